@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.25)
+project(opgate VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OPGATE_TORCH "Build the LibTorch operator and e2e_runner" ON)
+option(OPGATE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+set(OPGATE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# Designated initialisers leave out the fields that keep their defaults.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(OPGATE_SANITIZE)
+  add_compile_options(-fsanitize=${OPGATE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OPGATE_SANITIZE})
+endif()
+
+include(cmake/dependencies.cmake)
+include(cmake/helpers.cmake)
+
+add_subdirectory(aclnn_api)
+add_subdirectory(core)
+add_subdirectory(golden)
+add_subdirectory(assets)
+add_subdirectory(harness)
+if(OPGATE_TORCH)
+  add_subdirectory(e2e)
+  add_subdirectory(python)
+endif()
+add_subdirectory(apps)
+
+if(OPGATE_TESTS)
+  if(NOT OPGATE_SANITIZE)
+    add_subdirectory(bench)
+  endif()
+endif()

@@ -1,0 +1,43 @@
+/* What opgate's library offers beyond the ACL interface. */
+#ifndef OPGATE_EXT_H_
+#define OPGATE_EXT_H_
+
+#include "acl/acl_rt.h"
+#include "aclnn/acl_meta.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The back ends that can run on this machine: "cpu", then "cpu-<instruction set>", best first.
+ * Null past the last one. */
+ACL_FUNC_VISIBILITY const char* opgateGetBackendName(uint32_t index);
+/* Selects the calling thread's back end, for the devices and streams that it sets up next. */
+ACL_FUNC_VISIBILITY aclError opgateSetBackend(const char* name);
+
+/* Wraps a stream that another runtime owns; needs no device or context. On the CPU the only
+ * such stream is null, which stands for the caller itself: work is done before a launch returns.
+ * Release the wrapper with aclrtDestroyStream. */
+ACL_FUNC_VISIBILITY aclError opgateWrapStream(void* nativeStream, aclrtStream* stream);
+/* Sets how many host threads later launches on the stream may use, from 1 to 1024. The default
+ * is OPGATE_NUM_THREADS, else the number of usable cores. */
+ACL_FUNC_VISIBILITY aclError opgateSetStreamThreadCount(aclrtStream stream, uint32_t count);
+/* Runs function(userData) on the host, in stream order. Later work waits for its return. */
+ACL_FUNC_VISIBILITY aclError opgateLaunchHostFunc(aclrtStream stream, void (*function)(void*),
+                                                  void* userData);
+
+/* Frees an array from aclGetViewShape, aclGetStorageShape or aclGetViewStrides. */
+ACL_FUNC_VISIBILITY void opgateFreeArray(int64_t* values);
+
+/* Readers for libraries that build their own operators on this runtime. A list's member stays
+ * the list's; a scalar's value stays valid until the scalar is destroyed. */
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetTensorListItem(const aclTensorList* list, uint64_t index,
+                                                        const aclTensor** tensor);
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetScalar(const aclScalar* scalar, aclDataType* dataType,
+                                                const void** value);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* OPGATE_EXT_H_ */

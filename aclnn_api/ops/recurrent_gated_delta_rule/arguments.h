@@ -1,0 +1,33 @@
+// What a launch of the delta rule hands to a back end's kernel.
+#pragma once
+
+#include <cstdint>
+
+#include "aclnn_api/runtime/operand.h"
+
+namespace opgate::acl {
+
+struct CpuLaunch;
+
+struct DeltaRuleArguments {
+  static constexpr int64_t kMaxHeads = 256;
+  static constexpr int64_t kMaxWidth = 512;
+
+  int64_t tokens, sequences, blocks;
+  int64_t key_heads, value_heads;
+  int64_t key_width, value_width;
+  aclDataType dtype;        // of query, key, value, beta and out
+  aclDataType state_dtype;  // the same, or float32
+  float scale;
+
+  Strided<3> query, key, value, out;
+  Strided<2> beta;
+  Strided<4> state;
+  Strided<1> lengths, slots, accepted;
+  Strided<2> gate;
+  Strided<3> key_gate;
+};
+
+void delta_rule_cpu(const DeltaRuleArguments& arguments, const CpuLaunch& launch);
+
+}  // namespace opgate::acl

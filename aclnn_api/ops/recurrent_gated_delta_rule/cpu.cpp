@@ -1,0 +1,324 @@
+// The delta rule on the CPU.
+//
+// The rows of a state tile do not depend on each other, so a task is a panel of rows of one
+// sequence and head, small enough to stay in cache across the sequence's tokens. With
+// d = exp(g + gk), a token makes two passes over a few rows at a time:
+//
+//   1. sk = S (d k) and sq = S (d q), so delta = beta (v - sk) and out = sq + delta (k . q)
+//   2. S = S d + delta k, stored where it belongs
+//
+// A row's arithmetic depends on Dk and the instruction set alone. So its bits do not change with
+// the thread count, the alignment or the strides.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "aclnn_api/ops/recurrent_gated_delta_rule/arguments.h"
+#include "aclnn_api/runtime/cpu/cpu_stream.h"
+#include "aclnn_api/runtime/cpu/thread_pool.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "aclnn_api/ops/recurrent_gated_delta_rule/cpu.cpp"
+#include <hwy/foreach_target.h>  // must come before highway.h
+#include <hwy/highway.h>
+#include <hwy/cache_control.h>
+#include <hwy/contrib/math/math-inl.h>
+#include "aclnn_api/runtime/cpu/rows-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace opgate::acl::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kPanelElements = 16384;
+// Rows per pass: enough independent sums to hide the latency of a multiply-add.
+constexpr int kRowGroup = 4;
+// State elements per claim of work, and below which a second thread costs more than it saves.
+constexpr int64_t kClaimElements = 32768;
+
+using Row = std::array<float, DeltaRuleArguments::kMaxWidth>;
+
+// One token's operands for one head, in float32.
+struct Token {
+  alignas(64) Row decay, key, decayed_key, decayed_query, value, out;
+  float beta, key_dot_query;
+};
+
+template <class Element>
+struct Rows {
+  Element* data;
+  int64_t pitch;
+  Element* operator[](int64_t row) const { return data + row * pitch; }
+};
+
+// Stands for the float32 copy of the state where none is needed.
+struct NoCarry {};
+
+HWY_INLINE Vector exponential(Vector x) {
+  const Floats d;
+  // Highway's Exp is defined up to 104, where float32 has long overflowed, and drops a NaN.
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Min(x, hn::Set(d, 104.0F))));
+}
+
+// Advances Count rows, from `first`, by one token. `from` may be the same memory as `to` or
+// `carry`.
+template <int Count, class From, class To, class Carry>
+HWY_INLINE void advance_group(Token& token, int64_t width, int64_t first, Rows<From> from,
+                              Rows<To> to, Carry carry) {
+  const Floats d;
+  Vector with_key[Count];
+  Vector with_query[Count];
+  for (int r = 0; r < Count; ++r) with_key[r] = with_query[r] = hn::Zero(d);
+  for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
+    const Vector key = load(&token.decayed_key[j], part);
+    const Vector query = load(&token.decayed_query[j], part);
+    HWY_UNROLL(4)
+    for (int r = 0; r < Count; ++r) {
+      const Vector state = load(from[first + r] + j, part);
+      with_key[r] = hn::MulAdd(state, key, with_key[r]);
+      with_query[r] = hn::MulAdd(state, query, with_query[r]);
+    }
+  });
+
+  Vector delta[Count];
+  HWY_UNROLL(4)
+  for (int r = 0; r < Count; ++r) {
+    const Vector error =
+        hn::Sub(hn::Set(d, token.value[first + r]), hn::SumOfLanes(d, with_key[r]));
+    delta[r] = hn::Mul(hn::Set(d, token.beta), error);
+    token.out[first + r] = hn::GetLane(
+        hn::MulAdd(delta[r], hn::Set(d, token.key_dot_query), hn::SumOfLanes(d, with_query[r])));
+  }
+
+  for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
+    const Vector key = load(&token.key[j], part);
+    const Vector decay = load(&token.decay[j], part);
+    // This pass reads only from cache, so it has time to fetch the next rows.
+    hwy::Prefetch(from[first + Count] + j * Count);
+    hwy::Prefetch(from[first + Count] + j * Count + 64 / sizeof(From));
+    HWY_UNROLL(4)
+    for (int r = 0; r < Count; ++r) {
+      const Vector state =
+          hn::MulAdd(delta[r], key, hn::Mul(load(from[first + r] + j, part), decay));
+      store(state, to[first + r] + j, part);
+      if constexpr (!std::is_same_v<Carry, NoCarry>) store(state, carry[first + r] + j, part);
+    }
+  });
+}
+
+template <class From, class To, class Carry>
+HWY_NOINLINE void advance(Token& token, int64_t rows, int64_t width, Rows<From> from, Rows<To> to,
+                          Carry carry) {
+  int64_t row = 0;
+  for (; row + kRowGroup <= rows; row += kRowGroup)
+    advance_group<kRowGroup>(token, width, row, from, to, carry);
+  for (; row < rows; ++row) advance_group<1>(token, width, row, from, to, carry);
+}
+
+struct Task {
+  int64_t first_token, length, start_slot;
+  int64_t head, first_row, rows;
+};
+
+// One thread's scratch memory, which lives on its stack.
+template <class Element, class State>
+class Worker {
+ public:
+  explicit Worker(const DeltaRuleArguments& arguments) : a_(arguments) {}
+
+  void run(const Task& task) {
+    const int64_t end = task.first_token + task.length;
+    if (task.start_slot < 0) {
+      std::fill_n(token_.out.begin(), task.rows, 0.0F);
+      for (int64_t t = task.first_token; t < end; ++t) store_out(task, t);
+      return;
+    }
+    const bool dense = a_.state.strides[3] == 1 || a_.key_width == 1;
+    Rows<State> previous = block(task, task.start_slot);
+    for (int64_t t = task.first_token; t < end; ++t) {
+      const Rows<State> next = block(task, *a_.slots.at<int32_t>(t));
+      prepare(task, t);
+      if (dense) {
+        step_dense(task, previous, next, t == task.first_token, t + 1 == end);
+      } else {
+        step_strided(task, previous, next, t == task.first_token);
+      }
+      store_out(task, t);
+      previous = next;
+    }
+  }
+
+ private:
+  Rows<State> block(const Task& task, int64_t slot) const {
+    return {a_.state.at<State>(slot, task.head, task.first_row), a_.state.strides[2]};
+  }
+
+  Rows<float> panel() { return {panel_.data(), a_.key_width}; }
+
+  void step_dense(const Task& task, Rows<State> previous, Rows<State> next, bool first, bool last) {
+    // A float32 block holds the exact state. A narrow one does not, so the panel carries it.
+    if (std::is_same_v<State, float> || (first && last)) {
+      advance(token_, task.rows, a_.key_width, previous, next, NoCarry());
+    } else if (first) {
+      advance(token_, task.rows, a_.key_width, previous, next, panel());
+    } else {
+      advance(token_, task.rows, a_.key_width, panel(), next, panel());
+    }
+  }
+
+  void step_strided(const Task& task, Rows<State> previous, Rows<State> next, bool first) {
+    const int64_t stride = a_.state.strides[3];
+    for (int64_t r = 0; first && r < task.rows; ++r)
+      load_row(previous[r], stride, a_.key_width, panel()[r]);
+    advance(token_, task.rows, a_.key_width, panel(), panel(), NoCarry());
+    for (int64_t r = 0; r < task.rows; ++r) store_row(panel()[r], a_.key_width, next[r], stride);
+  }
+
+  void prepare(const Task& task, int64_t t) {
+    const Floats d;
+    const int64_t width = a_.key_width;
+    const int64_t key_head = task.head / (a_.value_heads / a_.key_heads);
+    load_row(a_.key.at<Element>(t, key_head), a_.key.strides[2], width, token_.key.data());
+    load_row(a_.query.at<Element>(t, key_head), a_.query.strides[2], width,
+             token_.decayed_query.data());
+    load_row(a_.value.at<Element>(t, task.head, task.first_row), a_.value.strides[2], task.rows,
+             token_.value.data());
+    token_.beta = hwy::ConvertScalarTo<float>(*a_.beta.at<Element>(t, task.head));
+
+    const bool per_channel = a_.key_gate.data != nullptr;
+    if (per_channel)
+      load_row(a_.key_gate.at<float>(t, task.head), a_.key_gate.strides[2], width,
+               token_.decay.data());
+    const Vector gate =
+        hn::Set(d, a_.gate.data != nullptr ? *a_.gate.at<float>(t, task.head) : 0.0F);
+    const Vector head_decay = exponential(gate);
+    Vector key_dot_query = hn::Zero(d);
+    for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
+      const Vector decay =
+          per_channel ? exponential(hn::Add(gate, load(&token_.decay[j], part))) : head_decay;
+      const Vector key = load(&token_.key[j], part);
+      const Vector query = hn::Mul(load(&token_.decayed_query[j], part), hn::Set(d, a_.scale));
+      key_dot_query = hn::MulAdd(key, query, key_dot_query);
+      store(decay, &token_.decay[j], part);
+      store(hn::Mul(decay, key), &token_.decayed_key[j], part);
+      store(hn::Mul(decay, query), &token_.decayed_query[j], part);
+    });
+    token_.key_dot_query = hn::ReduceSum(d, key_dot_query);
+  }
+
+  void store_out(const Task& task, int64_t t) {
+    store_row(token_.out.data(), task.rows, a_.out.at<Element>(t, task.head, task.first_row),
+              a_.out.strides[2]);
+  }
+
+  const DeltaRuleArguments& a_;
+  Token token_;
+  alignas(64) std::array<float, kPanelElements> panel_;
+};
+
+// Hands out tasks in order. A thread finds a sequence's first token by walking on from its last
+// task, so the launch needs no table of prefix sums.
+template <class Element, class State>
+void run_tasks(const DeltaRuleArguments& a, int threads) {
+  const int64_t panel_rows = std::min(a.value_width, kPanelElements / a.key_width);
+  const int64_t panels = hwy::DivCeil(a.value_width, panel_rows);
+  const int64_t tasks = a.sequences * a.value_heads * panels;
+  const int64_t claim = hwy::DivCeil(kClaimElements, panel_rows * a.key_width + 256);
+  std::atomic<int64_t> unclaimed{0};
+
+  auto body = [&]() HWY_ATTR {
+    Worker<Element, State> worker(a);
+    int64_t sequence = 0;
+    int64_t first_token = 0;
+    for (int64_t begin = 0;
+         (begin = unclaimed.fetch_add(claim, std::memory_order_relaxed)) < tasks;) {
+      for (int64_t index = begin; index < std::min(begin + claim, tasks); ++index) {
+        const int64_t tile = index / panels;
+        for (; sequence < tile / a.value_heads; ++sequence)
+          first_token += *a.lengths.at<int32_t>(sequence);
+        const int64_t length = *a.lengths.at<int32_t>(sequence);
+        if (length == 0) continue;
+        const int64_t accepted = a.accepted.data != nullptr ? *a.accepted.at<int32_t>(sequence) : 1;
+        const int64_t first_row = index % panels * panel_rows;
+        worker.run({.first_token = first_token,
+                    .length = length,
+                    .start_slot = *a.slots.at<int32_t>(first_token + accepted - 1),
+                    .head = tile % a.value_heads,
+                    .first_row = first_row,
+                    .rows = std::min(panel_rows, a.value_width - first_row)});
+      }
+    }
+  };
+  run_on_threads(static_cast<int>(std::min<int64_t>(threads, hwy::DivCeil(tasks, claim))), body);
+}
+
+void run_delta_rule(const DeltaRuleArguments& a, int threads) {
+  using hwy::bfloat16_t;
+  using hwy::float16_t;
+  const bool wide = a.state_dtype == ACL_FLOAT;
+  if (a.dtype == ACL_BF16) {
+    (wide ? run_tasks<bfloat16_t, float> : run_tasks<bfloat16_t, bfloat16_t>)(a, threads);
+  } else {
+    (wide ? run_tasks<float16_t, float> : run_tasks<float16_t, float16_t>)(a, threads);
+  }
+}
+
+}  // namespace
+}  // namespace opgate::acl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include "aclnn_api/runtime/cpu/dispatch.h"
+
+namespace opgate::acl {
+namespace {
+
+HWY_EXPORT(run_delta_rule);
+
+template <class... Parts>
+[[noreturn]] void fault(const Parts&... parts) {
+  refuse(ACL_ERROR_RT_AICORE_EXCEPTION, "aclnnRecurrentGatedDeltaRule: ", parts...);
+}
+
+// Index values are data, known only when the launch runs. A bad one stops it before any write.
+void check_indices(const DeltaRuleArguments& a) {
+  int64_t total = 0;
+  for (int64_t b = 0; b < a.sequences; ++b) {
+    const int64_t length = *a.lengths.at<int32_t>(b);
+    if (length < 0) fault("actualSeqLengths[", b, "] is ", length, "; it must not be negative");
+    total += length;
+  }
+  if (total != a.tokens)
+    fault("actualSeqLengths adds up to ", total, "; it must add up to T, which is ", a.tokens);
+
+  for (int64_t b = 0, end = 0; b < a.sequences; ++b) {
+    const int64_t first = end;
+    end += *a.lengths.at<int32_t>(b);
+    if (first == end) continue;
+    const int64_t accepted = a.accepted.data != nullptr ? *a.accepted.at<int32_t>(b) : 1;
+    if (accepted < 1 || accepted > end - first) {
+      fault("numAcceptedTokens[", b, "] is ", accepted,
+            "; it must be from 1 to the sequence's length, ", end - first);
+    }
+    if (*a.slots.at<int32_t>(first + accepted - 1) < 0) continue;  // a padded sequence
+    for (int64_t t = first; t < end; ++t) {
+      const int64_t slot = *a.slots.at<int32_t>(t);
+      if (slot < 0 || slot >= a.blocks) {
+        fault("ssmStateIndices[", t, "] is ", slot, "; it must be a block of stateRef, from 0 to ",
+              a.blocks - 1);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void delta_rule_cpu(const DeltaRuleArguments& arguments, const CpuLaunch& launch) {
+  check_indices(arguments);
+  for_target(HWY_DISPATCH_TABLE(run_delta_rule), launch.highway_target)(arguments, launch.threads);
+}
+
+}  // namespace opgate::acl
+#endif

@@ -1,0 +1,89 @@
+// What a back end provides. The C functions check arguments once, then call this interface.
+// Every method may throw a Refusal, and may be called from any thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "acl/acl_base.h"
+
+namespace opgate::acl {
+
+class Backend;
+
+// Picks an operator's kernel, and the concrete type behind a Stream or an Event.
+enum class BackendKind : std::uint8_t { cpu };
+enum class MemoryKind : std::uint8_t { device, pinned_host };
+
+// The base of objects that are known by their identity.
+class Pinned {
+ public:
+  Pinned() = default;
+  Pinned(const Pinned&) = delete;
+  Pinned& operator=(const Pinned&) = delete;
+  virtual ~Pinned() = default;
+};
+
+class Event : public Pinned {
+ public:
+  static constexpr const char* kKind = "event";
+  static constexpr int kStaleStatus = ACL_ERROR_RT_PARAM_INVALID;
+
+  virtual BackendKind kind() const = 0;
+  virtual bool is_complete() = 0;
+  virtual void synchronize() = 0;
+  // Both events are complete, and of one kind.
+  virtual float milliseconds_since(Event& start) = 0;
+};
+
+// An ordered queue of work. Events passed to it are of its own kind.
+class Stream : public Pinned {
+ public:
+  static constexpr const char* kKind = "stream";
+  static constexpr int kStaleStatus = ACL_ERROR_RT_STREAM_CONTEXT;
+
+  Stream(Backend& backend, int device) : backend_(backend), device_(device) {}
+  Backend& backend() const { return backend_; }
+  int device() const { return device_; }
+
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void fill(void* to, int byte, std::size_t bytes) = 0;
+  virtual void call(void (*function)(void*), void* user_data) = 0;
+  virtual void record(Event& event) = 0;
+  virtual void reset(Event& event) = 0;
+  virtual void wait(Event& event) = 0;
+  virtual void set_host_threads(int count) = 0;
+  // Returns when the work queued so far is done.
+  virtual void drain() = 0;
+  // Throws, once, the first fault that finished work met.
+  virtual void report_fault() = 0;
+
+ private:
+  Backend& backend_;
+  int device_;
+};
+
+class Backend : public Pinned {
+ public:
+  virtual const char* name() const = 0;
+  virtual BackendKind kind() const = 0;
+  virtual int device_count() const = 0;
+
+  // Null when there is no room.
+  virtual void* allocate(int device, MemoryKind kind, std::size_t bytes, bool huge_pages) = 0;
+  virtual void release(void* memory, MemoryKind kind, std::size_t bytes) = 0;
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void fill(void* to, int byte, std::size_t bytes) = 0;
+
+  virtual std::shared_ptr<Stream> create_stream(int device) = 0;
+  virtual std::shared_ptr<Stream> wrap_stream(void* native_stream) = 0;
+  virtual std::shared_ptr<Event> create_event() = 0;
+};
+
+// The back ends that can run here. The first is the default.
+std::span<Backend* const> usable_backends();
+Backend& thread_backend();
+
+}  // namespace opgate::acl

@@ -1,0 +1,21 @@
+// Picks the copy of a Highway function that was compiled for a stream's instruction set.
+// Highway's own dispatch has one choice per process; ours is per back end.
+#pragma once
+
+#include <hwy/highway.h>
+
+namespace opgate::acl {
+
+// Internal linkage: the table's layout depends on the targets that the including file compiles.
+template <class Function, std::size_t Size>
+static Function for_target(const Function (&table)[Size], int64_t highway_target) {
+  if constexpr (Size == 1) {
+    return table[0];
+  } else {
+    hwy::ChosenTarget chosen;
+    chosen.Update(highway_target);
+    return table[chosen.GetIndex()];
+  }
+}
+
+}  // namespace opgate::acl

@@ -1,0 +1,131 @@
+#include "aclnn_api/runtime/cpu/thread_pool.h"
+
+#include <hwy/cache_control.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+namespace opgate::acl {
+namespace {
+
+// Waking a sleeping thread costs as much as a small kernel, so waiters spin for this long first.
+constexpr std::chrono::microseconds kSpinTime{100};
+
+// Returns the first value that satisfies `done`.
+template <class Done>
+uint32_t await(const std::atomic<uint32_t>& word, Done done) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  for (;;) {
+    const uint32_t value = word.load();
+    if (done(value)) return value;
+    if (std::chrono::steady_clock::now() < deadline) {
+      hwy::Pause();
+    } else {
+      word.wait(value);
+    }
+  }
+}
+
+// A caller's rounding mode or flush-to-zero setting must not change a kernel's bits.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_{};
+};
+
+// The caller offers seats, works, and withdraws the seats that nobody took. It never waits for a
+// thread that has not started, so a busy machine or a forked child only costs speed.
+class ThreadPool {
+ public:
+  // False when another launch holds the pool.
+  bool try_run(int helpers, void (*body)(void*), void* context) {
+    const std::unique_lock lock(owner_, std::try_to_lock);
+    if (!lock.owns_lock()) return false;
+    grow(helpers);
+    body_ = body;
+    context_ = context;
+    finished_ = 0;
+    seats_ = helpers;
+    ++round_;
+    round_.notify_all();
+    body(context);
+    const auto seated = static_cast<uint32_t>(helpers - seats_.exchange(0));
+    await(finished_, [&](uint32_t finished) { return finished == seated; });
+    return true;
+  }
+
+ private:
+  void grow(int helpers) {
+    try {
+      for (; size_ < helpers; ++size_)
+        std::thread([this, round = round_.load()] { serve(round); }).detach();
+    } catch (const std::system_error&) {
+      return;  // the threads that exist do the work
+    }
+  }
+
+  bool take_seat() {
+    int seats = seats_.load();
+    while (seats > 0) {
+      if (seats_.compare_exchange_weak(seats, seats - 1)) return true;
+    }
+    return false;
+  }
+
+  [[noreturn]] void serve(uint32_t seen) {
+    for (;;) {
+      seen = await(round_, [&](uint32_t round) { return round != seen; });
+      if (!take_seat()) continue;
+      body_(context_);
+      ++finished_;
+      finished_.notify_one();
+    }
+  }
+
+  std::mutex owner_;
+  int size_ = 0;
+  void (*body_)(void*) = nullptr;
+  void* context_ = nullptr;
+  std::atomic<uint32_t> round_{0};
+  std::atomic<int> seats_{0};
+  std::atomic<uint32_t> finished_{0};
+};
+
+int count_threads() {
+  const char* text = std::getenv("OPGATE_NUM_THREADS");
+  long count = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+  cpu_set_t cores;
+  if (count < 1 && sched_getaffinity(0, sizeof cores, &cores) == 0) count = CPU_COUNT(&cores);
+  return static_cast<int>(std::clamp<long>(count, 1, kMaxThreads));
+}
+
+}  // namespace
+
+int default_thread_count() {
+  static const int count = count_threads();
+  return count;
+}
+
+void run_on_threads(int threads, void (*body)(void*), void* context) {
+  static auto* const pool = new ThreadPool;
+  const DefaultFloatEnvironment environment;  // new pool threads inherit it
+  if (threads < 2 || !pool->try_run(threads - 1, body, context)) body(context);
+}
+
+}  // namespace opgate::acl

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "core/spec.h"
+
+namespace opgate {
+
+Registry builtin_operators();
+
+}  // namespace opgate

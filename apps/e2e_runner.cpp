@@ -1,0 +1,11 @@
+#include "apps/builtin_operators.h"
+#include "harness/runner/program.h"
+
+int main(int argc, char** argv) {
+  return opgate::run_program({.name = "e2e_runner",
+                              .api = opgate::Api::torch,
+                              .operators = opgate::builtin_operators(),
+                              .library = "libopgate_torch.so",
+                              .python_module = "libopgate_python.so"},
+                             argc, argv);
+}

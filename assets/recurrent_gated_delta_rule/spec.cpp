@@ -1,0 +1,97 @@
+#include "assets/recurrent_gated_delta_rule/spec.h"
+
+#include "assets/recurrent_gated_delta_rule/indices.h"
+#include "golden/loader.h"
+
+namespace opgate::recurrent_gated_delta_rule {
+
+OpSpec spec() {
+  using enum DType;
+  constexpr const char* kName = "recurrent_gated_delta_rule";
+  return {
+      .name = kName,
+      .parameters =
+          {
+              {.name = "query",
+               .axes = {"T", "Nk", "Dk"},
+               .dtypes = {bfloat16, float16},
+               .range = {-1, 1}},
+              {.name = "key", .axes = {"T", "Nk", "Dk"}, .dtype_like = "query", .range = {-1, 1}},
+              {.name = "value", .axes = {"T", "Nv", "Dv"}, .dtype_like = "query"},
+              {.name = "beta", .axes = {"T", "Nv"}, .dtype_like = "query", .range = {0, 1}},
+              {.name = "state",
+               .role = Role::in_place,
+               .axes = {"Blocks", "Nv", "Dv", "Dk"},
+               .dtypes = {float32},
+               .dtype_like = "query"},
+              {.name = "actual_seq_lengths", .axes = {"B"}, .dtypes = {int32}, .is_index = true},
+              {.name = "ssm_state_indices", .axes = {"T"}, .dtypes = {int32}, .is_index = true},
+              {.name = "g",
+               .optional = true,
+               .axes = {"T", "Nv"},
+               .dtypes = {float32},
+               .range = {-1, 0}},
+              {.name = "gk",
+               .optional = true,
+               .axes = {"T", "Nv", "Dk"},
+               .dtypes = {float32},
+               .range = {-1, 0}},
+              {.name = "num_accepted_tokens",
+               .optional = true,
+               .axes = {"B"},
+               .dtypes = {int32},
+               .is_index = true},
+              {.name = "scale", .kind = Kind::float32},
+              {.name = "out",
+               .role = Role::output,
+               .axes = {"T", "Nv", "Dv"},
+               .dtype_like = "query"},
+          },
+      .aclnn = {.api_name = "aclnnRecurrentGatedDeltaRule",
+                .function = "aclnnRecurrentGatedDeltaRule",
+                .entries = {{"query"},
+                            {"key"},
+                            {"value"},
+                            {"beta"},
+                            {"state", "stateRef"},
+                            {"actual_seq_lengths", "actualSeqLengths"},
+                            {"ssm_state_indices", "ssmStateIndices"},
+                            {"g"},
+                            {"gk"},
+                            {"num_accepted_tokens", "numAcceptedTokens"},
+                            {"scale", "scaleValue"},
+                            {"out"}}},
+      .torch = {.api_name = "torch.ops.opgate.recurrent_gated_delta_rule",
+                .function = "opgate::recurrent_gated_delta_rule",
+                .entries = {{"query"},
+                            {"key"},
+                            {"value"},
+                            {"state"},
+                            {"beta"},
+                            {.parameter = "scale", .optional = true},
+                            {"actual_seq_lengths"},
+                            {"ssm_state_indices"},
+                            {"num_accepted_tokens"},
+                            {"g"},
+                            {"gk"},
+                            {"out"}},
+                .stands_in_for = {{"torch_npu.npu_recurrent_gated_delta_rule", "torch_npu"},
+                                  {"torch.ops.npu.npu_recurrent_gated_delta_rule", "torch_npu"}}},
+      .limits = {{"T", 1, INT32_MAX},
+                 {"B", 1, INT32_MAX},
+                 {"Blocks", 1, INT32_MAX},
+                 {"Nk", 1, 256},
+                 {"Nv", 1, 256},
+                 {"Dk", 1, 512},
+                 {"Dv", 1, 512}},
+      .constraints = {{"Nv must be a multiple of Nk",
+                       [](const AxisSizes& size) { return size.at("Nv") % size.at("Nk") == 0; }}},
+      // Users know these numbers for a float32 state too. The strict bound is what holds it tight.
+      .tolerances = {{float32, default_tolerance(bfloat16)}},
+      .fill_indices = fill_indices,
+      .finish_inputs = finish_inputs,
+      .golden = [] { return load_golden(kName); },
+  };
+}
+
+}  // namespace opgate::recurrent_gated_delta_rule

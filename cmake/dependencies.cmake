@@ -1,0 +1,42 @@
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+
+# A prefix such as conda's has GNU libiconv, whose header then hides the C library's.
+find_library(OPGATE_ICONV_LIBRARY iconv)
+add_library(opgate_iconv INTERFACE)
+if(OPGATE_ICONV_LIBRARY)
+  target_link_libraries(opgate_iconv INTERFACE "${OPGATE_ICONV_LIBRARY}")
+endif()
+
+# Older releases truncate when they convert to bfloat16.
+find_package(hwy 1.3 CONFIG REQUIRED)
+add_library(opgate_highway INTERFACE)
+target_link_libraries(opgate_highway INTERFACE hwy::hwy)
+# These targets would repeat a neighbour's code and lengthen the build. Scalable vectors cannot be
+# held in arrays, which our kernels do.
+target_compile_definitions(opgate_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+# Only a written MulAdd may fuse, so that bits do not depend on how a loop was inlined.
+target_compile_options(opgate_highway INTERFACE -ffp-contract=off)
+
+find_path(OPGATE_FFI_INCLUDE_DIR ffi.h REQUIRED)
+find_library(OPGATE_FFI_LIBRARY ffi REQUIRED)
+add_library(opgate_ffi UNKNOWN IMPORTED)
+set_target_properties(opgate_ffi PROPERTIES
+  IMPORTED_LOCATION "${OPGATE_FFI_LIBRARY}"
+  INTERFACE_INCLUDE_DIRECTORIES "${OPGATE_FFI_INCLUDE_DIR}")
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(OPGATE_TORCH)
+  find_package(Torch CONFIG REQUIRED)
+  add_library(opgate_libtorch INTERFACE)
+  target_link_libraries(opgate_libtorch INTERFACE torch)
+endif()
+
+if(OPGATE_TESTS)
+  find_package(GTest CONFIG REQUIRED)
+  find_package(benchmark CONFIG REQUIRED)
+endif()

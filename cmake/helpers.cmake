@@ -1,0 +1,41 @@
+# Lets a target include "<folder>/...". The source root is on no include path, so an include from
+# a layer that the target does not link fails to compile.
+function(opgate_sees_folder target scope folder)
+  string(MAKE_C_IDENTIFIER "${folder}" name)
+  set(root "${PROJECT_BINARY_DIR}/layers/${name}")
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${root}/${parent}")
+  file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${folder}" "${root}/${folder}" SYMBOLIC)
+  target_include_directories(${target} ${scope} "${root}")
+endfunction()
+
+# Exports the symbols that a linker version script lists, and leaves none undefined.
+function(opgate_export_only target script)
+  cmake_path(ABSOLUTE_PATH script)
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" LINKER:--no-undefined)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
+endfunction()
+
+# A library that a runner loads at run time. It exports only names that start with opgate_.
+function(opgate_add_module target)
+  add_library(${target} MODULE ${ARGN})
+  opgate_export_only(${target} "${PROJECT_SOURCE_DIR}/cmake/module_exports.map")
+endfunction()
+
+# Eigen has no run-time dispatch, and two sets of its flags in one binary break the one-definition
+# rule. So goldens are built once per instruction set, as lib<name>_<set>.so.
+function(opgate_add_golden_modules name)
+  set(instruction_sets baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    list(APPEND instruction_sets avx2)
+  endif()
+  add_custom_target(${name})
+  foreach(set IN LISTS instruction_sets)
+    opgate_add_module(${name}_${set} ${ARGN})
+    target_link_libraries(${name}_${set} PRIVATE opgate_core Eigen3::Eigen)
+    if(set STREQUAL "avx2")
+      target_compile_options(${name}_${set} PRIVATE -mavx2 -mfma)
+    endif()
+    add_dependencies(${name} ${name}_${set})
+  endforeach()
+endfunction()

@@ -1,0 +1,89 @@
+// One call of one function: an ordered list of arguments. It is valid without a spec.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/layout.h"
+#include "core/source.h"
+
+namespace opgate {
+
+enum class Role : std::uint8_t { input, in_place, output };
+
+struct Tensor {
+  std::string name;   // the same on every path: "state", or "xs[1]" in a list
+  std::string label;  // as this path's users know it: "stateRef"
+  Role role = Role::input;
+  // The callee makes this output and returns it, so `layout` is only what is expected of its shape.
+  bool returned = false;
+  DType dtype = DType::float32;
+  int acl_format = 2;  // ND
+  Layout layout;
+  // The contents before the call.
+  SourcePtr data;
+};
+
+// An index into Call::tensors.
+enum class TensorId : std::uint32_t {};
+using TensorList = std::vector<TensorId>;
+using IntArray = std::vector<int64_t>;
+
+// A number that carries its dtype, such as an aclScalar.
+struct Scalar {
+  DType dtype;
+  double value;
+};
+
+struct Argument {
+  // std::monostate is a null pointer or None. The number types are C's, passed by value.
+  using Value = std::variant<std::monostate, TensorId, TensorList, Scalar, IntArray, std::string,
+                             float, double, int64_t, bool>;
+
+  std::string name;
+  std::string label;
+  Value value;
+  bool returned = false;  // names what the callee returns, and is not passed
+};
+
+struct Call {
+  std::string function;  // "aclnnAdd", or a dispatcher name such as "aten::add.Tensor"
+  std::vector<Argument> arguments;
+  std::vector<Tensor> tensors;
+  // What is judged, in the order of the result columns. In-place tensors are included.
+  TensorList outputs;
+
+  Tensor& operator[](TensorId id) { return tensors.at(static_cast<std::size_t>(id)); }
+  const Tensor& operator[](TensorId id) const { return tensors.at(static_cast<std::size_t>(id)); }
+  TensorId add(Tensor tensor);
+  TensorList tensor_ids() const;
+
+  // These throw std::out_of_range for a name that is no argument's.
+  const Argument& argument(std::string_view name) const;
+  // The tensors of an argument: none if it is null, one, or a list's members.
+  TensorList tensors_of(std::string_view name) const;
+  // Null if the argument is null.
+  const Tensor* tensor(std::string_view name) const;
+  Tensor* tensor(std::string_view name);
+  // Any kind of number; `fallback` if the argument is null.
+  double number(std::string_view name, double fallback = 0) const;
+
+  // Of all storages. Saturates.
+  int64_t bytes() const;
+};
+
+TensorList tensors_in(const Argument& argument);
+
+// Builds a visitor for std::visit from lambdas.
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace opgate

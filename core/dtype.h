@@ -1,0 +1,57 @@
+// Element types, and exact scalar conversions between them and double.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace opgate {
+
+enum class DType : std::uint8_t {
+  bfloat16,
+  float16,
+  float32,
+  float64,
+  int8,
+  uint8,
+  int16,
+  int32,
+  int64,
+  boolean
+};
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;
+  std::string_view aliases;  // separated by spaces
+  int bytes;
+  int acl_id;
+  int fraction_bits;  // 0 for integers
+  int min_exponent;   // of a normal number
+  double lowest, highest;
+  // Marks memory that nobody wrote. For floats it is a signalling NaN, which arithmetic never
+  // makes.
+  uint64_t poison;
+};
+
+std::span<const DTypeInfo> all_dtypes();
+const DTypeInfo& info(DType dtype);
+std::optional<DType> find_dtype(std::string_view name_or_alias);
+
+inline int64_t element_bytes(DType dtype) { return info(dtype).bytes; }
+inline bool is_float(DType dtype) { return info(dtype).fraction_bits > 0; }
+// Lets fmt print a DType.
+inline std::string_view format_as(DType dtype) { return info(dtype).name; }
+
+// The nearest value of the type, ties to even, in one rounding. Integers saturate.
+double round_to(DType dtype, double value);
+double load_element(DType dtype, const void* data, int64_t index);
+// Stores round_to(dtype, value).
+void store_element(DType dtype, void* data, int64_t index, double value);
+
+void fill_poison(DType dtype, void* data, int64_t count);
+bool is_poison(DType dtype, const void* data, int64_t index);
+
+}  // namespace opgate

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace opgate {
+
+// A case that describes no legal call. It costs that case alone.
+class InvalidCase : public std::runtime_error {
+ public:
+  // `word` is the reason word of the result file, such as TENSOR_DTYPES_INVALID.
+  template <class... Args>
+  InvalidCase(const char* word, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), word_(word) {}
+
+  const char* word() const { return word_; }
+
+ private:
+  const char* word_;
+};
+
+// Bad usage or an unreadable file. It ends the run with exit status 2.
+class UsageError : public std::runtime_error {
+ public:
+  template <class... Args>
+  explicit UsageError(fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+}  // namespace opgate

@@ -1,0 +1,173 @@
+#include "core/generator.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <unordered_map>
+#include <utility>
+
+#include "core/errors.h"
+#include "core/simd.h"
+
+namespace opgate {
+namespace {
+
+// SplitMix64, read at any position.
+uint64_t hash(uint64_t key, uint64_t counter) {
+  uint64_t bits = key + (counter + 1) * 0x9E3779B97F4A7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+int64_t scale_below(uint64_t bits, int64_t limit) {
+  return static_cast<int64_t>((static_cast<__uint128_t>(bits) * static_cast<uint64_t>(limit)) >>
+                              64);
+}
+
+bool same_value(double a, double b) {
+  return std::bit_cast<uint64_t>(a) == std::bit_cast<uint64_t>(b) ||
+         (std::isnan(a) && std::isnan(b));
+}
+
+// The tensor is cut into equal strata, each with one forced value at a random place. So places
+// are distinct, and those of a region are found without a table.
+class ForcedValues {
+ public:
+  ForcedValues(std::vector<double> values, int64_t elements, uint64_t key)
+      : values_(std::move(values)), key_(key) {
+    const int64_t kinds = std::ssize(values_);
+    if (kinds < 2 || elements == 0) return;
+    strata_ = std::min(elements, kinds * std::clamp<int64_t>(elements / (4 * kinds), 1, 2048));
+    stratum_ = elements / strata_;
+  }
+
+  void overlay(DType dtype, Interval part, void* out) const {
+    const int64_t kinds = std::ssize(values_);
+    for (int64_t s = part.first / stratum_; s < strata_ && s * stratum_ < part.end(); ++s) {
+      const int64_t index = s * stratum_ + scale_below(hash(key_, s), stratum_);
+      if (index < part.first || index >= part.end()) continue;
+      const int64_t rotation = scale_below(hash(~key_, s / kinds), kinds);
+      store_element(dtype, out, index - part.first, values_[(s + rotation) % kinds]);
+    }
+  }
+
+ private:
+  std::vector<double> values_;
+  uint64_t key_;
+  int64_t strata_ = 0;
+  int64_t stratum_ = 1;
+};
+
+class RandomSource final : public Source {
+ public:
+  RandomSource(DType dtype, double low, double high, ForcedValues forced, uint64_t key)
+      : Source(dtype), low_(low), high_(high), forced_(std::move(forced)), key_(key) {}
+
+  void read(Interval part, void* out) const override {
+    if (is_float(dtype()) && dtype() != DType::float64) {
+      read_narrow_floats(part, out);
+    } else {
+      for (int64_t i = 0; i < part.count; ++i)
+        store_element(dtype(), out, i, wide_value(part.first + i));
+    }
+    forced_.overlay(dtype(), part, out);
+  }
+
+ private:
+  double wide_value(int64_t index) const {
+    const uint64_t bits = hash(key_, index);
+    if (!is_float(dtype())) {
+      const auto low = static_cast<int64_t>(low_);
+      return static_cast<double>(low + scale_below(bits, static_cast<int64_t>(high_) - low + 1));
+    }
+    const double fraction = static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
+    return std::clamp((low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2), low_, high_);
+  }
+
+  // The vector hash counts in 32 bits, so each 2^32 elements get a key of their own.
+  void read_narrow_floats(Interval part, void* out) const {
+    for (int64_t index = part.first; index < part.end();) {
+      const int64_t page = index >> 32;
+      const int64_t count = std::min(part.end(), (page + 1) << 32) - index;
+      const simd::Uniform uniform{.key = hash(key_, page),
+                                  .middle = static_cast<float>((low_ + high_) / 2),
+                                  .half_width = static_cast<float>((high_ - low_) / 2),
+                                  .low = static_cast<float>(low_),
+                                  .high = static_cast<float>(high_)};
+      simd::fill_uniform(
+          dtype(), uniform, static_cast<uint32_t>(index), count,
+          static_cast<std::byte*>(out) + (index - part.first) * element_bytes(dtype()));
+      index += count;
+    }
+  }
+
+  double low_, high_;
+  ForcedValues forced_;
+  uint64_t key_;
+};
+
+}  // namespace
+
+uint64_t derive_key(uint64_t seed, std::string_view data_key, std::string_view parameter) {
+  uint64_t key = hash(0, seed);
+  for (const std::string_view text : {data_key, parameter}) {
+    key = hash(key, text.size());
+    for (const char letter : text) key = hash(key, static_cast<unsigned char>(letter));
+  }
+  return key;
+}
+
+int64_t Random::between(int64_t low, int64_t high) {
+  return low + scale_below(hash(key_, counter_++), high - low + 1);
+}
+
+std::vector<int64_t> Random::distinct(int64_t count, int64_t limit) {
+  // The first steps of a Fisher-Yates shuffle, keeping only the entries that moved.
+  std::unordered_map<int64_t, int64_t> moved;
+  const auto entry = [&](int64_t index) -> int64_t& {
+    return moved.try_emplace(index, index).first->second;
+  };
+  std::vector<int64_t> picks(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t front = entry(i);
+    picks[i] = std::exchange(entry(between(i, limit - 1)), front);
+  }
+  return picks;
+}
+
+SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key) {
+  if (range.low > range.high) {
+    throw InvalidCase("INPUT_GEN_FAILURE",
+                      "the range is ({}, {}); its low end must not exceed its high end", range.low,
+                      range.high);
+  }
+  // A NaN bound samples as 0, and an infinite one as the dtype's limit. Both are still forced in.
+  const auto sampled = [&](double bound) {
+    return round_to(
+        dtype, std::clamp(std::isnan(bound) ? 0 : bound, info(dtype).lowest, info(dtype).highest));
+  };
+  const double low = is_float(dtype) ? range.low : std::ceil(range.low);
+  const double high = is_float(dtype) ? range.high : std::floor(range.high);
+  if (low > high) {
+    throw InvalidCase("INPUT_GEN_FAILURE", "the range is ({}, {}); it must hold a value of {}",
+                      range.low, range.high, dtype);
+  }
+
+  std::vector<double> forced;
+  const auto force = [&](double wanted) {
+    const double value = std::isfinite(wanted) ? sampled(wanted) : round_to(dtype, wanted);
+    if (std::ranges::none_of(forced, [&](double other) { return same_value(value, other); }))
+      forced.push_back(value);
+  };
+  force(low);
+  force(high);
+  std::ranges::for_each(range.extras, force);
+  if (forced.size() == 1) return make_listed_source(dtype, forced);
+
+  return std::make_shared<RandomSource>(
+      dtype, std::min(sampled(low), sampled(high)), std::max(sampled(low), sampled(high)),
+      ForcedValues(std::move(forced), elements, hash(~key, 0)), key);
+}
+
+}  // namespace opgate

@@ -1,0 +1,55 @@
+// The interface between an operator's golden and whatever consumes its results.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/call.h"
+
+namespace opgate {
+
+enum class Condition : std::uint8_t {
+  normal,
+  // The inputs hold Inf or NaN, so the order of a sum decides which of the two comes out.
+  non_finite_inputs,
+  // Intermediates would overflow float32, so no result can be called right or wrong.
+  overflow,
+};
+
+// Consecutive elements of one output, unrounded.
+struct GoldenRegion {
+  TensorId tensor{};
+  int64_t first = 0;  // logical index
+  std::span<const double> values;
+  // The size of the intermediates behind each value. It repeats, so it may hold one number, one
+  // per column, or one per value. Zero asks for the correctly rounded value.
+  std::span<const double> magnitudes;
+  Condition condition = Condition::normal;
+};
+
+class GoldenSink {
+ public:
+  virtual ~GoldenSink() = default;
+  virtual void emit(const GoldenRegion& region) = 0;
+};
+
+// Works on one tile at a time, in float64. Each thread has an instance of its own. Over all tiles,
+// no element is emitted twice; an in-place element that is not emitted must stay unchanged.
+class Golden {
+ public:
+  virtual ~Golden() = default;
+  virtual int64_t tile_count() const = 0;
+  virtual void compute(int64_t tile, GoldenSink& sink) = 0;
+};
+
+// The caller owns the result, and keeps the call alive for it.
+using GoldenFactory = Golden* (*)(const Call&);
+
+}  // namespace opgate
+
+// Exports a golden from its module, under the name that load_golden() asks for.
+#define OPGATE_EXPORT_GOLDEN(name, Class)                                                 \
+  extern "C" __attribute__((visibility("default"))) opgate::Golden* opgate_golden_##name( \
+      const opgate::Call& call) {                                                         \
+    return new Class(call);                                                               \
+  }

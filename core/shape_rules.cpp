@@ -1,0 +1,140 @@
+#include "core/shape_rules.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/errors.h"
+
+namespace opgate {
+namespace {
+
+constexpr const char* kBadShape = "TENSOR_PARAM_INVALID";
+
+class ShapeRules {
+ public:
+  ShapeRules(const OpSpec& spec, Call& call) : spec_(spec), call_(call) {}
+
+  AxisSizes apply() {
+    for (const Parameter& parameter : spec_.parameters) {
+      if (!parameter.holds_tensors()) continue;
+      Argument& argument = *std::ranges::find(call_.arguments, parameter.name, &Argument::name);
+      if (argument.returned) infer(parameter, argument);
+      const TensorList members = tensors_in(argument);
+      check_list_length(parameter, argument, members.size());
+      for (std::size_t member = 0; member < members.size(); ++member) {
+        check_dtype(parameter, call_[members[member]], member);
+        check_shape(parameter, call_[members[member]], member);
+      }
+    }
+    check_sizes();
+    return sizes_;
+  }
+
+ private:
+  // The tensor of parameter `name` that goes with a member of another parameter.
+  const Tensor& counterpart(const std::string& name, std::size_t member) const {
+    const TensorList members = call_.tensors_of(name);
+    return call_[members.at(std::min(member, members.size() - 1))];
+  }
+
+  void infer(const Parameter& parameter, Argument& argument) {
+    const bool is_list = parameter.kind == Kind::tensor_list;
+    TensorList members;
+    for (std::size_t member = 0;
+         member < (is_list ? call_.tensors_of(parameter.shape_like).size() : 1); ++member) {
+      Dims shape;
+      for (const std::string& axis : parameter.axes) shape.push_back(sizes_.at(axis));
+      if (!parameter.shape_like.empty())
+        shape = counterpart(parameter.shape_like, member).layout.shape;
+      const std::string suffix = is_list ? fmt::format("[{}]", member) : "";
+      members.push_back(call_.add({.name = argument.name + suffix,
+                                   .label = argument.label + suffix,
+                                   .role = Role::output,
+                                   .returned = true,
+                                   .dtype = parameter.dtype_like.empty()
+                                                ? parameter.dtypes.at(0)
+                                                : counterpart(parameter.dtype_like, member).dtype,
+                                   .layout = Layout::dense(shape)}));
+    }
+    argument.value = is_list ? Argument::Value(members) : Argument::Value(members.front());
+  }
+
+  void check_list_length(const Parameter& parameter, const Argument& argument,
+                         std::size_t length) const {
+    if (parameter.kind != Kind::tensor_list || parameter.shape_like.empty() || length == 0) return;
+    const Argument& model = call_.argument(parameter.shape_like);
+    if (const std::size_t expected = tensors_in(model).size(); expected != length) {
+      throw InvalidCase(kBadShape, "{} has {} tensors; it must have {}, as {} does", argument.label,
+                        length, expected, model.label);
+    }
+  }
+
+  void check_dtype(const Parameter& parameter, const Tensor& tensor, std::size_t member) const {
+    std::vector<DType> allowed = parameter.dtypes;
+    std::string why;
+    if (!parameter.dtype_like.empty()) {
+      const Tensor& model = counterpart(parameter.dtype_like, member);
+      allowed.push_back(model.dtype);
+      why = fmt::format(" (the dtype of {})", model.label);
+    }
+    if (!allowed.empty() && std::ranges::count(allowed, tensor.dtype) == 0) {
+      throw InvalidCase("TENSOR_DTYPES_INVALID", "{} has dtype {}; it must be {}{}", tensor.label,
+                        tensor.dtype, fmt::join(allowed, " or "), why);
+    }
+  }
+
+  void check_shape(const Parameter& parameter, const Tensor& tensor, std::size_t member) {
+    const Dims& shape = tensor.layout.shape;
+    if (!parameter.shape_like.empty()) {
+      const Tensor& model = counterpart(parameter.shape_like, member);
+      if (shape == model.layout.shape) return;
+      throw InvalidCase(kBadShape, "{} has shape {}; it must be {}, the shape of {}", tensor.label,
+                        tuple_text(shape), tuple_text(model.layout.shape), model.label);
+    }
+    const auto& axes = parameter.axes;
+    if (axes.size() == 1 && axes.front() == "...") return;
+    if (shape.size() != axes.size()) {
+      throw InvalidCase(kBadShape, "{} has shape {}; it must have rank {}: ({})", tensor.label,
+                        tuple_text(shape), axes.size(), fmt::join(axes, ", "));
+    }
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      const int64_t size = sizes_.try_emplace(axes[axis], shape[axis]).first->second;
+      const std::string& origin = origins_.try_emplace(axes[axis], tensor.label).first->second;
+      if (size != shape[axis]) {
+        throw InvalidCase(kBadShape, "{} has shape {}; it must be ({}), and {} is {} in {}",
+                          tensor.label, tuple_text(shape), fmt::join(axes, ", "), axes[axis], size,
+                          origin);
+      }
+    }
+  }
+
+  void check_sizes() const {
+    for (const AxisLimit& limit : spec_.limits) {
+      const auto size = sizes_.find(limit.axis);
+      if (size == sizes_.end() || (size->second >= limit.low && size->second <= limit.high))
+        continue;
+      throw InvalidCase(kBadShape, "{} is {} in {}; it must be from {} to {}", limit.axis,
+                        size->second, origins_.at(limit.axis), limit.low, limit.high);
+    }
+    for (const Constraint& constraint : spec_.constraints) {
+      if (constraint.holds(sizes_)) continue;
+      std::vector<std::string> sizes;
+      for (const auto& [axis, size] : sizes_) sizes.push_back(fmt::format("{}={}", axis, size));
+      throw InvalidCase(kBadShape, "the sizes are {}; {}", fmt::join(sizes, ", "), constraint.rule);
+    }
+  }
+
+  const OpSpec& spec_;
+  Call& call_;
+  AxisSizes sizes_;
+  std::map<std::string, std::string> origins_;  // the tensor that fixed each axis
+};
+
+}  // namespace
+
+AxisSizes apply_shape_rules(const OpSpec& spec, Call& call) {
+  return ShapeRules(spec, call).apply();
+}
+
+}  // namespace opgate

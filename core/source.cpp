@@ -1,0 +1,158 @@
+#include "core/source.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "core/simd.h"
+
+namespace opgate {
+namespace {
+
+// Elements per step through a scratch buffer that stays in the first-level cache.
+constexpr int64_t kPiece = 1024;
+using Scratch = std::array<double, kPiece>;
+
+class ListedSource final : public Source {
+ public:
+  ListedSource(DType dtype, std::span<const double> values) : Source(dtype) {
+    // A short list is repeated here, so that reads copy long stretches.
+    const int64_t size = std::ssize(values);
+    period_ = size == 0 ? 0 : size * ((kPiece + size - 1) / size);
+    bytes_.resize(period_ * element_bytes(dtype));
+    for (int64_t index = 0; index < period_; ++index)
+      store_element(dtype, bytes_.data(), index, values[index % size]);
+  }
+
+  void read(Interval part, void* out) const override {
+    const int64_t bytes = element_bytes(dtype());
+    for (int64_t done = 0; done < part.count;) {
+      const int64_t phase = (part.first + done) % period_;
+      const int64_t count = std::min(period_ - phase, part.count - done);
+      std::memcpy(static_cast<std::byte*>(out) + done * bytes, &bytes_[phase * bytes],
+                  count * bytes);
+      done += count;
+    }
+  }
+
+ private:
+  int64_t period_;
+  std::vector<std::byte> bytes_;
+};
+
+class PoisonSource final : public Source {
+ public:
+  using Source::Source;
+  void read(Interval part, void* out) const override { fill_poison(dtype(), out, part.count); }
+};
+
+class PartlyPoisoned final : public Source {
+ public:
+  PartlyPoisoned(SourcePtr base, std::vector<Interval> intervals)
+      : Source(base->dtype()), base_(std::move(base)), intervals_(std::move(intervals)) {
+    std::ranges::sort(intervals_);
+  }
+
+  void read(Interval part, void* out) const override {
+    auto next = std::ranges::upper_bound(intervals_, part.first, {}, &Interval::end);
+    for (int64_t index = part.first; index < part.end();) {
+      void* to = static_cast<std::byte*>(out) + (index - part.first) * element_bytes(dtype());
+      const bool inside = next != intervals_.end() && next->first <= index;
+      int64_t end = part.end();
+      if (inside) {
+        end = std::min(end, (next++)->end());
+        fill_poison(dtype(), to, end - index);
+      } else {
+        if (next != intervals_.end()) end = std::min(end, next->first);
+        base_->read({index, end - index}, to);
+      }
+      index = end;
+    }
+  }
+
+ private:
+  SourcePtr base_;
+  std::vector<Interval> intervals_;
+};
+
+class OverlappingView final : public Source {
+ public:
+  OverlappingView(SourcePtr base, Layout layout)
+      : Source(base->dtype()), base_(std::move(base)), layout_(std::move(layout)) {}
+
+  void read(Interval part, void* out) const override {
+    std::call_once(made_, [&] { image_ = storage_image(*base_, layout_); });
+    gather(layout_, dtype(), part, image_.data(), out);
+  }
+
+ private:
+  SourcePtr base_;
+  Layout layout_;
+  mutable std::once_flag made_;
+  mutable std::vector<std::byte> image_;
+};
+
+}  // namespace
+
+void Source::read_as_double(Interval part, double* out) const {
+  Scratch scratch;
+  for (int64_t done = 0; done < part.count; done += kPiece) {
+    const int64_t count = std::min(kPiece, part.count - done);
+    read({part.first + done, count}, scratch.data());
+    simd::widen(dtype_, scratch.data(), count, out + done);
+  }
+}
+
+std::vector<double> Source::read_as_double(Interval part) const {
+  std::vector<double> values(part.count);
+  read_as_double(part, values.data());
+  return values;
+}
+
+SourcePtr make_listed_source(DType dtype, std::span<const double> values) {
+  return std::make_shared<ListedSource>(dtype, values);
+}
+
+SourcePtr make_poison_source(DType dtype) { return std::make_shared<PoisonSource>(dtype); }
+
+SourcePtr with_poison(SourcePtr base, std::vector<Interval> intervals) {
+  return std::make_shared<PartlyPoisoned>(std::move(base), std::move(intervals));
+}
+
+SourcePtr as_seen_through(SourcePtr base, Layout layout) {
+  if (!layout.overlaps_itself()) return base;
+  return std::make_shared<OverlappingView>(std::move(base), std::move(layout));
+}
+
+void scatter(const Layout& layout, DType dtype, Interval part, const void* dense, void* storage) {
+  const int64_t bytes = element_bytes(dtype);
+  layout.for_each_run(part, [&](int64_t place, Interval run) {
+    std::memcpy(static_cast<std::byte*>(storage) + place * bytes,
+                static_cast<const std::byte*>(dense) + (run.first - part.first) * bytes,
+                run.count * bytes);
+  });
+}
+
+void gather(const Layout& layout, DType dtype, Interval part, const void* storage, void* dense) {
+  const int64_t bytes = element_bytes(dtype);
+  layout.for_each_run(part, [&](int64_t place, Interval run) {
+    std::memcpy(static_cast<std::byte*>(dense) + (run.first - part.first) * bytes,
+                static_cast<const std::byte*>(storage) + place * bytes, run.count * bytes);
+  });
+}
+
+std::vector<std::byte> storage_image(const Source& source, const Layout& layout) {
+  std::vector<std::byte> image(layout.storage_elements() * element_bytes(source.dtype()));
+  fill_poison(source.dtype(), image.data(), layout.storage_elements());
+  Scratch scratch;
+  for (int64_t first = 0, total = layout.elements(); first < total; first += kPiece) {
+    const Interval part{first, std::min(kPiece, total - first)};
+    source.read(part, scratch.data());
+    scatter(layout, source.dtype(), part, scratch.data(), image.data());
+  }
+  return image;
+}
+
+}  // namespace opgate

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/dtype.h"
+
+namespace opgate {
+
+// The numbers of the isclose rule.
+struct Tolerance {
+  double rtol = 0;
+  double atol = 0;
+  double miss_fraction = 0;  // of the elements may be further off
+
+  bool operator==(const Tolerance&) const = default;
+};
+
+// The one table of defaults. An operator's spec and a case's columns override it.
+constexpr Tolerance default_tolerance(DType dtype) {
+  switch (dtype) {
+    // A 16-bit result may be one last place off; atol covers sums that cancel.
+    case DType::bfloat16:
+      return {0x1p-7, 1e-4, 0.005};
+    case DType::float16:
+      return {0x1p-10, 2.5e-5, 0.005};
+    // A wide result shows the rounding of its own sums, so it gets 2^10 last places.
+    case DType::float32:
+      return {0x1p-13, 1e-6, 0.005};
+    case DType::float64:
+      return {0x1p-42, 1e-15, 0.005};
+    default:
+      return {};
+  }
+}
+
+}  // namespace opgate

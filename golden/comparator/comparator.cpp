@@ -1,0 +1,323 @@
+#include "golden/comparator/comparator.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+namespace opgate {
+namespace {
+
+// Below this size an error is taken relative to the floor, not to the golden.
+constexpr double kRelativeFloor = 0x1p-14 / 0.005;
+constexpr double kMaxRelativeError = 10;
+// In unit roundoffs of the magnitude: the strict bound, and the noise that isclose does not count.
+constexpr double kBoundRoundoffs = 256;
+constexpr double kNoiseRoundoffs = 16;
+constexpr double kDeclaredRoundoffs = 8;
+
+// Elements read from the path at a time.
+constexpr int64_t kPiece = 4096;
+// Short rows of ceilings are repeated to this length, so that the screen has whole vectors.
+constexpr int64_t kMinCeilings = 256;
+
+Difference measure(int64_t index, double actual, double expected) {
+  const bool finite = std::isfinite(actual) && std::isfinite(expected);
+  const double relative =
+      finite ? std::fabs(actual - expected) / std::max(std::fabs(expected), kRelativeFloor)
+             : HUGE_VAL;
+  return {.index = index, .actual = actual, .expected = expected, .relative_error = relative};
+}
+
+bool is_worse(const Difference& a, const Difference& b) {
+  return a.relative_error != b.relative_error ? a.relative_error > b.relative_error
+                                              : a.index < b.index;
+}
+
+}  // namespace
+
+Comparator::Comparator(const Tensor& expected, Actual actual, const Criteria& criteria)
+    : expected_(expected),
+      actual_(std::move(actual)),
+      criteria_(criteria),
+      piece_(kPiece),
+      suspects_(kPiece) {}
+
+bool Comparator::has_expected_type() const {
+  return actual_.shape == expected_.layout.shape && actual_.data->dtype() == expected_.dtype;
+}
+
+double Comparator::error_per_magnitude(double roundoffs) const {
+  if (!is_float(expected_.dtype)) return 0;
+  const double roundoff = expected_.dtype == DType::float64 ? 0x1p-53 : 0x1p-24;
+  return roundoffs * roundoff + kDeclaredRoundoffs * criteria_.declared_roundoff;
+}
+
+void Comparator::compare(const GoldenRegion& region) {
+  const int64_t count = std::ssize(region.values);
+  if (count == 0) return;
+  if (region.first < 0 || region.first + count > expected_.layout.elements() ||
+      region.magnitudes.empty()) {
+    throw std::logic_error("the golden emitted a malformed region of " + expected_.label);
+  }
+  if (!covered_.empty() && covered_.back().end() == region.first) {
+    covered_.back().count += count;
+  } else {
+    covered_.push_back({region.first, count});
+  }
+  if (!has_expected_type()) return;
+
+  counts_.compared += count;
+  sample_bound(region);
+  // A piece starts with a row of ceilings, or lies within one long row.
+  int64_t period = kPiece;
+  if (expected_.dtype == DType::float32) {
+    set_ceilings(region);
+    period = std::ssize(ceilings_);
+  }
+  for (int64_t done = 0; done < count;) {
+    const int64_t step =
+        period <= kPiece ? kPiece / period * period : std::min(kPiece, period - done % period);
+    const auto golden = region.values.subspan(done, std::min(step, count - done));
+    actual_.data->read({region.first + done, std::ssize(golden)}, piece_.data());
+    for (const uint32_t place : std::span(suspects_).first(find_suspects(region, golden, done))) {
+      judge(region, done + place, place);
+    }
+    done += std::ssize(golden);
+  }
+}
+
+// A float32 within E/2 of the rounded golden is within E of the golden itself.
+void Comparator::set_ceilings(const GoldenRegion& region) {
+  const int64_t period = std::ssize(region.magnitudes);
+  const int64_t repeats = (std::min(kMinCeilings, std::ssize(region.values)) + period - 1) / period;
+  ceilings_.assign(period * repeats, FLT_MAX);
+  if (!is_strict()) return;
+  const double factor = error_per_magnitude(kBoundRoundoffs) / 2 / screen::kMargin;
+  for (int64_t j = 0; j < period; ++j) {
+    const double ceiling = factor * region.magnitudes[j];
+    ceilings_[j] = ceiling >= FLT_MIN ? static_cast<float>(std::min<double>(ceiling, FLT_MAX)) : 0;
+  }
+  for (int64_t j = period; j < std::ssize(ceilings_); ++j) ceilings_[j] = ceilings_[j - period];
+}
+
+int64_t Comparator::find_suspects(const GoldenRegion& region, std::span<const double> golden,
+                                  int64_t done) {
+  const DType dtype = expected_.dtype;
+  if (region.condition == Condition::normal &&
+      (dtype == DType::bfloat16 || dtype == DType::float16)) {
+    return screen::narrow(dtype, piece_.data(), golden, suspects_.data());
+  }
+  if (region.condition == Condition::normal && dtype == DType::float32) {
+    const screen::Float32Limits limits{
+        .rtol = static_cast<float>(criteria_.tolerance.rtol / screen::kMargin),
+        .atol = static_cast<float>(criteria_.tolerance.atol / screen::kMargin),
+        .relative_floor = static_cast<float>(kRelativeFloor),
+        .ceilings = std::span(ceilings_).subspan(done % std::ssize(ceilings_))};
+    return screen::float32(reinterpret_cast<const float*>(piece_.data()), golden, limits,
+                           cleared_maxima_, suspects_.data());
+  }
+  std::iota(suspects_.begin(), suspects_.begin() + std::ssize(golden), 0);
+  return std::ssize(golden);
+}
+
+// The exact rules, for one element.
+void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece) {
+  const DType dtype = expected_.dtype;
+  const double actual = load_element(dtype, piece_.data(), place_in_piece);
+  const double golden = region.values[position];
+  const double expected = round_to(dtype, golden);
+
+  // Poison is a NaN, but it must not pass for the golden's NaN.
+  const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place_in_piece);
+  if (!unwritten) {
+    if (is_strict() && region.condition == Condition::overflow) {
+      ++counts_.undecidable;
+      return;
+    }
+    if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return;
+    if (is_strict() && region.condition == Condition::non_finite_inputs && !std::isfinite(actual) &&
+        !std::isfinite(golden))
+      return;
+  }
+
+  const Difference difference = measure(region.first + position, actual, expected);
+  const bool finite = std::isfinite(difference.relative_error);
+  const double absolute = finite ? std::fabs(actual - expected) : HUGE_VAL;
+  max_absolute_ = std::max(max_absolute_, absolute);
+  max_relative_ = std::max(max_relative_, difference.relative_error);
+
+  const double magnitude = region.magnitudes[position % std::ssize(region.magnitudes)];
+  const auto within = [&](double roundoffs) {
+    const double error = error_per_magnitude(roundoffs) * magnitude;
+    return std::isfinite(error) && round_to(dtype, golden - error) <= actual &&
+           actual <= round_to(dtype, golden + error);
+  };
+  const Tolerance& tolerance = criteria_.tolerance;
+  const bool close =
+      (finite && absolute <= tolerance.atol + tolerance.rtol * std::fabs(expected)) ||
+      (is_strict() && !criteria_.stated_by_case && within(kNoiseRoundoffs));
+  const bool bounded = !is_strict() || within(kBoundRoundoffs);
+  if (close && bounded) return;
+
+  counts_.unwritten += unwritten ? 1 : 0;
+  counts_.beyond_bound += bounded ? 0 : 1;
+  if (!close) {
+    ++counts_.not_close;
+    max_relative_not_close_ = std::max(max_relative_not_close_, difference.relative_error);
+  }
+  note_error(difference);
+}
+
+// A few elements of each region tell whether the bound is near the golden's own size.
+void Comparator::sample_bound(const GoldenRegion& region) {
+  if (!is_strict()) return;
+  const double factor = error_per_magnitude(kBoundRoundoffs);
+  const std::size_t count = region.values.size();
+  for (std::size_t i = 0; i < count; i += count / 3 + 1) {
+    const double size = std::fabs(region.values[i]);
+    ++counts_.sampled;
+    counts_.sampled_weak +=
+        size > 0 && factor * region.magnitudes[i % region.magnitudes.size()] >= size / 4 ? 1 : 0;
+  }
+}
+
+void Comparator::expect_unchanged(Interval part) {
+  const DType dtype = expected_.dtype;
+  const int64_t bytes = element_bytes(dtype);
+  before_.resize(kPiece);
+  const auto* now = reinterpret_cast<const std::byte*>(piece_.data());
+  const auto* before = reinterpret_cast<const std::byte*>(before_.data());
+  for (int64_t first = part.first; first < part.end(); first += kPiece) {
+    const Interval piece{first, std::min(kPiece, part.end() - first)};
+    actual_.data->read(piece, piece_.data());
+    expected_.data->read(piece, before_.data());
+    if (std::memcmp(now, before, piece.count * bytes) == 0) continue;
+    for (int64_t i = 0; i < piece.count; ++i) {
+      if (std::memcmp(now + i * bytes, before + i * bytes, bytes) == 0) continue;
+      ++counts_.changed;
+      note_error(measure(first + i, load_element(dtype, now, i), load_element(dtype, before, i)));
+    }
+  }
+}
+
+void Comparator::note_error(const Difference& difference) {
+  ++counts_.errors;
+  keep_index(difference.index);
+  keep_if_worst(difference);
+}
+
+void Comparator::keep_index(int64_t index) {
+  if (first_indices_.size() == Comparison::kIndicesKept) {
+    if (index > first_indices_.front()) return;
+    std::ranges::pop_heap(first_indices_);
+    first_indices_.pop_back();
+  }
+  first_indices_.push_back(index);
+  std::ranges::push_heap(first_indices_);
+}
+
+void Comparator::keep_if_worst(const Difference& difference) {
+  if (worst_.size() == Comparison::kWorstKept) {
+    if (!is_worse(difference, worst_.back())) return;
+    worst_.pop_back();
+  }
+  worst_.insert(std::ranges::upper_bound(worst_, difference, is_worse), difference);
+}
+
+void Comparator::merge(const Comparator& other) {
+  for (const auto count : {&Counts::compared, &Counts::errors, &Counts::not_close,
+                           &Counts::beyond_bound, &Counts::unwritten, &Counts::changed,
+                           &Counts::undecidable, &Counts::sampled, &Counts::sampled_weak}) {
+    counts_.*count += other.counts_.*count;
+  }
+  max_absolute_ =
+      std::max({max_absolute_, other.max_absolute_, double{other.cleared_maxima_.absolute}});
+  max_relative_ =
+      std::max({max_relative_, other.max_relative_, double{other.cleared_maxima_.relative}});
+  max_relative_not_close_ = std::max(max_relative_not_close_, other.max_relative_not_close_);
+  for (const int64_t index : other.first_indices_) keep_index(index);
+  for (const Difference& difference : other.worst_) keep_if_worst(difference);
+  covered_.insert(covered_.end(), other.covered_.begin(), other.covered_.end());
+}
+
+std::vector<Interval> Comparator::uncovered() const {
+  std::vector<Interval> gaps = complement(covered_, expected_.layout.elements());
+  int64_t total = 0;
+  for (const Interval& interval : covered_) total += interval.count;
+  for (const Interval& gap : gaps) total += gap.count;
+  if (total != expected_.layout.elements())
+    throw std::logic_error("the golden emitted elements of " + expected_.label + " twice");
+  return gaps;
+}
+
+// Empty if no rule is broken.
+std::string Comparator::failure_reason() const {
+  if (!has_expected_type()) {
+    return fmt::format("it is {} {}, but must be {} {}", actual_.data->dtype(),
+                       tuple_text(actual_.shape), expected_.dtype,
+                       tuple_text(expected_.layout.shape));
+  }
+  std::vector<std::string> reasons;
+  const int64_t decided = counts_.compared - counts_.undecidable;
+  const Tolerance& tolerance = criteria_.tolerance;
+  if (counts_.unwritten > 0)
+    reasons.push_back(
+        fmt::format("{} of {} elements still hold poison", counts_.unwritten, decided));
+  if (counts_.changed > 0)
+    reasons.push_back(
+        fmt::format("{} elements changed that the call must not touch", counts_.changed));
+  if (counts_.beyond_bound > 0)
+    reasons.push_back(fmt::format("{} of {} elements are outside the strict bound",
+                                  counts_.beyond_bound, decided));
+  // The factor keeps a count that is exactly at the limit from failing on a rounded product.
+  if (static_cast<double>(counts_.not_close) >
+      tolerance.miss_fraction * static_cast<double>(decided) * (1 + 4 * DBL_EPSILON)) {
+    reasons.push_back(fmt::format(
+        "{} of {} elements are not close (rtol {:g}, atol {:g}), and at most {:g}% may be",
+        counts_.not_close, decided, tolerance.rtol, tolerance.atol, 100 * tolerance.miss_fraction));
+  }
+  if (max_relative_not_close_ >= kMaxRelativeError) {
+    reasons.push_back(fmt::format("a relative error of {:g} is not below {:g}",
+                                  max_relative_not_close_, kMaxRelativeError));
+  }
+  return fmt::format("{}", fmt::join(reasons, "; "));
+}
+
+Comparison Comparator::result() const {
+  Comparison result{.label = expected_.label,
+                    .criteria = criteria_,
+                    .reason = failure_reason(),
+                    .judged = counts_.compared - counts_.undecidable + counts_.changed,
+                    .errors = counts_.errors,
+                    .undecidable = counts_.undecidable,
+                    .max_absolute_error = std::max<double>(max_absolute_, cleared_maxima_.absolute),
+                    .max_relative_error = std::max<double>(max_relative_, cleared_maxima_.relative),
+                    .first_indices = first_indices_,
+                    .worst = worst_};
+  std::ranges::sort(result.first_indices);
+  for (Difference& difference : result.worst)
+    difference.coordinates = coordinates(expected_.layout.shape, difference.index);
+
+  if (!result.reason.empty()) {
+    result.verdict = Verdict::fail;
+  } else if (counts_.undecidable > 0) {
+    result.verdict = Verdict::undecidable;
+    result.reason = fmt::format(
+        "{} of {} elements are undecidable, because their intermediates overflow float32",
+        counts_.undecidable, counts_.compared);
+  } else {
+    result.verdict = Verdict::pass;
+    if (2 * counts_.sampled_weak > counts_.sampled)
+      result.warning =
+          "the strict bound is near the size of the golden itself, so a pass proves little";
+  }
+  return result;
+}
+
+}  // namespace opgate

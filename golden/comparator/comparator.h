@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/call.h"
+#include "core/golden.h"
+#include "golden/comparator/comparison.h"
+#include "golden/comparator/screen.h"
+
+namespace opgate {
+
+// An output as the path really produced it.
+struct Actual {
+  Dims shape;
+  SourcePtr data;
+};
+
+// Judges one output, region by region. Each thread has its own, and they are merged at the end;
+// the result does not depend on how the regions were shared out.
+class Comparator {
+ public:
+  // Keeps a reference to `expected`.
+  Comparator(const Tensor& expected, Actual actual, const Criteria& criteria);
+
+  void compare(const GoldenRegion& region);
+  // The elements must hold the bits that they held before the call.
+  void expect_unchanged(Interval part);
+  void merge(const Comparator& other);
+
+  // What compare() has not seen.
+  std::vector<Interval> uncovered() const;
+  bool has_expected_type() const;
+  Comparison result() const;
+
+ private:
+  struct Counts {
+    int64_t compared = 0;
+    int64_t errors = 0;
+    int64_t not_close = 0;
+    int64_t beyond_bound = 0;
+    int64_t unwritten = 0;
+    int64_t changed = 0;
+    int64_t undecidable = 0;
+    int64_t sampled = 0;
+    int64_t sampled_weak = 0;
+  };
+
+  bool is_strict() const { return criteria_.standard == Standard::strict; }
+  double error_per_magnitude(double roundoffs) const;
+  void set_ceilings(const GoldenRegion& region);
+  int64_t find_suspects(const GoldenRegion& region, std::span<const double> golden, int64_t done);
+  void judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece);
+  void sample_bound(const GoldenRegion& region);
+  void note_error(const Difference& difference);
+  void keep_index(int64_t index);
+  void keep_if_worst(const Difference& difference);
+  std::string failure_reason() const;
+
+  const Tensor& expected_;
+  Actual actual_;
+  Criteria criteria_;
+
+  Counts counts_;
+  screen::Maxima cleared_maxima_;
+  double max_absolute_ = 0;
+  double max_relative_ = 0;
+  double max_relative_not_close_ = 0;
+  std::vector<int64_t> first_indices_;  // a max-heap
+  std::vector<Difference> worst_;
+  std::vector<Interval> covered_;
+
+  std::vector<double> piece_;  // elements of any dtype, as read from the path
+  std::vector<double> before_;
+  std::vector<uint32_t> suspects_;
+  std::vector<float> ceilings_;
+};
+
+}  // namespace opgate

@@ -1,0 +1,91 @@
+#include "harness/cases/attributes.h"
+
+#include <cmath>
+#include <vector>
+
+#include "core/errors.h"
+
+namespace opgate {
+namespace {
+
+[[noreturn]] void refuse(std::string_view label, const Literal& literal,
+                         std::string_view expected) {
+  throw InvalidCase("PARAM_TYPE_MISMATCH", "the attribute {} is {}; it must be {}", label,
+                    excerpt(repr(literal)), expected);
+}
+
+// Framework cases may quote a number, as in '1/8'.
+Literal unquoted(const Literal& literal) {
+  try {
+    return literal.string() != nullptr ? parse_literal(*literal.string()) : literal;
+  } catch (const SyntaxError&) {
+    return literal;
+  }
+}
+
+Scalar widest_scalar(const Literal& literal, double number) {
+  if (std::holds_alternative<bool>(literal.value)) return {DType::boolean, number};
+  return {std::holds_alternative<int64_t>(literal.value) ? DType::int64 : DType::float64, number};
+}
+
+void flatten(const Literal& literal, const Tensor& tensor, std::vector<double>& values) {
+  if (const auto* tuple = literal.tuple()) {
+    for (const Literal& item : *tuple) flatten(item, tensor, values);
+    return;
+  }
+  const auto number = literal.number();
+  if (!number || (!is_float(tensor.dtype) && round_to(tensor.dtype, *number) != *number)) {
+    refuse(tensor.label, literal, fmt::format("a value of {}, or a list of them", tensor.dtype));
+  }
+  values.push_back(*number);
+}
+
+}  // namespace
+
+Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
+                                std::string_view label) {
+  if (kind == Kind::string) {
+    if (literal.string() == nullptr) refuse(label, literal, "quoted text");
+    return *literal.string();
+  }
+  const Literal value = api == Api::torch ? unquoted(literal) : literal;
+  const auto integer = [&](const Literal& item, const char* expected) {
+    const auto whole = item.integer();
+    if (!whole) refuse(label, literal, expected);
+    return *whole;
+  };
+  if (kind == Kind::int_array) {
+    IntArray array;
+    for (const Literal& item : value.tuple() != nullptr ? *value.tuple() : Literal::Tuple{value})
+      array.push_back(integer(item, "a list of integers"));
+    return array;
+  }
+  if (kind == Kind::int64) return integer(value, "an integer");
+
+  const auto number = value.number();
+  if (kind == Kind::boolean) {
+    if (number != 0 && number != 1) refuse(label, literal, "True or False");
+    return number == 1;
+  }
+  if (!number) refuse(label, literal, "a number");
+  if (kind == Kind::scalar) return widest_scalar(value, *number);
+  if (kind == Kind::float64) return *number;
+  const double narrowed = round_to(DType::float32, *number);
+  if (std::isinf(narrowed) && std::isfinite(*number))
+    refuse(label, literal, "within the range of float32");
+  return api == Api::aclnn ? Argument::Value(static_cast<float>(narrowed))
+                           : Argument::Value(*number);
+}
+
+SourcePtr attribute_data(const Literal& literal, const Tensor& tensor) {
+  std::vector<double> values;
+  flatten(literal, tensor, values);
+  if (values.size() != 1 && std::ssize(values) != tensor.layout.elements()) {
+    refuse(tensor.label, literal,
+           fmt::format("one value or {}, for a tensor of shape {}", tensor.layout.elements(),
+                       tuple_text(tensor.layout.shape)));
+  }
+  return make_listed_source(tensor.dtype, values);
+}
+
+}  // namespace opgate

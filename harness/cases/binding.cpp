@@ -1,0 +1,310 @@
+#include "harness/cases/binding.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/errors.h"
+#include "core/shape_rules.h"
+#include "harness/cases/attributes.h"
+#include "harness/cases/criteria.h"
+
+namespace opgate {
+namespace {
+
+const std::string& label_of(const Signature::Entry& entry) {
+  return entry.label.empty() ? entry.parameter : entry.label;
+}
+
+const OpSpec& require_operator(const CaseRow& row, const Registry& registry, Api api) {
+  if (row.api_name().empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
+  if (const OpSpec* spec = find_operator(registry, api, row.api_name())) return *spec;
+  const bool aclnn = api == Api::aclnn;
+  std::vector<std::string> names;
+  for (const OpSpec& spec : registry) {
+    if (!spec.signature(api).api_name.empty()) names.push_back(spec.signature(api).api_name);
+  }
+  std::string advice = fmt::format("it must be one of {}", fmt::join(names, ", "));
+  if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, row.api_name()) != nullptr) {
+    advice = aclnn ? "that is a case for e2e_runner" : "that is a case for aclnn_runner";
+  }
+  throw InvalidCase(aclnn ? "OP_API_NOT_FOUND" : "API_PARSE_FAIL", "api_name is '{}'; {}",
+                    excerpt(row.api_name()), advice);
+}
+
+class Binder {
+ public:
+  Binder(const CaseRow& row, Case parsed, const OpSpec& spec, const CaseSettings& settings)
+      : row_(row),
+        spec_(spec),
+        signature_(spec.signature(settings.api)),
+        settings_(settings),
+        case_(std::move(parsed)) {}
+
+  BoundCase bind() {
+    call_.function = signature_.function;
+    bind_arguments();
+    apply_shape_rules(spec_, call_);
+    check_layouts();
+    order_outputs();
+    fill_data();
+    BoundCase bound{.spec = &spec_, .criteria = read_criteria(row_, spec_, call_, settings_)};
+    for (const auto& attribute : case_.attributes) {
+      bound.warnings.push_back(
+          fmt::format("the attribute '{}' is no parameter of {} and was ignored",
+                      excerpt(attribute.first), row_.api_name()));
+    }
+    bound.call = std::move(call_);
+    return bound;
+  }
+
+ private:
+  bool is_aclnn() const { return settings_.api == Api::aclnn; }
+  bool takes_slot(const Parameter& parameter) const {
+    return parameter.holds_tensors() && (is_aclnn() || parameter.role != Role::output);
+  }
+  uint64_t key(std::string_view parameter) const {
+    return derive_key(settings_.seed, row_.name(), parameter);
+  }
+
+  // Removes the attribute, so that those left at the end are the unknown ones.
+  std::optional<Literal> take_attribute(const Argument& argument) {
+    auto node = case_.attributes.extract(argument.label);
+    if (node.empty()) node = case_.attributes.extract(argument.name);
+    if (node.empty() || node.mapped().is_none()) return {};
+    if (!is_aclnn() && node.mapped().string() != nullptr && *node.mapped().string() == "None")
+      return {};
+    return std::move(node.mapped());
+  }
+
+  void bind_arguments() {
+    std::vector<std::string> slot_labels;
+    std::size_t scalars = 0;
+    for (const Signature::Entry& entry : signature_.entries) {
+      const Parameter& parameter = spec_.parameter(entry.parameter);
+      if (takes_slot(parameter)) slot_labels.push_back(label_of(entry));
+      if (parameter.kind == Kind::scalar && is_aclnn()) ++scalars;
+    }
+    const auto wrong_count = [&] {
+      return InvalidCase(is_aclnn() ? "Tensor_COUNT_MISMATCH" : "TENSOR_COUNT_MISMATCH",
+                         "tensor_view_shapes has {} slots, which do not fit the {} tensors of {}: "
+                         "{}; None stands for an absent one",
+                         case_.slots.size(), slot_labels.size(), row_.api_name(),
+                         fmt::join(slot_labels, ", "));
+    };
+    if (is_aclnn() && case_.slots.size() != slot_labels.size()) throw wrong_count();
+    if (case_.scalars.size() != scalars) {
+      throw InvalidCase("Scalar_COUNT_MISMATCH",
+                        "scalar_dtypes has {} entries; {} takes {} scalars", case_.scalars.size(),
+                        row_.api_name(), scalars);
+    }
+
+    const bool some_dropped = case_.slots.size() < slot_labels.size();
+    for (const Signature::Entry& entry : signature_.entries) {
+      const Parameter& parameter = spec_.parameter(entry.parameter);
+      Argument argument{.name = parameter.name, .label = label_of(entry)};
+      const bool optional = parameter.optional || entry.optional;
+      if (!parameter.holds_tensors()) {
+        argument.value = bind_value(parameter, argument, optional);
+      } else if (!takes_slot(parameter)) {
+        argument.returned = true;
+      } else if (slot_owners_.size() == case_.slots.size()) {
+        if (!optional) throw wrong_count();
+      } else if (const Slot& slot = case_.slots[slot_owners_.size()];
+                 !(some_dropped && optional) || suits(parameter, slot)) {
+        argument.value = bind_slot(parameter, argument, slot, optional);
+        slot_owners_.push_back(call_.arguments.size());
+      }
+      call_.arguments.push_back(std::move(argument));
+    }
+    if (slot_owners_.size() != case_.slots.size()) throw wrong_count();
+  }
+
+  // Framework files may drop an absent optional, so only dtype and rank tell whose a slot is.
+  static bool suits(const Parameter& parameter, const Slot& slot) {
+    if (slot.members.empty()) return true;
+    const CaseTensor& tensor = slot.members.front();
+    const bool any_rank =
+        !parameter.shape_like.empty() || std::ranges::count(parameter.axes, "...") > 0;
+    const bool any_dtype = parameter.dtypes.empty() || !parameter.dtype_like.empty();
+    return (any_rank || tensor.layout.shape.size() == parameter.axes.size()) &&
+           (any_dtype || std::ranges::count(parameter.dtypes, tensor.dtype) > 0);
+  }
+
+  Argument::Value bind_slot(const Parameter& parameter, const Argument& argument, const Slot& slot,
+                            bool optional) {
+    if (slot.members.empty()) {
+      if (optional) return {};
+      throw InvalidCase("TENSOR_PARAM_INVALID", "{} is None; it is required", argument.label);
+    }
+    if (slot.is_list != (parameter.kind == Kind::tensor_list)) {
+      throw InvalidCase(
+          "PARAM_TYPE_MISMATCH", "{} must be {}", argument.label,
+          slot.is_list ? "one tensor, not a list" : "a list of tensors, such as ((2,3),(4,))");
+    }
+    TensorList ids;
+    for (const CaseTensor& member : slot.members) {
+      const std::string suffix = slot.is_list ? fmt::format("[{}]", ids.size()) : "";
+      ids.push_back(call_.add({.name = argument.name + suffix,
+                               .label = argument.label + suffix,
+                               .role = parameter.role,
+                               .dtype = member.dtype,
+                               .acl_format = member.acl_format,
+                               .layout = member.layout}));
+      ranges_[ids.back()] = member.range.value_or(parameter.range);
+    }
+    return slot.is_list ? Argument::Value(ids) : Argument::Value(ids.front());
+  }
+
+  Argument::Value bind_value(const Parameter& parameter, const Argument& argument, bool optional) {
+    const auto literal = take_attribute(argument);
+    Argument::Value value;
+    if (literal) value = attribute_value(*literal, parameter.kind, settings_.api, argument.label);
+    if (parameter.kind == Kind::scalar && is_aclnn()) {
+      const CaseScalar& scalar = case_.scalars[scalars_bound_++];
+      if (literal)
+        return Scalar{scalar.dtype, round_to(scalar.dtype, std::get<Scalar>(value).value)};
+      // One draw among so many is as good as never a forced value.
+      const auto source = make_random_source(
+          scalar.dtype, INT32_MAX, scalar.range.value_or(parameter.range), key(argument.name));
+      return Scalar{scalar.dtype, source->read_as_double({0, 1}).front()};
+    }
+    if (!literal && !optional) {
+      throw InvalidCase(is_aclnn() ? "PARAM_COUNT_MISMATCH" : "MISSING_REQUIRED_ATTR",
+                        "attributes lacks '{}', which is required", argument.label);
+    }
+    return value;
+  }
+
+  void check_layouts() const {
+    // A broadcast view costs its logical size in time, however small its storage is.
+    double bytes = 0;
+    for (const Tensor& tensor : call_.tensors) {
+      const int64_t elements = std::max(tensor.layout.storage_elements(), tensor.layout.elements());
+      bytes += static_cast<double>(elements) * static_cast<double>(element_bytes(tensor.dtype));
+    }
+    if (const auto limit = static_cast<double>(settings_.byte_limit); bytes > limit) {
+      throw InvalidCase("STC_SHAPE_OUT_OF_BOUND",
+                        "the tensors take {:.4g} GiB; the limit is {:.4g} GiB (see --limit)",
+                        bytes * 0x1p-30, limit * 0x1p-30);
+    }
+    for (const Tensor& tensor : call_.tensors) {
+      const Layout& layout = tensor.layout;
+      const auto refuse = [&](const std::string& rule) {
+        return InvalidCase("TENSOR_PARAM_INVALID", "{} has shape {}, strides {} and offset {}; {}",
+                           tensor.label, tuple_text(layout.shape), tuple_text(layout.strides),
+                           layout.offset, rule);
+      };
+      if (layout.extent() > layout.storage_elements()) {
+        throw refuse(
+            fmt::format("it spans {} elements, and must fit its tensor_storage_shapes entry, {}",
+                        layout.extent(), tuple_text(layout.storage_shape)));
+      }
+      if (tensor.role != Role::input && layout.overlaps_itself())
+        throw refuse("the elements of a written tensor must not overlap");
+    }
+  }
+
+  // The case may order the outputs. It cannot leave one unjudged.
+  void order_outputs() {
+    const auto add = [&](const Argument& argument) {
+      for (const TensorId id : tensors_in(argument)) {
+        if (call_[id].role != Role::input && std::ranges::count(call_.outputs, id) == 0)
+          call_.outputs.push_back(id);
+      }
+    };
+    for (const int64_t index : case_.output_slots) {
+      if (!is_aclnn())
+        throw InvalidCase("OUTPUT_INDEX_INVALID",
+                          "output_tensor_indexes holds {}; {} takes no out= tensor", index,
+                          row_.api_name());
+      const Argument& argument = indexed(index, "output_tensor_indexes", "OUTPUT_INDEX_INVALID");
+      if (spec_.parameter(argument.name).role == Role::input) {
+        throw InvalidCase("OUTPUT_INDEX_MISMATCH",
+                          "output_tensor_indexes holds {}, which is {}; that is not an output",
+                          index, argument.label);
+      }
+      add(argument);
+    }
+    for (const int64_t index : case_.in_place_indexes) {
+      const char* column = is_aclnn() ? "output_inplace_indexes" : "inplace_input_indexes";
+      const Argument& argument = indexed(index, column, "OUTPUT_INPLACE_INDEX_INVALID");
+      if (spec_.parameter(argument.name).role != Role::in_place) {
+        throw InvalidCase("OUTPUT_INPLACE_INDEX_INVALID",
+                          "{} holds {}, which is {}; that is not updated in place", column, index,
+                          argument.label);
+      }
+    }
+    for (const Argument& argument : call_.arguments) {
+      if (argument.returned) add(argument);
+    }
+    std::ranges::for_each(call_.arguments, add);
+  }
+
+  // An index counts slots on the C path, and arguments on the framework path.
+  const Argument& indexed(int64_t index, const char* column, const char* word) const {
+    const int64_t count = is_aclnn() ? std::ssize(slot_owners_) : std::ssize(call_.arguments);
+    if (index < -count || index >= count)
+      throw InvalidCase(word, "{} holds {}; it must be below {}", column, index, count);
+    const auto place = static_cast<std::size_t>(index < 0 ? index + count : index);
+    return call_.arguments[is_aclnn() ? slot_owners_[place] : place];
+  }
+
+  void fill_data() {
+    for (const Argument& argument : call_.arguments) {
+      const TensorList ids = tensors_in(argument);
+      const bool is_output = spec_.parameter(argument.name).role == Role::output;
+      const auto spelled_out = ids.empty() || is_output ? std::nullopt : take_attribute(argument);
+      for (const TensorId id : ids) {
+        Tensor& tensor = call_[id];
+        if (is_output) {
+          tensor.data = make_poison_source(tensor.dtype);
+        } else if (spelled_out) {
+          tensor.data = as_seen_through(attribute_data(*spelled_out, tensor), tensor.layout);
+        } else if (!spec_.parameter(argument.name).is_index) {
+          tensor.data = as_seen_through(random_data(id), tensor.layout);
+        }
+      }
+    }
+    const std::vector<Tensor> before = call_.tensors;
+    Random random(key("indices"));
+    if (spec_.fill_indices) spec_.fill_indices(call_, settings_.index_fill, random);
+    for (std::size_t i = 0; i < before.size(); ++i) {
+      Tensor& tensor = call_.tensors[i];
+      if (!before[i].data) tensor.data = as_seen_through(tensor.data, tensor.layout);
+    }
+    if (spec_.finish_inputs) spec_.finish_inputs(call_);
+  }
+
+  SourcePtr random_data(TensorId id) const {
+    const Tensor& tensor = call_[id];
+    try {
+      return make_random_source(tensor.dtype, tensor.layout.elements(), ranges_.at(id),
+                                key(tensor.name));
+    } catch (const InvalidCase& error) {
+      throw InvalidCase(error.word(), "input_data_ranges, for {}: {}", tensor.label, error.what());
+    }
+  }
+
+  const CaseRow& row_;
+  const OpSpec& spec_;
+  const Signature& signature_;
+  const CaseSettings& settings_;
+  Case case_;
+  Call call_;
+  std::vector<std::size_t> slot_owners_;  // for each slot so far, its place in call_.arguments
+  std::size_t scalars_bound_ = 0;
+  std::map<TensorId, ValueRange> ranges_;
+};
+
+}  // namespace
+
+BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings) {
+  Case parsed = parse_case(row, settings.api);
+  return Binder(row, std::move(parsed), require_operator(row, registry, settings.api), settings)
+      .bind();
+}
+
+}  // namespace opgate

@@ -1,0 +1,279 @@
+#include "harness/cases/case.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <utility>
+
+#include "harness/cases/columns.h"
+
+namespace opgate {
+namespace {
+
+using Entry = Column::Entry;
+using Padding = Column::Padding;
+
+constexpr auto kFormats = std::to_array<std::pair<std::string_view, int>>({{"ND", 2},
+                                                                           {"NCHW", 0},
+                                                                           {"NHWC", 1},
+                                                                           {"NC1HWC0", 3},
+                                                                           {"FRACTAL_Z", 4},
+                                                                           {"HWCN", 16},
+                                                                           {"NDHWC", 27},
+                                                                           {"FRACTAL_NZ", 29},
+                                                                           {"NCDHW", 30},
+                                                                           {"NC", 35},
+                                                                           {"NCL", 47}});
+
+DType read_dtype(const Column& column, const Literal& entry, const char* word) {
+  if (const auto dtype = entry.string() != nullptr ? find_dtype(*entry.string()) : std::nullopt)
+    return *dtype;
+  std::vector<std::string_view> names;
+  for (const DTypeInfo& type : all_dtypes()) names.push_back(type.name);
+  column.refuse(entry, fmt::format("a dtype must be one of {}", fmt::join(names, ", ")), word);
+}
+
+// Nothing where the case leaves the range to the operator.
+std::optional<ValueRange> read_range(const Column& column, const Literal& entry) {
+  const Literal::Tuple items = entry.tuple() != nullptr ? *entry.tuple() : Literal::Tuple{entry};
+  if (std::ranges::all_of(items, &Literal::is_none)) return {};
+  ValueRange range;
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (i < 2 && items[i].is_none()) continue;
+    const auto number = items[i].number();
+    if (!number)
+      column.refuse(entry, "a range is (low, high, extras...) in numbers", "INPUT_GEN_FAILURE");
+    if (i == 0) range.low = *number;
+    if (i == 1 || items.size() == 1) range.high = *number;
+    if (i > 1) range.extras.push_back(*number);
+  }
+  return range;
+}
+
+class SlotReader {
+ public:
+  explicit SlotReader(const CaseRow& row) : row_(row) {}
+
+  std::vector<Slot> read() {
+    read_shapes();
+    for_each_entry("tensor_dtypes", Entry::value, Padding::refused,
+                   [](auto& column, auto& entry, CaseTensor& tensor) {
+                     tensor.dtype = read_dtype(column, entry, "TENSOR_DTYPES_INVALID");
+                   });
+    for_each_entry("input_data_ranges", Entry::tuple, Padding::with_none,
+                   [](auto& column, auto& entry, CaseTensor& tensor) {
+                     tensor.range = read_range(column, entry);
+                   });
+    for_each_entry("tensor_formats", Entry::value, Padding::with_none, read_format);
+    for_each_entry("tensor_view_offsets", Entry::value, Padding::refused,
+                   [](auto& column, auto& entry, CaseTensor& tensor) {
+                     if (entry.is_none()) return;
+                     tensor.layout.offset = entry.integer().value_or(-1);
+                     if (tensor.layout.offset < 0)
+                       column.refuse(entry, "an offset is an integer that is not negative");
+                   });
+    read_dims("tensor_storage_shapes", &Layout::storage_shape);
+    read_dims("tensor_view_strides", &Layout::strides);
+    return std::move(slots_);
+  }
+
+ private:
+  void read_shapes() {
+    const Column column(row_, "tensor_view_shapes");
+    for (const Literal& entry : column.entries(Entry::tuple)) {
+      Slot& slot = slots_.emplace_back();
+      slot.is_list = entry.tuple() != nullptr && !entry.tuple()->empty() &&
+                     entry.tuple()->front().tuple() != nullptr;
+      if (entry.is_none()) continue;
+      for (const Literal& shape : slot.is_list ? *entry.tuple() : Literal::Tuple{entry}) {
+        slot.members.push_back({.layout = Layout::dense(column.dims(shape))});
+      }
+    }
+    if (slots_.empty())
+      throw InvalidCase("TENSOR_PARAM_INVALID",
+                        "tensor_view_shapes is empty; it must give a shape for each tensor");
+  }
+
+  // An absent slot has an entry too, which is passed over.
+  template <class Apply>
+  void for_each_entry(std::string_view name, Entry entry, Padding padding, Apply apply) {
+    std::vector<std::size_t> members;
+    members.reserve(slots_.size());
+    for (const Slot& slot : slots_)
+      members.push_back(std::max<std::size_t>(slot.members.size(), 1));
+    const Column column(row_, name);
+    const Literal::Tuple entries = column.expand(members, entry, padding);
+    auto next = entries.begin();
+    for (Slot& slot : slots_) {
+      if (slot.members.empty()) ++next;
+      for (CaseTensor& tensor : slot.members) apply(column, *next++, tensor);
+    }
+  }
+
+  static void read_format(const Column& column, const Literal& entry, CaseTensor& tensor) {
+    if (entry.is_none()) return;
+    for (const auto& [name, id] : kFormats) {
+      if (entry.string() == nullptr || *entry.string() != name) continue;
+      tensor.format = name;
+      tensor.acl_format = id;
+      return;
+    }
+    column.refuse(entry, "a format is a name such as 'ND' or 'NCHW'");
+  }
+
+  void read_dims(std::string_view name, Dims Layout::* field) {
+    const bool shared = Column(row_, name).entries(Entry::tuple).size() == 1 && slots_.size() > 1;
+    const Dims* first_shape = nullptr;
+    for_each_entry(
+        name, Entry::tuple, Padding::refused, [&](auto& column, auto& entry, CaseTensor& tensor) {
+          if (entry.is_none()) return;
+          const Dims& shape = tensor.layout.shape;
+          if (first_shape == nullptr) first_shape = &shape;
+          if (shared && shape != *first_shape) {
+            column.refuse(
+                entry,
+                "one entry cannot serve tensors of different shapes; give one for each, or None",
+                "CASE_FIELD_AMBIGUOUS");
+          }
+          tensor.layout.*field = column.dims(entry);
+          if (tensor.layout.strides.size() != shape.size()) {
+            column.refuse(entry,
+                          fmt::format("it must have the rank of its view, {}", tuple_text(shape)));
+          }
+        });
+  }
+
+  const CaseRow& row_;
+  std::vector<Slot> slots_;
+};
+
+std::vector<CaseScalar> read_scalars(const CaseRow& row) {
+  const Column dtypes(row, "scalar_dtypes");
+  std::vector<CaseScalar> scalars;
+  for (const Literal& entry : dtypes.entries(Entry::value))
+    scalars.push_back({read_dtype(dtypes, entry, "SCALAR_DTYPES_INVALID")});
+  if (scalars.empty()) return scalars;
+  const Column ranges(row, "scalar_data_ranges");
+  const Literal::Tuple entries =
+      ranges.expand(std::vector<std::size_t>(scalars.size(), 1), Entry::tuple, Padding::with_none);
+  for (std::size_t i = 0; i < scalars.size(); ++i)
+    scalars[i].range = read_range(ranges, entries[i]);
+  return scalars;
+}
+
+std::map<std::string, Literal> read_attributes(const CaseRow& row) {
+  std::map<std::string, Literal> attributes;
+  for (int part = 0; part <= 9; ++part) {
+    const std::string name = part == 0 ? "attributes" : fmt::format("attributes{}", part);
+    const Column column(row, name);
+    if (column.literal().is_none()) continue;
+    const auto* dict = column.literal().dict();
+    if (dict == nullptr)
+      column.refuse(column.literal(), "it must be a dict, such as {'name': 1}",
+                    "PARAM_TYPE_MISMATCH");
+    for (std::size_t i = 0; i < dict->keys.size(); ++i) attributes[dict->keys[i]] = dict->values[i];
+  }
+  return attributes;
+}
+
+std::vector<int64_t> read_indexes(const CaseRow& row, std::string_view name) {
+  const Column column(row, name);
+  std::vector<int64_t> indexes;
+  for (const Literal& entry : column.entries(Entry::value)) {
+    const auto index = entry.integer();
+    if (!index) column.refuse(entry, "an index is an integer", "OUTPUT_INDEX_INVALID");
+    indexes.push_back(*index);
+  }
+  return indexes;
+}
+
+// These replace a case's data or its golden. To run without them would test something else.
+void refuse_unsupported(const CaseRow& row) {
+  for (const std::string_view column :
+       {"golden_api", "manual_tensor_binaries", "manual_golden_binaries"}) {
+    const std::string_view cell = row.cell(column);
+    if (!cell.empty() && cell != "None" && cell != "()") {
+      throw InvalidCase("UNSUPPORTED", "{} is {}; this column is not supported, so leave it empty",
+                        column, excerpt(cell));
+    }
+  }
+}
+
+Literal dims_literal(const Dims& dims) {
+  Literal::Tuple tuple;
+  for (const int64_t dim : dims) tuple.push_back({dim});
+  return {std::move(tuple)};
+}
+
+Literal range_literal(const CaseTensor& tensor) {
+  if (!tensor.range) return {Literal::Tuple(2)};
+  Literal::Tuple tuple{{tensor.range->low}, {tensor.range->high}};
+  for (const double extra : tensor.range->extras) tuple.push_back({extra});
+  return {std::move(tuple)};
+}
+
+}  // namespace
+
+std::optional<bool> is_enabled(const CaseRow& row) {
+  if (!row.defect.empty()) return {};
+  std::string word(row.cell("is_enabled"));
+  for (char& letter : word)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (word.empty() || word == "true" || word == "1") return true;
+  if (word == "false" || word == "0") return false;
+  return {};
+}
+
+Case parse_case(const CaseRow& row, Api api) {
+  if (!row.defect.empty()) throw InvalidCase("CASE_SYNTAX_ERROR", "{}", row.defect);
+  if (!is_enabled(row).has_value()) {
+    throw InvalidCase("CASE_SYNTAX_ERROR", "is_enabled is '{}'; it must be True, False, 1 or 0",
+                      excerpt(row.cell("is_enabled")));
+  }
+  refuse_unsupported(row);
+  return {.slots = SlotReader(row).read(),
+          .scalars = read_scalars(row),
+          .attributes = read_attributes(row),
+          .output_slots = read_indexes(row, "output_tensor_indexes"),
+          .in_place_indexes = read_indexes(
+              row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes")};
+}
+
+std::optional<double> compute_roundoff(std::string_view name) {
+  const auto dtype = find_dtype(name);
+  if (dtype == DType::float32) return 0;
+  if (dtype == DType::float16 || name == "tf32") return 0x1p-11;
+  if (dtype == DType::bfloat16) return 0x1p-8;
+  return {};
+}
+
+std::map<std::string, std::string, std::less<>> expanded_cells(const Case& parsed) {
+  const auto per_tensor = [&](auto make) {
+    Literal::Tuple entries;
+    for (const Slot& slot : parsed.slots) {
+      Literal::Tuple members;
+      for (const CaseTensor& tensor : slot.members) members.push_back(make(tensor));
+      if (members.empty()) members.emplace_back();
+      entries.push_back(slot.is_list ? Literal{members} : members.front());
+    }
+    return repr(Literal{std::move(entries)});
+  };
+  return {
+      {"tensor_view_shapes",
+       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.shape); })},
+      {"tensor_dtypes",
+       per_tensor([](auto& tensor) { return Literal{std::string(info(tensor.dtype).name)}; })},
+      {"tensor_formats", per_tensor([](auto& tensor) { return Literal{tensor.format}; })},
+      {"tensor_storage_shapes",
+       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.storage_shape); })},
+      {"tensor_view_offsets",
+       per_tensor([](auto& tensor) { return Literal{tensor.layout.offset}; })},
+      {"tensor_view_strides",
+       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.strides); })},
+      {"input_data_ranges", per_tensor(range_literal)},
+  };
+}
+
+}  // namespace opgate

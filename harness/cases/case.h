@@ -1,0 +1,56 @@
+// A row's cells as values. No operator is known yet.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/generator.h"
+#include "harness/cases/case_file.h"
+#include "harness/cases/literal.h"
+
+namespace opgate {
+
+struct CaseTensor {
+  DType dtype = DType::float32;
+  std::string format = "ND";
+  int acl_format = 2;
+  Layout layout;
+  std::optional<ValueRange> range;
+};
+
+// One top-level entry of tensor_view_shapes. An absent optional has no members.
+struct Slot {
+  bool is_list = false;
+  std::vector<CaseTensor> members;
+};
+
+struct CaseScalar {
+  DType dtype = DType::float32;
+  std::optional<ValueRange> range;
+};
+
+struct Case {
+  std::vector<Slot> slots;
+  std::vector<CaseScalar> scalars;
+  std::map<std::string, Literal> attributes;
+  std::vector<int64_t> output_slots;
+  std::vector<int64_t> in_place_indexes;
+};
+
+// False for a row that is switched off. Nothing where the cell, or the row, cannot be read.
+std::optional<bool> is_enabled(const CaseRow& row);
+
+// Throws InvalidCase.
+Case parse_case(const CaseRow& row, Api api);
+
+// The unit roundoff of a compute dtype; nothing for an unknown name.
+std::optional<double> compute_roundoff(std::string_view name);
+inline constexpr const char* kComputeDtypes = "float32, tf32, float16 or bfloat16";
+
+// The per-tensor columns with an entry for every tensor, in Python's notation.
+std::map<std::string, std::string, std::less<>> expanded_cells(const Case& parsed);
+
+}  // namespace opgate

@@ -1,0 +1,38 @@
+// A case file as rows of named cells. Nothing here reads inside a cell.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/spec.h"
+
+namespace opgate {
+
+struct CaseRow {
+  int index = 0;                                          // among the data rows, from 0
+  int line = 0;                                           // in the file, from 1
+  std::map<std::string, std::string, std::less<>> cells;  // known columns that are not empty
+  std::string defect;                                     // why the row as a whole is unusable
+
+  // Empty for an absent column.
+  std::string_view cell(std::string_view column) const;
+  std::string_view name() const { return cell("testcase_name"); }
+  std::string_view api_name() const { return cell("api_name"); }
+};
+
+struct CaseFile {
+  std::vector<CaseRow> rows;
+  std::vector<std::string> warnings;
+};
+
+// Throws UsageError when the file cannot be read or has no usable header.
+CaseFile read_case_file(const std::filesystem::path& file, Api api);
+
+// The columns after testcase_name and api_name, in the order that result files repeat them.
+std::span<const std::string_view> input_columns(Api api);
+
+}  // namespace opgate

@@ -1,0 +1,82 @@
+#include "harness/cases/criteria.h"
+
+#include <algorithm>
+#include <cfloat>
+
+#include "harness/cases/columns.h"
+
+namespace opgate {
+namespace {
+
+constexpr const char* kBadTolerance = "PARAM_TYPE_MISMATCH";
+
+// A list of outputs is one slot of the tolerance columns.
+std::vector<std::size_t> members_per_output(const Call& call) {
+  std::vector<std::size_t> members;
+  for (std::size_t i = 0; i < call.outputs.size(); i += members.back()) {
+    const auto owner = std::ranges::find_if(call.arguments, [&](const Argument& argument) {
+      return std::ranges::count(tensors_in(argument), call.outputs[i]) > 0;
+    });
+    members.push_back(tensors_in(*owner).size());
+  }
+  return members;
+}
+
+double read_declared_roundoff(const CaseRow& row, double fallback) {
+  std::string_view name = row.cell("compute_dtype");
+  if (name.empty() || name == "None") return fallback;
+  if (name.size() > 2 && name.front() == '\'' && name.back() == '\'')
+    name = name.substr(1, name.size() - 2);
+  if (const auto roundoff = compute_roundoff(name)) return *roundoff;
+  throw InvalidCase(kBadTolerance, "compute_dtype is '{}'; it must be {}", excerpt(name),
+                    kComputeDtypes);
+}
+
+void override_number(const Column& column, const Literal& entry, double Tolerance::* field,
+                     Criteria& criteria) {
+  if (entry.is_none()) return;
+  const bool is_fraction = field == &Tolerance::miss_fraction;
+  const double number = entry.number().value_or(-1);
+  const bool legal = number >= 0 && number <= (is_fraction ? 1 : FLT_MAX);
+  if (!legal) {
+    column.refuse(entry,
+                  is_fraction ? "the second number is the fraction that may fail, from 0 to 1"
+                              : "a tolerance is a finite number that is not negative",
+                  kBadTolerance);
+  }
+  criteria.tolerance.*field = number;
+  criteria.stated_by_case = true;
+}
+
+}  // namespace
+
+std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, const Call& call,
+                                    const CaseSettings& settings) {
+  const std::vector<std::size_t> members = members_per_output(call);
+  const Column relative(row, "precision_tolerances");
+  const Column absolute(row, "absolute_precision");
+  const Literal::Tuple pairs =
+      relative.expand(members, Column::Entry::tuple, Column::Padding::with_none);
+  const Literal::Tuple atols =
+      absolute.expand(members, Column::Entry::value, Column::Padding::with_none);
+  const double declared_roundoff = read_declared_roundoff(row, settings.declared_roundoff);
+
+  std::vector<Criteria> all;
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    Criteria criteria{.standard = settings.standard,
+                      .tolerance = spec.tolerance(call[call.outputs[i]].dtype),
+                      .declared_roundoff = declared_roundoff};
+    if (!pairs[i].is_none()) {
+      const auto* pair = pairs[i].tuple();
+      if (pair == nullptr || pair->size() != 2)
+        relative.refuse(pairs[i], "an entry is (rtol, fraction that may fail)", kBadTolerance);
+      override_number(relative, pair->front(), &Tolerance::rtol, criteria);
+      override_number(relative, pair->back(), &Tolerance::miss_fraction, criteria);
+    }
+    override_number(absolute, atols[i], &Tolerance::atol, criteria);
+    all.push_back(criteria);
+  }
+  return all;
+}
+
+}  // namespace opgate

@@ -1,0 +1,43 @@
+// Double-quote CSV, read and written.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opgate {
+
+// The file as UTF-8, from UTF-8, UTF-16 with a byte-order mark, or GB18030. Throws UsageError.
+std::string read_text_file(const std::filesystem::path& file);
+
+std::string_view trim(std::string_view text);
+
+struct CsvRecord {
+  int line = 0;                    // where it starts, from 1
+  std::vector<std::string> cells;  // unquoted, then trimmed
+  bool bad_quoting = false;
+};
+
+// Takes any line ends. A record with a stray quote ends with its line, and swallows no other.
+class CsvReader {
+ public:
+  CsvReader(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
+  std::optional<CsvRecord> next();
+
+ private:
+  std::string_view text_;
+  char delimiter_;
+  std::size_t at_ = 0;
+  int line_ = 1;
+};
+
+// One record, with its CRLF.
+std::string csv_line(std::span<const std::string> cells);
+// Users' text as a cell that no spreadsheet runs as a formula.
+std::string inert(std::string text);
+
+}  // namespace opgate

@@ -1,0 +1,48 @@
+// The Python expressions in case-file cells. They are parsed, never executed.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace opgate {
+
+struct Literal {
+  using Tuple = std::vector<Literal>;  // a list is the same
+  struct Dict {
+    std::vector<std::string> keys;
+    std::vector<Literal> values;
+  };
+
+  std::variant<std::monostate, bool, int64_t, double, std::string, Tuple, Dict> value;
+
+  bool is_none() const { return value.index() == 0; }
+  const Tuple* tuple() const { return std::get_if<Tuple>(&value); }
+  const Dict* dict() const { return std::get_if<Dict>(&value); }
+  const std::string* string() const { return std::get_if<std::string>(&value); }
+  // An int, a float or a bool.
+  std::optional<double> number() const;
+  // A number without a fraction.
+  std::optional<int64_t> integer() const;
+};
+
+struct SyntaxError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Throws SyntaxError, which gives the place and what was expected there.
+Literal parse_literal(std::string_view text);
+
+// In Python's notation. parse_literal reads it back.
+std::string repr(const Literal& literal);
+std::string repr(double number);
+std::string repr(std::string_view text);
+// The text, cut short for use in a message.
+std::string excerpt(std::string_view text);
+
+}  // namespace opgate

@@ -1,0 +1,41 @@
+// One block that holds the tensors of case after case. Fresh pages cost more than filling them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "core/call.h"
+
+namespace opgate {
+
+class Arena {
+ public:
+  struct Memory {
+    std::function<void*(std::size_t)> allocate;  // null when there is no room
+    std::function<void(void*)> release;
+  };
+  static Memory host_memory();
+
+  // The block is kept between cases if their tensors take at most `kept_bytes`.
+  Arena(Memory memory, int64_t kept_bytes);
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+  ~Arena();
+
+  // Where each tensor's storage starts; null for a returned tensor. Earlier places are void.
+  std::vector<std::byte*> place(const Call& call);
+  // Gives back a block that is larger than is kept.
+  void trim();
+
+ private:
+  void release();
+
+  Memory memory_;
+  int64_t kept_bytes_;
+  void* block_ = nullptr;
+  int64_t block_bytes_ = 0;
+};
+
+}  // namespace opgate

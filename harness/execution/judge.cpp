@@ -1,0 +1,92 @@
+#include "harness/execution/judge.h"
+
+#include <algorithm>
+#include <memory>
+#include <stdexcept>
+
+#include "core/parallel.h"
+#include "golden/comparator/comparator.h"
+#include "harness/execution/transfer.h"
+
+namespace opgate {
+namespace {
+
+// Elements that one thread checks for being unchanged at a time.
+constexpr int64_t kStretch = int64_t{1} << 18;
+
+// One thread's golden, and the comparators that it feeds.
+class ThreadJudge final : public GoldenSink {
+ public:
+  ThreadJudge(const BoundCase& bound, GoldenFactory make_golden, const std::vector<Actual>& actuals)
+      : outputs_(bound.call.outputs), golden_(make_golden(bound.call)) {
+    for (std::size_t i = 0; i < outputs_.size(); ++i)
+      comparators.emplace_back(bound.call[outputs_[i]], actuals[i], bound.criteria[i]);
+  }
+
+  Golden& golden() { return *golden_; }
+
+  void emit(const GoldenRegion& region) override {
+    comparators.at(std::ranges::find(outputs_, region.tensor) - outputs_.begin()).compare(region);
+  }
+
+  std::vector<Comparator> comparators;
+
+ private:
+  const TensorList& outputs_;
+  std::unique_ptr<Golden> golden_;
+};
+
+std::vector<Interval> in_stretches(const std::vector<Interval>& intervals) {
+  std::vector<Interval> stretches;
+  for (const Interval& interval : intervals) {
+    for (int64_t first = interval.first; first < interval.end(); first += kStretch) {
+      stretches.push_back({first, std::min(kStretch, interval.end() - first)});
+    }
+  }
+  return stretches;
+}
+
+}  // namespace
+
+std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
+  const Call& call = bound.call;
+  std::vector<Actual> actuals;
+  for (const TensorId id : call.outputs) {
+    const Placement placement = path.placement(id);
+    actuals.push_back({placement.layout.shape, download(path, id, placement)});
+  }
+
+  threads = threads_for(call.bytes(), threads);
+  const GoldenFactory make_golden = bound.spec->golden();
+  // Each is made by its own thread, so that no two threads' scratch shares a cache line.
+  std::vector<std::unique_ptr<ThreadJudge>> judges(threads);
+  const auto judge_of = [&](int thread) -> ThreadJudge& {
+    if (!judges[thread])
+      judges[thread] = std::make_unique<ThreadJudge>(bound, make_golden, actuals);
+    return *judges[thread];
+  };
+  parallel_for(judge_of(0).golden().tile_count(), threads, [&](int thread, int64_t tile) {
+    judge_of(thread).golden().compute(tile, judge_of(thread));
+  });
+
+  std::vector<Comparison> results;
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Tensor& tensor = call[call.outputs[i]];
+    Comparator& total = judge_of(0).comparators[i];
+    for (int thread = 1; thread < threads; ++thread) total.merge(judge_of(thread).comparators[i]);
+    const std::vector<Interval> rest = in_stretches(total.uncovered());
+    if (!rest.empty() && tensor.role == Role::output)
+      throw std::logic_error("the golden left elements of " + tensor.label + " out");
+    if (!rest.empty() && total.has_expected_type()) {
+      std::vector<Comparator> checkers(threads, Comparator(tensor, actuals[i], bound.criteria[i]));
+      parallel_for(std::ssize(rest), threads, [&](int thread, int64_t item) {
+        checkers[thread].expect_unchanged(rest[item]);
+      });
+      for (const Comparator& checker : checkers) total.merge(checker);
+    }
+    results.push_back(total.result());
+  }
+  return results;
+}
+
+}  // namespace opgate

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "golden/comparator/comparison.h"
+
+namespace opgate {
+
+// Of a case's legs, the latest in this order decides.
+enum class Outcome : std::uint8_t { pass, skip, fail, invalid, error, timeout, crash };
+
+const char* name_of(Outcome outcome);
+inline bool fails_run(Outcome outcome) { return outcome > Outcome::skip; }
+
+// Wall-clock seconds.
+struct PhaseTimes {
+  double fill = 0;   // making inputs and writing them to the path
+  double run = 0;    // planning and launching, warm-up and compilation included
+  double judge = 0;  // reading back, the golden and the comparator
+};
+
+// One case on one leg: the C API, eager, or a compiled graph.
+struct LegResult {
+  Outcome outcome = Outcome::error;
+  std::string word;  // stands in the precision column where there are no comparisons
+  std::string reason;
+  std::string implementation;
+  std::vector<Comparison> outputs;
+
+  // For each timed repetition: from planning, and from the launch, to the end of the work.
+  std::vector<double> call_microseconds;
+  std::vector<double> launch_microseconds;
+  PhaseTimes times;
+  int64_t workspace_bytes = 0;
+  std::map<std::string, int64_t> evidence;
+};
+
+}  // namespace opgate

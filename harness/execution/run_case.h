@@ -1,0 +1,19 @@
+#pragma once
+
+#include "harness/cases/binding.h"
+#include "harness/execution/path.h"
+#include "harness/execution/result.h"
+
+namespace opgate {
+
+struct RunSettings {
+  int repetitions = 3;
+  bool warm_up = true;
+  int threads = 1;
+};
+
+// Restores what the call writes before each launch, and judges the last. Does not throw; after an
+// error the path is in no known state, and must not be used again.
+LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings);
+
+}  // namespace opgate

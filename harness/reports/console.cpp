@@ -1,0 +1,190 @@
+#include "harness/reports/console.h"
+
+#include <fmt/ranges.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+namespace opgate {
+namespace {
+
+constexpr std::size_t kFailuresShown = 10;
+constexpr std::size_t kRemarksShown = 10;
+constexpr double kRedrawSeconds = 0.1;
+
+bool has_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
+}
+
+std::size_t terminal_width() {
+  winsize size{};
+  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string clock_text(double seconds) {
+  const int64_t whole = std::llround(std::min(seconds, 1e9));
+  return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+std::string capitals(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::toupper(letter));
+  return text;
+}
+
+void print_now(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string safe;
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    safe += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return safe;
+}
+
+void warn(std::string_view text) { fmt::print(stderr, "warning: {}\n", printable(text)); }
+
+Console::Console(RunFacts run, std::size_t cases, double total_cost)
+    : run_(std::move(run)),
+      cases_(cases),
+      total_cost_(total_cost),
+      terminal_(has_terminal()),
+      colour_(terminal_ && std::getenv("NO_COLOR") == nullptr),
+      implementations_(run_.legs.size()),
+      times_(run_.legs.size()) {}
+
+std::string Console::paint(Outcome outcome, std::string_view text) const {
+  if (!colour_) return std::string(text);
+  const int hue = outcome == Outcome::pass ? 32 : 33;
+  return fmt::format("\033[1;{}m{}\033[0m", fails_run(outcome) ? 31 : hue, text);
+}
+
+void Console::add(const CaseResult& result, double cost) {
+  const Outcome outcome = result.outcome();
+  const std::string reason = printable(result.reason(run_));
+  ++done_;
+  ++counts_[outcome];
+  done_cost_ += cost;
+  if (fails_run(outcome) && failures_.size() < kFailuresShown)
+    failures_.push_back(describe(result));
+  if (outcome == Outcome::skip) ++remarks_["skipped: " + reason];
+
+  std::set<std::string> warnings;
+  for (std::size_t i = 0; i < result.legs.size(); ++i) {
+    const LegResult& leg = result.legs[i];
+    if (!leg.implementation.empty()) implementations_[i].insert(leg.implementation);
+    times_[i] = {times_[i].fill + leg.times.fill, times_[i].run + leg.times.run,
+                 times_[i].judge + leg.times.judge};
+    for (const Comparison& output : leg.outputs) {
+      if (!output.warning.empty())
+        warnings.insert(fmt::format("warning: {}: {}", output.label, output.warning));
+    }
+  }
+  for (const std::string& warning : warnings) ++remarks_[warning];
+
+  if (terminal_) {
+    tick();
+  } else {
+    print_now(fmt::format("[{}/{}] {} {}{}{}\n", done_, cases_, capitals(name_of(outcome)),
+                          printable(result.row->name()), reason.empty() ? "" : ": ", reason));
+  }
+}
+
+std::string Console::describe(const CaseResult& result) const {
+  std::string text = fmt::format("{} {} ({}:{})\n  {}\n",
+                                 paint(result.outcome(), capitals(name_of(result.outcome()))),
+                                 printable(result.row->name()), printable(run_.input),
+                                 result.row->line, printable(result.reason(run_)));
+  const auto failed = std::ranges::find(result.legs, Outcome::fail, &LegResult::outcome);
+  for (const Comparison& output :
+       failed != result.legs.end() ? failed->outputs : std::vector<Comparison>()) {
+    if (output.verdict != Verdict::fail || output.worst.empty()) continue;
+    const Difference& worst = output.worst.front();
+    text += fmt::format("  worst: {}[{}] is {:.9g}, expected {:.9g}\n", output.label,
+                        fmt::join(worst.coordinates, ", "), worst.actual, worst.expected);
+  }
+  if (result.outcome() != Outcome::invalid)
+    text += fmt::format("  rerun: {}\n", printable(result.rerun));
+  return text;
+}
+
+void Console::tick() {
+  if (!terminal_ || (bar_shown_ && since_drawn_.seconds() < kRedrawSeconds)) return;
+  since_drawn_.lap();
+  bar_shown_ = true;
+  const double share = total_cost_ > 0 ? std::min(done_cost_ / total_cost_, 1.0) : 0;
+  const std::size_t failed = done_ - counts_[Outcome::pass] - counts_[Outcome::skip];
+  const std::string left = share > 0 ? clock_text(watch_.seconds() * (1 - share) / share) : "-:--";
+  const std::string status = fmt::format(" {}/{}  {} failed  {} left", done_, cases_, failed, left);
+  const std::size_t room = terminal_width() - 1;
+  const std::size_t width =
+      room > status.size() + 2 ? std::min<std::size_t>(room - status.size() - 2, 40) : 0;
+  const auto filled = static_cast<std::size_t>(share * static_cast<double>(width));
+  const std::string line =
+      fmt::format("[{}{}]{}", std::string(filled, '#'), std::string(width - filled, '-'), status);
+  print_now("\r" + line.substr(0, room) + "\033[K");
+}
+
+void Console::clear_bar() {
+  if (std::exchange(bar_shown_, false)) print_now("\r\033[K");
+}
+
+void Console::summarise(const std::vector<std::string>& notes, bool with_timings) {
+  clear_bar();
+  if (!terminal_) fmt::print("\n");
+  for (const std::string& failure : failures_) fmt::print("{}\n", failure);
+  const std::size_t passed = counts_[Outcome::pass];
+  const std::size_t failed = done_ - passed - counts_[Outcome::skip];
+  if (failed > failures_.size())
+    fmt::print("... and {} more, in the result file\n\n", failed - failures_.size());
+
+  std::string counts = fmt::format("{} passed, {} failed", passed, failed);
+  std::vector<std::string> kinds;
+  for (const auto& [outcome, count] : counts_) {
+    if (outcome > Outcome::fail) kinds.push_back(fmt::format("{} {}", count, name_of(outcome)));
+  }
+  if (!kinds.empty()) counts += fmt::format(" ({})", fmt::join(kinds, ", "));
+  if (counts_[Outcome::skip] > 0) counts += fmt::format(", {} skipped", counts_[Outcome::skip]);
+  const Outcome unfailed = passed > 0 && done_ == cases_ ? Outcome::pass : Outcome::skip;
+  fmt::print("{} in {:.1f} s ({}, target {}, seed {})\n",
+             paint(failed > 0 ? Outcome::fail : unfailed, counts), watch_.seconds(),
+             name_of(run_.standard), run_.target, run_.seed);
+
+  for (std::size_t i = 0; i < run_.legs.size(); ++i) {
+    for (const std::string& implementation : implementations_[i])
+      fmt::print("  {} ran {}\n", run_.legs[i], printable(implementation));
+  }
+  std::size_t shown = 0;
+  for (const auto& [remark, count] : remarks_) {
+    if (shown++ < kRemarksShown)
+      fmt::print("  {} ({} {})\n", remark, count, count == 1 ? "case" : "cases");
+  }
+  if (shown > kRemarksShown)
+    fmt::print("  ... and {} more such lines, in the result file\n", shown - kRemarksShown);
+  for (const std::string& note : notes) fmt::print("  {}\n", printable(note));
+  if (with_timings) print_timings();
+  std::fflush(stdout);
+}
+
+void Console::print_timings() const {
+  fmt::print("\n{:<12}{:>14}{:>14}{:>18}\n", "seconds", "fill inputs", "plan, launch",
+             "golden, compare");
+  for (std::size_t i = 0; i < run_.legs.size(); ++i) {
+    fmt::print("{:<12}{:>14.3f}{:>14.3f}{:>18.3f}\n", run_.legs[i], times_[i].fill, times_[i].run,
+               times_[i].judge);
+  }
+}
+
+}  // namespace opgate

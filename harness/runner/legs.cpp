@@ -1,0 +1,54 @@
+#include "harness/runner/legs.h"
+
+#include "core/errors.h"
+#include "core/library.h"
+#include "harness/aclnn/aclnn_path.h"
+
+namespace opgate {
+namespace {
+
+// Our package takes the place of the working folder, which must not shadow any import.
+constexpr const char* kStartPythonWorker =
+    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; "
+    "from opgate.worker import main; sys.exit(main(*sys.argv[2:]))";
+
+constexpr const char* kFindPackage =
+    "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
+
+}  // namespace
+
+std::filesystem::path own_executable() { return std::filesystem::canonical("/proc/self/exe"); }
+
+std::vector<Leg> make_legs(const Program& program, const Options& options) {
+  const std::filesystem::path lib = library_directory();
+  std::vector<Leg> legs;
+  for (const std::string& name : options.legs) {
+    if (name.starts_with("graph_")) {
+      legs.push_back({name,
+                      {options.python, "-c", kStartPythonWorker, lib / "python",
+                       lib / program.python_module, lib / program.library}});
+    } else {
+      legs.push_back({name, {own_executable(), kWorkerFlag}});
+    }
+  }
+  return legs;
+}
+
+std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings) {
+  const std::filesystem::path operators = library_directory() / program.library;
+  if (program.api == Api::aclnn) return make_aclnn_path(operators, settings.kept_bytes);
+  const Library module(library_directory() / "libopgate_eager_path.so");
+  return std::unique_ptr<Path>(
+      module.require<EagerPathEntry>(kEagerPathEntry)(operators.c_str(), settings.kept_bytes));
+}
+
+bool python_can_import(const std::string& python, const std::string& package) {
+  constexpr double kPatienceSeconds = 60;
+  try {
+    return Process({python, "-c", kFindPackage, package}, {}).stop(kPatienceSeconds) == 0;
+  } catch (const UsageError&) {
+    return false;
+  }
+}
+
+}  // namespace opgate

@@ -1,0 +1,29 @@
+// Which program and which path stand behind each leg.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harness/execution/path.h"
+#include "harness/runner/options.h"
+#include "harness/runner/program.h"
+#include "harness/workers/worker_pool.h"
+
+namespace opgate {
+
+inline constexpr const char* kWorkerFlag = "--serve-as-worker";
+
+// What libopgate_eager_path.so exports. It is a module, so that only a worker loads LibTorch.
+inline constexpr const char* kEagerPathEntry = "opgate_make_eager_path";
+using EagerPathEntry = Path* (*)(const char* operator_library, int64_t kept_bytes);
+
+std::filesystem::path own_executable();
+std::vector<Leg> make_legs(const Program& program, const Options& options);
+// The path of a worker that is this program itself.
+std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings);
+// False too where there is no such Python.
+bool python_can_import(const std::string& python, const std::string& package);
+
+}  // namespace opgate

@@ -1,0 +1,31 @@
+// Which rows a run covers, and what is known of each before any worker starts.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/execution/result.h"
+#include "harness/runner/options.h"
+
+namespace opgate {
+
+struct SelectedCase {
+  const CaseRow* row = nullptr;
+  int64_t bytes = 0;
+  // The result of a case that cannot run.
+  std::optional<LegResult> refusal;
+  // The package whose operator the row names, where ours is to run in its place.
+  std::string stands_in_for;
+};
+
+struct Selection {
+  std::vector<SelectedCase> cases;  // in the order in which they run
+  std::size_t disabled = 0;
+  std::vector<std::string> warnings;
+};
+
+// Throws UsageError when a flag names what the file lacks, or no case is left.
+Selection select_cases(const CaseFile& file, const Registry& registry, const Options& options);
+
+}  // namespace opgate

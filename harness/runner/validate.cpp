@@ -1,0 +1,37 @@
+#include "harness/runner/validate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/cases/csv.h"
+#include "harness/reports/console.h"
+#include "harness/reports/result_file.h"
+
+namespace opgate {
+
+int report_validation(const Selection& selection, const Options& options) {
+  std::vector<std::vector<std::string>> records;
+  std::size_t invalid = 0;
+  for (const SelectedCase& each : selection.cases) {
+    const std::string name(each.row->name());
+    const std::string reason =
+        each.refusal ? fmt::format("{}: {}", each.refusal->word, each.refusal->reason) : "";
+    records.push_back({inert(name), inert(std::string(each.row->api_name())),
+                       each.refusal ? "INVALID" : "VALID", reason});
+    if (!each.refusal) continue;
+    ++invalid;
+    fmt::print("INVALID {}: {}\n", printable(name), printable(each.refusal->reason));
+  }
+  if (options.output_given) {
+    std::ranges::sort(records);
+    CsvFile file(options.output,
+                 std::vector<std::string>{"testcase_name", "api_name", "status", "fail_reason"});
+    for (const auto& record : records) file.write(record);
+  }
+  fmt::print("{} valid, {} invalid, {} disabled\n", records.size() - invalid, invalid,
+             selection.disabled);
+  return invalid > 0 ? 1 : 0;
+}
+
+}  // namespace opgate

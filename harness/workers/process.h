@@ -1,0 +1,41 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/workers/channel.h"
+
+namespace opgate {
+
+// A child, started by exec in a process group of its own. It has a channel to us, no standard
+// input, and our standard error for all that it prints.
+class Process {
+ public:
+  using Environment = std::map<std::string, std::string>;
+
+  // `environment` is laid over ours. Throws UsageError if the program cannot be started.
+  Process(std::vector<std::string> command, const Environment& environment);
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+  ~Process() { stop(0); }
+
+  const Channel& channel() const { return *channel_; }
+  bool has_ended() const;
+  // Closes the channel, waits this long at most, then kills the group. Returns the wait status.
+  int stop(double patience_seconds);
+
+ private:
+  pid_t id_ = 0;
+  std::unique_ptr<Channel> channel_;
+  std::optional<int> status_;
+};
+
+// "was killed by signal 11 (Segmentation fault)", or "exited with status 3".
+std::string describe_end(int wait_status);
+
+}  // namespace opgate

@@ -1,0 +1,30 @@
+// What a runner and a worker say to each other:
+//
+//   runner: WorkerSettings    worker: a text, empty when it is ready, else why it cannot start
+//   runner: CaseRow           worker: LegResult                  (and again, for each case)
+#pragma once
+
+#include <string>
+
+#include "harness/cases/binding.h"
+#include "harness/execution/result.h"
+#include "harness/execution/run_case.h"
+#include "harness/workers/channel.h"
+
+namespace opgate {
+
+struct WorkerSettings {
+  std::string leg;
+  CaseSettings cases;
+  RunSettings run;
+  int64_t kept_bytes = 0;  // of tensor memory, between cases
+  std::string scratch;     // a folder that the runner removes
+};
+
+// For the types named above. decode throws on a damaged message.
+template <class Value>
+Message encode(const Value& value);
+template <class Value>
+Value decode(const Message& message);
+
+}  // namespace opgate

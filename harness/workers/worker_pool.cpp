@@ -1,0 +1,145 @@
+#include "harness/workers/worker_pool.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/errors.h"
+
+namespace opgate {
+namespace {
+
+constexpr int kPollMilliseconds = 100;
+// For a worker to end once it was told to, or once its channel has closed.
+constexpr double kExitSeconds = 20;
+// A worker may take this long to start, however short the limit for a case is.
+constexpr double kStartSeconds = 300;
+
+Process::Environment thread_budget(int threads) {
+  const std::string count = std::to_string(threads);
+  // An idle OpenMP team would otherwise spin on the cores that the golden needs next.
+  return {{"OPGATE_NUM_THREADS", count},
+          {"OMP_NUM_THREADS", count},
+          {"MKL_NUM_THREADS", count},
+          {"OMP_WAIT_POLICY", "PASSIVE"}};
+}
+
+}  // namespace
+
+WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes,
+                       double timeout_seconds)
+    : legs_(std::move(legs)),
+      leg_has_started_(legs_.size()),
+      settings_(std::move(settings)),
+      timeout_seconds_(timeout_seconds),
+      lanes_(lanes) {
+  for (Lane& lane : lanes_) lane.workers.resize(legs_.size());
+}
+
+bool WorkerPool::has_free_lane() const {
+  return std::ranges::count(lanes_, nullptr, &Lane::row) > 0;
+}
+
+bool WorkerPool::is_idle() const {
+  return std::ranges::count(lanes_, nullptr, &Lane::row) == std::ssize(lanes_);
+}
+
+void WorkerPool::start(std::size_t ticket, const CaseRow& row) {
+  Lane& lane = *std::ranges::find(lanes_, nullptr, &Lane::row);
+  lane.row = &row;
+  lane.progress = {ticket, {}};
+  send_job(lane);
+}
+
+// A new worker gets its settings first, and the case when it has answered.
+void WorkerPool::send_job(Lane& lane) {
+  Worker& worker = lane.worker();
+  lane.watch.lap();
+  if (worker.ready) {
+    worker.process->channel().send(encode(*lane.row));
+    return;
+  }
+  worker.process =
+      std::make_unique<Process>(legs_[lane.leg()].command, thread_budget(settings_.run.threads));
+  settings_.leg = legs_[lane.leg()].name;
+  worker.process->channel().send(encode(settings_));
+}
+
+std::vector<WorkerPool::Finished> WorkerPool::wait() {
+  std::vector<pollfd> watched;
+  watched.reserve(lanes_.size());
+  for (Lane& lane : lanes_)
+    watched.push_back(
+        {lane.row != nullptr ? lane.worker().process->channel().descriptor() : -1, POLLIN, 0});
+  std::vector<Finished> finished;
+  if (poll(watched.data(), watched.size(), kPollMilliseconds) < 0) return finished;  // a signal
+
+  for (std::size_t i = 0; i < lanes_.size(); ++i) {
+    Lane& lane = lanes_[i];
+    auto result = lane.row != nullptr ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
+    if (!result) continue;
+    if (result->outcome == Outcome::error) lane.worker() = {};
+    lane.progress.legs.push_back(std::move(*result));
+    if (lane.leg() < legs_.size()) {
+      send_job(lane);
+    } else {
+      finished.push_back(std::move(lane.progress));
+      lane.row = nullptr;
+    }
+  }
+  return finished;
+}
+
+std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
+  Worker& worker = lane.worker();
+  if (!readable) {
+    const double limit = worker.ready ? timeout_seconds_ : kStartSeconds;
+    if (limit == 0 || lane.watch.seconds() < limit) return {};
+    return lose_worker(lane, Outcome::timeout,
+                       fmt::format("the worker gave no answer in {:g} s", limit));
+  }
+  const auto message = worker.process->channel().receive();
+  if (!message)
+    return lose_worker(lane, Outcome::crash,
+                       "the worker " + describe_end(worker.process->stop(kExitSeconds)));
+
+  std::string problem;
+  try {
+    if (worker.ready) return decode<LegResult>(*message);
+    problem = decode<std::string>(*message);
+  } catch (const std::exception&) {
+    return lose_worker(lane, Outcome::crash, "the worker sent a damaged message");
+  }
+  if (!problem.empty()) return lose_worker(lane, Outcome::error, problem);
+  worker.ready = true;
+  leg_has_started_[lane.leg()] = true;
+  send_job(lane);
+  return {};
+}
+
+LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string& reason) {
+  lane.worker() = {};
+  if (!leg_has_started_[lane.leg()])
+    throw UsageError("the {} leg cannot start: {}", legs_[lane.leg()].name, reason);
+  LegResult result{.outcome = outcome, .word = "FAILURE", .reason = reason};
+  if (outcome == Outcome::crash) result.word = "PROFILE_CRASH";
+  if (outcome == Outcome::timeout) result.word = "TIMEOUT";
+  return result;
+}
+
+std::vector<std::string> WorkerPool::close() {
+  std::vector<std::string> problems;
+  for (Lane& lane : lanes_) {
+    for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
+      const Worker worker = std::exchange(lane.workers[leg], {});
+      const int status = worker.process ? worker.process->stop(kExitSeconds) : 0;
+      if (status != 0)
+        problems.push_back(fmt::format("after its last case, a worker of the {} leg {}",
+                                       legs_[leg].name, describe_end(status)));
+    }
+  }
+  return problems;
+}
+
+}  // namespace opgate

@@ -1,0 +1,69 @@
+// The runner's side of the workers. It loads nothing under test, so no kernel can take it down.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/execution/stopwatch.h"
+#include "harness/workers/process.h"
+#include "harness/workers/protocol.h"
+
+namespace opgate {
+
+// One way in which each case is run, and the program whose workers do it.
+struct Leg {
+  std::string name;  // aclnn, eager, graph_cst or graph_dyn
+  std::vector<std::string> command;
+};
+
+// A lane takes one case at a time through every leg in turn. It keeps a worker for each leg, and
+// replaces one that died, hung or reported an error.
+class WorkerPool {
+ public:
+  struct Finished {
+    std::size_t ticket;
+    std::vector<LegResult> legs;
+  };
+
+  // The settings' leg is filled in for each worker. A timeout of 0 is none.
+  WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes, double timeout_seconds);
+
+  bool has_free_lane() const;
+  bool is_idle() const;
+  // The row must outlive its run.
+  void start(std::size_t ticket, const CaseRow& row);
+  // Waits for a moment at most. Throws UsageError if a leg's first worker cannot start.
+  std::vector<Finished> wait();
+  // Lets the workers end by themselves. Returns a line for each that ended badly.
+  std::vector<std::string> close();
+
+ private:
+  struct Worker {
+    std::unique_ptr<Process> process;
+    bool ready = false;
+  };
+  struct Lane {
+    std::vector<Worker> workers;   // by leg
+    const CaseRow* row = nullptr;  // null when the lane is free
+    Finished progress{};
+    Stopwatch watch;
+
+    std::size_t leg() const { return progress.legs.size(); }
+    Worker& worker() { return workers[leg()]; }
+  };
+
+  void send_job(Lane& lane);
+  std::optional<LegResult> hear_from(Lane& lane, bool readable);
+  LegResult lose_worker(Lane& lane, Outcome outcome, const std::string& reason);
+
+  std::vector<Leg> legs_;
+  std::vector<bool> leg_has_started_;
+  WorkerSettings settings_;
+  double timeout_seconds_;
+  std::vector<Lane> lanes_;
+};
+
+}  // namespace opgate

@@ -1,0 +1,1 @@
+"""The Python side of opgate: the worker that runs cases through torch.compile."""
