@@ -2,6 +2,7 @@
 name: opgate
 channels:
   - conda-forge
+  - nodefaults
 dependencies:
   # Compilers and build tools. The old sysroot keeps our libraries loadable on old systems.
   - gcc_linux-64=14.3.0

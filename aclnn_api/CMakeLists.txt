@@ -14,6 +14,9 @@ target_link_libraries(opgate_aclnn
   PRIVATE opgate_highway Threads::Threads ${CMAKE_DL_LIBS})
 # The library's threads outlive a dlclose. Its own calls must not bind to another ACL library.
 target_link_options(opgate_aclnn PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+# A linker with a sysroot, such as conda's, does not follow the library's own search path.
+target_link_options(opgate_aclnn INTERFACE
+  "$<BUILD_INTERFACE:LINKER:-rpath-link,$<TARGET_FILE_DIR:hwy::hwy>>")
 if(NOT OPGATE_SANITIZE)
   # So that a program built with an older compiler can link it.
   target_link_options(opgate_aclnn PRIVATE -static-libstdc++)

@@ -5,30 +5,23 @@
 #define HWY_TARGET_INCLUDE "core/simd.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
+#include "core/promote-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace opgate::simd::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class Element>
 void widen_floats(const void* data, int64_t count, double* to) {
   const auto* from = static_cast<const Element*>(data);
   const hn::ScalableTag<double> wide;
   const hn::Rebind<float, decltype(wide)> single;
-  const hn::Rebind<Element, decltype(wide)> stored;
+
   const auto lanes = static_cast<int64_t>(hn::Lanes(wide));
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    if constexpr (sizeof(Element) == 2) {
-      hn::StoreU(hn::PromoteTo(wide, hn::PromoteTo(single, hn::LoadU(stored, from + i))), wide,
-                 to + i);
-    } else {
-      hn::StoreU(hn::PromoteTo(wide, hn::LoadU(stored, from + i)), wide, to + i);
-    }
-  }
+  for (; i + lanes <= count; i += lanes)
+    hn::StoreU(hn::PromoteTo(wide, load_promoted(single, from + i)), wide, to + i);
   for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<double>(from[i]);
 }
 

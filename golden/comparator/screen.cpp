@@ -7,6 +7,7 @@
 #define HWY_TARGET_INCLUDE "golden/comparator/screen.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
+#include "core/promote-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -40,12 +41,12 @@ uint32_t* list_all(int64_t first, int64_t end, uint32_t* suspects) {
 template <class Element, uint32_t HalfStep>
 int64_t screen_narrow(const Element* actual, std::span<const double> golden, uint32_t* suspects) {
   const Words words;
-  const hn::Rebind<Element, Floats> stored;
+
   const auto lanes = static_cast<int64_t>(hn::Lanes(words));
   uint32_t* next = suspects;
   int64_t i = 0;
   for (; i + lanes <= std::ssize(golden); i += lanes) {
-    const auto value = hn::BitCast(words, hn::PromoteTo(Floats(), hn::LoadU(stored, actual + i)));
+    const auto value = hn::BitCast(words, simd::HWY_NAMESPACE::load_promoted(Floats(), actual + i));
     const auto distance = hn::Sub(hn::BitCast(words, load_rounded(&golden[i])), value);
     const auto cleared =
         hn::Lt(hn::Add(distance, hn::Set(words, HalfStep - 1)), hn::Set(words, 2 * HalfStep - 1));

@@ -1,17 +1,13 @@
 // The delta rule on the CPU.
 //
 // The rows of a state tile do not depend on each other, so a task is a panel of rows of one
-// sequence and head, small enough to stay in cache across the sequence's tokens. With
-// d = exp(g + gk), a token makes two passes over a few rows at a time:
+// sequence and head, small enough to stay in cache across the sequence's tokens. step-inl.h holds
+// the arithmetic of one token.
 //
-//   1. sk = S (d k) and sq = S (d q), so delta = beta (v - sk) and out = sq + delta (k . q)
-//   2. S = S d + delta k, stored where it belongs
-//
-// A row's arithmetic depends on Dk and the instruction set alone. So its bits do not change with
-// the thread count, the alignment or the strides.
+// The order of the arithmetic depends on Dk, Dv and the instruction set alone. So the bits do not
+// change with the thread count, the alignment or the strides.
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 
 #include "aclnn_api/ops/recurrent_gated_delta_rule/arguments.h"
@@ -23,8 +19,8 @@
 #define HWY_TARGET_INCLUDE "aclnn_api/ops/recurrent_gated_delta_rule/cpu.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
-#include <hwy/cache_control.h>
 #include <hwy/contrib/math/math-inl.h>
+#include "aclnn_api/ops/recurrent_gated_delta_rule/step-inl.h"
 #include "aclnn_api/runtime/cpu/rows-inl.h"
 // clang-format on
 
@@ -33,88 +29,13 @@ namespace opgate::acl::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kPanelElements = 16384;
-// Rows per pass: enough independent sums to hide the latency of a multiply-add.
-constexpr int kRowGroup = 4;
-// State elements per claim of work, and below which a second thread costs more than it saves.
-constexpr int64_t kClaimElements = 32768;
-
-using Row = std::array<float, DeltaRuleArguments::kMaxWidth>;
-
-// One token's operands for one head, in float32.
-struct Token {
-  alignas(64) Row decay, key, decayed_key, decayed_query, value, out;
-  float beta, key_dot_query;
-};
-
-template <class Element>
-struct Rows {
-  Element* data;
-  int64_t pitch;
-  Element* operator[](int64_t row) const { return data + row * pitch; }
-};
-
-// Stands for the float32 copy of the state where none is needed.
-struct NoCarry {};
+// The fewest state elements that a thread claims at a time.
+constexpr int64_t kClaimElements = 16384;
 
 HWY_INLINE Vector exponential(Vector x) {
   const Floats d;
   // Highway's Exp is defined up to 104, where float32 has long overflowed, and drops a NaN.
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, hn::Min(x, hn::Set(d, 104.0F))));
-}
-
-// Advances Count rows, from `first`, by one token. `from` may be the same memory as `to` or
-// `carry`.
-template <int Count, class From, class To, class Carry>
-HWY_INLINE void advance_group(Token& token, int64_t width, int64_t first, Rows<From> from,
-                              Rows<To> to, Carry carry) {
-  const Floats d;
-  Vector with_key[Count];
-  Vector with_query[Count];
-  for (int r = 0; r < Count; ++r) with_key[r] = with_query[r] = hn::Zero(d);
-  for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
-    const Vector key = load(&token.decayed_key[j], part);
-    const Vector query = load(&token.decayed_query[j], part);
-    HWY_UNROLL(4)
-    for (int r = 0; r < Count; ++r) {
-      const Vector state = load(from[first + r] + j, part);
-      with_key[r] = hn::MulAdd(state, key, with_key[r]);
-      with_query[r] = hn::MulAdd(state, query, with_query[r]);
-    }
-  });
-
-  Vector delta[Count];
-  HWY_UNROLL(4)
-  for (int r = 0; r < Count; ++r) {
-    const Vector error =
-        hn::Sub(hn::Set(d, token.value[first + r]), hn::SumOfLanes(d, with_key[r]));
-    delta[r] = hn::Mul(hn::Set(d, token.beta), error);
-    token.out[first + r] = hn::GetLane(
-        hn::MulAdd(delta[r], hn::Set(d, token.key_dot_query), hn::SumOfLanes(d, with_query[r])));
-  }
-
-  for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
-    const Vector key = load(&token.key[j], part);
-    const Vector decay = load(&token.decay[j], part);
-    // This pass reads only from cache, so it has time to fetch the next rows.
-    hwy::Prefetch(from[first + Count] + j * Count);
-    hwy::Prefetch(from[first + Count] + j * Count + 64 / sizeof(From));
-    HWY_UNROLL(4)
-    for (int r = 0; r < Count; ++r) {
-      const Vector state =
-          hn::MulAdd(delta[r], key, hn::Mul(load(from[first + r] + j, part), decay));
-      store(state, to[first + r] + j, part);
-      if constexpr (!std::is_same_v<Carry, NoCarry>) store(state, carry[first + r] + j, part);
-    }
-  });
-}
-
-template <class From, class To, class Carry>
-HWY_NOINLINE void advance(Token& token, int64_t rows, int64_t width, Rows<From> from, Rows<To> to,
-                          Carry carry) {
-  int64_t row = 0;
-  for (; row + kRowGroup <= rows; row += kRowGroup)
-    advance_group<kRowGroup>(token, width, row, from, to, carry);
-  for (; row < rows; ++row) advance_group<1>(token, width, row, from, to, carry);
 }
 
 struct Task {
@@ -159,7 +80,9 @@ class Worker {
 
   void step_dense(const Task& task, Rows<State> previous, Rows<State> next, bool first, bool last) {
     // A float32 block holds the exact state. A narrow one does not, so the panel carries it.
-    if (std::is_same_v<State, float> || (first && last)) {
+    if constexpr (std::is_same_v<State, float>) {
+      advance(token_, task.rows, a_.key_width, previous, next, NoCarry());
+    } else if (first && last) {
       advance(token_, task.rows, a_.key_width, previous, next, NoCarry());
     } else if (first) {
       advance(token_, task.rows, a_.key_width, previous, next, panel());
@@ -194,6 +117,7 @@ class Worker {
     const Vector gate =
         hn::Set(d, a_.gate.data != nullptr ? *a_.gate.at<float>(t, task.head) : 0.0F);
     const Vector head_decay = exponential(gate);
+    token_.mild_head_decay = !per_channel && hn::GetLane(head_decay) >= 0.5F;
     Vector key_dot_query = hn::Zero(d);
     for_each_vector(width, [&](int64_t j, auto part) HWY_ATTR {
       const Vector decay =
@@ -218,40 +142,39 @@ class Worker {
   alignas(64) std::array<float, kPanelElements> panel_;
 };
 
-// Hands out tasks in order. A thread finds a sequence's first token by walking on from its last
-// task, so the launch needs no table of prefix sums.
+// A thread finds a sequence's first token by walking on from its last task, so the launch needs
+// no table of prefix sums.
 template <class Element, class State>
 void run_tasks(const DeltaRuleArguments& a, int threads) {
   const int64_t panel_rows = std::min(a.value_width, kPanelElements / a.key_width);
   const int64_t panels = hwy::DivCeil(a.value_width, panel_rows);
   const int64_t tasks = a.sequences * a.value_heads * panels;
   const int64_t claim = hwy::DivCeil(kClaimElements, panel_rows * a.key_width + 256);
-  std::atomic<int64_t> unclaimed{0};
+  threads = static_cast<int>(std::min<int64_t>(threads, hwy::DivCeil(tasks, claim)));
+  WorkShares shares(tasks, threads, claim);
 
-  auto body = [&]() HWY_ATTR {
+  auto body = [&](int thread) HWY_ATTR {
     Worker<Element, State> worker(a);
     int64_t sequence = 0;
     int64_t first_token = 0;
-    for (int64_t begin = 0;
-         (begin = unclaimed.fetch_add(claim, std::memory_order_relaxed)) < tasks;) {
-      for (int64_t index = begin; index < std::min(begin + claim, tasks); ++index) {
-        const int64_t tile = index / panels;
-        for (; sequence < tile / a.value_heads; ++sequence)
-          first_token += *a.lengths.at<int32_t>(sequence);
-        const int64_t length = *a.lengths.at<int32_t>(sequence);
-        if (length == 0) continue;
-        const int64_t accepted = a.accepted.data != nullptr ? *a.accepted.at<int32_t>(sequence) : 1;
-        const int64_t first_row = index % panels * panel_rows;
-        worker.run({.first_token = first_token,
-                    .length = length,
-                    .start_slot = *a.slots.at<int32_t>(first_token + accepted - 1),
-                    .head = tile % a.value_heads,
-                    .first_row = first_row,
-                    .rows = std::min(panel_rows, a.value_width - first_row)});
-      }
-    }
+    shares.claim_all(thread, [&](int64_t index) HWY_ATTR {
+      const int64_t tile = index / panels;
+      const int64_t wanted = tile / a.value_heads;
+      if (wanted < sequence) sequence = first_token = 0;
+      for (; sequence < wanted; ++sequence) first_token += *a.lengths.at<int32_t>(sequence);
+      const int64_t length = *a.lengths.at<int32_t>(sequence);
+      if (length == 0) return;
+      const int64_t accepted = a.accepted.data != nullptr ? *a.accepted.at<int32_t>(sequence) : 1;
+      const int64_t first_row = index % panels * panel_rows;
+      worker.run({.first_token = first_token,
+                  .length = length,
+                  .start_slot = *a.slots.at<int32_t>(first_token + accepted - 1),
+                  .head = tile % a.value_heads,
+                  .first_row = first_row,
+                  .rows = std::min(panel_rows, a.value_width - first_row)});
+    });
   };
-  run_on_threads(static_cast<int>(std::min<int64_t>(threads, hwy::DivCeil(tasks, claim))), body);
+  run_on_threads(threads, body);
 }
 
 void run_delta_rule(const DeltaRuleArguments& a, int threads) {

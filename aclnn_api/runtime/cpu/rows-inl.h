@@ -13,6 +13,9 @@
 #include <cstdint>
 #include <type_traits>
 
+// For a loop body whose captured vectors must stay in registers.
+#define OPGATE_INLINE_LAMBDA __attribute__((always_inline))
+
 HWY_BEFORE_NAMESPACE();
 namespace opgate::acl::HWY_NAMESPACE {
 
@@ -38,7 +41,12 @@ HWY_INLINE Vector load(const Element* from, Part part) {
   if constexpr (std::is_same_v<Element, float>) {
     return values;
   } else {
-    return hn::PromoteTo(Floats(), values);
+    const Floats d;
+    const Vector wide = hn::PromoteTo(d, values);
+    if constexpr (std::is_same_v<Element, hwy::bfloat16_t> || HWY_TARGET <= HWY_AVX2) return wide;
+    // Without F16C, Highway reads Inf and NaN as numbers from 2^16 up.
+    return hn::IfThenElse(hn::Ge(hn::Abs(wide), hn::Set(d, 0x1p16F)), hn::Or(wide, hn::Inf(d)),
+                          wide);
   }
 }
 
@@ -56,6 +64,14 @@ HWY_INLINE void store(Vector values, Element* to, Part part) {
   } else {
     hn::StoreN(narrow, stored, to, part.lanes);
   }
+}
+
+// Keeps the compiler from loading a value again for each of its uses.
+HWY_INLINE Vector in_register(Vector values) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+  asm("" : "+v"(values.raw));
+#endif
+  return values;
 }
 
 // Calls body(column, part) for each vector of a row.

@@ -54,7 +54,7 @@ class DefaultFloatEnvironment {
 class ThreadPool {
  public:
   // False when another launch holds the pool.
-  bool try_run(int helpers, void (*body)(void*), void* context) {
+  bool try_run(int helpers, ThreadBody body, void* context) {
     const std::unique_lock lock(owner_, std::try_to_lock);
     if (!lock.owns_lock()) return false;
     grow(helpers);
@@ -64,7 +64,7 @@ class ThreadPool {
     seats_ = helpers;
     ++round_;
     round_.notify_all();
-    body(context);
+    body(context, 0);
     const auto seated = static_cast<uint32_t>(helpers - seats_.exchange(0));
     await(finished_, [&](uint32_t finished) { return finished == seated; });
     return true;
@@ -74,7 +74,9 @@ class ThreadPool {
   void grow(int helpers) {
     try {
       for (; size_ < helpers; ++size_)
-        std::thread([this, round = round_.load()] { serve(round); }).detach();
+        std::thread([this, thread = size_ + 1, round = round_.load()] {
+          serve(thread, round);
+        }).detach();
     } catch (const std::system_error&) {
       return;  // the threads that exist do the work
     }
@@ -88,11 +90,11 @@ class ThreadPool {
     return false;
   }
 
-  [[noreturn]] void serve(uint32_t seen) {
+  [[noreturn]] void serve(int thread, uint32_t seen) {
     for (;;) {
       seen = await(round_, [&](uint32_t round) { return round != seen; });
       if (!take_seat()) continue;
-      body_(context_);
+      body_(context_, thread);
       ++finished_;
       finished_.notify_one();
     }
@@ -100,7 +102,7 @@ class ThreadPool {
 
   std::mutex owner_;
   int size_ = 0;
-  void (*body_)(void*) = nullptr;
+  ThreadBody body_ = nullptr;
   void* context_ = nullptr;
   std::atomic<uint32_t> round_{0};
   std::atomic<int> seats_{0};
@@ -122,10 +124,10 @@ int default_thread_count() {
   return count;
 }
 
-void run_on_threads(int threads, void (*body)(void*), void* context) {
+void run_on_threads(int threads, ThreadBody body, void* context) {
   static auto* const pool = new ThreadPool;
   const DefaultFloatEnvironment environment;  // new pool threads inherit it
-  if (threads < 2 || !pool->try_run(threads - 1, body, context)) body(context);
+  if (threads < 2 || !pool->try_run(threads - 1, body, context)) body(context, 0);
 }
 
 }  // namespace opgate::acl

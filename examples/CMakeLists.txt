@@ -1,0 +1,18 @@
+# Each example checks its own result, so each is a test.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+
+add_executable(example_c_api c_api.c)
+set_target_properties(example_c_api PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_link_libraries(example_c_api PRIVATE opgate::aclnn)
+add_test(NAME example_c_api COMMAND example_c_api)
+
+if(OPGATE_TORCH)
+  add_executable(example_libtorch libtorch.cpp)
+  target_link_libraries(example_libtorch PRIVATE opgate::torch opgate::aclnn torch)
+  add_test(NAME example_libtorch COMMAND example_libtorch)
+
+  add_test(NAME example_python
+    COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/decode.py" $<TARGET_FILE:opgate_torch>)
+  set_tests_properties(example_python PROPERTIES
+    ENVIRONMENT "TORCHINDUCTOR_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/inductor;TORCHINDUCTOR_FORCE_DISABLE_CACHES=1")
+endif()

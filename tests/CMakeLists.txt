@@ -1,0 +1,60 @@
+include(GoogleTest)
+
+# A runner finds its libraries in ../lib, so test programs sit beside bin/.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+
+function(opgate_add_gtest name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock_main)
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_compile_definitions(${name} PRIVATE "OPGATE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+  # The code under test is optimised. Optimising the tests too would only slow the build.
+  target_compile_options(${name} PRIVATE -O0)
+  # A test's parameters may depend on the machine that runs it.
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+    PROPERTIES TIMEOUT 300 LABELS "${test_LABEL}")
+endfunction()
+
+function(opgate_add_pytest file)
+  cmake_path(GET file STEM name)
+  add_test(NAME ${name} WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider ${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+    ENVIRONMENT "OPGATE_BUILD_DIR=${PROJECT_BINARY_DIR}" ${ARGN})
+endfunction()
+
+opgate_add_gtest(aclnn_api_test LABEL threads LIBRARIES opgate::aclnn
+  SOURCES aclnn_api/descriptor_test.cpp aclnn_api/executor_test.cpp aclnn_api/refusal_test.cpp
+          aclnn_api/runtime_test.cpp aclnn_api/stream_test.cpp)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp harness/*.cpp)
+opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_highway)
+
+file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
+opgate_add_gtest(operator_test LABEL unit SOURCES ${sources}
+  LIBRARIES opgate_builtin opgate_harness opgate::aclnn nlohmann_json::nlohmann_json)
+
+add_subdirectory(second_operator)
+opgate_add_pytest(runners/test_aclnn_runner.py)
+opgate_add_pytest(runners/test_case_files.py)
+opgate_add_pytest(runners/test_faults.py)
+
+# A sanitizer brings a malloc and exports of its own.
+if(NOT OPGATE_SANITIZE)
+  opgate_add_gtest(allocation_test LABEL unit SOURCES aclnn_api/allocation_test.cpp LIBRARIES opgate::aclnn)
+  opgate_add_pytest(test_boundaries.py)
+
+  add_test(NAME system_compiler COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/aclnn_api/system_compiler.sh"
+    "${PROJECT_SOURCE_DIR}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+  set_tests_properties(system_compiler PROPERTIES SKIP_RETURN_CODE 77)
+endif()
+
+if(OPGATE_TORCH)
+  file(GLOB files CONFIGURE_DEPENDS ops/*/test_*.py)
+  foreach(file IN LISTS files)
+    opgate_add_pytest(${file})
+  endforeach()
+  opgate_add_pytest(runners/test_e2e_runner.py COST 100)
+  opgate_add_pytest(runners/test_release_sweep.py LABELS slow RUN_SERIAL ON TIMEOUT 3600)
+endif()

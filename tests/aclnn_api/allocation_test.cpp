@@ -1,0 +1,60 @@
+// A program of its own, since it replaces malloc to count what the library allocates.
+#include <atomic>
+#include <cstddef>
+
+#include "fixture.h"
+
+namespace {
+std::atomic<int64_t> allocations{0};
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
+extern "C" {
+void* __libc_malloc(std::size_t bytes);
+void* __libc_memalign(std::size_t alignment, std::size_t bytes);
+
+__attribute__((visibility("default"))) void* malloc(std::size_t bytes) noexcept {
+  ++allocations;
+  return __libc_malloc(bytes);
+}
+
+__attribute__((visibility("default"))) void* aligned_alloc(std::size_t alignment,
+                                                           std::size_t bytes) noexcept {
+  ++allocations;
+  return __libc_memalign(alignment, bytes);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name)
+
+namespace {
+
+using Launch = WithStream;
+
+TEST_F(Launch, AllocatesNothing) {
+  constexpr int64_t kHeads = 8;
+  constexpr int64_t kWidth = 130;
+  std::vector<aclFloat16> zeros(kHeads * kWidth);
+  std::vector<aclFloat16> out(zeros.size());
+  std::vector<float> state(kHeads * kWidth * kWidth);
+  Halver call;
+  for (const Halver::Slot slot : {Halver::kQuery, Halver::kKey, Halver::kValue})
+    call.replace(slot, make_tensor({1, kHeads, kWidth}, ACL_FLOAT16, zeros.data()));
+  call.replace(Halver::kBeta, make_tensor({1, kHeads}, ACL_FLOAT16, zeros.data()));
+  call.replace(Halver::kState, make_tensor({1, kHeads, kWidth, kWidth}, ACL_FLOAT, state.data()));
+  call.replace(Halver::kOut, make_tensor({1, kHeads, kWidth}, ACL_FLOAT16, out.data()));
+  ASSERT_OK(opgateSetStreamThreadCount(stream, 2));
+
+  const int64_t before_planning = allocations;
+  ASSERT_OK(call.plan());
+  ASSERT_GT(allocations, before_planning) << "the count does not see the library";
+  ASSERT_OK(aclSetAclOpExecutorRepeatable(call.executor));
+  const auto run = [&] { return call.launch(stream) + aclrtSynchronizeStream(stream); };
+  ASSERT_OK(run());  // starts the threads
+
+  const int64_t before = allocations;
+  for (int step = 0; step < 100; ++step) ASSERT_OK(run());
+  EXPECT_EQ(allocations, before);
+  EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
+}
+
+}  // namespace

@@ -1,0 +1,58 @@
+#include "cases.h"
+
+#include <fmt/format.h>
+
+#include "apps/builtin_operators.h"
+#include "core/library.h"
+#include "harness/aclnn/aclnn_path.h"
+#include "harness/execution/transfer.h"
+
+namespace opgate {
+
+CaseRow DeltaRuleCase::row() const {
+  CaseRow row;
+  row.cells = {{"testcase_name", "case"},
+               {"api_name", "aclnnRecurrentGatedDeltaRule"},
+               {"attributes", "{'scaleValue': 0.3, " + attributes + "}"}};
+  const auto add = [&](const char* name, const Dims& shape, DType type, bool present = true) {
+    row.cells["tensor_view_shapes"] += (present ? tuple_text(shape) : "None") + ",";
+    row.cells["tensor_dtypes"] += fmt::format("'{}',", type);
+    row.cells["input_data_ranges"] +=
+        (ranges.contains(name) ? ranges.at(name) : "(None,None)") + ",";
+  };
+  add("query", {tokens, key_heads, key_width}, dtype);
+  add("key", {tokens, key_heads, key_width}, dtype);
+  add("value", {tokens, value_heads, value_width}, dtype);
+  add("beta", {tokens, value_heads}, dtype);
+  add("state", {blocks, value_heads, value_width, key_width}, state_dtype);
+  add("lengths", {sequences}, DType::int32);
+  add("slots", {tokens}, DType::int32);
+  add("g", {tokens, value_heads}, DType::float32, gate);
+  add("gk", {tokens, value_heads, key_width}, DType::float32, key_gate);
+  add("accepted", {sequences}, DType::int32, accepted);
+  add("out", {tokens, value_heads, value_width}, dtype);
+  return row;
+}
+
+BoundCase DeltaRuleCase::bind(const CaseSettings& settings) const {
+  return bind_row(row(), settings);
+}
+
+BoundCase bind_row(const CaseRow& row, const CaseSettings& settings) {
+  static const Registry registry = builtin_operators();
+  return bind_case(row, registry, settings);
+}
+
+std::unique_ptr<Path> our_library() {
+  return make_aclnn_path(library_directory() / "libopgate_aclnn.so", 0);
+}
+
+void launch_once(Path& path, const Call& call) {
+  path.bind(call);
+  for (const TensorId id : call.tensor_ids()) upload(path, id, call[id], 1);
+  path.plan();
+  path.launch();
+  path.synchronize();
+}
+
+}  // namespace opgate

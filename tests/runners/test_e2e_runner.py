@@ -1,0 +1,93 @@
+"""The framework path: eager, and really compiled."""
+
+import ast
+import json
+from pathlib import Path
+
+from support import ASSETS, E2E_RUNNER, FOREACH_E2E_RUNNER, read_rows, run
+
+SMOKE = ASSETS / "smoke_e2e.csv"
+ROWS = read_rows(SMOKE)
+THEIRS = {"api_name": "torch_npu.npu_recurrent_gated_delta_rule"}
+
+
+def details(row, leg):
+    [call] = json.loads(row[f"{leg}_kernel_details"])
+    return call
+
+
+def test_the_bundled_cases_pass_eager_and_compiled():
+    result = run(E2E_RUNNER, SMOKE, "-c", "--run", "3", "--warmup", "true")
+    assert (result.status, result.column("outcome")) == (0, ["pass"] * len(ROWS))
+    # More shapes than dynamo compiles for one function before it gives up.
+    assert len(ROWS) > 8
+    for row in result.rows:
+        for leg in ("eager", "graph_cst"):
+            assert row[f"{leg}_precision"] == "100.0%,100.0%"
+            assert float(row[f"{leg}_device_perf_us"]) > 0
+            assert details(row, leg)["calls"] == 3
+        compiled = details(row, "graph_cst")
+        assert (compiled["graphs_compiled"], compiled["symbolic_inputs"]) == (1, 0)
+        assert compiled["generated_kernels"] > 0
+        assert row["graph_dyn_precision"] == ""
+
+
+def test_a_dynamic_graph_is_reused_and_its_results_are_judged():
+    too_tight = {
+        "testcase_name": "tight",
+        "precision_tolerances": "(0, 0)",
+        "absolute_precision": 0,
+    }
+    result = run(E2E_RUNNER, [ROWS[9], ROWS[9] | too_tight], "-d", "--eager=false")
+    assert (result.status, result.column("outcome")) == (1, ["pass", "fail"])
+    assert [details(row, "graph_dyn")["graphs_compiled"] for row in result.rows] == [1, 0]
+    assert details(result.rows[0], "graph_dyn")["symbolic_inputs"] > 0
+    assert result.column("eager_precision") == ["", ""]
+
+
+def test_a_leg_that_did_not_compile_is_no_pass():
+    result = run(E2E_RUNNER, ROWS[2:3], "-c", TORCHDYNAMO_DISABLE="1")
+    [row] = result.rows
+    assert (result.status, row["outcome"]) == (1, "error")
+    assert row["eager_precision"] == "100.0%,100.0%"
+    assert row["graph_cst_precision"] == "GRAPH_EXEC_FAILURE"
+
+
+def test_the_compiled_leg_needs_its_compiler():
+    result = run(E2E_RUNNER, ROWS[2:3], "-c", "--eager=false", CXX="/bin/false")
+    assert (result.status, result.column("outcome")) == (1, ["error"])
+
+
+def test_eager_needs_no_python_and_a_missing_one_is_named():
+    assert run(E2E_RUNNER, ROWS[2:3], "--python", "/no/python").status == 0
+    result = run(E2E_RUNNER, ROWS[2:3], "-c", "--python", "/no/python")
+    assert result.status == 2
+    assert "/no/python" in result.stderr
+
+
+def test_ours_stands_in_for_torch_npu_only_where_that_is_missing():
+    result = run(E2E_RUNNER, [ROWS[2] | THEIRS])
+    assert result.status == 0
+    assert "torch_npu cannot be imported" in result.stdout
+    assert "libopgate_torch.so" in result.rows[0]["implementation"]
+
+    Path("site").mkdir()
+    Path("site/torch_npu.py").touch()
+    result = run(E2E_RUNNER, [ROWS[2] | THEIRS], PYTHONPATH=str(Path("site").resolve()))
+    assert (result.status, result.column("outcome")) == (1, ["error"])
+
+
+def test_the_second_operator_passes_on_every_leg():
+    row = {
+        "testcase_name": "any_rank",
+        "api_name": "torch._foreach_mul",
+        "tensor_view_shapes": "(((), (7,), (2, 3, 1, 4)),)",
+        "tensor_dtypes": "'float32'",
+        "attributes": "{'scalar': -2.5}",
+    }
+    result = run(FOREACH_E2E_RUNNER, [row], "-c", "-d")
+    assert (result.status, result.column("outcome")) == (0, ["pass"])
+    legs = ast.literal_eval(result.rows[0]["precision_metrics"])
+    assert list(legs) == ["eager", "graph_cst", "graph_dyn"]
+    for outputs in legs.values():
+        assert [output["elements"] for output in outputs.values()] == [1, 7, 24]

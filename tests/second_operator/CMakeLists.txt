@@ -1,0 +1,14 @@
+# All that a new operator needs: a library, a golden, a spec, and a main() that lists it.
+add_library(foreach_aclnn MODULE library.cpp)
+target_link_libraries(foreach_aclnn PRIVATE opgate::aclnn)
+opgate_add_golden_modules(foreach_golden golden.cpp)
+
+add_executable(foreach_aclnn_runner aclnn_runner.cpp)
+target_link_libraries(foreach_aclnn_runner PRIVATE opgate_harness opgate_golden_loader)
+
+if(OPGATE_TORCH)
+  add_executable(foreach_e2e_runner e2e_runner.cpp)
+  target_link_libraries(foreach_e2e_runner PRIVATE opgate_harness opgate_golden_loader)
+  opgate_add_module(foreach_python python_worker.cpp)
+  target_link_libraries(foreach_python PRIVATE opgate_python_path opgate_golden_loader)
+endif()

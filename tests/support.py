@@ -1,0 +1,59 @@
+"""Where the build is, and how tests write case files and read a runner's results."""
+
+import csv
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[1]
+BUILD = Path(os.environ.get("OPGATE_BUILD_DIR", SOURCE / "build")).resolve()
+LIB = BUILD / "lib"
+ASSETS = SOURCE / "assets/recurrent_gated_delta_rule"
+
+ACLNN_RUNNER = BUILD / "bin/aclnn_runner"
+E2E_RUNNER = BUILD / "bin/e2e_runner"
+FOREACH_ACLNN_RUNNER = BUILD / "tests/foreach_aclnn_runner"
+FOREACH_E2E_RUNNER = BUILD / "tests/foreach_e2e_runner"
+
+
+def read_rows(file):
+    with Path(file).open(newline="", encoding="utf-8") as stream:
+        return list(csv.DictReader(stream))
+
+
+def write_rows(rows, file="cases.csv", **dialect):
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    with Path(file).open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, columns, **dialect)
+        writer.writeheader()
+        writer.writerows(rows)
+    return Path(file)
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+    rows: list
+
+    def column(self, name):
+        return [row[name] for row in self.rows]
+
+
+def run(runner, cases, *flags, **environment):
+    """Runs on a case file, or on rows. The result file is result.csv."""
+    file = write_rows(cases) if isinstance(cases, list) else cases
+    output = Path("result.csv")
+    output.unlink(missing_ok=True)
+    done = subprocess.run(
+        [runner, "-i", file, "-o", output, *flags],
+        capture_output=True,
+        text=True,
+        env=os.environ | environment,
+        check=False,
+    )
+    print(done.stdout, done.stderr)  # shown when the test fails
+    rows = read_rows(output) if output.exists() else []
+    return Run(done.returncode, done.stdout, done.stderr, rows)
