@@ -31,7 +31,10 @@ set_target_properties(opgate_ffi PROPERTIES
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(OPGATE_TORCH)
+  # Torch's own files warn of optional parts that its package leaves out.
+  set(CMAKE_MESSAGE_LOG_LEVEL ERROR)
   find_package(Torch CONFIG REQUIRED)
+  unset(CMAKE_MESSAGE_LOG_LEVEL)
   add_library(opgate_libtorch INTERFACE)
   target_link_libraries(opgate_libtorch INTERFACE torch)
 endif()

@@ -28,11 +28,14 @@ void widen_floats(const void* data, int64_t count, double* to) {
 void widen_any(DType dtype, const void* from, int64_t count, double* to) {
   switch (dtype) {
     case DType::bfloat16:
-      return widen_floats<hwy::bfloat16_t>(from, count, to);
+      widen_floats<hwy::bfloat16_t>(from, count, to);
+      break;
     case DType::float16:
-      return widen_floats<hwy::float16_t>(from, count, to);
+      widen_floats<hwy::float16_t>(from, count, to);
+      break;
     case DType::float32:
-      return widen_floats<float>(from, count, to);
+      widen_floats<float>(from, count, to);
+      break;
     default:
       for (int64_t i = 0; i < count; ++i) to[i] = load_element(dtype, from, i);
   }
@@ -89,11 +92,14 @@ void fill_floats(Uniform uniform, uint32_t first, int64_t count, void* data) {
 void fill_any(DType dtype, const Uniform& uniform, uint32_t first, int64_t count, void* out) {
   switch (dtype) {
     case DType::bfloat16:
-      return fill_floats<uint16_t>(uniform, first, count, out);
+      fill_floats<uint16_t>(uniform, first, count, out);
+      break;
     case DType::float16:
-      return fill_floats<hwy::float16_t>(uniform, first, count, out);
+      fill_floats<hwy::float16_t>(uniform, first, count, out);
+      break;
     default:
-      return fill_floats<float>(uniform, first, count, out);
+      fill_floats<float>(uniform, first, count, out);
+      break;
   }
 }
 

@@ -1,6 +1,7 @@
 // Initialisation, devices and contexts.
 #include "aclnn_api/runtime/context.h"
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <mutex>
@@ -62,10 +63,8 @@ void fall_back_on_default(const Context& gone) {
 
 bool is_default(aclrtContext context) {
   const std::scoped_lock lock(defaults().mutex);
-  for (const auto& entry : defaults().entries) {
-    if (entry.second.context == context) return true;
-  }
-  return false;
+  return std::ranges::any_of(defaults().entries,
+                             [&](const auto& entry) { return entry.second.context == context; });
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ namespace opgate::acl {
 
 inline void* next_handle() {
   static std::atomic<std::uintptr_t> serial{0};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): nothing follows it
   return reinterpret_cast<void*>((serial.fetch_add(1, std::memory_order_relaxed) + 1) * 16);
 }
 

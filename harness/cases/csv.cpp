@@ -51,6 +51,15 @@ std::optional<std::string> to_utf8(std::string& bytes, const char* encoding) {
 
 bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 
+// Moves `at` from an opening quote to past the closing one. False if there is none.
+bool read_quoted(std::string_view text, std::size_t& at, std::string& cell) {
+  for (++at; at < text.size(); ++at) {
+    if (text[at] == '"' && !text.substr(++at).starts_with('"')) return true;
+    cell += text[at];
+  }
+  return false;
+}
+
 // Reads one record from the start of the text, and gives its length without the line end.
 std::size_t split_record(std::string_view text, char delimiter, CsvRecord& record) {
   std::size_t at = 0;
@@ -63,11 +72,7 @@ std::size_t split_record(std::string_view text, char delimiter, CsvRecord& recor
     while (at < text.size() && text[at] == ' ') ++at;
     std::string cell;
     if (at < text.size() && text[at] == '"') {
-      bool closed = false;
-      for (++at; at < text.size() && !closed; ++at) {
-        closed = text[at] == '"' && !text.substr(at).starts_with("\"\"");
-        if (!closed) cell += text[text[at] == '"' ? ++at : at];
-      }
+      const bool closed = read_quoted(text, at, cell);
       if (!trim(until_separator()).empty() || !closed) record.bad_quoting = true;
     } else {
       cell = until_separator();

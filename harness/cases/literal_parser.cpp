@@ -219,6 +219,13 @@ class Parser {
     fail("expected a number within the range of a double");
   }
 
+  Literal number_in(std::string text) const {
+    for (char& letter : text)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (text.ends_with("infinity")) text.resize(text.size() - 5);
+    return Parser(text, depth_).parse();
+  }
+
   Literal convert(std::string_view function, const Literal& call) {
     if (call.tuple()->size() != 1) fail(fmt::format("{}() takes one argument", function));
     Literal argument = call.tuple()->front();
@@ -226,13 +233,7 @@ class Parser {
     if (function == "str" && argument.number()) return {repr(argument)};
     if ((function == "tuple" || function == "list") && argument.tuple() != nullptr) return argument;
     if (function == "bool" && argument.string() != nullptr) return {!argument.string()->empty()};
-    if (argument.string() != nullptr) {
-      std::string text = *argument.string();
-      for (char& letter : text)
-        letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-      if (text.ends_with("infinity")) text.resize(text.size() - 5);
-      argument = Parser(text, depth_).parse();
-    }
+    if (argument.string() != nullptr) argument = number_in(*argument.string());
     if (const auto real = argument.number()) {
       if (function == "float") return {*real};
       if (function == "bool") return {*real != 0};

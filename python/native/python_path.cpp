@@ -35,6 +35,7 @@ class PythonPath final : public HostPath {
     const json reply = ask({{"step", "launch"}});
     std::vector<Returned> returned;
     for (const json& tensor : reply.at("returned")) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): Python gives an address as a number
       returned.push_back({reinterpret_cast<void*>(tensor.at("address").get<std::uintptr_t>()),
                           tensor.at("dtype"), tensor.at("shape"), tensor.at("strides")});
     }

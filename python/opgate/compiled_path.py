@@ -57,7 +57,7 @@ class BoundCall:
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
-    return tensor.is_contiguous() and tensor.storage_offset() == 0
+    return tensor.is_contiguous() and int(tensor.storage_offset()) == 0
 
 
 def samples(values: list[Any]) -> list[torch.Tensor]:

@@ -18,7 +18,7 @@ def configure_inductor(scratch: str) -> None:
     """Sets what inductor reads from the environment, so it must come before torch is imported."""
     # A warm cache would hide a wrong meta kernel.
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = tempfile.mkdtemp(dir=scratch)
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = os.environ["OPGATE_NUM_THREADS"]
     # A conda environment's compiler is not on the PATH unless the environment is activated.
     for compiler in Path(sys.executable).parent.glob("*-conda-linux-gnu-g++"):
         os.environ.setdefault("CXX", str(compiler))

@@ -61,7 +61,7 @@ HWY_INLINE hn::Vec<Quad> add_blocks(Tag /*tag*/, hn::Vec<Tag> blocks) {
 }
 
 // Lane i of the result is the sum of the lanes of vector i.
-HWY_INLINE hn::Vec<Quad> sum_each(const Vector (&vectors)[4]) {
+HWY_INLINE hn::Vec<Quad> sum_each(const std::array<Vector, 4>& vectors) {
   const Floats d;
   const hn::Repartition<double, Floats> pairs;
   const auto fold = [&](Vector a, Vector b) HWY_ATTR {
@@ -133,9 +133,9 @@ class Step {
   template <int Count, bool First, bool Second>
   HWY_INLINE Sums passes(int64_t ahead, int64_t behind, const float* deltas) const {
     const Floats d;
-    Vector with_key[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    Vector with_query[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    Vector delta[Count];
+    std::array with_key{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    std::array with_query{hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    std::array<Vector, Count> delta;
     HWY_UNROLL(4)
     for (int r = 0; r < Count; ++r) delta[r] = hn::Set(d, Second ? deltas[r] : 0);
     const Vector head_decay = hn::Set(d, token_.decay[0]);
@@ -156,7 +156,7 @@ class Step {
         const Vector decay = PerChannel ? load(&token_.decay[j], part) : head_decay;
         // All loads come first. The rows may be a multiple of 4 KiB apart, and a load waits for an
         // earlier store to the same place in another page.
-        Vector states[Count];
+        std::array<Vector, Count> states;
         HWY_UNROLL(4)
         for (int r = 0; r < Count; ++r)
           states[r] = hn::Mul(load(from_[behind + r * quarter_] + j, part), decay);
@@ -189,7 +189,7 @@ class Step {
     const Quad d;
     int64_t group = 0;
     for (; group + 4 <= quarter_; group += 4) {
-      hn::Vec<Quad> parts[4];
+      std::array<hn::Vec<Quad>, 4> parts;
       hn::LoadInterleaved4(d, &outs[4 * group], parts[0], parts[1], parts[2], parts[3]);
       HWY_UNROLL(4)
       for (int r = 0; r < 4; ++r) hn::StoreU(parts[r], d, &token_.out[r * quarter_ + group]);

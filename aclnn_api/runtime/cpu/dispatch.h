@@ -8,6 +8,7 @@ namespace opgate::acl {
 
 // Internal linkage: the table's layout depends on the targets that the including file compiles.
 template <class Function, std::size_t Size>
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): Highway makes the table
 static Function for_target(const Function (&table)[Size], int64_t highway_target) {
   if constexpr (Size == 1) {
     return table[0];
