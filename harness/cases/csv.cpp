@@ -54,7 +54,10 @@ bool is_line_end(char letter) { return letter == '\n' || letter == '\r'; }
 // Moves `at` from an opening quote to past the closing one. False if there is none.
 bool read_quoted(std::string_view text, std::size_t& at, std::string& cell) {
   for (++at; at < text.size(); ++at) {
-    if (text[at] == '"' && !text.substr(++at).starts_with('"')) return true;
+    if (text[at] == '"') {
+      ++at;
+      if (!text.substr(at).starts_with('"')) return true;
+    }
     cell += text[at];
   }
   return false;
