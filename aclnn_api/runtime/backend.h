@@ -57,8 +57,10 @@ class Stream : public Pinned {
   virtual void set_host_threads(int count) = 0;
   // Returns when the work queued so far is done.
   virtual void drain() = 0;
-  // Throws, once, the first fault that finished work met.
-  virtual void report_fault() = 0;
+  // Throws, once, the first fault that finished work met. Whoever waits for the whole device may be
+  // another thread, so a report to it leaves the fault for the stream's own caller too.
+  enum class Audience : std::uint8_t { stream, device };
+  virtual void report_fault(Audience audience) = 0;
 
  private:
   Backend& backend_;

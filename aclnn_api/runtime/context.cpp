@@ -49,16 +49,19 @@ aclrtContext create_context(int32_t device) {
       std::make_shared<Context>(Context{backend, device, backend->create_stream(device)}));
 }
 
-void destroy_context(aclrtContext context) {
-  Handles<Context>::take(context, "context")->default_stream->drain();
-  if (current == context) current = nullptr;
-}
-
 // After its own context goes, a thread falls back on the device's default one, if that is set.
 void fall_back_on_default(const Context& gone) {
   const std::scoped_lock lock(defaults().mutex);
   const auto entry = defaults().entries.find({gone.backend, gone.device});
   if (current == nullptr && entry != defaults().entries.end()) current = entry->second.context;
+}
+
+void destroy_context(aclrtContext context) {
+  const auto gone = Handles<Context>::take(context, "context");
+  gone->default_stream->drain();
+  if (current == context) current = nullptr;
+  fall_back_on_default(*gone);
+  gone->default_stream->report_fault(Stream::Audience::device);
 }
 
 bool is_default(aclrtContext context) {
@@ -156,7 +159,7 @@ aclError aclrtSynchronizeDevice() {
              stream->device() != context->device;
     });
     for (const auto& stream : streams) stream->drain();
-    for (const auto& stream : streams) stream->report_fault();
+    for (const auto& stream : streams) stream->report_fault(Stream::Audience::device);
   });
 }
 
@@ -174,9 +177,7 @@ aclError aclrtDestroyContext(aclrtContext context) {
       refuse(ACL_ERROR_INVALID_PARAM, "context is ", context,
              ", a device's default one; only aclrtResetDevice releases that");
     }
-    const auto gone = Handles<Context>::get(context, "context");
     destroy_context(context);
-    fall_back_on_default(*gone);
   });
 }
 

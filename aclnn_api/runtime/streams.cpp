@@ -68,7 +68,7 @@ aclError aclrtSynchronizeStream(aclrtStream stream) {
   return runtime_call(__func__, [&] {
     const auto queue = resolve_stream(stream);
     queue->drain();
-    queue->report_fault();
+    queue->report_fault(Stream::Audience::stream);
   });
 }
 
@@ -76,7 +76,7 @@ aclError aclrtDestroyStream(aclrtStream stream) {
   return runtime_call(__func__, [&] {
     require_pointer(stream, "stream", ACL_ERROR_INVALID_PARAM);
     Handles<Stream>::get(stream, "stream")->drain();
-    Handles<Stream>::take(stream, "stream");
+    Handles<Stream>::take(stream, "stream")->report_fault(Stream::Audience::device);
   });
 }
 

@@ -189,8 +189,11 @@ class DeltaRuleGolden final : public Golden {
     out_size_ = (reach_ * (q_.abs() + kEta)).sum() + std::sqrt(out_squares) + kEta;
 
     const auto overflows = [](double size) { return size >= kOverflow && std::isfinite(size); };
-    if (decay_.maxCoeff() >= kOverflow || overflows(error_size) || overflows(delta_sizes_[step]) ||
-        overflows(out_size_) || overflows(state_sizes_.maxCoeff())) {
+    // A kernel may scale q first, and may take the output as S q + delta (k . q).
+    const double query_size = (q_.abs() * k_.abs().max(1.0)).sum();
+    if (decay_.maxCoeff() >= kOverflow || overflows(query_size) || overflows(error_size) ||
+        overflows(delta_sizes_[step]) || overflows(out_size_) ||
+        overflows(state_sizes_.maxCoeff())) {
       condition_ = Condition::overflow;
     } else if (!finite && condition_ == Condition::normal) {
       condition_ = Condition::non_finite_inputs;

@@ -91,7 +91,7 @@ constexpr auto kNotActedOn = std::to_array<std::string_view>(
      "priority", "dump_file_prefix", "manual_xpu_binaries"});
 
 // Rows of title that may stand above the header.
-constexpr int kMaxTitleRows = 20;
+constexpr std::size_t kMaxTitleRows = 20;
 
 std::string column_name(std::string header) {
   for (char& letter : header) {
@@ -102,15 +102,31 @@ std::string column_name(std::string header) {
   return header;
 }
 
+// Sorting a file can move its header below some cases, which must not pass for a title.
+void refuse_if_case(const CsvRecord& title, const CsvRecord& header, const std::string& file) {
+  for (std::size_t i = 0; i < std::min(title.cells.size(), header.cells.size()); ++i) {
+    if (header.cells[i] == "tensor_view_shapes" && title.cells[i].find_first_of("([") == 0)
+      throw UsageError(
+          "{}:{}: this case stands above the header, which is on line {}; move the header to the "
+          "top",
+          file, title.line, header.line);
+  }
+}
+
 // The header is the first record that names api_name, under whichever delimiter shows it.
 std::pair<CsvReader, CsvRecord> find_header(std::string_view text, const std::string& file) {
   for (const char delimiter : {',', ';', '\t', '|'}) {
     CsvReader reader(text, delimiter);
-    for (int title_rows = 0; title_rows <= kMaxTitleRows; ++title_rows) {
+    std::vector<CsvRecord> titles;
+    while (titles.size() <= kMaxTitleRows) {
       auto record = reader.next();
       if (!record) break;
       std::ranges::transform(record->cells, record->cells.begin(), column_name);
-      if (std::ranges::count(record->cells, "api_name") > 0) return {reader, std::move(*record)};
+      if (std::ranges::count(record->cells, "api_name") > 0) {
+        for (const CsvRecord& title : titles) refuse_if_case(title, *record, file);
+        return {reader, std::move(*record)};
+      }
+      titles.push_back(std::move(*record));
     }
   }
   throw UsageError("{}: no header row has the column api_name, which is required", file);

@@ -13,7 +13,8 @@ constexpr const char* kStartPythonWorker =
     "from opgate.worker import main; sys.exit(main(*sys.argv[2:]))";
 
 constexpr const char* kFindPackage =
-    "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
+    "import sys; sys.path[:] = filter(None, sys.path); import importlib.util; "
+    "sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
 
 }  // namespace
 

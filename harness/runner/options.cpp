@@ -59,9 +59,9 @@ po::options_description describe_flags(Api api) {
       ("pc,process-count", with_default("N", "1"), "cases at a time; they share the cores")
       ("proc-timeout", with_default("S", "3600"), "seconds for one case on one leg; 0 is no limit")
       ("limit,l", with_default("GIB", "30"), "a case with more tensor data is invalid")
-      ("validate", "check the cases and run nothing")
-      ("fail-fast", "start no case after a failure")
-      ("timings", "show where the time went");
+      ("validate", boolean("false"), "check the cases and run nothing")
+      ("fail-fast", boolean("false"), "start no case after a failure")
+      ("timings", boolean("false"), "show where the time went");
   if (api == Api::torch) {
     flags.add_options()
         ("eager", boolean("true"), "call through the LibTorch dispatcher")
@@ -90,7 +90,10 @@ Number parse_number(std::string_view name, const std::string& text, Number low, 
 
 class Flags {
  public:
-  Flags(const po::options_description& description, const std::vector<std::string>& arguments) {
+  Flags(const po::options_description& description, std::vector<std::string> arguments) {
+    // Boost would take the second letter as the value of the first.
+    if (std::erase(arguments, "-cd") + std::erase(arguments, "-dc") > 0)
+      arguments.insert(arguments.end(), {"-c", "-d"});
     try {
       po::parsed_options parsed = po::command_line_parser(arguments).options(description).run();
       for (po::option& option : parsed.options) {
@@ -253,9 +256,9 @@ std::optional<Options> parse_options(Api api, const std::string& program,
       .python = flags.optional("python").value_or(OPGATE_DEFAULT_PYTHON),
       .lanes = flags.number("pc", 1, 256),
       .timeout_seconds = flags.number("proc-timeout", 0.0, 1e9),
-      .validate = flags.has("validate"),
-      .fail_fast = flags.has("fail-fast"),
-      .timings = flags.has("timings"),
+      .validate = flags.is_on("validate"),
+      .fail_fast = flags.is_on("fail-fast"),
+      .timings = flags.is_on("timings"),
       .deciding_flags =
           flags.typed({"seed", "compare", "compute-dtype", "index-fill", "run", "warmup", "targets",
                        "proc-timeout", "limit", "eager", "const", "dynamic", "python"})};

@@ -66,9 +66,9 @@ std::vector<std::string> settle_stand_ins(Selection& selection, const Options& o
       importable[package] = python_can_import(options.python, package);
       if (!importable[package])
         notes.push_back(
-            fmt::format("{0} cannot be imported, so its cases ran on opgate's own operator and say "
-                        "nothing of {0}",
-                        package));
+            fmt::format("{0} cannot be imported with {1}, so its cases ran on torch.ops.opgate and "
+                        "say nothing of {0}",
+                        package, options.python));
     }
     if (!importable[package]) continue;
     each.refusal = {.outcome = Outcome::error,

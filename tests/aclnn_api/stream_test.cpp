@@ -188,6 +188,25 @@ TEST_F(Stream, ReportsAFaultOnceAndGoesOn) {
   EXPECT_EQ(call.state, 8);
 }
 
+TEST_F(Stream, KeepsAFaultThatADeviceSynchronisationSaw) {
+  Halver call;
+  call.block = 1;
+  queue(call, stream);
+  EXPECT_EQ(aclrtSynchronizeDevice(), 507015);
+  EXPECT_OK(aclrtSynchronizeDevice());
+  EXPECT_EQ(aclrtSynchronizeStream(stream), 507015);
+}
+
+TEST_F(Stream, ReportsAnUnseenFaultWhenDestroyed) {
+  aclrtStream doomed = nullptr;
+  ASSERT_OK(aclrtCreateStream(&doomed));
+  Halver call;
+  call.block = 1;
+  queue(call, doomed);
+  EXPECT_EQ(aclrtDestroyStream(doomed), 507015);
+  EXPECT_TRUE(refused(aclrtDestroyStream(doomed), 107000, {"not a live"}));
+}
+
 TEST_F(Stream, RefusesAHostFunctionThatWaitsForItself) {
   struct Attempt {
     aclrtStream stream;

@@ -79,6 +79,7 @@ def test_text_stays_text():
         (b"", "api_name"),
         (b"testcase_name,api_name\n", "no case to run"),
         (b"api_name,remark,remark\n", "the column remark appears twice"),
+        (b"a,(1)\napi_name,tensor_view_shapes\nb,(1)\n", ":1: this case stands above the header"),
     ],
 )
 def test_an_unusable_file_is_named(content, message):

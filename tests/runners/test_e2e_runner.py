@@ -66,6 +66,7 @@ def test_eager_needs_no_python_and_a_missing_one_is_named():
 
 
 def test_ours_stands_in_for_torch_npu_only_where_that_is_missing():
+    Path("torch_npu").mkdir()  # a checkout in the working folder is not an installed package
     result = run(E2E_RUNNER, [ROWS[2] | THEIRS])
     assert result.status == 0
     assert "torch_npu cannot be imported" in result.stdout
@@ -85,7 +86,7 @@ def test_the_second_operator_passes_on_every_leg():
         "tensor_dtypes": "'float32'",
         "attributes": "{'scalar': -2.5}",
     }
-    result = run(FOREACH_E2E_RUNNER, [row], "-c", "-d")
+    result = run(FOREACH_E2E_RUNNER, [row], "-cd")
     assert (result.status, result.column("outcome")) == (0, ["pass"])
     legs = ast.literal_eval(result.rows[0]["precision_metrics"])
     assert list(legs) == ["eager", "graph_cst", "graph_dyn"]

@@ -52,7 +52,8 @@ ACL_FUNC_VISIBILITY aclError aclrtSetCurrentContext(aclrtContext context);
 ACL_FUNC_VISIBILITY aclError aclrtGetCurrentContext(aclrtContext* context);
 
 /* A null stream means the current context's default stream. Synchronising reports, once, the
- * first fault that queued work met. Destroying drains pending work. */
+ * first fault that queued work met. Destroying drains pending work, and reports a fault that
+ * nothing has reported yet. */
 ACL_FUNC_VISIBILITY aclError aclrtCreateStream(aclrtStream* stream);
 ACL_FUNC_VISIBILITY aclError aclrtSynchronizeStream(aclrtStream stream);
 ACL_FUNC_VISIBILITY aclError aclrtDestroyStream(aclrtStream stream);

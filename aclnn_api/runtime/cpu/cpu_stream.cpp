@@ -212,6 +212,7 @@ void CpuStream::run_front(std::unique_lock<std::mutex>& lock) {
   }
   task.subject.reset();
   lock.lock();
+  if (!fault_for_device_) fault_for_device_ = fault;
   if (!fault_) fault_ = std::move(fault);
   spare_.splice(spare_.begin(), pending_, pending_.begin());
   running_on_ = {};
@@ -234,9 +235,11 @@ void CpuStream::serve() {
   }
 }
 
-void CpuStream::report_fault() {
+void CpuStream::report_fault(Audience audience) {
   const std::scoped_lock lock(mutex_);
-  if (const auto fault = std::exchange(fault_, std::nullopt)) throw Refusal(*fault);
+  auto fault = std::exchange(fault_for_device_, std::nullopt);
+  if (audience == Audience::stream) fault = std::exchange(fault_, std::nullopt);
+  if (fault) throw Refusal(*fault);
 }
 
 }  // namespace opgate::acl

@@ -56,7 +56,7 @@ class CpuStream final : public Stream {
   void wait(Event& event) override;
   void set_host_threads(int count) override { threads_ = count; }
   void drain() override;
-  void report_fault() override;
+  void report_fault(Audience audience) override;
 
  private:
   static constexpr std::size_t kArgumentBytes = 1024;
@@ -91,7 +91,7 @@ class CpuStream final : public Stream {
   bool caller_helped_ = false;
   bool napping_ = false;
   bool stopping_ = false;
-  std::optional<Refusal> fault_;
+  std::optional<Refusal> fault_, fault_for_device_;
   std::thread thread_;
 };
 

@@ -69,10 +69,17 @@ INSTANTIATE_TEST_SUITE_P(Under, Verdicts, testing::Values(Standard::strict, Stan
                          [](const auto& each) { return name_of(each.param); });
 
 TEST(Overflow, IsASkipThatSaysWhy) {
-  const BoundCase bound = DeltaRuleCase{.ranges = {{"state", "(-3e38,3e38)"}}}.bind();
-  const LegResult result = run_case(bound, *our_library(), {});
-  EXPECT_EQ(result.outcome, Outcome::skip);
-  EXPECT_THAT(result.reason, HasSubstr("undecidable"));
+  using Ranges = std::map<std::string, std::string>;
+  for (const Ranges& ranges : {Ranges{{"state", "(-3e38,3e38)"}},
+                               {{"query", "(-1e20,1e20)"},
+                                {"key", "(-1e20,1e20)"},
+                                {"state", "(0,0)"},
+                                {"value", "(-1e-9,1e-9)"}}}) {
+    const BoundCase bound = DeltaRuleCase{.tokens = 2, .ranges = ranges}.bind();
+    const LegResult result = run_case(bound, *our_library(), {});
+    EXPECT_EQ(result.outcome, Outcome::skip);
+    EXPECT_THAT(result.reason, HasSubstr("undecidable"));
+  }
 }
 
 }  // namespace
