@@ -13,5 +13,5 @@ if(OPGATE_TORCH)
 
   add_executable(e2e_runner e2e_runner.cpp)
   target_link_libraries(e2e_runner PRIVATE opgate_builtin opgate_harness)
-  add_dependencies(e2e_runner opgate_torch opgate_eager_path opgate_python)
+  add_dependencies(e2e_runner opgate_torch opgate_eager_path opgate_allocator opgate_python)
 endif()

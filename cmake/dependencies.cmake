@@ -17,8 +17,12 @@ add_library(opgate_highway INTERFACE)
 target_link_libraries(opgate_highway INTERFACE hwy::hwy)
 # These targets would repeat a neighbour's code and lengthen the build. Scalable vectors cannot be
 # held in arrays, which our kernels do.
-target_compile_definitions(opgate_highway INTERFACE
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+set(disabled "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
+if(OPGATE_SANITIZE)
+  # A sanitized kernel takes a minute to compile for each target, and two vector sizes are enough.
+  string(APPEND disabled "|HWY_SSE4|HWY_AVX3")
+endif()
+target_compile_definitions(opgate_highway INTERFACE "HWY_DISABLED_TARGETS=(${disabled})")
 # Only a written MulAdd may fuse, so that bits do not depend on how a loop was inlined.
 target_compile_options(opgate_highway INTERFACE -ffp-contract=off)
 

@@ -32,6 +32,11 @@ TensorList tensors_in(const Argument& argument) {
   return {};
 }
 
+Dims integers_of(const Tensor& tensor) {
+  const std::vector<double> values = tensor.data->read_as_double({0, tensor.layout.elements()});
+  return {values.begin(), values.end()};
+}
+
 TensorList Call::tensors_of(std::string_view name) const { return tensors_in(argument(name)); }
 
 const Tensor* Call::tensor(std::string_view name) const {

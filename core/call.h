@@ -10,6 +10,7 @@
 #include "core/dtype.h"
 #include "core/layout.h"
 #include "core/source.h"
+#include "core/tolerance.h"
 
 namespace opgate {
 
@@ -26,6 +27,20 @@ struct Tensor {
   Layout layout;
   // The contents before the call.
   SourcePtr data;
+  // The rest of the storage and the guard bands hold poison; else zeros.
+  bool poisoned_around = true;
+  // It differs between tensors, so that a copy from one guard band to another shows.
+  int poison_mark = 0;
+  // Unless this is empty, only these parts of the view are written and checked. Sorted.
+  std::vector<Interval> watched;
+  // What an index on each axis is called, such as "head". May be empty.
+  std::vector<std::string> axis_nouns;
+  // Storage is laid out shelf by shelf, so two tensors change places by changing shelves.
+  int shelf = 0;
+
+  std::vector<Interval> watched_parts() const {
+    return watched.empty() ? std::vector<Interval>{{0, layout.elements()}} : watched;
+  }
 };
 
 // An index into Call::tensors.
@@ -53,9 +68,12 @@ struct Argument {
 struct Call {
   std::string function;  // "aclnnAdd", or a dispatcher name such as "aten::add.Tensor"
   std::vector<Argument> arguments;
+  // A tensor that no argument names still gets storage, which must stay unchanged.
   std::vector<Tensor> tensors;
   // What is judged, in the order of the result columns. In-place tensors are included.
   TensorList outputs;
+  // What the kernel says that it computes in. A golden's magnitudes may depend on it.
+  ComputeType compute;
 
   Tensor& operator[](TensorId id) { return tensors.at(static_cast<std::size_t>(id)); }
   const Tensor& operator[](TensorId id) const { return tensors.at(static_cast<std::size_t>(id)); }
@@ -77,6 +95,8 @@ struct Call {
 };
 
 TensorList tensors_in(const Argument& argument);
+// All the data of an index tensor.
+Dims integers_of(const Tensor& tensor);
 
 // Builds a visitor for std::visit from lambdas.
 template <class... Cases>

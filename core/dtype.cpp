@@ -113,11 +113,12 @@ void store_element(DType dtype, void* data, int64_t index, double value) {
   });
 }
 
-void fill_poison(DType dtype, void* data, int64_t count) {
+void fill_poison(DType dtype, void* data, int64_t count, int mark) {
   if (count == 0) return;
   auto* bytes = static_cast<std::byte*>(data);
   const int64_t total = count * element_bytes(dtype);
-  std::memcpy(bytes, &info(dtype).poison, element_bytes(dtype));
+  const uint64_t poison = info(dtype).poison ^ mark;
+  std::memcpy(bytes, &poison, element_bytes(dtype));
   for (int64_t done = element_bytes(dtype); done < total; done *= 2) {
     std::memcpy(bytes + done, bytes, std::min(done, total - done));
   }

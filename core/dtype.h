@@ -51,7 +51,9 @@ double load_element(DType dtype, const void* data, int64_t index);
 // Stores round_to(dtype, value).
 void store_element(DType dtype, void* data, int64_t index, double value);
 
-void fill_poison(DType dtype, void* data, int64_t count);
+// A mark from 1 to kPoisonMarks gives another NaN, which is_poison does not count.
+inline constexpr int kPoisonMarks = 31;
+void fill_poison(DType dtype, void* data, int64_t count, int mark = 0);
 bool is_poison(DType dtype, const void* data, int64_t index);
 
 }  // namespace opgate

@@ -12,6 +12,8 @@ enum class Condition : std::uint8_t {
   normal,
   // The inputs hold Inf or NaN, so the order of a sum decides which of the two comes out.
   non_finite_inputs,
+  // Intermediates may overflow the declared compute type, so Inf or NaN is no proof of a fault.
+  narrow_overflow,
   // Intermediates would overflow float32, so no result can be called right or wrong.
   overflow,
 };

@@ -58,6 +58,15 @@ std::vector<Interval> complement(std::vector<Interval> intervals, int64_t size) 
   return gaps;
 }
 
+std::vector<Interval> in_pieces(const std::vector<Interval>& intervals, int64_t length) {
+  std::vector<Interval> pieces;
+  for (const Interval& interval : intervals) {
+    for (int64_t first = interval.first; first < interval.end(); first += length)
+      pieces.push_back({first, std::min(length, interval.end() - first)});
+  }
+  return pieces;
+}
+
 int64_t Layout::extent() const {
   if (elements() == 0) return 0;
   int64_t end = saturating(offset, 1, 1);

@@ -30,6 +30,9 @@ struct Interval {
 // The parts of [0, size) that no interval covers, in order.
 std::vector<Interval> complement(std::vector<Interval> intervals, int64_t size);
 
+// The intervals cut into pieces of at most this length.
+std::vector<Interval> in_pieces(const std::vector<Interval>& intervals, int64_t length);
+
 // Strides and offset count elements, and are not negative.
 struct Layout {
   Dims shape;
@@ -54,9 +57,16 @@ struct Layout {
   void for_each_run(Interval part, const Visit& visit) const {
     const int64_t run = run_length();
     for (int64_t index = part.first; index < part.end();) {
-      const int64_t count = std::min(run - index % run, part.end() - index);
-      visit(storage_index(index), Interval{index, count});
-      index += count;
+      int64_t place = storage_index(index);
+      if (run > 1 || shape.empty()) {
+        const int64_t count = std::min(run - index % run, part.end() - index);
+        visit(place, Interval{index, count});
+        index += count;
+        continue;
+      }
+      // Single elements go a row at a time, which saves the divisions.
+      const int64_t end = std::min(part.end(), (index / shape.back() + 1) * shape.back());
+      for (; index < end; ++index, place += strides.back()) visit(place, Interval{index, 1});
     }
   }
 };

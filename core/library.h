@@ -3,11 +3,17 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 namespace opgate {
 
 // The lib/ folder beside the folder of the program or library that holds this code.
 std::filesystem::path library_directory();
+
+// The file that an address of code or data belongs to. Empty if there is none.
+std::filesystem::path file_holding(const void* address);
+// Whether the process holds a library with this soname.
+bool is_loaded(const char* soname);
 
 // Opened with RTLD_LOCAL, and never closed: a library may leave threads and registrations behind.
 class Library {
@@ -20,6 +26,11 @@ class Library {
   void* find(const std::string& symbol) const;
   // From the file itself. Null if there is none.
   void* find_own(const std::string& symbol) const;
+
+  // The names that the file itself exports, but for weak ones.
+  std::vector<std::string> exports() const;
+  // Lets libraries that are loaded later bind to this one's symbols without linking it.
+  void share() const;
 
   // Throws if the file itself lacks the symbol.
   template <class Function>

@@ -25,6 +25,7 @@ class ShapeRules {
       for (std::size_t member = 0; member < members.size(); ++member) {
         check_dtype(parameter, call_[members[member]], member);
         check_shape(parameter, call_[members[member]], member);
+        name_axes(parameter, call_[members[member]]);
       }
     }
     check_sizes();
@@ -109,13 +110,20 @@ class ShapeRules {
     }
   }
 
+  void name_axes(const Parameter& parameter, Tensor& tensor) const {
+    for (const std::string& name : parameter.axes) {
+      const auto axis = std::ranges::find(spec_.axes, name, &Axis::name);
+      tensor.axis_nouns.push_back(axis != spec_.axes.end() ? axis->noun : "");
+    }
+  }
+
   void check_sizes() const {
-    for (const AxisLimit& limit : spec_.limits) {
-      const auto size = sizes_.find(limit.axis);
+    for (const Axis& limit : spec_.axes) {
+      const auto size = sizes_.find(limit.name);
       if (size == sizes_.end() || (size->second >= limit.low && size->second <= limit.high))
         continue;
-      throw InvalidCase(kBadShape, "{} is {} in {}; it must be from {} to {}", limit.axis,
-                        size->second, origins_.at(limit.axis), limit.low, limit.high);
+      throw InvalidCase(kBadShape, "{} is {} in {}; it must be from {} to {}", limit.name,
+                        size->second, origins_.at(limit.name), limit.low, limit.high);
     }
     for (const Constraint& constraint : spec_.constraints) {
       if (constraint.holds(sizes_)) continue;

@@ -42,6 +42,34 @@ class ListedSource final : public Source {
   std::vector<std::byte> bytes_;
 };
 
+class StoredSource final : public Source {
+ public:
+  StoredSource(const Source& source, int64_t elements)
+      : Source(source.dtype()), bytes_(elements * element_bytes(dtype())) {
+    source.read({0, elements}, bytes_.data());
+  }
+
+  void read(Interval part, void* out) const override {
+    const int64_t bytes = element_bytes(dtype());
+    std::copy_n(bytes_.begin() + part.first * bytes, part.count * bytes,
+                static_cast<std::byte*>(out));
+  }
+
+ private:
+  std::vector<std::byte> bytes_;
+};
+
+// A length that the compiler knows saves a call for each element of a strided view.
+void copy_bytes(std::byte* to, const std::byte* from, int64_t count) {
+  if (count == 2) {
+    std::memcpy(to, from, 2);
+  } else if (count == 4) {
+    std::memcpy(to, from, 4);
+  } else {
+    std::memcpy(to, from, count);
+  }
+}
+
 class PoisonSource final : public Source {
  public:
   using Source::Source;
@@ -115,6 +143,10 @@ SourcePtr make_listed_source(DType dtype, std::span<const double> values) {
   return std::make_shared<ListedSource>(dtype, values);
 }
 
+SourcePtr make_stored_source(const Source& source, int64_t elements) {
+  return std::make_shared<StoredSource>(source, elements);
+}
+
 SourcePtr make_poison_source(DType dtype) { return std::make_shared<PoisonSource>(dtype); }
 
 SourcePtr with_poison(SourcePtr base, std::vector<Interval> intervals) {
@@ -129,23 +161,24 @@ SourcePtr as_seen_through(SourcePtr base, Layout layout) {
 void scatter(const Layout& layout, DType dtype, Interval part, const void* dense, void* storage) {
   const int64_t bytes = element_bytes(dtype);
   layout.for_each_run(part, [&](int64_t place, Interval run) {
-    std::memcpy(static_cast<std::byte*>(storage) + place * bytes,
-                static_cast<const std::byte*>(dense) + (run.first - part.first) * bytes,
-                run.count * bytes);
+    copy_bytes(static_cast<std::byte*>(storage) + place * bytes,
+               static_cast<const std::byte*>(dense) + (run.first - part.first) * bytes,
+               run.count * bytes);
   });
 }
 
 void gather(const Layout& layout, DType dtype, Interval part, const void* storage, void* dense) {
   const int64_t bytes = element_bytes(dtype);
   layout.for_each_run(part, [&](int64_t place, Interval run) {
-    std::memcpy(static_cast<std::byte*>(dense) + (run.first - part.first) * bytes,
-                static_cast<const std::byte*>(storage) + place * bytes, run.count * bytes);
+    copy_bytes(static_cast<std::byte*>(dense) + (run.first - part.first) * bytes,
+               static_cast<const std::byte*>(storage) + place * bytes, run.count * bytes);
   });
 }
 
-std::vector<std::byte> storage_image(const Source& source, const Layout& layout) {
+std::vector<std::byte> storage_image(const Source& source, const Layout& layout, bool poison,
+                                     int mark) {
   std::vector<std::byte> image(layout.storage_elements() * element_bytes(source.dtype()));
-  fill_poison(source.dtype(), image.data(), layout.storage_elements());
+  if (poison) fill_poison(source.dtype(), image.data(), layout.storage_elements(), mark);
   Scratch scratch;
   for (int64_t first = 0, total = layout.elements(); first < total; first += kPiece) {
     const Interval part{first, std::min(kPiece, total - first)};

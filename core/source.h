@@ -34,6 +34,8 @@ using SourcePtr = std::shared_ptr<const Source>;
 
 // The values, rounded to the dtype. They repeat, so one value gives a constant.
 SourcePtr make_listed_source(DType dtype, std::span<const double> values);
+// A copy of the first elements of another source, as they are now.
+SourcePtr make_stored_source(const Source& source, int64_t elements);
 // Poison everywhere.
 SourcePtr make_poison_source(DType dtype);
 // `base`, with poison in the intervals, which must not overlap.
@@ -45,7 +47,8 @@ SourcePtr as_seen_through(SourcePtr base, Layout layout);
 // Copies between a dense piece of a view and an image of the view's whole storage.
 void scatter(const Layout& layout, DType dtype, Interval part, const void* dense, void* storage);
 void gather(const Layout& layout, DType dtype, Interval part, const void* storage, void* dense);
-// An image of the whole storage: the source where the view lies, and poison elsewhere.
-std::vector<std::byte> storage_image(const Source& source, const Layout& layout);
+// An image of the whole storage: the source where the view lies, and poison or zeros elsewhere.
+std::vector<std::byte> storage_image(const Source& source, const Layout& layout, bool poison = true,
+                                     int mark = 0);
 
 }  // namespace opgate

@@ -47,6 +47,13 @@ struct Parameter {
   // The values are structure, which OpSpec::fill_indices makes. A case's range is not used.
   bool is_index = false;
 
+  // The rest is for probes. This one names the index tensor that addresses the first axis.
+  std::string indexed_by;
+  // The data may be of any size, so tiny and large values are legal.
+  bool any_magnitude = false;
+  // Legal values of a parameter that is no tensor, as a case file would write them.
+  std::vector<std::string> tried_values;
+
   bool holds_tensors() const { return kind == Kind::tensor || kind == Kind::tensor_list; }
 };
 
@@ -55,6 +62,8 @@ struct Signature {
     std::string parameter;
     std::string label;      // this path's name for it, if that differs
     bool optional = false;  // on this path, though not on all
+
+    std::string_view name() const { return label.empty() ? parameter : label; }
   };
   // Another package's operator with the same contract. Ours runs in its place only where that
   // package cannot be imported.
@@ -72,10 +81,13 @@ struct Signature {
 
 using AxisSizes = std::map<std::string, int64_t, std::less<>>;
 
-struct AxisLimit {
-  std::string axis;
+struct Axis {
+  std::string name;
   int64_t low;
   int64_t high;
+  std::string noun;  // what an index on it is called, such as "head"
+  // Kernels vectorise and specialise on a width. Probes keep a case's own, and sweep them.
+  bool is_width = false;
 };
 
 struct Constraint {
@@ -83,15 +95,50 @@ struct Constraint {
   std::function<bool(const AxisSizes&)> holds;
 };
 
+// Something that opgate's own library takes, and the operator's documented contract does not.
+struct Extension {
+  std::string name;
+  std::string description;
+  std::function<bool(const Call&)> is_used;
+};
+
+// A change to a small call that exposes a kind of fault which only this operator can have.
+struct Variant {
+  std::string name;
+  AxisSizes sizes;
+  std::map<std::string, std::string> attributes;  // by parameter, as a case file would write them
+  std::map<std::string, ValueRange> ranges;
+  std::vector<std::string> present;  // optionals
+  // For a call that must be refused, where only an extension promises that.
+  std::string refused_under;
+  // Fast paths are made for such calls, so it is also tried with strides and at the usual widths.
+  bool is_common = false;
+};
+
+struct ProbeHints {
+  // These make a call small, in all but its widths. The first that a library supports is used.
+  std::vector<Variant> bases;
+  // Ranges under which no part of the arithmetic drowns another.
+  std::map<std::string, ValueRange> ranges;
+  std::vector<Variant> legal;
+  std::vector<Variant> invalid;
+};
+
 struct OpSpec {
   std::string name;
   std::vector<Parameter> parameters;
   Signature aclnn;
   Signature torch;
-  std::vector<AxisLimit> limits;
+  std::vector<Axis> axes;
   std::vector<Constraint> constraints;
   // By output dtype, over the defaults.
   std::map<DType, Tolerance> tolerances;
+  // The contract promises the same bits from every launch.
+  bool repeatable = false;
+  std::vector<Extension> extensions;
+  // Sizes that lie in a call's data, such as the lengths of sequences. A library may limit them.
+  std::map<std::string, std::function<Dims(const Call&)>> measures;
+  ProbeHints probes;
 
   // Gives data to each index tensor that the case left without.
   std::function<void(Call&, IndexFill, Random&)> fill_indices;

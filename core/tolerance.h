@@ -13,6 +13,14 @@ struct Tolerance {
   bool operator==(const Tolerance&) const = default;
 };
 
+// What a kernel that is narrow on purpose computes in. The default stands for none.
+struct ComputeType {
+  double roundoff = 0;
+  // Set where the range is smaller than float32's too.
+  double smallest_normal = 0;
+  double largest = 0;
+};
+
 // The one table of defaults. An operator's spec and a case's columns override it.
 constexpr Tolerance default_tolerance(DType dtype) {
   switch (dtype) {

@@ -1,8 +1,12 @@
+add_library(opgate_acl_call STATIC ops/acl_call.cpp)
+opgate_sees_folder(opgate_acl_call PUBLIC e2e/ops)
+target_link_libraries(opgate_acl_call PUBLIC opgate_aclnn opgate_libtorch)
+
 file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp)
+list(FILTER sources EXCLUDE REGEX "acl_call.cpp$")
 add_library(opgate_torch SHARED ${sources})
 add_library(opgate::torch ALIAS opgate_torch)
-opgate_sees_folder(opgate_torch PRIVATE e2e/ops)
-target_link_libraries(opgate_torch PRIVATE opgate_aclnn opgate_libtorch)
+target_link_libraries(opgate_torch PRIVATE opgate_acl_call)
 target_link_options(opgate_torch
   PRIVATE LINKER:--no-undefined
   # A program calls the operators by name and uses no symbol of ours, so keep the library linked.
@@ -10,3 +14,7 @@ target_link_options(opgate_torch
 
 opgate_add_module(opgate_eager_path path/eager_path.cpp)
 target_link_libraries(opgate_eager_path PRIVATE opgate_harness opgate_libtorch)
+
+opgate_add_module(opgate_allocator path/allocator.cpp)
+opgate_sees_folder(opgate_allocator PRIVATE harness)
+target_link_libraries(opgate_allocator PRIVATE c10)

@@ -36,9 +36,13 @@ opgate_add_gtest(operator_test LABEL unit SOURCES ${sources}
   LIBRARIES opgate_builtin opgate_harness opgate::aclnn nlohmann_json::nlohmann_json)
 
 add_subdirectory(second_operator)
+add_subdirectory(zoo)
 opgate_add_pytest(runners/test_aclnn_runner.py)
 opgate_add_pytest(runners/test_case_files.py)
-opgate_add_pytest(runners/test_faults.py)
+opgate_add_pytest(runners/test_second_operator.py)
+foreach(name IN ITEMS checks isolation libraries negative_cases probes shrink supports)
+  opgate_add_pytest(runners/test_${name}.py)
+endforeach()
 
 # A sanitizer brings a malloc and exports of its own.
 if(NOT OPGATE_SANITIZE)
@@ -56,5 +60,10 @@ if(OPGATE_TORCH)
     opgate_add_pytest(${file})
   endforeach()
   opgate_add_pytest(runners/test_e2e_runner.py COST 100)
+  opgate_add_pytest(zoo/test_zoo.py COST 100)
+  add_test(NAME test_zoo_over_20_seeds WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider zoo/test_zoo.py)
+  set_tests_properties(test_zoo_over_20_seeds PROPERTIES LABELS slow TIMEOUT 7200
+    ENVIRONMENT "OPGATE_BUILD_DIR=${PROJECT_BINARY_DIR};ZOO_SEEDS=20")
   opgate_add_pytest(runners/test_release_sweep.py LABELS slow RUN_SERIAL ON TIMEOUT 3600)
 endif()

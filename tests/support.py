@@ -57,3 +57,8 @@ def run(runner, cases, *flags, **environment):
     print(done.stdout, done.stderr)  # shown when the test fails
     rows = read_rows(output) if output.exists() else []
     return Run(done.returncode, done.stdout, done.stderr, rows)
+
+
+def zoo(name="zoo"):
+    """The flag that selects one build of the fault zoo."""
+    return f"--lib={BUILD}/tests/zoo/lib{name}.so"

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "assets/recurrent_gated_delta_rule/contract.h"
 #include "core/errors.h"
 
 namespace opgate::recurrent_gated_delta_rule {
@@ -14,13 +15,6 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 constexpr const char* kBadIndices = "INPUT_GEN_FAILURE";
-// The contract that every library is held to. Ours also takes empty and longer sequences.
-constexpr int64_t kContractLength = 8;
-
-Integers values_of(const Tensor& tensor) {
-  const std::vector<double> values = tensor.data->read_as_double({0, tensor.layout.elements()});
-  return {values.begin(), values.end()};
-}
 
 void assign(Tensor& tensor, const Integers& values) {
   tensor.data = make_listed_source(tensor.dtype, std::vector<double>(values.begin(), values.end()));
@@ -28,7 +22,7 @@ void assign(Tensor& tensor, const Integers& values) {
 
 Integers checked_lengths(const Call& call) {
   const Tensor& tensor = *call.tensor("actual_seq_lengths");
-  Integers lengths = values_of(tensor);
+  Integers lengths = integers_of(tensor);
   if (const auto shortest = std::ranges::min_element(lengths); *shortest < 0) {
     throw InvalidCase(kBadIndices, "{}[{}] is {}; it must not be negative", tensor.label,
                       shortest - lengths.begin(), *shortest);
@@ -119,9 +113,9 @@ void finish_inputs(Call& call) {
   const Tensor& slot_tensor = *call.tensor("ssm_state_indices");
   const Tensor* accepted_tensor = call.tensor("num_accepted_tokens");
   const Integers lengths = checked_lengths(call);
-  const Integers slots = values_of(slot_tensor);
+  const Integers slots = integers_of(slot_tensor);
   const Integers accepted =
-      accepted_tensor != nullptr ? values_of(*accepted_tensor) : Integers(lengths.size(), 1);
+      accepted_tensor != nullptr ? integers_of(*accepted_tensor) : Integers(lengths.size(), 1);
   const int64_t blocks = state.layout.shape[0];
   const int64_t block_size = state.layout.elements() / blocks;
 

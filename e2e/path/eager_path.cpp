@@ -1,10 +1,13 @@
 // Calls an operator through the LibTorch dispatcher, as eager PyTorch does.
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
+#include <deque>
 #include <memory>
+#include <unordered_map>
 
 #include "core/library.h"
 #include "harness/execution/host_path.h"
@@ -53,79 +56,165 @@ c10::OperatorName operator_name(const std::string& function) {
 
 // Torch's own message is followed by a C++ backtrace.
 template <class Step>
-void reporting_torch_errors(const Step& step) {
+void as_refusal(const Step& step) {
   try {
     step();
   } catch (const c10::Error& error) {
-    throw ExecutionError(error.what_without_backtrace());
+    throw Refused(error.what_without_backtrace());
   }
+}
+
+std::vector<at::Tensor> tensors_of(const torch::jit::Stack& values) {
+  std::vector<at::Tensor> tensors;
+  for (const c10::IValue& value : values) {
+    if (value.isTensor()) tensors.push_back(value.toTensor());
+    if (value.isTensorList())
+      std::ranges::copy(value.toTensorVector(), std::back_inserter(tensors));
+  }
+  return tensors;
+}
+
+// The stride of an axis of one element means nothing, and neither does any of an empty tensor.
+std::string layout_text(const at::Tensor& tensor) {
+  Dims strides = tensor.strides().vec();
+  for (int64_t axis = 0; axis < tensor.dim(); ++axis) {
+    if (tensor.size(axis) == 1 || tensor.numel() == 0) strides[axis] = 0;
+  }
+  return fmt::format("{} {} with strides {}", dtype_name(tensor.scalar_type()),
+                     tuple_text(tensor.sizes().vec()), tuple_text(strides));
 }
 
 class EagerPath final : public HostPath {
  public:
-  EagerPath(const char* operator_library, int64_t kept_bytes)
-      : HostPath(kept_bytes),
-        stock_operators_(c10::Dispatcher::singleton().getAllOpNames()),
-        library_(operator_library) {}
+  explicit EagerPath(const PathSettings& settings) : HostPath(settings) {
+    for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
+      origins_[name] = "LibTorch";
+    for (const std::string& file : settings.libraries) {
+      const Library library(file);
+      for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames())
+        origins_.try_emplace(name, library.file().string());
+    }
+    refuse_fall_through();
+  }
+
+  std::string implementation() const override { return implementation_; }
 
   void bind(const Call& call) override {
+    release_call();
     HostPath::bind(call);
     const c10::OperatorName name = operator_name(call.function);
-    const bool is_stock = std::ranges::find(stock_operators_, name) != stock_operators_.end();
-    implementation_ =
-        fmt::format("{} from {}", call.function, is_stock ? "LibTorch" : library_.file().string());
-    reporting_torch_errors([&] {
-      handle_ =
-          std::make_unique<c10::OperatorHandle>(c10::Dispatcher::singleton().findSchemaOrThrow(
-              name.name.c_str(), name.overload_name.c_str()));
-      // The spec's signature lists the schema's arguments in the schema's order.
-      for (const Argument& argument : call.arguments) {
-        if (!argument.returned) arguments_.push_back(to_torch(argument));
-      }
-      handle_->schema().checkAndNormalizeInputs(arguments_);
-    });
+    const auto handle = c10::Dispatcher::singleton().findSchema(name);
+    if (!handle)
+      throw std::runtime_error(fmt::format("no file under test registers {}: {}", call.function,
+                                           fmt::join(settings().libraries, ", ")));
+    handle_ = std::make_unique<c10::OperatorHandle>(*handle);
+    implementation_ = fmt::format("{} from {}", call.function, origins_.at(name));
+    as_refusal([&] { arguments_ = make_arguments(/*meta=*/false); });
   }
 
   void unbind() override {
-    arguments_.clear();
-    results_.clear();
+    release_call();
     HostPath::unbind();
   }
 
-  void plan() override { results_ = arguments_; }
+  LaunchFacts facts() override { return {}; }
 
-  void launch() override {
-    reporting_torch_errors([&] { handle_->callBoxed(results_); });
-  }
-
-  void synchronize() override {
-    std::vector<Returned> returned;
-    for (const c10::IValue& result : results_) {
-      for (const at::Tensor& tensor :
-           result.isTensorList() ? result.toTensorVector() : std::vector{result.toTensor()}) {
-        returned.push_back({tensor.data_ptr(), dtype_name(tensor.scalar_type()),
-                            tensor.sizes().vec(), tensor.strides().vec()});
-      }
+  Inspection inspect() override {
+    if (results_.size() == 1 && !call().outputs.empty()) {
+      check_declared_writes();
+      check_declared_layouts();
     }
-    accept_returned(returned);
+    return HostPath::inspect();
   }
-
-  LaunchFacts facts() override { return {.implementation = implementation_}; }
 
  private:
-  at::Tensor view_of(TensorId id) const {
-    const Tensor& tensor = call()[id];
-    const Layout& layout = tensor.layout;
-    return at::from_blob(storage(id), {layout.storage_elements()}, torch_dtype(tensor.dtype))
-        .as_strided(layout.shape, layout.strides, layout.offset);
+  std::vector<Returned> invoke() override {
+    torch::jit::Stack stack = arguments_;
+    as_refusal([&] { handle_->callBoxed(stack); });
+    if (results_.size() > kResultsKept) results_.pop_front();
+    std::vector<Returned> returned;
+    for (const at::Tensor& tensor : results_.emplace_back(tensors_of(stack)))
+      returned.push_back({tensor.data_ptr(), dtype_name(tensor.scalar_type()), tensor.sizes().vec(),
+                          tensor.strides().vec()});
+    return returned;
   }
 
-  c10::IValue to_torch(const Argument& argument) const {
+  void release_call() {
+    arguments_.clear();
+    results_.clear();
+  }
+
+  // The spec's signature lists the schema's arguments in the schema's order.
+  torch::jit::Stack make_arguments(bool meta) const {
+    torch::jit::Stack arguments;
+    for (const Argument& argument : call().arguments) {
+      if (!argument.returned) arguments.push_back(to_torch(argument, meta));
+    }
+    handle_->schema().checkAndNormalizeInputs(arguments);
+    return arguments;
+  }
+
+  // A compiler drops or moves a write that the schema does not declare.
+  void check_declared_writes() {
+    auto declared = handle_->schema().arguments().begin();
+    for (const Argument& argument : call().arguments) {
+      if (argument.returned) continue;
+      const c10::AliasInfo* alias = (declared++)->alias_info();
+      const TensorList tensors = tensors_in(argument);
+      if (!tensors.empty() && call()[tensors.front()].role == Role::in_place &&
+          (alias == nullptr || !alias->isWrite()))
+        inspection().findings.push_back(
+            {argument.label, "declared",
+             "it is updated in place, but the schema does not declare that, as Tensor(a!) would"});
+    }
+  }
+
+  void check_declared_layouts() {
+    torch::jit::Stack stack = make_arguments(/*meta=*/true);
+    try {
+      handle_->callBoxed(stack);
+    } catch (const c10::NotImplementedError&) {
+      inspection().unchecked.insert(
+          "declared layouts, since no meta kernel is registered from C++");
+      return;
+    } catch (const c10::Error& error) {
+      inspection().findings.push_back(
+          {"", "meta",
+           fmt::format("the meta kernel refuses a call that the real one takes: {}",
+                       error.what_without_backtrace())});
+      return;
+    }
+    const std::vector<at::Tensor> promised = tensors_of(stack);
+    std::size_t index = 0;
+    for (const Tensor& tensor : call().tensors) {
+      if (!tensor.returned) continue;
+      const std::string real = layout_text(results_.front().at(index));
+      const std::string meta = index < promised.size() ? layout_text(promised[index]) : "nothing";
+      ++index;
+      if (real != meta)
+        inspection().findings.push_back(
+            {tensor.label, "meta",
+             fmt::format("the meta kernel promises {}, but it is {}", meta, real)});
+    }
+  }
+
+  at::Tensor view_of(TensorId id, bool meta) const {
+    const Tensor& tensor = call()[id];
+    const Layout& layout = tensor.layout;
+    const at::TensorOptions options = torch_dtype(tensor.dtype);
+    const at::Tensor whole = meta
+                                 ? at::empty({layout.storage_elements()}, options.device(at::kMeta))
+                                 : at::from_blob(storage(id), {layout.storage_elements()}, options);
+    return whole.as_strided(layout.shape, layout.strides, layout.offset);
+  }
+
+  c10::IValue to_torch(const Argument& argument, bool meta) const {
     return std::visit(Overloaded{[](std::monostate) { return c10::IValue(); },
-                                 [&](TensorId id) { return c10::IValue(view_of(id)); },
+                                 [&](TensorId id) { return c10::IValue(view_of(id, meta)); },
                                  [&](const TensorList& list) {
                                    c10::List<at::Tensor> members;
-                                   for (const TensorId id : list) members.push_back(view_of(id));
+                                   for (const TensorId id : list)
+                                     members.push_back(view_of(id, meta));
                                    return c10::IValue(members);
                                  },
                                  [](const Scalar& scalar) {
@@ -139,19 +228,18 @@ class EagerPath final : public HostPath {
                       argument.value);
   }
 
-  std::vector<c10::OperatorName> stock_operators_;  // those that were there before library_
-  Library library_;
+  std::unordered_map<c10::OperatorName, std::string> origins_;  // the file that registered each
   std::string implementation_;
   std::unique_ptr<c10::OperatorHandle> handle_;
   torch::jit::Stack arguments_;
-  torch::jit::Stack results_;
+  std::deque<std::vector<at::Tensor>> results_;
 };
 
 }  // namespace
 
 extern "C" __attribute__((visibility("default"))) Path* opgate_make_eager_path(
-    const char* operator_library, int64_t kept_bytes) {
-  return new EagerPath(operator_library, kept_bytes);
+    const PathSettings& settings) {
+  return new EagerPath(settings);
 }
 
 }  // namespace opgate

@@ -45,6 +45,7 @@ Comparator::Comparator(const Tensor& expected, Actual actual, const Criteria& cr
     : expected_(expected),
       actual_(std::move(actual)),
       criteria_(criteria),
+      pattern_(expected),
       piece_(kPiece),
       suspects_(kPiece) {}
 
@@ -55,7 +56,7 @@ bool Comparator::has_expected_type() const {
 double Comparator::error_per_magnitude(double roundoffs) const {
   if (!is_float(expected_.dtype)) return 0;
   const double roundoff = expected_.dtype == DType::float64 ? 0x1p-53 : 0x1p-24;
-  return roundoffs * roundoff + kDeclaredRoundoffs * criteria_.declared_roundoff;
+  return roundoffs * roundoff + kDeclaredRoundoffs * criteria_.compute.roundoff;
 }
 
 void Comparator::compare(const GoldenRegion& region) {
@@ -73,7 +74,7 @@ void Comparator::compare(const GoldenRegion& region) {
   if (!has_expected_type()) return;
 
   counts_.compared += count;
-  sample_bound(region);
+  sample(region);
   // A piece starts with a row of ceilings, or lies within one long row.
   int64_t period = kPiece;
   if (expected_.dtype == DType::float32) {
@@ -136,7 +137,9 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
   // Poison is a NaN, but it must not pass for the golden's NaN.
   const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place_in_piece);
   if (!unwritten) {
-    if (is_strict() && region.condition == Condition::overflow) {
+    const bool may_have_overflowed =
+        region.condition == Condition::narrow_overflow && !std::isfinite(actual);
+    if (is_strict() && (region.condition == Condition::overflow || may_have_overflowed)) {
       ++counts_.undecidable;
       return;
     }
@@ -153,6 +156,7 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
   max_relative_ = std::max(max_relative_, difference.relative_error);
 
   const double magnitude = region.magnitudes[position % std::ssize(region.magnitudes)];
+
   const auto within = [&](double roundoffs) {
     const double error = error_per_magnitude(roundoffs) * magnitude;
     return std::isfinite(error) && round_to(dtype, golden - error) <= actual &&
@@ -172,18 +176,39 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
     max_relative_not_close_ = std::max(max_relative_not_close_, difference.relative_error);
   }
   note_error(difference);
+  pattern_.add({.index = difference.index,
+                .actual = actual,
+                .expected = expected,
+                .unwritten = unwritten,
+                .unchanged = holds_its_input(difference.index - place_in_piece, place_in_piece)});
 }
 
-// A few elements of each region tell whether the bound is near the golden's own size.
-void Comparator::sample_bound(const GoldenRegion& region) {
-  if (!is_strict()) return;
-  const double factor = error_per_magnitude(kBoundRoundoffs);
+bool Comparator::holds_its_input(int64_t piece_start, int64_t place_in_piece) {
+  if (expected_.role != Role::in_place) return false;
+  if (std::exchange(before_start_, piece_start) != piece_start) {
+    before_.resize(kPiece);
+    expected_.data->read({piece_start, std::min(kPiece, expected_.layout.elements() - piece_start)},
+                         before_.data());
+  }
+  return load_element(expected_.dtype, before_.data(), place_in_piece) ==
+         load_element(expected_.dtype, piece_.data(), place_in_piece);
+}
+
+// A few elements of each region tell whether a pass would prove anything.
+void Comparator::sample(const GoldenRegion& region) {
+  const double factor = is_strict() ? error_per_magnitude(kBoundRoundoffs) : 0;
+  const double negligible = is_strict() ? 0 : criteria_.tolerance.atol;
   const std::size_t count = region.values.size();
   for (std::size_t i = 0; i < count; i += count / 3 + 1) {
-    const double size = std::fabs(region.values[i]);
+    const double size = std::fabs(round_to(expected_.dtype, region.values[i]));
     ++counts_.sampled;
-    counts_.sampled_weak +=
-        size > 0 && factor * region.magnitudes[i % region.magnitudes.size()] >= size / 4 ? 1 : 0;
+    if (!std::isfinite(size)) {
+      ++counts_.sampled_non_finite;
+    } else if (size <= negligible) {
+      ++counts_.sampled_zero;
+    } else if (factor * region.magnitudes[i % region.magnitudes.size()] >= size / 4) {
+      ++counts_.sampled_weak;
+    }
   }
 }
 
@@ -191,6 +216,7 @@ void Comparator::expect_unchanged(Interval part) {
   const DType dtype = expected_.dtype;
   const int64_t bytes = element_bytes(dtype);
   before_.resize(kPiece);
+  before_start_ = -1;
   const auto* now = reinterpret_cast<const std::byte*>(piece_.data());
   const auto* before = reinterpret_cast<const std::byte*>(before_.data());
   for (int64_t first = part.first; first < part.end(); first += kPiece) {
@@ -201,7 +227,10 @@ void Comparator::expect_unchanged(Interval part) {
     for (int64_t i = 0; i < piece.count; ++i) {
       if (std::memcmp(now + i * bytes, before + i * bytes, bytes) == 0) continue;
       ++counts_.changed;
-      note_error(measure(first + i, load_element(dtype, now, i), load_element(dtype, before, i)));
+      const Difference change =
+          measure(first + i, load_element(dtype, now, i), load_element(dtype, before, i));
+      note_error(change);
+      pattern_.add({.index = change.index, .actual = change.actual, .expected = change.expected});
     }
   }
 }
@@ -231,9 +260,10 @@ void Comparator::keep_if_worst(const Difference& difference) {
 }
 
 void Comparator::merge(const Comparator& other) {
-  for (const auto count : {&Counts::compared, &Counts::errors, &Counts::not_close,
-                           &Counts::beyond_bound, &Counts::unwritten, &Counts::changed,
-                           &Counts::undecidable, &Counts::sampled, &Counts::sampled_weak}) {
+  for (const auto count :
+       {&Counts::compared, &Counts::errors, &Counts::not_close, &Counts::beyond_bound,
+        &Counts::unwritten, &Counts::changed, &Counts::undecidable, &Counts::sampled,
+        &Counts::sampled_weak, &Counts::sampled_zero, &Counts::sampled_non_finite}) {
     counts_.*count += other.counts_.*count;
   }
   max_absolute_ =
@@ -243,6 +273,7 @@ void Comparator::merge(const Comparator& other) {
   max_relative_not_close_ = std::max(max_relative_not_close_, other.max_relative_not_close_);
   for (const int64_t index : other.first_indices_) keep_index(index);
   for (const Difference& difference : other.worst_) keep_if_worst(difference);
+  pattern_.merge(other.pattern_);
   covered_.insert(covered_.end(), other.covered_.begin(), other.covered_.end());
 }
 
@@ -289,6 +320,23 @@ std::string Comparator::failure_reason() const {
   return fmt::format("{}", fmt::join(reasons, "; "));
 }
 
+const char* Comparator::failed_check() const {
+  if (!has_expected_type()) return "type";
+  if (counts_.changed > 0) return "untouched";
+  // Only some parts of an in-place tensor start as poison, so there the two are one kind.
+  return counts_.unwritten > 0 && expected_.role == Role::output ? "written" : "values";
+}
+
+std::string Comparator::warning() const {
+  if (10 * (counts_.sampled_zero + counts_.sampled_non_finite) > 9 * counts_.sampled) {
+    return fmt::format("the golden is nearly all {}, so a pass proves little",
+                       counts_.sampled_zero > counts_.sampled_non_finite ? "zero" : "non-finite");
+  }
+  return 2 * counts_.sampled_weak > counts_.sampled
+             ? "the strict bound is near the size of the golden itself, so a pass proves little"
+             : "";
+}
+
 Comparison Comparator::result() const {
   Comparison result{.label = expected_.label,
                     .criteria = criteria_,
@@ -306,16 +354,16 @@ Comparison Comparator::result() const {
 
   if (!result.reason.empty()) {
     result.verdict = Verdict::fail;
+    result.check = failed_check();
+    result.pattern = pattern_.describe(covered_);
   } else if (counts_.undecidable > 0) {
     result.verdict = Verdict::undecidable;
-    result.reason = fmt::format(
-        "{} of {} elements are undecidable, because their intermediates overflow float32",
-        counts_.undecidable, counts_.compared);
+    result.reason =
+        fmt::format("{} of {} elements are undecidable, because their intermediates overflow",
+                    counts_.undecidable, counts_.compared);
   } else {
     result.verdict = Verdict::pass;
-    if (2 * counts_.sampled_weak > counts_.sampled)
-      result.warning =
-          "the strict bound is near the size of the golden itself, so a pass proves little";
+    result.warning = warning();
   }
   return result;
 }

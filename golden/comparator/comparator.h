@@ -7,6 +7,7 @@
 #include "core/call.h"
 #include "core/golden.h"
 #include "golden/comparator/comparison.h"
+#include "golden/comparator/pattern.h"
 #include "golden/comparator/screen.h"
 
 namespace opgate {
@@ -45,6 +46,8 @@ class Comparator {
     int64_t undecidable = 0;
     int64_t sampled = 0;
     int64_t sampled_weak = 0;
+    int64_t sampled_zero = 0;
+    int64_t sampled_non_finite = 0;
   };
 
   bool is_strict() const { return criteria_.standard == Standard::strict; }
@@ -52,11 +55,14 @@ class Comparator {
   void set_ceilings(const GoldenRegion& region);
   int64_t find_suspects(const GoldenRegion& region, std::span<const double> golden, int64_t done);
   void judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece);
-  void sample_bound(const GoldenRegion& region);
+  void sample(const GoldenRegion& region);
+  bool holds_its_input(int64_t piece_start, int64_t place_in_piece);
   void note_error(const Difference& difference);
   void keep_index(int64_t index);
   void keep_if_worst(const Difference& difference);
   std::string failure_reason() const;
+  const char* failed_check() const;
+  std::string warning() const;
 
   const Tensor& expected_;
   Actual actual_;
@@ -70,9 +76,11 @@ class Comparator {
   std::vector<int64_t> first_indices_;  // a max-heap
   std::vector<Difference> worst_;
   std::vector<Interval> covered_;
+  ErrorPattern pattern_;
 
-  std::vector<double> piece_;  // elements of any dtype, as read from the path
-  std::vector<double> before_;
+  std::vector<double> piece_;   // elements of any dtype, as read from the path
+  std::vector<double> before_;  // the same elements before the call
+  int64_t before_start_ = -1;
   std::vector<uint32_t> suspects_;
   std::vector<float> ceilings_;
 };

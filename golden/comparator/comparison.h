@@ -21,8 +21,7 @@ struct Criteria {
   Tolerance tolerance;
   // A case that states its own tolerances is held to them, however ill-conditioned its data.
   bool stated_by_case = false;
-  // The unit roundoff of a kernel that is narrow on purpose; else 0.
-  double declared_roundoff = 0;
+  ComputeType compute;
 };
 
 struct Difference {
@@ -44,6 +43,8 @@ struct Comparison {
   Criteria criteria;
   Verdict verdict = Verdict::fail;
   std::string reason;   // unless it passed
+  std::string check;    // the first check that failed, in a word
+  std::string pattern;  // what the errors have in common
   std::string warning;  // when a pass would prove little
 
   int64_t judged = 0;  // elements that were held against the golden, or found changed

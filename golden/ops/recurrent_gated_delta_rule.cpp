@@ -30,13 +30,8 @@ std::span<const double> span_of(const Values& values) {
   return {values.data(), static_cast<std::size_t>(values.size())};
 }
 
-std::vector<int64_t> read_integers(const Tensor* tensor) {
-  std::vector<int64_t> integers;
-  if (tensor == nullptr) return integers;
-  for (const double value : tensor->data->read_as_double({0, tensor->layout.elements()})) {
-    integers.push_back(static_cast<int64_t>(value));
-  }
-  return integers;
+Dims read_integers(const Tensor* tensor) {
+  return tensor != nullptr ? integers_of(*tensor) : Dims();
 }
 
 class DeltaRuleGolden final : public Golden {
@@ -58,6 +53,9 @@ class DeltaRuleGolden final : public Golden {
         rows_(value_->layout.shape[2]),
         columns_(query_->layout.shape[2]),
         scale_(call.number("scale", 1 / std::sqrt(static_cast<double>(columns_)))),
+        compute_(call.compute),
+        eta_(std::max(kEta, compute_.smallest_normal)),
+        sum_underflow_(compute_.smallest_normal * static_cast<double>(columns_) / 4),
         state_(rows_, columns_) {
     int64_t longest = 0;
     for (const int64_t length : read_integers(call.tensor("actual_seq_lengths"))) {
@@ -82,6 +80,7 @@ class DeltaRuleGolden final : public Golden {
 
     condition_ = Condition::normal;
     reach_.setZero(columns_);
+    drift_.setZero(columns_);
     out_.setZero();
     out_size_ = 0;
     for (int64_t t = first; t < end; ++t) {
@@ -165,12 +164,15 @@ class DeltaRuleGolden final : public Golden {
     const double largest_delta =
         finite ? delta_.cwiseAbs().maxCoeff() : finite_sizes(delta_).maxCoeff();
 
+    // A narrow kernel rounds the state itself at every token, and those errors can all go one way.
+    if (compute_.roundoff > 0) drift_ = decay_ * (drift_ + reach_ / 4);
     reach_ = (decay_ * reach_)
                  .max(decay_ * previous_sizes_ * (1 + log_decay_.abs().min(128.0)) +
-                      kEta * (1 + previous_sizes_));
-    const double error_size = largest_v + kEta + (reach_ * (k_.abs() + kEta)).sum();
-    delta_sizes_[step] = (std::abs(beta_value_) + kEta) * error_size + kEta;
-    reach_ = reach_.max(column_sizes_ + kEta * largest_delta);
+                      eta_ * (1 + previous_sizes_));
+    const double error_size =
+        largest_v + eta_ + sum_underflow_ + ((reach_ + drift_) * (k_.abs() + eta_)).sum();
+    delta_sizes_[step] = (std::abs(beta_value_) + eta_) * error_size + eta_;
+    reach_ = reach_.max(column_sizes_ + eta_ * largest_delta);
 
     // The error of each earlier delta is carried on as the state itself is.
     influence_.row(step) = k_.matrix();
@@ -185,8 +187,9 @@ class DeltaRuleGolden final : public Golden {
       state_sizes_ += (delta_sizes_[s] * w).square();
       out_squares += std::pow(delta_sizes_[s] * (w * q_).sum(), 2);
     }
-    state_sizes_ = reach_ + state_sizes_.sqrt();
-    out_size_ = (reach_ * (q_.abs() + kEta)).sum() + std::sqrt(out_squares) + kEta;
+    state_sizes_ = reach_ + drift_ + state_sizes_.sqrt();
+    out_size_ = ((reach_ + drift_) * (q_.abs() + eta_)).sum() + std::sqrt(out_squares) + eta_ +
+                sum_underflow_;
 
     const auto overflows = [](double size) { return size >= kOverflow && std::isfinite(size); };
     // A kernel may scale q first, and may take the output as S q + delta (k . q).
@@ -197,6 +200,10 @@ class DeltaRuleGolden final : public Golden {
       condition_ = Condition::overflow;
     } else if (!finite && condition_ == Condition::normal) {
       condition_ = Condition::non_finite_inputs;
+    } else if (compute_.largest > 0 && condition_ == Condition::normal &&
+               std::max({error_size, out_size_, state_sizes_.maxCoeff(), query_size}) >=
+                   compute_.largest) {
+      condition_ = Condition::narrow_overflow;
     }
   }
 
@@ -206,6 +213,9 @@ class DeltaRuleGolden final : public Golden {
   std::vector<int64_t> starts_{0};  // each sequence's first token, and then T
   Eigen::Index key_heads_, heads_, rows_, columns_;
   double scale_;
+  ComputeType compute_;
+  double eta_;
+  double sum_underflow_;  // each term of a sum may underflow in a narrow compute type
 
   Matrix state_;
   Row q_, k_, log_decay_, decay_, decayed_key_;
@@ -214,6 +224,7 @@ class DeltaRuleGolden final : public Golden {
 
   Row previous_sizes_, column_sizes_;  // c and c'
   Row reach_;                          // r
+  Row drift_;                          // z
   Column delta_sizes_;                 // L, per token
   Matrix influence_;                   // w, per token
   Row state_sizes_;                    // m_state

@@ -1,48 +1,68 @@
-// The ACL functions of a library that was loaded at run time, with a device and a stream set up.
+// The ACL functions of a stack that was loaded at run time, with a device and a stream set up.
 #pragma once
 
-#include <filesystem>
+#include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "acl/acl.h"
 #include "aclnn/acl_meta.h"
-#include "core/library.h"
+#include "harness/aclnn/library_stack.h"
+#include "harness/execution/path.h"
 
 // The function of that name in a runtime, with the type that our headers give it.
 #define OPGATE_ACL(runtime, name) (runtime).function<decltype(&(name))>(#name)
+// The same, or null where the runtime lacks it.
+#define OPGATE_OPTIONAL_ACL(runtime, name) \
+  reinterpret_cast<decltype(&(name))>((runtime).stack().find(#name))
 
 namespace opgate {
 
+// Only the copies may be called from several threads.
 class AclRuntime {
  public:
-  explicit AclRuntime(const std::filesystem::path& file);
+  explicit AclRuntime(const std::vector<std::string>& files);
   AclRuntime(const AclRuntime&) = delete;
   AclRuntime& operator=(const AclRuntime&) = delete;
   ~AclRuntime();
 
-  const Library& library() const { return library_; }
+  const LibraryStack& stack() const { return stack_; }
   aclrtStream stream() const { return stream_; }
+  Device device() const;
 
-  // From the library, or from a runtime that it links. Throws if there is none.
+  // Throws if the stack has none.
   template <class Function>
   Function function(const char* name) const {
     return reinterpret_cast<Function>(address(name));
   }
 
-  // Throws ExecutionError for a status other than 0, with the library's own message.
+  // Null when there is no room.
+  void* allocate(std::size_t bytes) const;
+  void release(void* memory) const { free_(memory); }
+  void write(std::byte* device, std::span<const std::byte> bytes);
+  void read(const std::byte* device, std::span<std::byte> bytes);
+
+  // The text, with the library's own message if it has one.
+  std::string explained(const std::string& what) const;
+  // Throws ExecutionError for a status other than 0.
   void check(int status, std::string_view function) const;
-  [[noreturn]] void fail(const std::string& what) const;
 
  private:
   void* address(const char* name) const;
+  void copy(void* to, const void* from, std::size_t bytes, aclrtMemcpyKind kind);
 
-  Library library_;
+  LibraryStack stack_;
   aclrtStream stream_ = nullptr;
-  // Found at the start, so that the destructor cannot fail.
-  decltype(&aclrtDestroyStream) destroy_stream_;
-  decltype(&aclrtResetDevice) reset_device_;
-  decltype(&aclFinalize) finalize_;
+  aclrtContext context_ = nullptr;
+  std::mutex mutex_;
+  bool is_thread_safe_ = false;
+  // Found at the start, so that copies are quick and the destructor cannot fail.
+  decltype(&aclrtMemcpy) copy_ = nullptr;
+  decltype(&aclrtFree) free_ = nullptr;
+  decltype(&aclrtDestroyStream) destroy_stream_ = nullptr;
+  decltype(&aclrtResetDevice) reset_device_ = nullptr;
+  decltype(&aclFinalize) finalize_ = nullptr;
 };
 
 }  // namespace opgate

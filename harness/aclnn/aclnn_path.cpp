@@ -1,120 +1,211 @@
 #include "harness/aclnn/aclnn_path.h"
 
+#include <fmt/format.h>
+
+#include <chrono>
+#include <future>
+#include <utility>
 #include <vector>
 
-#include "harness/aclnn/acl_runtime.h"
 #include "harness/aclnn/c_arguments.h"
+#include "harness/aclnn/workspace.h"
+#include "harness/cases/status.h"
 #include "harness/execution/arena.h"
+#include "opgate_ext.h"
 
 namespace opgate {
 namespace {
 
-Arena::Memory device_memory(const AclRuntime& runtime) {
-  return {[allocate = OPGATE_ACL(runtime, aclrtMalloc)](std::size_t bytes) {
-            void* memory = nullptr;
-            return allocate(&memory, bytes, ACL_MEM_MALLOC_HUGE_FIRST) == ACL_SUCCESS ? memory
-                                                                                      : nullptr;
-          },
-          OPGATE_ACL(runtime, aclrtFree)};
-}
+// A launch may wait for its own stream, so a stream is held back for no longer than this.
+constexpr std::chrono::milliseconds kMaxHold{50};
 
 class AclnnPath final : public Path {
  public:
-  AclnnPath(const std::filesystem::path& library, int64_t kept_bytes)
-      : runtime_(library),
-        copy_(OPGATE_ACL(runtime_, aclrtMemcpy)),
+  explicit AclnnPath(const PathSettings& settings)
+      : checks_(settings.checks),
+        runtime_(settings.libraries),
         synchronize_(OPGATE_ACL(runtime_, aclrtSynchronizeStream)),
-        memory_(device_memory(runtime_)),
-        arena_(memory_, kept_bytes) {}
+        arena_({[this](std::size_t bytes) { return runtime_.allocate(bytes); },
+                [this](void* memory) { runtime_.release(memory); }},
+               settings.kept_bytes) {}
+
+  Device device() override { return runtime_.device(); }
+  std::string implementation() const override {
+    return operator_.library != nullptr ? operator_.library->file().string() : "";
+  }
 
   void bind(const Call& call) override {
+    release_call();
     call_ = &call;
-    plan_ = runtime_.library().require<void*>(call.function + "GetWorkspaceSize");
-    execute_ = runtime_.library().require<Execute>(call.function);
+    operator_ = {};
+    if (!operators_.contains(call.function))
+      operators_.emplace(call.function, runtime_.stack().find_operator(call.function));
+    operator_ = operators_.at(call.function);
     storages_ = arena_.place(call);
     arguments_ = std::make_unique<CArguments>(runtime_, call, storages_);
   }
 
   void unbind() override {
-    arguments_.reset();
-    workspace_.reset();
-    workspace_bytes_ = 0;
+    release_call();
     arena_.trim();
   }
 
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override {
-    if (bytes.empty()) return;
-    runtime_.check(copy_(storage(tensor) + offset, bytes.size(), bytes.data(), bytes.size(),
-                         ACL_MEMCPY_HOST_TO_DEVICE),
-                   "aclrtMemcpy");
+    runtime_.write(storage(tensor) + offset, bytes);
   }
-
   void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) override {
-    runtime_.check(copy_(bytes.data(), bytes.size(), storage(tensor) + offset, bytes.size(),
-                         ACL_MEMCPY_DEVICE_TO_HOST),
-                   "aclrtMemcpy");
+    runtime_.read(storage(tensor) + offset, bytes);
   }
 
   void plan() override {
     uint64_t bytes = 0;
-    if (const aclnnStatus status = arguments_->plan(plan_, &bytes, &executor_); status != 0) {
-      runtime_.check(status, call_->function + "GetWorkspaceSize");
-    }
-    if (bytes == workspace_bytes_) return;
-    workspace_.reset();
-    workspace_bytes_ = bytes;
-    if (bytes == 0) return;
-    void* memory = memory_.allocate(bytes);
-    if (memory == nullptr)
-      runtime_.fail("cannot allocate a workspace of " + std::to_string(bytes) + " bytes");
-    workspace_.reset(memory, memory_.release);
+    if (const aclnnStatus status = arguments_->plan(operator_.plan, &bytes, &executor_);
+        status != 0)
+      throw refusal(status, call_->function + "GetWorkspaceSize", false);
+    set_workspace(bytes);
+  }
+
+  void prepare() override {
+    if (workspace_) workspace_->fill(checks_);
   }
 
   void launch() override {
-    runtime_.check(execute_(workspace_.get(), workspace_bytes_, executor_, runtime_.stream()),
-                   call_->function);
+    for (const auto& [tensor, spare] : std::exchange(copies_, {})) queue_copy(tensor, spare);
+    using Execute = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
+    const aclnnStatus status = reinterpret_cast<Execute>(operator_.execute)(
+        workspace_ ? workspace_->data() : nullptr, workspace_bytes(), executor_, runtime_.stream());
+    hold_.reset();
+    if (status != 0) throw refusal(status, call_->function, true);
   }
 
   void synchronize() override {
-    runtime_.check(synchronize_(runtime_.stream()), "aclrtSynchronizeStream");
+    const aclError status = synchronize_(runtime_.stream());
+    if (status != 0) throw refusal(status, "aclrtSynchronizeStream", true, true);
   }
 
   Placement placement(TensorId tensor) override {
     return {(*call_)[tensor].dtype, (*call_)[tensor].layout};
   }
-
   LaunchFacts facts() override {
-    return {.implementation = runtime_.library().file().string(),
-            .workspace_bytes = static_cast<int64_t>(workspace_bytes_)};
+    return {.workspace_bytes = static_cast<int64_t>(workspace_bytes())};
+  }
+
+  Inspection inspect() override {
+    Inspection inspection;
+    if (workspace_) workspace_->check_guards(inspection.findings);
+    return inspection;
+  }
+
+  void keep_plan() override {
+    const auto mark =
+        for_executor<decltype(&aclSetAclOpExecutorRepeatable)>("aclSetAclOpExecutorRepeatable");
+    if (mark == nullptr) throw Unable("the library's executors cannot be made repeatable");
+    if (mark(executor_) != 0) throw Unable("the library refuses to make this executor repeatable");
+    destroy_kept_ = for_executor<decltype(&aclDestroyAclOpExecutor)>("aclDestroyAclOpExecutor");
+  }
+
+  // Stacks differ in how they number absent and in-place tensors, so only inputs before those move.
+  void move_inputs(const std::map<TensorId, TensorId>& spares) override {
+    const auto rebind = for_executor<decltype(&aclSetInputTensorAddr)>("aclSetInputTensorAddr");
+    for (std::size_t index = 0; rebind != nullptr && index < call_->arguments.size(); ++index) {
+      const auto* id = std::get_if<TensorId>(&call_->arguments[index].value);
+      if (id == nullptr || (*call_)[*id].role != Role::input) return;
+      std::swap(storage(*id), storage(spares.at(*id)));
+      runtime_.check(rebind(executor_, index, arguments_->descriptor(*id), storage(*id)),
+                     "aclSetInputTensorAddr");
+    }
+  }
+
+  void queue_copies(const std::map<TensorId, TensorId>& spares) override {
+    if (runtime_.stack().find("aclrtMemcpyAsync") == nullptr)
+      throw Unable("the library has no aclrtMemcpyAsync");
+    copies_ = spares;
+  }
+
+  void shorten_workspace() override {
+    if (workspace_bytes() == 0) throw Unable("the operator asks for no workspace");
+    set_workspace(workspace_bytes() - 1);
   }
 
  private:
-  using Execute = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
+  std::byte*& storage(TensorId tensor) { return storages_.at(static_cast<std::size_t>(tensor)); }
+  uint64_t workspace_bytes() const { return workspace_ ? workspace_->bytes() : 0; }
 
-  std::byte* storage(TensorId tensor) const {
-    return storages_.at(static_cast<std::size_t>(tensor));
+  void set_workspace(uint64_t bytes) {
+    if (bytes == workspace_bytes()) return;
+    workspace_.reset();
+    if (bytes > 0) workspace_ = std::make_unique<Workspace>(runtime_, bytes);
   }
 
+  void release_call() {
+    if (const auto destroy = std::exchange(destroy_kept_, nullptr)) destroy(executor_);
+    arguments_.reset();
+    workspace_.reset();
+  }
+
+  Refused refusal(int status, const std::string& function, bool after_planning,
+                  bool in_queued_work = false) const {
+    Refused refused(
+        runtime_.explained(fmt::format("{} returned {}", function, status_text(status))));
+    refused.status = status;
+    refused.after_planning = after_planning;
+    refused.in_queued_work = in_queued_work;
+    return refused;
+  }
+
+  // A library that links our runtime has executors of its own, which our functions must not get.
+  template <class Function>
+  Function for_executor(const char* name) const {
+    void* function = operator_.library->find_own(name);
+    if (function == nullptr) function = runtime_.stack().find(name);
+    const bool fits = function != nullptr && (!runtime_.stack().is_ours(function) ||
+                                              runtime_.stack().is_ours(operator_.execute));
+    return fits ? reinterpret_cast<Function>(function) : nullptr;
+  }
+
+  // Where the stream can be held back until the launch returns, work that does not wait for it is
+  // sure to show.
+  void queue_copy(TensorId tensor, TensorId spare) {
+    const auto call_on_host = OPGATE_OPTIONAL_ACL(runtime_, opgateLaunchHostFunc);
+    if (call_on_host != nullptr && !hold_) {
+      const auto wait = [](void* released) {
+        std::unique_ptr<std::future<void>>(static_cast<std::future<void>*>(released))
+            ->wait_for(kMaxHold);
+      };
+      runtime_.check(
+          call_on_host(runtime_.stream(), wait, new std::future(hold_.emplace().get_future())),
+          "opgateLaunchHostFunc");
+    }
+    const std::size_t bytes =
+        (*call_)[tensor].layout.storage_elements() * element_bytes((*call_)[tensor].dtype);
+    if (bytes == 0) return;
+    runtime_.check(
+        OPGATE_ACL(runtime_, aclrtMemcpyAsync)(storage(tensor), bytes, storage(spare), bytes,
+                                               ACL_MEMCPY_DEVICE_TO_DEVICE, runtime_.stream()),
+        "aclrtMemcpyAsync");
+  }
+
+  bool checks_;
   AclRuntime runtime_;
-  decltype(&aclrtMemcpy) copy_;
   decltype(&aclrtSynchronizeStream) synchronize_;
-  Arena::Memory memory_;
   Arena arena_;
 
+  std::map<std::string, LibraryStack::Operator> operators_;
   const Call* call_ = nullptr;
-  void* plan_ = nullptr;
-  Execute execute_ = nullptr;
+  LibraryStack::Operator operator_{};
   std::vector<std::byte*> storages_;
   std::unique_ptr<CArguments> arguments_;
   aclOpExecutor* executor_ = nullptr;
-  std::shared_ptr<void> workspace_;
-  uint64_t workspace_bytes_ = 0;
+  decltype(&aclDestroyAclOpExecutor) destroy_kept_ = nullptr;
+  std::unique_ptr<Workspace> workspace_;
+  std::map<TensorId, TensorId> copies_;
+  std::optional<std::promise<void>> hold_;  // the stream goes on when this is gone
 };
 
 }  // namespace
 
-std::unique_ptr<Path> make_aclnn_path(const std::filesystem::path& library, int64_t kept_bytes) {
-  return std::make_unique<AclnnPath>(library, kept_bytes);
+std::unique_ptr<Path> make_aclnn_path(const PathSettings& settings) {
+  return std::make_unique<AclnnPath>(settings);
 }
 
 }  // namespace opgate

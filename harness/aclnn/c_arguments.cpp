@@ -22,12 +22,13 @@ void CArguments::push(ffi_type& type, Value value) {
 template <class Descriptor>
 void CArguments::push_owned(Descriptor* descriptor, aclnnStatus (*destroy)(const Descriptor*),
                             const Argument& argument) {
-  if (descriptor == nullptr) runtime_.fail("no descriptor was made for " + argument.label);
+  if (descriptor == nullptr)
+    throw Refused(runtime_.explained("no descriptor was made for " + argument.label));
   descriptors_.push_back(std::shared_ptr<const Descriptor>(descriptor, destroy));
   push<const void*>(ffi_type_pointer, descriptor);
 }
 
-aclTensor* CArguments::create_tensor(TensorId id) const {
+aclTensor* CArguments::create_tensor(TensorId id) {
   const Tensor& tensor = call_[id];
   const Layout& layout = tensor.layout;
   aclTensor* descriptor = OPGATE_ACL(runtime_, aclCreateTensor)(
@@ -35,7 +36,9 @@ aclTensor* CArguments::create_tensor(TensorId id) const {
       layout.strides.data(), layout.offset, static_cast<aclFormat>(tensor.acl_format),
       layout.storage_shape.data(), layout.storage_shape.size(),
       storages_[static_cast<std::size_t>(id)]);
-  if (descriptor == nullptr) runtime_.fail("aclCreateTensor refused " + tensor.label);
+  if (descriptor == nullptr)
+    throw Refused(runtime_.explained("aclCreateTensor refused " + tensor.label));
+  tensors_[id] = descriptor;
   return descriptor;
 }
 

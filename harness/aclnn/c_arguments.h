@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <deque>
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -21,6 +22,7 @@ class CArguments {
 
   // Calls function(arguments..., workspace_size, executor).
   aclnnStatus plan(void* function, uint64_t* workspace_size, aclOpExecutor** executor) const;
+  aclTensor* descriptor(TensorId tensor) const { return tensors_.at(tensor); }
 
  private:
   template <class Value>
@@ -29,7 +31,7 @@ class CArguments {
   void push_owned(Descriptor* descriptor, aclnnStatus (*destroy)(const Descriptor*),
                   const Argument& argument);
   void push_argument(const Argument& argument);
-  aclTensor* create_tensor(TensorId id) const;
+  aclTensor* create_tensor(TensorId id);
 
   const AclRuntime& runtime_;
   const Call& call_;
@@ -38,6 +40,7 @@ class CArguments {
   std::deque<uint64_t> cells_;  // a deque, so that the addresses in values_ stay good
   std::vector<void*> values_;
   std::vector<std::shared_ptr<const void>> descriptors_;
+  std::map<TensorId, aclTensor*> tensors_;
 };
 
 }  // namespace opgate

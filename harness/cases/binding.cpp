@@ -9,14 +9,12 @@
 #include "core/errors.h"
 #include "core/shape_rules.h"
 #include "harness/cases/attributes.h"
+#include "harness/cases/companions.h"
 #include "harness/cases/criteria.h"
+#include "harness/cases/input_data.h"
 
 namespace opgate {
 namespace {
-
-const std::string& label_of(const Signature::Entry& entry) {
-  return entry.label.empty() ? entry.parameter : entry.label;
-}
 
 const OpSpec& require_operator(const CaseRow& row, const Registry& registry, Api api) {
   if (row.api_name().empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
@@ -46,27 +44,35 @@ class Binder {
   BoundCase bind() {
     call_.function = signature_.function;
     bind_arguments();
-    apply_shape_rules(spec_, call_);
+    BoundCase bound{.spec = &spec_,
+                    .ranges = ranges_,
+                    .expected_status = case_.expected_status,
+                    .procedure = case_.procedure};
+    if (!is_negative()) bound.sizes = apply_shape_rules(spec_, call_);
     check_layouts();
-    order_outputs();
-    fill_data();
-    BoundCase bound{.spec = &spec_, .criteria = read_criteria(row_, spec_, call_, settings_)};
+    if (!is_negative()) {
+      order_outputs();
+      bound.criteria = read_criteria(row_, spec_, call_, settings_);
+      if (!bound.criteria.empty()) call_.compute = bound.criteria.front().compute;
+    }
+    bound.call = std::move(call_);
+    fill_data(bound, take_spelled_data(bound.call), row_.data_key(), settings_);
     for (const auto& attribute : case_.attributes) {
       bound.warnings.push_back(
           fmt::format("the attribute '{}' is no parameter of {} and was ignored",
                       excerpt(attribute.first), row_.api_name()));
     }
-    bound.call = std::move(call_);
     return bound;
   }
 
  private:
+  bool is_negative() const { return case_.expected_status != 0; }
   bool is_aclnn() const { return settings_.api == Api::aclnn; }
   bool takes_slot(const Parameter& parameter) const {
     return parameter.holds_tensors() && (is_aclnn() || parameter.role != Role::output);
   }
   uint64_t key(std::string_view parameter) const {
-    return derive_key(settings_.seed, row_.name(), parameter);
+    return derive_key(settings_.seed, row_.data_key(), parameter);
   }
 
   // Removes the attribute, so that those left at the end are the unknown ones.
@@ -84,7 +90,7 @@ class Binder {
     std::size_t scalars = 0;
     for (const Signature::Entry& entry : signature_.entries) {
       const Parameter& parameter = spec_.parameter(entry.parameter);
-      if (takes_slot(parameter)) slot_labels.push_back(label_of(entry));
+      if (takes_slot(parameter)) slot_labels.emplace_back(entry.name());
       if (parameter.kind == Kind::scalar && is_aclnn()) ++scalars;
     }
     const auto wrong_count = [&] {
@@ -104,7 +110,7 @@ class Binder {
     const bool some_dropped = case_.slots.size() < slot_labels.size();
     for (const Signature::Entry& entry : signature_.entries) {
       const Parameter& parameter = spec_.parameter(entry.parameter);
-      Argument argument{.name = parameter.name, .label = label_of(entry)};
+      Argument argument{.name = parameter.name, .label = std::string(entry.name())};
       const bool optional = parameter.optional || entry.optional;
       if (!parameter.holds_tensors()) {
         argument.value = bind_value(parameter, argument, optional);
@@ -136,7 +142,7 @@ class Binder {
   Argument::Value bind_slot(const Parameter& parameter, const Argument& argument, const Slot& slot,
                             bool optional) {
     if (slot.members.empty()) {
-      if (optional) return {};
+      if (optional || is_negative()) return {};
       throw InvalidCase("TENSOR_PARAM_INVALID", "{} is None; it is required", argument.label);
     }
     if (slot.is_list != (parameter.kind == Kind::tensor_list)) {
@@ -202,7 +208,7 @@ class Binder {
             fmt::format("it spans {} elements, and must fit its tensor_storage_shapes entry, {}",
                         layout.extent(), tuple_text(layout.storage_shape)));
       }
-      if (tensor.role != Role::input && layout.overlaps_itself())
+      if (!is_negative() && tensor.role != Role::input && layout.overlaps_itself())
         throw refuse("the elements of a written tensor must not overlap");
     }
   }
@@ -252,40 +258,14 @@ class Binder {
     return call_.arguments[is_aclnn() ? slot_owners_[place] : place];
   }
 
-  void fill_data() {
-    for (const Argument& argument : call_.arguments) {
-      const TensorList ids = tensors_in(argument);
-      const bool is_output = spec_.parameter(argument.name).role == Role::output;
-      const auto spelled_out = ids.empty() || is_output ? std::nullopt : take_attribute(argument);
-      for (const TensorId id : ids) {
-        Tensor& tensor = call_[id];
-        if (is_output) {
-          tensor.data = make_poison_source(tensor.dtype);
-        } else if (spelled_out) {
-          tensor.data = as_seen_through(attribute_data(*spelled_out, tensor), tensor.layout);
-        } else if (!spec_.parameter(argument.name).is_index) {
-          tensor.data = as_seen_through(random_data(id), tensor.layout);
-        }
-      }
+  std::map<std::string, Literal> take_spelled_data(const Call& call) {
+    std::map<std::string, Literal> spelled;
+    for (const Argument& argument : call.arguments) {
+      if (tensors_in(argument).empty() || spec_.parameter(argument.name).role == Role::output)
+        continue;
+      if (auto literal = take_attribute(argument)) spelled[argument.name] = std::move(*literal);
     }
-    const std::vector<Tensor> before = call_.tensors;
-    Random random(key("indices"));
-    if (spec_.fill_indices) spec_.fill_indices(call_, settings_.index_fill, random);
-    for (std::size_t i = 0; i < before.size(); ++i) {
-      Tensor& tensor = call_.tensors[i];
-      if (!before[i].data) tensor.data = as_seen_through(tensor.data, tensor.layout);
-    }
-    if (spec_.finish_inputs) spec_.finish_inputs(call_);
-  }
-
-  SourcePtr random_data(TensorId id) const {
-    const Tensor& tensor = call_[id];
-    try {
-      return make_random_source(tensor.dtype, tensor.layout.elements(), ranges_.at(id),
-                                key(tensor.name));
-    } catch (const InvalidCase& error) {
-      throw InvalidCase(error.word(), "input_data_ranges, for {}: {}", tensor.label, error.what());
-    }
+    return spelled;
   }
 
   const CaseRow& row_;
@@ -303,8 +283,11 @@ class Binder {
 
 BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings) {
   Case parsed = parse_case(row, settings.api);
-  return Binder(row, std::move(parsed), require_operator(row, registry, settings.api), settings)
-      .bind();
+  BoundCase bound =
+      Binder(row, std::move(parsed), require_operator(row, registry, settings.api), settings)
+          .bind();
+  prepare_procedure(bound, row, registry, settings);
+  return bound;
 }
 
 }  // namespace opgate

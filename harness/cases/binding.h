@@ -17,7 +17,8 @@ struct CaseSettings {
   uint64_t seed = 0;
   IndexFill index_fill = IndexFill::scrambled;
   Standard standard = Standard::strict;
-  double declared_roundoff = 0;
+  ComputeType compute;
+  bool memory_checks = true;
   int64_t byte_limit = int64_t{30} << 30;
 };
 
@@ -26,6 +27,14 @@ struct BoundCase {
   Call call;
   std::vector<Criteria> criteria;  // one for each of call.outputs
   std::vector<std::string> warnings;
+  AxisSizes sizes;
+  std::map<TensorId, ValueRange> ranges;
+
+  // Not 0 for a call that must be refused. Such a call need not follow the spec.
+  int expected_status = 0;
+  Procedure procedure = Procedure::plain;
+  std::vector<BoundCase> companions;    // the procedure's other calls
+  std::map<TensorId, TensorId> spares;  // second buffers, for a procedure that moves tensors
 };
 
 // Cheap, since only index tensors are made at once. Throws InvalidCase.

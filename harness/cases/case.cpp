@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "harness/cases/columns.h"
+#include "harness/cases/status.h"
 
 namespace opgate {
 namespace {
@@ -189,6 +190,23 @@ std::vector<int64_t> read_indexes(const CaseRow& row, std::string_view name) {
   return indexes;
 }
 
+int read_expected_status(const CaseRow& row) {
+  const std::string_view word = read_word(row, "expected_status");
+  if (const auto status = word.empty() ? 0 : parse_status(word)) return *status;
+  throw InvalidCase("CASE_SYNTAX_ERROR",
+                    "expected_status is '{}'; it must be a number, a name such as "
+                    "ACLNN_ERR_PARAM_INVALID, error or rejected",
+                    excerpt(word));
+}
+
+Procedure read_procedure(const CaseRow& row) {
+  const std::string_view word = read_word(row, "procedure");
+  if (const auto procedure = word.empty() ? Procedure::plain : find_procedure(word))
+    return *procedure;
+  throw InvalidCase("CASE_SYNTAX_ERROR", "procedure is '{}'; it must be one of {}", excerpt(word),
+                    fmt::join(kProcedureNames, ", "));
+}
+
 // These replace a case's data or its golden. To run without them would test something else.
 void refuse_unsupported(const CaseRow& row) {
   for (const std::string_view column :
@@ -238,15 +256,24 @@ Case parse_case(const CaseRow& row, Api api) {
           .attributes = read_attributes(row),
           .output_slots = read_indexes(row, "output_tensor_indexes"),
           .in_place_indexes = read_indexes(
-              row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes")};
+              row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes"),
+          .expected_status = read_expected_status(row),
+          .procedure = read_procedure(row)};
 }
 
-std::optional<double> compute_roundoff(std::string_view name) {
+std::optional<ComputeType> find_compute_type(std::string_view name) {
   const auto dtype = find_dtype(name);
-  if (dtype == DType::float32) return 0;
-  if (dtype == DType::float16 || name == "tf32") return 0x1p-11;
-  if (dtype == DType::bfloat16) return 0x1p-8;
+  if (dtype == DType::float32) return ComputeType();
+  if (name == "tf32") return {{.roundoff = 0x1p-11}};
+  if (dtype == DType::float16)
+    return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504}};
+  if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8}};
   return {};
+}
+
+std::string_view format_name(int acl_format) {
+  return std::ranges::find(kFormats, acl_format, [](const auto& each) { return each.second; })
+      ->first;
 }
 
 std::map<std::string, std::string, std::less<>> expanded_cells(const Case& parsed) {

@@ -10,6 +10,7 @@
 #include "core/generator.h"
 #include "harness/cases/case_file.h"
 #include "harness/cases/literal.h"
+#include "harness/cases/procedure.h"
 
 namespace opgate {
 
@@ -38,6 +39,8 @@ struct Case {
   std::map<std::string, Literal> attributes;
   std::vector<int64_t> output_slots;
   std::vector<int64_t> in_place_indexes;
+  int expected_status = 0;
+  Procedure procedure = Procedure::plain;
 };
 
 // False for a row that is switched off. Nothing where the cell, or the row, cannot be read.
@@ -46,9 +49,11 @@ std::optional<bool> is_enabled(const CaseRow& row);
 // Throws InvalidCase.
 Case parse_case(const CaseRow& row, Api api);
 
-// The unit roundoff of a compute dtype; nothing for an unknown name.
-std::optional<double> compute_roundoff(std::string_view name);
+// Nothing for an unknown name.
+std::optional<ComputeType> find_compute_type(std::string_view name);
 inline constexpr const char* kComputeDtypes = "float32, tf32, float16 or bfloat16";
+
+std::string_view format_name(int acl_format);
 
 // The per-tensor columns with an entry for every tensor, in Python's notation.
 std::map<std::string, std::string, std::less<>> expanded_cells(const Case& parsed);

@@ -50,7 +50,10 @@ constexpr auto kAclnnColumns = std::to_array<std::string_view>({"my_rank",
                                                                 "manual_tensor_binaries",
                                                                 "manual_golden_binaries",
                                                                 "manual_xpu_binaries",
-                                                                "compute_dtype"});
+                                                                "compute_dtype",
+                                                                "expected_status",
+                                                                "procedure",
+                                                                "data_key"});
 
 constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_shapes",
                                                                 "tensor_dtypes",
@@ -83,7 +86,10 @@ constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_sha
                                                                 "soc_series",
                                                                 "priority",
                                                                 "manual_xpu_binaries",
-                                                                "compute_dtype"});
+                                                                "compute_dtype",
+                                                                "expected_status",
+                                                                "procedure",
+                                                                "data_key"});
 
 // These choose hardware or extra checks. A case means the same without them.
 constexpr auto kNotActedOn = std::to_array<std::string_view>(

@@ -21,6 +21,10 @@ struct CaseRow {
   // Empty for an absent column.
   std::string_view cell(std::string_view column) const;
   std::string_view name() const { return cell("testcase_name"); }
+  // Keys the case's data.
+  std::string_view data_key() const {
+    return cell(cells.contains("data_key") ? "data_key" : "testcase_name");
+  }
   std::string_view api_name() const { return cell("api_name"); }
 };
 

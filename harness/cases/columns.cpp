@@ -15,6 +15,13 @@ bool is_one_entry(const Literal& literal, Column::Entry entry) {
 
 }  // namespace
 
+std::string_view read_word(const CaseRow& row, std::string_view column) {
+  const std::string_view word = row.cell(column);
+  if (word.size() > 2 && word.front() == '\'' && word.back() == '\'')
+    return word.substr(1, word.size() - 2);
+  return word == "None" ? "" : word;
+}
+
 Column::Column(const CaseRow& row, std::string_view name) : name_(name) {
   if (row.cell(name).empty()) return;
   try {

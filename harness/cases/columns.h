@@ -11,6 +11,9 @@
 
 namespace opgate {
 
+// A cell that holds one word, with or without quotes. Empty for None.
+std::string_view read_word(const CaseRow& row, std::string_view column);
+
 // A parsed cell. Its methods throw InvalidCase, naming the column.
 class Column {
  public:

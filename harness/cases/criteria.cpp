@@ -22,12 +22,9 @@ std::vector<std::size_t> members_per_output(const Call& call) {
   return members;
 }
 
-double read_declared_roundoff(const CaseRow& row, double fallback) {
-  std::string_view name = row.cell("compute_dtype");
-  if (name.empty() || name == "None") return fallback;
-  if (name.size() > 2 && name.front() == '\'' && name.back() == '\'')
-    name = name.substr(1, name.size() - 2);
-  if (const auto roundoff = compute_roundoff(name)) return *roundoff;
+ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
+  const std::string_view name = read_word(row, "compute_dtype");
+  if (const auto type = name.empty() ? fallback : find_compute_type(name)) return *type;
   throw InvalidCase(kBadTolerance, "compute_dtype is '{}'; it must be {}", excerpt(name),
                     kComputeDtypes);
 }
@@ -59,13 +56,13 @@ std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, cons
       relative.expand(members, Column::Entry::tuple, Column::Padding::with_none);
   const Literal::Tuple atols =
       absolute.expand(members, Column::Entry::value, Column::Padding::with_none);
-  const double declared_roundoff = read_declared_roundoff(row, settings.declared_roundoff);
+  const ComputeType compute = read_compute_type(row, settings.compute);
 
   std::vector<Criteria> all;
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     Criteria criteria{.standard = settings.standard,
                       .tolerance = spec.tolerance(call[call.outputs[i]].dtype),
-                      .declared_roundoff = declared_roundoff};
+                      .compute = compute};
     if (!pairs[i].is_none()) {
       const auto* pair = pairs[i].tuple();
       if (pair == nullptr || pair->size() != 2)

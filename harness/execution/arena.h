@@ -10,6 +10,14 @@
 
 namespace opgate {
 
+// The bytes on each side of a tensor's storage. One step too far on its first axis stays inside.
+struct Guards {
+  int64_t before, after;
+};
+Guards guards_of(const Tensor& tensor);
+// The memory that a call really takes, guards included.
+int64_t touched_bytes(const Call& call);
+
 class Arena {
  public:
   struct Memory {

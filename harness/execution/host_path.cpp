@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
+
+#include "core/library.h"
+#include "harness/execution/memory_checks.h"
 
 namespace opgate {
 
@@ -10,6 +14,8 @@ void HostPath::bind(const Call& call) {
   call_ = &call;
   storages_ = arena_.place(call);
   placements_.clear();
+  earlier_results_.clear();
+  inspection_ = {};
   for (const Tensor& tensor : call.tensors) placements_.push_back({tensor.dtype, tensor.layout});
 }
 
@@ -31,12 +37,73 @@ Placement HostPath::placement(TensorId tensor) {
   return placements_.at(static_cast<std::size_t>(tensor));
 }
 
-void HostPath::accept_returned(const std::vector<Returned>& returned) {
+void HostPath::refuse_fall_through() const {
+  constexpr const char* kOurs = "libopgate_torch.so";
+  const auto is_ours = [&](const std::filesystem::path& file) {
+    return std::filesystem::canonical(file).filename() == kOurs;
+  };
+  const std::vector<std::string>& files = settings_.libraries;
+  if (is_loaded(kOurs) && (files.size() != 1 || !is_ours(files.front())))
+    throw std::runtime_error(
+        fmt::format("{} was loaded beside the library under test, so opgate's own operator could "
+                    "pass in its place; neither link nor name it",
+                    kOurs));
+}
+
+// The module needs PyTorch, which a Python worker has loaded only by now.
+void HostPath::prepare() {
+  if (allocator_ == nullptr && settings_.checks)
+    allocator_ = Library(library_directory() / kAllocatorModule)
+                     .require<const AllocatorHooks* (*)()>(kAllocatorEntry)();
+}
+
+void HostPath::launch() {
+  if (allocator_ != nullptr) {
+    const auto output = std::ranges::find_if(call_->tensors, &Tensor::returned);
+    const DType dtype = output != call_->tensors.end() ? output->dtype : DType::bfloat16;
+    uint64_t poison = 0;
+    fill_poison(dtype, &poison, static_cast<int64_t>(sizeof poison) / element_bytes(dtype));
+    allocator_->start(poison);
+  }
+  std::vector<Returned> returned;
+  try {
+    returned = invoke();
+  } catch (...) {
+    stop_guarding(returned);
+    throw;
+  }
+  // A call that must be refused has no outputs to judge.
+  if (!call_->outputs.empty()) accept(returned);
+  stop_guarding(returned);
+}
+
+void HostPath::stop_guarding(const std::vector<Returned>& returned) {
+  if (allocator_ == nullptr) return;
+  auto report = [&](const AllocatorHooks::Breach& breach) {
+    const auto place = std::ranges::find(storages_, breach.buffer);
+    const bool is_output = place != storages_.end() && !returned.empty();
+    const std::string name = is_output ? call_->tensors[place - storages_.begin()].label
+                                       : "a tensor that the call allocated";
+    Damage::between({breach.found, breach.guard_bytes}, {breach.filler, breach.guard_bytes},
+                    breach.before_buffer)
+        .report(name, breach.before_buffer, inspection_.findings);
+  };
+  allocator_->stop(
+      [](void* context, const AllocatorHooks::Breach& breach) {
+        (*static_cast<decltype(report)*>(context))(breach);
+      },
+      &report);
+}
+
+Inspection HostPath::inspect() { return std::exchange(inspection_, {}); }
+
+void HostPath::accept(const std::vector<Returned>& returned) {
   const auto expected = std::ranges::count_if(call_->tensors, &Tensor::returned);
   if (std::ssize(returned) != expected) {
     throw ExecutionError(fmt::format("{} returned {} tensors; it must return {}", call_->function,
                                      returned.size(), expected));
   }
+  std::vector<const void*> results;
   auto next = returned.begin();
   for (std::size_t i = 0; i < call_->tensors.size(); ++i) {
     if (!call_->tensors[i].returned) continue;
@@ -50,7 +117,18 @@ void HostPath::accept_returned(const std::vector<Returned>& returned) {
     layout.storage_shape = {layout.extent()};
     storages_[i] = static_cast<std::byte*>(tensor.data);
     placements_[i] = {*dtype, layout};
+
+    if (layout.elements() == 0) continue;
+    results.push_back(tensor.data);
+    if (std::ranges::any_of(earlier_results_, [&](const auto& earlier) {
+          return std::ranges::count(earlier, tensor.data) > 0;
+        }))
+      inspection_.findings.push_back(
+          {call_->tensors[i].label, "fresh",
+           "the call returned the memory of an earlier result that is still in use"});
   }
+  earlier_results_.push_back(std::move(results));
+  if (earlier_results_.size() > kResultsKept) earlier_results_.erase(earlier_results_.begin());
 }
 
 }  // namespace opgate

@@ -1,8 +1,10 @@
-// The storage steps of a framework path whose tensors are in this process's memory.
+// What the framework paths share: storage in this process's memory, and checks of what an
+// operator returns.
 #pragma once
 
 #include <vector>
 
+#include "harness/execution/allocator_hooks.h"
 #include "harness/execution/arena.h"
 #include "harness/execution/path.h"
 
@@ -10,14 +12,23 @@ namespace opgate {
 
 class HostPath : public Path {
  public:
-  explicit HostPath(int64_t kept_bytes) : arena_(Arena::host_memory(), kept_bytes) {}
+  // A launch's results must stay alive for this many more, so that their memory is not reused.
+  static constexpr std::size_t kResultsKept = 3;
 
+  explicit HostPath(const PathSettings& settings)
+      : settings_(settings), arena_(Arena::host_memory(), settings.kept_bytes) {}
+
+  Device device() override { return {"cpu"}; }
   void bind(const Call& call) override;
   void unbind() override;
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override;
   void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) override;
   void plan() override {}  // a framework plans inside its call
+  void prepare() override;
+  void launch() final;
+  void synchronize() override {}
   Placement placement(TensorId tensor) override;
+  Inspection inspect() override;
 
  protected:
   // A tensor that the callee returned, from its first element on.
@@ -28,18 +39,29 @@ class HostPath : public Path {
     Dims strides;
   };
 
+  const PathSettings& settings() const { return settings_; }
   const Call& call() const { return *call_; }
   std::byte* storage(TensorId tensor) const {
     return storages_.at(static_cast<std::size_t>(tensor));
   }
-  // The memory must stay valid until the next launch. Throws if the count is not the call's.
-  void accept_returned(const std::vector<Returned>& returned);
+  Inspection& inspection() { return inspection_; }
+  // Call it once the libraries are loaded. Throws if they brought opgate's own operators along.
+  void refuse_fall_through() const;
 
  private:
+  // Calls the operator.
+  virtual std::vector<Returned> invoke() = 0;
+  void accept(const std::vector<Returned>& returned);
+  void stop_guarding(const std::vector<Returned>& returned);
+
+  PathSettings settings_;
   Arena arena_;
+  const AllocatorHooks* allocator_ = nullptr;
   const Call* call_ = nullptr;
   std::vector<std::byte*> storages_;
   std::vector<Placement> placements_;
+  std::vector<std::vector<const void*>> earlier_results_;
+  Inspection inspection_;
 };
 
 }  // namespace opgate

@@ -36,14 +36,24 @@ class ThreadJudge final : public GoldenSink {
   std::unique_ptr<Golden> golden_;
 };
 
-std::vector<Interval> in_stretches(const std::vector<Interval>& intervals) {
-  std::vector<Interval> stretches;
-  for (const Interval& interval : intervals) {
-    for (int64_t first = interval.first; first < interval.end(); first += kStretch) {
-      stretches.push_back({first, std::min(kStretch, interval.end() - first)});
-    }
+// The watched parts of a tensor that the golden did not emit.
+std::vector<Interval> rest_of(const Tensor& tensor, const Comparator& comparator) {
+  const int64_t size = tensor.layout.elements();
+  std::vector<Interval> excluded = complement(comparator.uncovered(), size);
+  std::ranges::copy(complement(tensor.watched_parts(), size), std::back_inserter(excluded));
+  return in_pieces(complement(std::move(excluded), size), kStretch);
+}
+
+// Without memory checks, what the call does not name is compared as all the rest is.
+void judge_rest(Comparator& comparator, const Tensor& tensor, Interval part) {
+  if (tensor.poisoned_around) {
+    comparator.expect_unchanged(part);
+    return;
   }
-  return stretches;
+  const double exact = 0;
+  comparator.compare({.first = part.first,
+                      .values = tensor.data->read_as_double(part),
+                      .magnitudes = {&exact, 1}});
 }
 
 }  // namespace
@@ -74,13 +84,13 @@ std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
     const Tensor& tensor = call[call.outputs[i]];
     Comparator& total = judge_of(0).comparators[i];
     for (int thread = 1; thread < threads; ++thread) total.merge(judge_of(thread).comparators[i]);
-    const std::vector<Interval> rest = in_stretches(total.uncovered());
+    const std::vector<Interval> rest = rest_of(tensor, total);
     if (!rest.empty() && tensor.role == Role::output)
       throw std::logic_error("the golden left elements of " + tensor.label + " out");
     if (!rest.empty() && total.has_expected_type()) {
       std::vector<Comparator> checkers(threads, Comparator(tensor, actuals[i], bound.criteria[i]));
       parallel_for(std::ssize(rest), threads, [&](int thread, int64_t item) {
-        checkers[thread].expect_unchanged(rest[item]);
+        judge_rest(checkers[thread], tensor, rest[item]);
       });
       for (const Comparator& checker : checkers) total.merge(checker);
     }

@@ -5,17 +5,51 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "core/call.h"
+#include "harness/execution/finding.h"
 
 namespace opgate {
 
-// The implementation under test refused a call or reported a fault.
+// The implementation under test did not carry a step out.
 struct ExecutionError : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+// The operator itself said no.
+struct Refused : ExecutionError {
+  using ExecutionError::ExecutionError;
+
+  int status = 0;  // 0 where a path has no statuses
+  bool after_planning = false;
+  bool in_queued_work = false;
+};
+
+struct OutOfMemory : ExecutionError {
+  using ExecutionError::ExecutionError;
+};
+
+// This path, or this library, does not offer an optional step.
+struct Unable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct PathSettings {
+  // What holds the operators under test, in search order.
+  std::vector<std::string> libraries;
+  int64_t kept_bytes = 0;  // of tensor memory, between cases
+  bool checks = true;
+};
+
+// What a path runs on.
+struct Device {
+  std::string name;
+  int64_t free_bytes = 0;  // 0 if that is not known, or is the host's memory
 };
 
 // How a tensor really lies in its storage.
@@ -26,12 +60,16 @@ struct Placement {
 
 // What a path knows about its latest launch.
 struct LaunchFacts {
-  std::string implementation;  // the file or callable that really ran
   int64_t workspace_bytes = 0;
   // Set by a path whose own steps would spoil a clock around launch() and synchronize().
   std::optional<double> microseconds;
   // Counts that show how it ran, such as the graphs that were compiled.
   std::map<std::string, int64_t> evidence;
+};
+
+struct Inspection {
+  std::vector<Finding> findings;
+  std::set<std::string> unchecked;
 };
 
 class Path {
@@ -41,22 +79,43 @@ class Path {
   Path& operator=(const Path&) = delete;
   virtual ~Path() = default;
 
-  // Gives storage to every tensor but the returned ones. It lasts, like the call, until unbind().
+  virtual Device device() = 0;
+  // The file or callable that the latest call was bound to.
+  virtual std::string implementation() const = 0;
+
+  // Gives storage and guard bands to every tensor but the returned ones. They last, like the call,
+  // until unbind() or the next bind().
   virtual void bind(const Call& call) = 0;
   virtual void unbind() = 0;
 
-  // Offsets count bytes from the start of a tensor's storage. Threads may call these at once.
+  // Offsets count bytes from the start of a tensor's storage, and reach into its guard bands.
+  // Threads may call these at once.
   virtual void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) = 0;
   virtual void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) = 0;
 
-  // Each launch needs a plan before it, and is finished after synchronize().
+  // A launch needs a plan and a preparation before it, and is finished after synchronize().
   virtual void plan() = 0;
+  virtual void prepare() = 0;  // the path's own work, such as poisoning a workspace
   virtual void launch() = 0;
   virtual void synchronize() = 0;
 
   // After synchronize(). For a returned tensor this may differ from what the call expects.
   virtual Placement placement(TensorId tensor) = 0;
   virtual LaunchFacts facts() = 0;
+  // Checks what only the path can see: memory of its own, and what the operator declares.
+  virtual Inspection inspect() = 0;
+
+  // Optional steps, which follow plan(). The maps go from a tensor to its spare buffer.
+  // Lets the plan serve any number of launches.
+  virtual void keep_plan() { throw Unable("this path cannot keep a plan"); }
+  // Tells a kept plan that inputs have changed places with their spares, as far as it can.
+  virtual void move_inputs(const std::map<TensorId, TensorId>& /*spares*/) {}
+  // Queues a copy from each spare, ahead of the next launch.
+  virtual void queue_copies(const std::map<TensorId, TensorId>& /*spares*/) {
+    throw Unable("this path has no stream");
+  }
+  // Gives the next launch a byte less than it asked for.
+  virtual void shorten_workspace() { throw Unable("this path has no workspace"); }
 };
 
 }  // namespace opgate

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,11 @@ enum class Outcome : std::uint8_t { pass, skip, fail, invalid, error, timeout, c
 
 const char* name_of(Outcome outcome);
 inline bool fails_run(Outcome outcome) { return outcome > Outcome::skip; }
+
+enum class Determinism : std::uint8_t { unchecked, held, broken };
+
+// The word of a case whose memory could not be allocated.
+inline constexpr const char* kOutOfMemory = "OUT_OF_MEMORY";
 
 // Wall-clock seconds.
 struct PhaseTimes {
@@ -29,6 +35,12 @@ struct LegResult {
   std::string reason;
   std::string implementation;
   std::vector<Comparison> outputs;
+  // Equal for failures of the same kind, such as "out/guard".
+  std::string symptom;
+  std::set<std::string> unchecked;  // checks that could not be made
+  Determinism determinism = Determinism::unchecked;
+  // The process may be damaged, and must run no other case.
+  bool tainted = false;
 
   // For each timed repetition: from planning, and from the launch, to the end of the work.
   std::vector<double> call_microseconds;

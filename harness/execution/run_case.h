@@ -10,10 +10,11 @@ struct RunSettings {
   int repetitions = 3;
   bool warm_up = true;
   int threads = 1;
+  bool checks = true;
+  bool deterministic = false;  // launches must agree, whatever the operator promises
 };
 
-// Restores what the call writes before each launch, and judges the last. Does not throw; after an
-// error the path is in no known state, and must not be used again.
+// Does not throw. After a tainted result the path is in no known state, and must not be used again.
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings);
 
 }  // namespace opgate

@@ -5,38 +5,24 @@
 #include <vector>
 
 #include "core/parallel.h"
+#include "harness/execution/arena.h"
 
 namespace opgate {
 namespace {
 
 // A piece is made in cache and then copied, so the large tensor's memory is crossed once.
 constexpr int64_t kPieceBytes = int64_t{64} << 10;
-// Shorter runs are not worth a copy each. Such a view goes through an image of its whole storage.
 constexpr int64_t kMinRunBytes = 1024;
 
-bool has_long_runs(const Layout& layout, DType dtype) {
-  const int64_t run = layout.run_length();
-  return run == layout.elements() || run * element_bytes(dtype) >= kMinRunBytes;
-}
-
-void poison_gaps(Path& path, TensorId id, const Tensor& tensor) {
-  const Layout& layout = tensor.layout;
-  std::vector<Interval> runs;
-  layout.for_each_run({0, layout.elements()},
-                      [&](int64_t place, Interval run) { runs.push_back({place, run.count}); });
+void fill_around(Path& path, TensorId id, const Tensor& tensor,
+                 const std::vector<Interval>& parts) {
   const int64_t bytes = element_bytes(tensor.dtype);
-  const int64_t piece = kPieceBytes / bytes;
-  std::vector<std::byte> poison;
-  for (const Interval& gap : complement(std::move(runs), layout.storage_elements())) {
-    if (poison.empty()) {
-      poison.resize(kPieceBytes);
-      fill_poison(tensor.dtype, poison.data(), piece);
-    }
-    for (int64_t first = gap.first; first < gap.end(); first += piece) {
-      path.write(id, first * bytes,
-                 std::span(poison).first(std::min(piece, gap.end() - first) * bytes));
-    }
-  }
+  const std::vector<Interval> pieces = in_pieces(parts, kPieceBytes / bytes);
+  const int64_t longest = std::ranges::max(pieces, {}, &Interval::count).count;
+  std::vector<std::byte> filler(longest * bytes);
+  if (tensor.poisoned_around) fill_poison(tensor.dtype, filler.data(), longest, tensor.poison_mark);
+  for (const Interval& piece : pieces)
+    path.write(id, piece.first * bytes, std::span(filler).first(piece.count * bytes));
 }
 
 class PathSource final : public Source {
@@ -70,21 +56,46 @@ class PathSource final : public Source {
 
 }  // namespace
 
+bool has_long_runs(const Layout& layout, DType dtype) {
+  const int64_t run = layout.run_length();
+  return run == layout.elements() || run * element_bytes(dtype) >= kMinRunBytes;
+}
+
+std::vector<Interval> gaps_of(const Layout& layout) {
+  std::vector<Interval> runs;
+  layout.for_each_run({0, layout.elements()},
+                      [&](int64_t place, Interval run) { runs.push_back({place, run.count}); });
+  return complement(std::move(runs), layout.storage_elements());
+}
+
+Interval guard_before(const Tensor& tensor) {
+  const int64_t count = guards_of(tensor).before / element_bytes(tensor.dtype);
+  return {-count, count};
+}
+
+Interval guard_after(const Tensor& tensor) {
+  return {tensor.layout.storage_elements(), guards_of(tensor).after / element_bytes(tensor.dtype)};
+}
+
 void upload(Path& path, TensorId id, const Tensor& tensor, int threads) {
   const Layout& layout = tensor.layout;
-  if (!has_long_runs(layout, tensor.dtype) || layout.overlaps_itself()) {
-    path.write(id, 0, storage_image(*tensor.data, layout));
+  const bool by_image = !has_long_runs(layout, tensor.dtype) || layout.overlaps_itself();
+  std::vector<Interval> around = by_image ? std::vector<Interval>() : gaps_of(layout);
+  around.insert(around.end(), {guard_before(tensor), guard_after(tensor)});
+  fill_around(path, id, tensor, around);
+  if (by_image) {
+    path.write(id, 0,
+               storage_image(*tensor.data, layout, tensor.poisoned_around, tensor.poison_mark));
     return;
   }
-  poison_gaps(path, id, tensor);
 
   const int64_t bytes = element_bytes(tensor.dtype);
-  const int64_t total = layout.elements();
-  const int64_t piece = std::clamp<int64_t>(total, 1, kPieceBytes / bytes);
-  threads = threads_for(total * bytes, threads);
-  std::vector<std::vector<std::byte>> buffers(threads, std::vector<std::byte>(piece * bytes));
-  parallel_for((total + piece - 1) / piece, threads, [&](int thread, int64_t item) {
-    const Interval part{item * piece, std::min(piece, total - item * piece)};
+  const int64_t longest = std::min(layout.elements(), kPieceBytes / bytes);
+  const std::vector<Interval> pieces = in_pieces(tensor.watched_parts(), longest);
+  threads = threads_for(std::ssize(pieces) * longest * bytes, threads);
+  std::vector<std::vector<std::byte>> buffers(threads, std::vector<std::byte>(longest * bytes));
+  parallel_for(std::ssize(pieces), threads, [&](int thread, int64_t item) {
+    const Interval part = pieces[item];
     const std::span<std::byte> buffer = buffers[thread];
     tensor.data->read(part, buffer.data());
     layout.for_each_run(part, [&](int64_t place, Interval run) {

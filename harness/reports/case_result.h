@@ -16,14 +16,18 @@ struct RunFacts {
   uint64_t seed = 0;
   Standard standard = Standard::strict;
   std::vector<std::string> legs;
+  std::string fingerprint;  // of the files under test
 };
 
 struct CaseResult {
   const CaseRow* row = nullptr;
   std::vector<LegResult> legs;  // one for each of the run's
-  std::string rerun;            // a shell command that repeats this row alone
+  std::string rerun;            // a shell command that repeats this row
+  bool is_probe = false;
 
   Outcome outcome() const;
+  // Why a pass proves little. Some probes are meant to, so a probe has none.
+  std::set<std::string> warnings() const;
   // Why it did not pass. Legs are named where they differ.
   std::string reason(const RunFacts& run) const;
 };

@@ -81,18 +81,16 @@ void Console::add(const CaseResult& result, double cost) {
     failures_.push_back(describe(result));
   if (outcome == Outcome::skip) ++remarks_["skipped: " + reason];
 
-  std::set<std::string> warnings;
+  std::set<std::string> unchecked;
   for (std::size_t i = 0; i < result.legs.size(); ++i) {
     const LegResult& leg = result.legs[i];
     if (!leg.implementation.empty()) implementations_[i].insert(leg.implementation);
     times_[i] = {times_[i].fill + leg.times.fill, times_[i].run + leg.times.run,
                  times_[i].judge + leg.times.judge};
-    for (const Comparison& output : leg.outputs) {
-      if (!output.warning.empty())
-        warnings.insert(fmt::format("warning: {}: {}", output.label, output.warning));
-    }
+    unchecked.insert(leg.unchecked.begin(), leg.unchecked.end());
   }
-  for (const std::string& warning : warnings) ++remarks_[warning];
+  for (const std::string& warning : result.warnings()) ++remarks_["warning: " + warning];
+  for (const std::string& check : unchecked) ++remarks_["not checked: " + check];
 
   if (terminal_) {
     tick();
@@ -160,7 +158,7 @@ void Console::summarise(const std::vector<std::string>& notes, bool with_timings
   const Outcome unfailed = passed > 0 && done_ == cases_ ? Outcome::pass : Outcome::skip;
   fmt::print("{} in {:.1f} s ({}, target {}, seed {})\n",
              paint(failed > 0 ? Outcome::fail : unfailed, counts), watch_.seconds(),
-             name_of(run_.standard), run_.target, run_.seed);
+             name_of(run_.standard), printable(run_.target), run_.seed);
 
   for (std::size_t i = 0; i < run_.legs.size(); ++i) {
     for (const std::string& implementation : implementations_[i])
@@ -168,11 +166,11 @@ void Console::summarise(const std::vector<std::string>& notes, bool with_timings
   }
   std::size_t shown = 0;
   for (const auto& [remark, count] : remarks_) {
-    if (shown++ < kRemarksShown)
+    if (!remark.starts_with("skipped") || shown++ < kRemarksShown)
       fmt::print("  {} ({} {})\n", remark, count, count == 1 ? "case" : "cases");
   }
   if (shown > kRemarksShown)
-    fmt::print("  ... and {} more such lines, in the result file\n", shown - kRemarksShown);
+    fmt::print("  ... and {} more reasons for skips, in the result file\n", shown - kRemarksShown);
   for (const std::string& note : notes) fmt::print("  {}\n", printable(note));
   if (with_timings) print_timings();
   std::fflush(stdout);

@@ -1,11 +1,13 @@
 #include "harness/reports/result_file.h"
 
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <numeric>
 #include <utility>
 
@@ -15,8 +17,6 @@
 
 namespace opgate {
 namespace {
-
-using Cells = std::map<std::string, std::string, std::less<>>;
 
 constexpr const char* kAbsent = "----";
 
@@ -38,7 +38,8 @@ std::vector<std::string> result_columns(Api api) {
   }
   add({"xpu_metrics", "npu_memory", "golden_device_perf_us", "golden_kernel_count",
        "golden_kernel_details", "golden_source"});
-  add({"target", "implementation", "outcome", "reason", "seed", "rerun"});
+  add({"target", "implementation", "outcome", "reason", "seed", "rerun", "warning", "unchecked",
+       "fingerprint"});
   columns.insert(columns.end(), input_columns(api).begin(), input_columns(api).end());
   return columns;
 }
@@ -59,6 +60,7 @@ std::string metrics_text(const Comparison& output) {
       output.errors, python_number(output.max_absolute_error),
       python_number(output.max_relative_error));
   if (!output.reason.empty()) text += ", 'reason': " + repr(output.reason);
+  if (!output.pattern.empty()) text += ", 'pattern': " + repr(output.pattern);
   if (!output.warning.empty()) text += ", 'warning': " + repr(output.warning);
   if (output.errors > 0) {
     std::vector<std::string> worst;
@@ -117,7 +119,7 @@ std::string details_text(const LegResult& leg) {
 void add_aclnn_cells(Cells& cells, const LegResult& leg, const RunFacts& run) {
   cells["precision"] = precision_text(leg, "aclnn");
   cells["precision_metrics"] = metrics_text(leg);
-  cells["soc"] = run.target;
+  cells["soc"] = inert(run.target);
   cells["api_perf_us"] = median_text(leg.call_microseconds);
   cells["op_perf_us"] = median_text(leg.launch_microseconds);
   cells["perf_status"] = leg.launch_microseconds.empty() ? "UNKNOWN" : "PASS";
@@ -143,16 +145,17 @@ void add_e2e_cells(Cells& cells, const CaseResult& result, const RunFacts& run) 
   cells["precision_metrics"] = fmt::format("{{{}}}", fmt::join(metrics, ", "));
 }
 
-// The row's own cells, with the per-tensor ones expanded where the row can be read.
-Cells input_cells(const CaseRow& row, Api api) {
-  Cells cells;
-  try {
-    cells = expanded_cells(parse_case(row, api));
-  } catch (const InvalidCase&) {
-    cells.clear();
+void add_check_cells(Cells& cells, const CaseResult& result) {
+  std::set<std::string> unchecked;
+  Determinism determinism = Determinism::unchecked;
+  for (const LegResult& leg : result.legs) {
+    unchecked.insert(leg.unchecked.begin(), leg.unchecked.end());
+    determinism = std::max(determinism, leg.determinism);
   }
-  for (const auto& [column, text] : row.cells) cells.emplace(column, inert(text));
-  return cells;
+  if (determinism != Determinism::unchecked)
+    cells["deterministic_status"] = determinism == Determinism::held ? "PASS" : "FAIL";
+  cells["unchecked"] = fmt::format("{}", fmt::join(unchecked, "; "));
+  cells["warning"] = fmt::format("{}", fmt::join(result.warnings(), "; "));
 }
 
 Cells result_cells(const CaseResult& result, const RunFacts& run) {
@@ -172,12 +175,14 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
   const Outcome outcome = result.outcome();
   cells["precision_status"] = outcome == Outcome::pass ? "PASS" : "SKIP";
   if (fails_run(outcome)) cells["precision_status"] = "FAIL";
-  cells["target"] = run.target;
+  add_check_cells(cells, result);
+  cells["target"] = inert(run.target);
   cells["implementation"] = inert(fmt::format("{}", fmt::join(implementations, "; ")));
   cells["outcome"] = name_of(outcome);
   cells["reason"] = inert(result.reason(run));
   cells["seed"] = std::to_string(run.seed);
   cells["rerun"] = result.rerun;
+  cells["fingerprint"] = run.fingerprint;
   return cells;
 }
 
@@ -196,27 +201,74 @@ void CsvFile::write(std::span<const std::string> cells) {
   }
 }
 
-ResultFile::ResultFile(const std::filesystem::path& file, RunFacts run,
-                       std::vector<int> row_indexes)
-    : run_(std::move(run)),
-      columns_(result_columns(run_.api)),
-      file_(file, columns_),
-      order_(std::move(row_indexes)) {
-  std::ranges::sort(order_);
+// The per-tensor cells are expanded where the row can be read.
+Cells input_cells(const CaseRow& row, Api api) {
+  Cells cells;
+  try {
+    cells = expanded_cells(parse_case(row, api));
+  } catch (const InvalidCase&) {
+    cells.clear();
+  }
+  for (const auto& [column, text] : row.cells) cells.emplace(column, inert(text));
+  return cells;
 }
 
-void ResultFile::add(const CaseResult& result) {
-  Cells cells = result_cells(result, run_);
-  std::vector<std::string>& record = waiting_[result.row->index];
-  for (const std::string& column : columns_) record.push_back(std::move(cells[column]));
-  while (!waiting_.empty() && waiting_.begin()->first == order_.at(written_)) {
-    file_.write(waiting_.extract(waiting_.begin()).mapped());
-    ++written_;
+std::vector<Cells> read_result_file(const std::filesystem::path& file, Api api) {
+  std::ifstream stream(file, std::ios::binary);
+  std::string text(std::istreambuf_iterator<char>(stream), {});
+  // A run that was killed may have written half a record.
+  text.resize(text.rfind('\n') + 1);
+  CsvReader reader(text, ',');
+  const std::vector<std::string> columns = result_columns(api);
+  const auto header = reader.next();
+  if (header && header->cells != columns)
+    throw UsageError(
+        "{}: this is not a result file of this runner, so --resume cannot go on from it",
+        file.string());
+  std::vector<Cells> records;
+  while (const auto record = reader.next()) {
+    if (record->bad_quoting || record->cells.size() != columns.size()) continue;
+    Cells& cells = records.emplace_back();
+    for (std::size_t i = 0; i < columns.size(); ++i) cells[columns[i]] = record->cells[i];
+  }
+  return records;
+}
+
+ResultFile::ResultFile(std::filesystem::path file, RunFacts run,
+                       const std::map<std::size_t, Cells>& kept)
+    : path_(std::move(file)), run_(std::move(run)), columns_(result_columns(run_.api)) {
+  for (const auto& [position, cells] : kept) store(position, cells);
+  if (kept.empty()) {
+    file_ = std::make_unique<CsvFile>(path_, columns_);
+  } else {
+    rewrite();
   }
 }
 
+std::vector<std::string>& ResultFile::store(std::size_t position, Cells cells) {
+  in_order_ = in_order_ && (records_.empty() || records_.rbegin()->first < position);
+  std::vector<std::string>& record = records_[position];
+  for (const std::string& column : columns_) record.push_back(std::move(cells[column]));
+  return record;
+}
+
+void ResultFile::add(std::size_t position, const CaseResult& result) {
+  file_->write(store(position, result_cells(result, run_)));
+}
+
 void ResultFile::finish() {
-  for (const auto& entry : std::exchange(waiting_, {})) file_.write(entry.second);
+  if (!in_order_ && std::filesystem::is_regular_file(path_)) rewrite();
+}
+
+// The new file takes the old one's place only when it is whole.
+void ResultFile::rewrite() {
+  const std::filesystem::path target = std::filesystem::canonical(path_);
+  const std::filesystem::path draft = fmt::format("{}.{}.tmp", target.string(), getpid());
+  auto file = std::make_unique<CsvFile>(draft, columns_);
+  for (const auto& entry : records_) file->write(entry.second);
+  std::filesystem::rename(draft, target);
+  file_ = std::move(file);
+  in_order_ = true;
 }
 
 }  // namespace opgate

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -24,23 +25,32 @@ class CsvFile {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;
 };
 
-// Rows appear in the order of the case file, each as soon as those before it are there.
+using Cells = std::map<std::string, std::string, std::less<>>;
+
+// The row's own cells as a result file repeats them.
+Cells input_cells(const CaseRow& row, Api api);
+// The whole records of an earlier run's file. Throws UsageError if it is no such file.
+std::vector<Cells> read_result_file(const std::filesystem::path& file, Api api);
+
+// Each row is written as it comes, and finish() puts them in order.
 class ResultFile {
  public:
-  // `row_indexes` are the rows that will come.
-  ResultFile(const std::filesystem::path& file, RunFacts run, std::vector<int> row_indexes);
+  // `kept` are rows of an earlier run, by position. They are never absent from the file.
+  ResultFile(std::filesystem::path file, RunFacts run, const std::map<std::size_t, Cells>& kept);
 
-  void add(const CaseResult& result);
-  // Writes the rows that still wait for an earlier one.
+  void add(std::size_t position, const CaseResult& result);
   void finish();
 
  private:
+  std::vector<std::string>& store(std::size_t position, Cells cells);
+  void rewrite();
+
+  std::filesystem::path path_;
   RunFacts run_;
   std::vector<std::string> columns_;
-  CsvFile file_;
-  std::vector<int> order_;
-  std::size_t written_ = 0;
-  std::map<int, std::vector<std::string>> waiting_;
+  std::map<std::size_t, std::vector<std::string>> records_;
+  std::unique_ptr<CsvFile> file_;
+  bool in_order_ = true;
 };
 
 }  // namespace opgate

@@ -1,5 +1,7 @@
 #include "harness/runner/legs.h"
 
+#include <algorithm>
+
 #include "core/errors.h"
 #include "core/library.h"
 #include "harness/aclnn/aclnn_path.h"
@@ -20,6 +22,18 @@ constexpr const char* kFindPackage =
 
 std::filesystem::path own_executable() { return std::filesystem::canonical("/proc/self/exe"); }
 
+std::vector<std::string> libraries_of(const Program& program, const Options& options) {
+  return options.libraries.empty() ? std::vector<std::string>{library_directory() / program.library}
+                                   : options.libraries;
+}
+
+bool tests_foreign_library(const Program& program, const Options& options) {
+  return std::ranges::any_of(options.libraries, [&](const std::string& file) {
+    std::error_code ignored;
+    return !std::filesystem::equivalent(file, library_directory() / program.library, ignored);
+  });
+}
+
 std::vector<Leg> make_legs(const Program& program, const Options& options) {
   const std::filesystem::path lib = library_directory();
   std::vector<Leg> legs;
@@ -27,20 +41,18 @@ std::vector<Leg> make_legs(const Program& program, const Options& options) {
     if (name.starts_with("graph_")) {
       legs.push_back({name,
                       {options.python, "-c", kStartPythonWorker, lib / "python",
-                       lib / program.python_module, lib / program.library}});
+                       lib / program.python_module}});
     } else {
-      legs.push_back({name, {own_executable(), kWorkerFlag}});
+      legs.push_back({name, {own_executable(), kWorkerFlag}, program.api == Api::aclnn});
     }
   }
   return legs;
 }
 
 std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings) {
-  const std::filesystem::path operators = library_directory() / program.library;
-  if (program.api == Api::aclnn) return make_aclnn_path(operators, settings.kept_bytes);
+  if (program.api == Api::aclnn) return make_aclnn_path(settings.path);
   const Library module(library_directory() / "libopgate_eager_path.so");
-  return std::unique_ptr<Path>(
-      module.require<EagerPathEntry>(kEagerPathEntry)(operators.c_str(), settings.kept_bytes));
+  return std::unique_ptr<Path>(module.require<EagerPathEntry>(kEagerPathEntry)(settings.path));
 }
 
 bool python_can_import(const std::string& python, const std::string& package) {

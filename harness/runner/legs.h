@@ -17,9 +17,12 @@ inline constexpr const char* kWorkerFlag = "--serve-as-worker";
 
 // What libopgate_eager_path.so exports. It is a module, so that only a worker loads LibTorch.
 inline constexpr const char* kEagerPathEntry = "opgate_make_eager_path";
-using EagerPathEntry = Path* (*)(const char* operator_library, int64_t kept_bytes);
+using EagerPathEntry = Path* (*)(const PathSettings&);
 
 std::filesystem::path own_executable();
+// The files under test: those that the user named, else the program's own.
+std::vector<std::string> libraries_of(const Program& program, const Options& options);
+bool tests_foreign_library(const Program& program, const Options& options);
 std::vector<Leg> make_legs(const Program& program, const Options& options);
 // The path of a worker that is this program itself.
 std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings);

@@ -22,6 +22,8 @@ constexpr const char* kExamples = R"(
 Examples:
   {0} -i cases.csv                      run every case; write cases_result.csv
   {0} -i cases.csv --ti 0,5-9 --seed 7  run some rows on other data
+  {0} -i cases.csv --lib my.so --probe  test your library, on variants of each case too
+  {0} -i cases.csv -t big --shrink      reduce a failing case to a smallest one
   {0} -i cases.csv --validate           check the file and run nothing
   {0} -i cases.csv --run 1 --warmup false --fail-fast
 )";
@@ -48,16 +50,26 @@ po::options_description describe_flags(Api api) {
       ("testcase,t", text("NAMES"), "run these cases, in this order")
       ("ti,testcase-index", text("ROWS"), "run these data rows, from 0, as in 0,2,5-9")
       ("op,operator", text("NAMES"), "run the cases with these api_name values")
+      ("lib", po::value<std::vector<std::string>>()->value_name("FILE"),
+       "test this library; repeat it for a split stack (default OPGATE_LIBRARY_PATH, else opgate's)")
+      ("supports", text("FILE"), "JSON that says what a specialised kernel takes")
+      ("probe", text("KINDS")->implicit_value("standard"),
+       "also run variants of each case: standard, huge, invalid or all")
+      ("checks", with_default("WHICH", "all"), "all, or none for no memory checks")
+      ("dl,deterministic-level", with_default("N", "0"), "from 1, all launches must agree in bits")
+      ("shrink", boolean("false"), "reduce failing cases; writes <output stem>_shrunk.csv")
+      ("resume", boolean("false"), "keep the rows in the result file, and run the rest")
       ("compare", with_default("NAME", "strict"), "strict, or isclose")
       ("compute-dtype", with_default("NAME", "float32"),
        "tf32, float16 or bfloat16, for a kernel that is narrow on purpose")
       ("seed,random-seed", with_default("N", "0"), "the seed of all input data")
       ("index-fill", with_default("HOW", "scrambled"), "scrambled, or sequential")
-      ("run", with_default("N", "3"), "timed launches of each case; the last is judged")
+      ("run", with_default("N", "3"), "timed launches of each case")
       ("warmup", boolean("true"), "launch once more first, untimed")
       ("targets", text("LIST"), "cpu (default OPGATE_TEST_TARGETS, else cpu)")
       ("pc,process-count", with_default("N", "1"), "cases at a time; they share the cores")
       ("proc-timeout", with_default("S", "3600"), "seconds for one case on one leg; 0 is no limit")
+      ("memory", text("GIB"), "what all workers may take (default: what is free)")
       ("limit,l", with_default("GIB", "30"), "a case with more tensor data is invalid")
       ("validate", boolean("false"), "check the cases and run nothing")
       ("fail-fast", boolean("false"), "start no case after a failure")
@@ -113,6 +125,9 @@ class Flags {
 
   bool has(const char* name) const { return values_.contains(name); }
   std::string text(const char* name) const { return values_[name].as<std::string>(); }
+  std::vector<std::string> repeated(const char* name) const {
+    return has(name) ? values_[name].as<std::vector<std::string>>() : std::vector<std::string>();
+  }
   std::optional<std::string> optional(const char* name) const {
     return has(name) ? std::optional(text(name)) : std::nullopt;
   }
@@ -155,7 +170,7 @@ std::optional<std::string> environment(const char* name) {
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
-std::string choose_target(const Flags& flags) {
+void check_targets(const Flags& flags) {
   const std::string list =
       flags.optional("targets").value_or(environment("OPGATE_TEST_TARGETS").value_or("cpu"));
   const std::vector<std::string> names = split_list(list, ",;");
@@ -165,7 +180,44 @@ std::string choose_target(const Flags& flags) {
     throw UsageError("{} is '{}'; the only target is cpu",
                      flags.has("targets") ? "--targets" : "OPGATE_TEST_TARGETS", list);
   }
-  return "cpu";
+}
+
+// A folder stands for its shared libraries, in the order of their names.
+std::vector<std::string> choose_libraries(const Flags& flags) {
+  namespace fs = std::filesystem;
+  const char* origin = flags.has("lib") ? "--lib" : "OPGATE_LIBRARY_PATH";
+  std::vector<std::string> files;
+  for (const std::string& name : flags.has("lib")
+                                     ? flags.repeated("lib")
+                                     : split_list(environment(origin).value_or(""), ":")) {
+    std::error_code error;
+    std::set<std::string> found;
+    if (fs::is_regular_file(name, error)) found.insert(fs::absolute(name).lexically_normal());
+    for (const auto& entry : fs::directory_iterator(name, error)) {
+      if (entry.path().extension() == ".so") found.insert(fs::absolute(entry).lexically_normal());
+    }
+    if (found.empty())
+      throw UsageError("{} names '{}'; that must be a shared library, or a folder that has one",
+                       origin, name);
+    files.insert(files.end(), found.begin(), found.end());
+  }
+  return files;
+}
+
+ProbeKinds choose_probes(const Flags& flags) {
+  using enum ProbeKind;
+  const std::map<std::string, ProbeKinds> known{
+      {"standard", {standard}},           {"huge", {huge}},     {"invalid", {invalid}},
+      {"all", {standard, huge, invalid}}, {"true", {standard}}, {"false", {}}};
+  ProbeKinds kinds;
+  for (const std::string& name : split_list(flags.optional("probe").value_or(""))) {
+    if (!known.contains(name))
+      throw UsageError("--probe holds '{}'; it must be standard, huge, invalid or all", name);
+    kinds.insert(known.at(name).begin(), known.at(name).end());
+  }
+  if (flags.has("probe") && split_list(flags.text("probe")).empty())
+    throw UsageError("--probe is empty; it must be standard, huge, invalid or all");
+  return kinds;
 }
 
 std::vector<std::string> choose_legs(const Flags& flags, Api api) {
@@ -195,8 +247,8 @@ void choose_files(const Flags& flags, Options& options) {
 }
 
 CaseSettings choose_case_settings(const Flags& flags, Api api) {
-  const auto roundoff = compute_roundoff(flags.text("compute-dtype"));
-  if (!roundoff)
+  const auto compute = find_compute_type(flags.text("compute-dtype"));
+  if (!compute)
     throw UsageError("--compute-dtype is '{}'; it must be {}", flags.text("compute-dtype"),
                      kComputeDtypes);
   return {.api = api,
@@ -206,7 +258,8 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
                             : IndexFill::sequential,
           .standard =
               flags.is_first("compare", "strict", "isclose") ? Standard::strict : Standard::isclose,
-          .declared_roundoff = *roundoff,
+          .compute = *compute,
+          .memory_checks = flags.is_first("checks", "all", "none"),
           .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30)};
 }
 
@@ -249,20 +302,36 @@ std::optional<Options> parse_options(Api api, const std::string& program,
       .names = flags.optional("testcase"),
       .indexes = flags.optional("ti"),
       .operators = flags.optional("op"),
+      .libraries = choose_libraries(flags),
+      .supports = flags.optional("supports"),
+      .probes = choose_probes(flags),
       .cases = choose_case_settings(flags, api),
-      .run = {.repetitions = flags.number("run", 1, 1'000'000), .warm_up = flags.is_on("warmup")},
+      .run = {.repetitions = flags.number("run", 1, 1'000'000),
+              .warm_up = flags.is_on("warmup"),
+              .checks = flags.is_first("checks", "all", "none"),
+              .deterministic = flags.number("dl", 0, 3) > 0},
       .legs = choose_legs(flags, api),
-      .target = choose_target(flags),
+
       .python = flags.optional("python").value_or(OPGATE_DEFAULT_PYTHON),
       .lanes = flags.number("pc", 1, 256),
       .timeout_seconds = flags.number("proc-timeout", 0.0, 1e9),
+      .resume = flags.is_on("resume"),
+      .shrink = flags.is_on("shrink"),
       .validate = flags.is_on("validate"),
       .fail_fast = flags.is_on("fail-fast"),
       .timings = flags.is_on("timings"),
-      .deciding_flags =
-          flags.typed({"seed", "compare", "compute-dtype", "index-fill", "run", "warmup", "targets",
-                       "proc-timeout", "limit", "eager", "const", "dynamic", "python"})};
+      .deciding_flags = flags.typed({"seed", "compare", "compute-dtype", "index-fill", "run",
+                                     "warmup", "checks", "dl", "targets", "proc-timeout", "limit",
+                                     "eager", "const", "dynamic", "python"})};
+  check_targets(flags);
   choose_files(flags, options);
+  if (flags.has("memory"))
+    options.memory_bytes = static_cast<int64_t>(flags.number("memory", 0.0, 1e6) * 0x1p30);
+  for (const std::string& file : options.libraries)
+    options.deciding_flags.push_back("--lib=" + file);
+  if (options.supports)
+    options.deciding_flags.push_back(
+        "--supports=" + std::filesystem::absolute(*options.supports).lexically_normal().string());
   const auto budget = environment("OPGATE_NUM_THREADS");
   options.run.threads =
       std::max(1, (budget ? parse_number("OPGATE_NUM_THREADS", *budget, 1, 1024) : usable_cores()) /

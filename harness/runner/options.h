@@ -8,6 +8,7 @@
 
 #include "harness/cases/binding.h"
 #include "harness/execution/run_case.h"
+#include "harness/probes/probes.h"
 
 namespace opgate {
 
@@ -21,13 +22,21 @@ struct Options {
   std::optional<std::string> indexes;
   std::optional<std::string> operators;
 
+  // Absolute. Empty for the program's own library.
+  std::vector<std::string> libraries;
+  std::optional<std::filesystem::path> supports;
+  ProbeKinds probes;
+
   CaseSettings cases;
   RunSettings run;  // its thread count is that of one worker
   std::vector<std::string> legs;
-  std::string target;
+
   std::string python;
   int lanes = 1;
   double timeout_seconds = 0;
+  std::optional<int64_t> memory_bytes;
+  bool resume = false;
+  bool shrink = false;
   bool validate = false;
   bool fail_fast = false;
   bool timings = false;

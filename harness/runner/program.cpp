@@ -22,10 +22,13 @@ int run_program(const Program& program, int argc, const char* const* argv) noexc
 
   const CaseFile file = read_case_file(options->input, program.api);
   for (const std::string& warning : file.warnings) warn(warning);
-  const Selection selection = select_cases(file, program.operators, *options);
+  const Support support =
+      read_support(options->supports, program.operators, tests_foreign_library(program, *options));
+  const Fitter fitter(program.operators, options->cases, support);
+  Selection selection = select_cases(file, fitter, *options);
   for (const std::string& warning : selection.warnings) warn(warning);
   return options->validate ? report_validation(selection, *options)
-                           : run_cases(program, selection, *options);
+                           : run_cases(program, selection, fitter, *options);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", program.name.c_str(), printable(error.what()).c_str());
   return 2;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 namespace opgate {
 namespace {
@@ -26,19 +27,27 @@ std::string shell_word(std::string_view word) {
 }  // namespace
 
 RerunCommands::RerunCommands(const std::filesystem::path& program, const Options& options)
-    : before_(fmt::format("{} -i {}", shell_word(program.string()),
-                          shell_word(std::filesystem::absolute(options.input).string()))) {
-  for (const std::string& flag : options.deciding_flags) after_ += " " + shell_word(flag);
-  after_ += " -o " + shell_word("./" + options.input.stem().string() + "_rerun.csv");
+    : start_(fmt::format(
+          "{} -i {}", shell_word(program.string()),
+          shell_word(std::filesystem::absolute(options.input).lexically_normal().string()))) {
+  for (const std::string& flag : options.deciding_flags) start_ += " " + shell_word(flag);
+  start_ += " -o " + shell_word("./" + options.input.stem().string() + "_rerun.csv") + " ";
 }
 
-std::string RerunCommands::for_row(const CaseRow& row) const {
-  // A name survives edits to the file, but -t cannot take every name.
-  const bool by_name = is_plain(row.name()) && row.name().front() != '-' &&
-                       row.name().find(',') == std::string_view::npos;
-  return before_ +
-         (by_name ? fmt::format(" -t {}", row.name()) : fmt::format(" --ti {}", row.index)) +
-         after_;
+std::string RerunCommands::for_row(const CaseRow& row,
+                                   const std::vector<const CaseRow*>& history) const {
+  // A spreadsheet's cell holds no more.
+  constexpr std::size_t kMaxListBytes = 30'000;
+  if (row.name().empty()) return start_ + fmt::format("--ti {}", row.index);
+  std::string names(row.name());
+  for (const CaseRow* earlier : history | std::views::reverse) {
+    const bool listable = row.name().find(',') == std::string_view::npos &&
+                          earlier->name().find(',') == std::string_view::npos;
+    if (listable && names.size() < kMaxListBytes)
+      names = fmt::format("{},{}", earlier->name(), names);
+  }
+  return start_ +
+         (names.front() == '-' ? shell_word("--testcase=" + names) : "-t " + shell_word(names));
 }
 
 }  // namespace opgate

@@ -1,21 +1,25 @@
+// Shell commands that repeat one row of a run.
 #pragma once
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "harness/runner/options.h"
 
 namespace opgate {
 
-// Makes shell commands that repeat one row from any folder. They leave the run's results alone.
 class RerunCommands {
  public:
   RerunCommands(const std::filesystem::path& program, const Options& options);
-  std::string for_row(const CaseRow& row) const;
+
+  // `history` are the rows that must run first, in the same process.
+  std::string for_row(const CaseRow& row, const std::vector<const CaseRow*>& history) const;
+  // What each command starts with. It has all that decides a result, but the row.
+  const std::string& start() const { return start_; }
 
  private:
-  std::string before_;
-  std::string after_;
+  std::string start_;
 };
 
 }  // namespace opgate

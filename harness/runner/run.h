@@ -6,6 +6,7 @@
 namespace opgate {
 
 // Runs the cases in workers, writes the reports, and returns the exit status.
-int run_cases(const Program& program, Selection selection, const Options& options);
+int run_cases(const Program& program, Selection& selection, const Fitter& fitter,
+              const Options& options);
 
 }  // namespace opgate

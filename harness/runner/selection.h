@@ -1,6 +1,7 @@
 // Which rows a run covers, and what is known of each before any worker starts.
 #pragma once
 
+#include <list>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,8 @@ namespace opgate {
 
 struct SelectedCase {
   const CaseRow* row = nullptr;
+  bool is_probe = false;
+  std::size_t position = 0;  // in the result file
   int64_t bytes = 0;
   // The result of a case that cannot run.
   std::optional<LegResult> refusal;
@@ -21,11 +24,12 @@ struct SelectedCase {
 
 struct Selection {
   std::vector<SelectedCase> cases;  // in the order in which they run
+  std::list<CaseRow> probes;
   std::size_t disabled = 0;
   std::vector<std::string> warnings;
 };
 
 // Throws UsageError when a flag names what the file lacks, or no case is left.
-Selection select_cases(const CaseFile& file, const Registry& registry, const Options& options);
+Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options& options);
 
 }  // namespace opgate

@@ -13,13 +13,16 @@ namespace opgate {
 int report_validation(const Selection& selection, const Options& options) {
   std::vector<std::vector<std::string>> records;
   std::size_t invalid = 0;
+  std::size_t skipped = 0;
   for (const SelectedCase& each : selection.cases) {
     const std::string name(each.row->name());
+    const bool is_invalid = each.refusal && fails_run(each.refusal->outcome);
     const std::string reason =
         each.refusal ? fmt::format("{}: {}", each.refusal->word, each.refusal->reason) : "";
     records.push_back({inert(name), inert(std::string(each.row->api_name())),
-                       each.refusal ? "INVALID" : "VALID", reason});
-    if (!each.refusal) continue;
+                       is_invalid ? "INVALID" : "VALID", reason});
+    skipped += each.refusal && !is_invalid ? 1 : 0;
+    if (!is_invalid) continue;
     ++invalid;
     fmt::print("INVALID {}: {}\n", printable(name), printable(each.refusal->reason));
   }
@@ -31,6 +34,8 @@ int report_validation(const Selection& selection, const Options& options) {
   }
   fmt::print("{} valid, {} invalid, {} disabled\n", records.size() - invalid, invalid,
              selection.disabled);
+  if (skipped > 0)
+    fmt::print("{} of the valid ones are not supported, and would be skipped\n", skipped);
   return invalid > 0 ? 1 : 0;
 }
 

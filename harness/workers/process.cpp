@@ -31,6 +31,13 @@ std::vector<std::string> merged_environment(const Process::Environment& override
   return entries;
 }
 
+std::string signal_name(int signal) {
+  const std::map<int, const char*> names{{SIGABRT, "ABRT"}, {SIGBUS, "BUS"},   {SIGFPE, "FPE"},
+                                         {SIGILL, "ILL"},   {SIGKILL, "KILL"}, {SIGSEGV, "SEGV"},
+                                         {SIGTERM, "TERM"}, {SIGTRAP, "TRAP"}};
+  return names.contains(signal) ? names.at(signal) : std::to_string(signal);
+}
+
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   std::vector<char*> pointers;
   pointers.reserve(texts.size() + 1);
@@ -91,8 +98,8 @@ int Process::stop(double patience_seconds) {
 
 std::string describe_end(int wait_status) {
   if (WIFSIGNALED(wait_status))
-    return fmt::format("was killed by signal {} ({})", WTERMSIG(wait_status),
-                       strsignal(WTERMSIG(wait_status)));
+    return fmt::format("was killed by signal {} (SIG{}, {})", WTERMSIG(wait_status),
+                       signal_name(WTERMSIG(wait_status)), strsignal(WTERMSIG(wait_status)));
   return fmt::format("exited with status {}", WEXITSTATUS(wait_status));
 }
 

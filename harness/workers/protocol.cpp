@@ -4,21 +4,26 @@
 
 namespace opgate {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, standard, declared_roundoff,
-                                   byte_limit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, kept_bytes, scratch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ComputeType, roundoff, smallest_normal, largest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, standard, compute,
+                                   memory_checks, byte_limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, problem, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
+                                   deterministic)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, scratch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseRow, index, line, cells, defect)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rtol, atol, miss_fraction)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Criteria, standard, tolerance, stated_by_case, declared_roundoff)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Criteria, standard, tolerance, stated_by_case, compute)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Difference, index, coordinates, actual, expected, relative_error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, label, criteria, verdict, reason, warning, judged,
-                                   errors, undecidable, max_absolute_error, max_relative_error,
-                                   first_indices, worst)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, label, criteria, verdict, reason, check, pattern,
+                                   warning, judged, errors, undecidable, max_absolute_error,
+                                   max_relative_error, first_indices, worst)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTimes, fill, run, judge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LegResult, outcome, word, reason, implementation, outputs,
-                                   call_microseconds, launch_microseconds, times, workspace_bytes,
-                                   evidence)
+                                   symptom, unchecked, determinism, tainted, call_microseconds,
+                                   launch_microseconds, times, workspace_bytes, evidence)
 
 // CBOR, because JSON text has no Inf or NaN and takes only valid UTF-8.
 template <class Value>
@@ -31,11 +36,11 @@ Value decode(const Message& message) {
   return nlohmann::json::from_cbor(message).get<Value>();
 }
 
-template Message encode(const std::string&);
+template Message encode(const Greeting&);
 template Message encode(const WorkerSettings&);
 template Message encode(const CaseRow&);
 template Message encode(const LegResult&);
-template std::string decode(const Message&);
+template Greeting decode(const Message&);
 template WorkerSettings decode(const Message&);
 template CaseRow decode(const Message&);
 template LegResult decode(const Message&);

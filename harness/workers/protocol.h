@@ -1,6 +1,6 @@
 // What a runner and a worker say to each other:
 //
-//   runner: WorkerSettings    worker: a text, empty when it is ready, else why it cannot start
+//   runner: WorkerSettings    worker: Greeting
 //   runner: CaseRow           worker: LegResult                  (and again, for each case)
 #pragma once
 
@@ -17,8 +17,13 @@ struct WorkerSettings {
   std::string leg;
   CaseSettings cases;
   RunSettings run;
-  int64_t kept_bytes = 0;  // of tensor memory, between cases
-  std::string scratch;     // a folder that the runner removes
+  PathSettings path;
+  std::string scratch;  // a folder that the runner removes
+};
+
+struct Greeting {
+  std::string problem;  // why the worker cannot start; empty when it is ready
+  Device device;
 };
 
 // For the types named above. decode throws on a damaged message.

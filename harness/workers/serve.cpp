@@ -5,11 +5,14 @@
 
 #include <csignal>
 #include <cstdio>
+#include <fstream>
 
 namespace opgate {
 
 int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // When memory runs out, the kernel should take a worker, and not the runner or a bystander.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
   // A child that kept the channel open would hide this process's death from the runner.
   fcntl(kWorkerChannel, F_SETFD, FD_CLOEXEC);
   const Channel channel(kWorkerChannel);
@@ -20,15 +23,18 @@ int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
   std::unique_ptr<Path> path;
   try {
     path = make_path(settings);
+    channel.send(encode(Greeting{.device = path->device()}));
   } catch (const std::exception& error) {
-    channel.send(encode<std::string>(error.what()));
+    channel.send(encode(Greeting{.problem = error.what()}));
     return 2;
   }
-  channel.send(encode(std::string()));
 
   while (const auto job = channel.receive()) {
     const BoundCase bound = bind_case(decode<CaseRow>(*job), registry, settings.cases);
-    channel.send(encode(run_case(bound, *path, settings.run)));
+    const LegResult result = run_case(bound, *path, settings.run);
+    channel.send(encode(result));
+    // Work may still be queued on the case's memory, so nothing is freed.
+    if (result.tainted) std::_Exit(0);
   }
   return 0;
 } catch (const std::exception& error) {

@@ -1,11 +1,14 @@
 #include "harness/workers/worker_pool.h"
 
 #include <poll.h>
+#include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 #include <utility>
 
 #include "core/errors.h"
+#include "harness/workers/memory_budget.h"
 
 namespace opgate {
 namespace {
@@ -13,8 +16,9 @@ namespace {
 constexpr int kPollMilliseconds = 100;
 // For a worker to end once it was told to, or once its channel has closed.
 constexpr double kExitSeconds = 20;
-// A worker may take this long to start, however short the limit for a case is.
+// A worker may take this long to start. A quick one is held to a shorter limit for a case too.
 constexpr double kStartSeconds = 300;
+constexpr double kQuickStartSeconds = 10;
 
 Process::Environment thread_budget(int threads) {
   const std::string count = std::to_string(threads);
@@ -37,6 +41,23 @@ WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes
   for (Lane& lane : lanes_) lane.workers.resize(legs_.size());
 }
 
+Device WorkerPool::device() {
+  Lane& lane = lanes_.front();
+  start_worker(lane);
+  while (!lane.worker().ready) {
+    pollfd watched{lane.worker().process->channel().descriptor(), POLLIN, 0};
+    const int count = poll(&watched, 1, kPollMilliseconds);
+    if (count < 0) throw UsageError("stopped by a signal");
+    hear_from(lane, count > 0);
+  }
+  return device_;
+}
+
+void WorkerPool::set_kept_bytes(int64_t bytes) {
+  if (std::exchange(settings_.path.kept_bytes, bytes) == bytes && bytes > 0) return;
+  for (Lane& lane : lanes_) std::ranges::generate(lane.workers, [] { return Worker(); });
+}
+
 bool WorkerPool::has_free_lane() const {
   return std::ranges::count(lanes_, nullptr, &Lane::row) > 0;
 }
@@ -48,7 +69,7 @@ bool WorkerPool::is_idle() const {
 void WorkerPool::start(std::size_t ticket, const CaseRow& row) {
   Lane& lane = *std::ranges::find(lanes_, nullptr, &Lane::row);
   lane.row = &row;
-  lane.progress = {ticket, {}};
+  lane.progress = {.ticket = ticket};
   send_job(lane);
 }
 
@@ -58,8 +79,14 @@ void WorkerPool::send_job(Lane& lane) {
   lane.watch.lap();
   if (worker.ready) {
     worker.process->channel().send(encode(*lane.row));
-    return;
+  } else {
+    start_worker(lane);
   }
+}
+
+void WorkerPool::start_worker(Lane& lane) {
+  Worker& worker = lane.worker();
+  lane.watch.lap();
   worker.process =
       std::make_unique<Process>(legs_[lane.leg()].command, thread_budget(settings_.run.threads));
   settings_.leg = legs_[lane.leg()].name;
@@ -78,51 +105,91 @@ std::vector<WorkerPool::Finished> WorkerPool::wait() {
   for (std::size_t i = 0; i < lanes_.size(); ++i) {
     Lane& lane = lanes_[i];
     auto result = lane.row != nullptr ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
+    if (result) result = settle(lane, std::move(*result));
     if (!result) continue;
-    if (result->outcome == Outcome::error) lane.worker() = {};
     lane.progress.legs.push_back(std::move(*result));
     if (lane.leg() < legs_.size()) {
       send_job(lane);
     } else {
-      finished.push_back(std::move(lane.progress));
+      finished.push_back(std::exchange(lane.progress, {}));
       lane.row = nullptr;
     }
   }
   return finished;
 }
 
+std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
+  const bool quick = legs_[lane.leg()].starts_quickly;
+  const bool failed = fails_run(result.outcome);
+  Worker& worker = lane.worker();
+  const std::vector<std::size_t> history = failed ? worker.history : std::vector<std::size_t>();
+  worker.history.push_back(lane.progress.ticket);
+  if (result.tainted || (quick && failed)) worker = {};
+
+  if (auto first = std::exchange(lane.first_try, std::nullopt)) {
+    if (!failed) {
+      first->reason +=
+          ". A fresh process got it right, so it depends on earlier calls or on chance";
+      return first;
+    }
+    lane.progress.history.clear();
+  } else if (quick && !history.empty() && result.outcome != Outcome::timeout) {
+    lane.first_try = std::move(result);
+    lane.progress.history = history;
+    send_job(lane);
+    return {};
+  }
+  return result;
+}
+
 std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   Worker& worker = lane.worker();
-  if (!readable) {
-    const double limit = worker.ready ? timeout_seconds_ : kStartSeconds;
+  if (!readable && !worker.process->has_ended()) {
+    const double least = legs_[lane.leg()].starts_quickly ? kQuickStartSeconds : kStartSeconds;
+    const double limit = worker.ready
+                             ? timeout_seconds_
+                             : std::clamp(timeout_seconds_ > 0 ? timeout_seconds_ : kStartSeconds,
+                                          least, kStartSeconds);
     if (limit == 0 || lane.watch.seconds() < limit) return {};
     return lose_worker(lane, Outcome::timeout,
-                       fmt::format("the worker gave no answer in {:g} s", limit));
+                       fmt::format("the worker gave no answer in {:g} s{}", limit,
+                                   worker.ready ? ", the limit of --proc-timeout" : ""));
   }
+  // A child of a dead worker may hold the channel open, so the whole group goes first.
+  if (!readable) worker.process->stop(0);
   const auto message = worker.process->channel().receive();
-  if (!message)
-    return lose_worker(lane, Outcome::crash,
-                       "the worker " + describe_end(worker.process->stop(kExitSeconds)));
+  if (!message) {
+    const int status = worker.process->stop(kExitSeconds);
+    LegResult result = lose_worker(lane, Outcome::crash, "the worker " + describe_end(status));
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+      result.reason += fmt::format(", as when memory runs out; {:.1f} GiB are free without it",
+                                   static_cast<double>(available_memory()) * 0x1p-30);
+    return result;
+  }
 
-  std::string problem;
+  Greeting greeting;
   try {
     if (worker.ready) return decode<LegResult>(*message);
-    problem = decode<std::string>(*message);
+    greeting = decode<Greeting>(*message);
   } catch (const std::exception&) {
     return lose_worker(lane, Outcome::crash, "the worker sent a damaged message");
   }
-  if (!problem.empty()) return lose_worker(lane, Outcome::error, problem);
+  if (!greeting.problem.empty()) return lose_worker(lane, Outcome::error, greeting.problem);
+  device_ = greeting.device;
   worker.ready = true;
   leg_has_started_[lane.leg()] = true;
-  send_job(lane);
+  if (lane.row != nullptr) send_job(lane);
   return {};
 }
 
 LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string& reason) {
-  lane.worker() = {};
   if (!leg_has_started_[lane.leg()])
     throw UsageError("the {} leg cannot start: {}", legs_[lane.leg()].name, reason);
-  LegResult result{.outcome = outcome, .word = "FAILURE", .reason = reason};
+  LegResult result{.outcome = outcome,
+                   .word = "FAILURE",
+                   .reason = reason,
+                   .symptom = name_of(outcome),
+                   .tainted = true};
   if (outcome == Outcome::crash) result.word = "PROFILE_CRASH";
   if (outcome == Outcome::timeout) result.word = "TIMEOUT";
   return result;

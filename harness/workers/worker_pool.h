@@ -17,19 +17,28 @@ namespace opgate {
 struct Leg {
   std::string name;  // aclnn, eager, graph_cst or graph_dyn
   std::vector<std::string> command;
+  // Then a worker is replaced after any failure, and a failure is tried again in a fresh one.
+  bool starts_quickly = false;
 };
 
 // A lane takes one case at a time through every leg in turn. It keeps a worker for each leg, and
-// replaces one that died, hung or reported an error.
+// replaces one that died, hung or may be damaged.
 class WorkerPool {
  public:
   struct Finished {
     std::size_t ticket;
     std::vector<LegResult> legs;
+    // For a failure that a fresh worker did not repeat, the cases that its worker ran before it.
+    std::vector<std::size_t> history;
   };
 
   // The settings' leg is filled in for each worker. A timeout of 0 is none.
   WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes, double timeout_seconds);
+
+  // Starts a first worker, and asks it. Throws UsageError if it cannot start.
+  Device device();
+  // For workers that start from now on. Those that are there are stopped; the pool must be idle.
+  void set_kept_bytes(int64_t bytes);
 
   bool has_free_lane() const;
   bool is_idle() const;
@@ -44,26 +53,32 @@ class WorkerPool {
   struct Worker {
     std::unique_ptr<Process> process;
     bool ready = false;
+    std::vector<std::size_t> history;
   };
   struct Lane {
     std::vector<Worker> workers;   // by leg
     const CaseRow* row = nullptr;  // null when the lane is free
     Finished progress{};
+    std::optional<LegResult> first_try;
     Stopwatch watch;
 
     std::size_t leg() const { return progress.legs.size(); }
     Worker& worker() { return workers[leg()]; }
   };
 
+  void start_worker(Lane& lane);
   void send_job(Lane& lane);
   std::optional<LegResult> hear_from(Lane& lane, bool readable);
   LegResult lose_worker(Lane& lane, Outcome outcome, const std::string& reason);
+  // Nothing while the case is tried again.
+  std::optional<LegResult> settle(Lane& lane, LegResult result);
 
   std::vector<Leg> legs_;
   std::vector<bool> leg_has_started_;
   WorkerSettings settings_;
   double timeout_seconds_;
   std::vector<Lane> lanes_;
+  Device device_;
 };
 
 }  // namespace opgate

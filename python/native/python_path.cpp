@@ -13,9 +13,16 @@ using nlohmann::json;
 class PythonPath final : public HostPath {
  public:
   PythonPath(PythonCallback callback, const WorkerSettings& settings)
-      : HostPath(settings.kept_bytes), callback_(callback) {
-    ask({{"step", "start"}, {"leg", settings.leg}, {"scratch", settings.scratch}});
+      : HostPath(settings.path), callback_(callback) {
+    ask({{"step", "start"},
+         {"leg", settings.leg},
+         {"scratch", settings.scratch},
+         {"libraries", settings.path.libraries},
+         {"results_kept", kResultsKept}});
+    refuse_fall_through();
   }
+
+  std::string implementation() const override { return implementation_; }
 
   void bind(const Call& call) override {
     HostPath::bind(call);
@@ -23,7 +30,8 @@ class PythonPath final : public HostPath {
     for (const Argument& argument : call.arguments) {
       if (!argument.returned) arguments.push_back(to_json(argument));
     }
-    ask({{"step", "bind"}, {"function", call.function}, {"arguments", arguments}});
+    implementation_ = ask({{"step", "bind"}, {"function", call.function}, {"arguments", arguments}})
+                          .at("implementation");
   }
 
   void unbind() override {
@@ -31,7 +39,10 @@ class PythonPath final : public HostPath {
     HostPath::unbind();
   }
 
-  void launch() override {
+  LaunchFacts facts() override { return facts_; }
+
+ private:
+  std::vector<Returned> invoke() override {
     const json reply = ask({{"step", "launch"}});
     std::vector<Returned> returned;
     for (const json& tensor : reply.at("returned")) {
@@ -39,20 +50,20 @@ class PythonPath final : public HostPath {
       returned.push_back({reinterpret_cast<void*>(tensor.at("address").get<std::uintptr_t>()),
                           tensor.at("dtype"), tensor.at("shape"), tensor.at("strides")});
     }
-    accept_returned(returned);
-    facts_ = {.implementation = reply.at("implementation"),
-              .microseconds = reply.at("microseconds").get<double>(),
+    for (const json& label : reply.at("unseen_updates"))
+      inspection().findings.push_back({label, "declared",
+                                       "a compiled graph can lose its in-place update; the schema "
+                                       "must declare it, as Tensor(a!)"});
+    facts_ = {.microseconds = reply.at("microseconds").get<double>(),
               .evidence = reply.at("evidence")};
+    return returned;
   }
 
-  void synchronize() override {}
-  LaunchFacts facts() override { return facts_; }
-
- private:
   json ask(const json& request) const {
     const char* text = callback_(request.dump().c_str());
     if (text == nullptr) throw std::runtime_error("the Python worker gave no reply");
     json reply = json::parse(text);
+    if (reply.contains("refusal")) throw Refused(reply.at("refusal").get<std::string>());
     if (reply.contains("error")) throw ExecutionError(reply.at("error").get<std::string>());
     return reply;
   }
@@ -60,6 +71,7 @@ class PythonPath final : public HostPath {
   json describe(TensorId id) const {
     const Tensor& tensor = call()[id];
     return {{"address", reinterpret_cast<std::uintptr_t>(storage(id))},
+            {"label", tensor.label},
             {"storage_elements", tensor.layout.storage_elements()},
             {"dtype", info(tensor.dtype).name},
             {"shape", tensor.layout.shape},
@@ -92,6 +104,7 @@ class PythonPath final : public HostPath {
   }
 
   PythonCallback callback_;
+  std::string implementation_;
   LaunchFacts facts_;
 };
 

@@ -1,12 +1,15 @@
 """Calls an operator inside a graph that torch.compile and inductor really compiled."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch._dynamo
+import torch._dynamo.exc
 import torch._inductor.config
 import torch._inductor.metrics
 from torch.utils._pytree import tree_leaves
@@ -18,7 +21,7 @@ MAX_KEPT_GRAPHS = 64
 
 
 class CompileError(Exception):
-    """The call did not run as a compiled graph, or the graph treated the operator wrongly."""
+    """The call did not run as a compiled graph."""
 
 
 class Inductor:
@@ -52,7 +55,7 @@ class BoundCall:
     values: list[Any]
     # Generated code makes this argument, and reads these ones after the operator.
     produced: int | None
-    mutated: list[int]
+    mutated: dict[int, str]  # with their labels
     graphs_before: int
 
 
@@ -73,7 +76,7 @@ def call_in_graph(
     produced: int | None,
     mutated: list[int],
     keep: torch.Tensor,
-) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+) -> tuple[list[torch.Tensor], list[list[torch.Tensor]]]:
     """What gets compiled.
 
     A graph that held only the operator would pass its tensors straight through. Here generated
@@ -86,8 +89,7 @@ def call_in_graph(
     positional = len(values) - len(keywords)
     result = operator(*values[:positional], **dict(zip(keywords, values[positional:], strict=True)))
     outputs = [through(each, keep) for each in tree_leaves(result) if each is not None]
-    written = samples([values[index] for index in mutated])
-    return outputs, [through(each, keep) for each in written]
+    return outputs, [[through(each, keep) for each in samples([values[i]])] for i in mutated]
 
 
 def through(tensor: torch.Tensor, keep: torch.Tensor) -> torch.Tensor:
@@ -96,6 +98,12 @@ def through(tensor: torch.Tensor, keep: torch.Tensor) -> torch.Tensor:
 
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(((a == b) | (a.isnan() & b.isnan())).all())
+
+
+def is_refusal(error: RuntimeError, ran: bool) -> bool:
+    """Whether the operator or its meta kernel raised the error, and not the compiler."""
+    from_compiler = isinstance(error, torch._dynamo.exc.TorchDynamoException)
+    return isinstance(error, torch._dynamo.exc.TorchRuntimeError) or (ran and not from_compiler)
 
 
 def find_operator(function: str) -> Any:
@@ -117,10 +125,13 @@ def to_python(argument: dict[str, Any]) -> Any:
 class CompiledPath:
     """The steps of one compiled leg, for one case after another."""
 
-    def __init__(self, operator_library: str, dynamic: bool) -> None:
-        self._library = operator_library
-        self._stock_operators = set(torch._C._dispatch_get_all_op_names())
-        torch.ops.load_library(operator_library)  # type: ignore[no-untyped-call]
+    def __init__(self, libraries: list[str], dynamic: bool, results_kept: int) -> None:
+        self._libraries = libraries
+        self._origins = dict.fromkeys(torch._C._dispatch_get_all_op_names(), "PyTorch")
+        for library in libraries:
+            torch.ops.load_library(library)  # type: ignore[no-untyped-call]
+            for name in torch._C._dispatch_get_all_op_names():
+                self._origins.setdefault(name, str(Path(library).absolute()))
         self._dynamic = dynamic
         self._inductor = Inductor()
         self._graphs_at_reset = 0
@@ -128,22 +139,19 @@ class CompiledPath:
             call_in_graph, backend=self._inductor, fullgraph=True, dynamic=dynamic
         )
         self._call: BoundCall | None = None
-        self._outputs: list[torch.Tensor] = []
-        self._implementation = ""
+        self._results: deque[list[torch.Tensor]] = deque(maxlen=results_kept + 1)
         torch._dynamo.config.recompile_limit = 2 * MAX_KEPT_GRAPHS
 
-    def bind(self, function: str, arguments: list[dict[str, Any]]) -> None:
+    def bind(self, function: str, arguments: list[dict[str, Any]]) -> dict[str, Any]:
+        self.unbind()
+        if function not in self._origins:
+            raise LookupError(f"no file under test registers {function}: {self._libraries}")
         if not self._dynamic or self._inductor.graphs - self._graphs_at_reset >= MAX_KEPT_GRAPHS:
             torch._dynamo.reset()
             self._graphs_at_reset = self._inductor.graphs
-        origin = "PyTorch" if function in self._stock_operators else self._library
-        self._implementation = (
-            f"{function} from {origin}, under torch.compile {torch.__version__}"
-            f" (inductor, {'dynamic' if self._dynamic else 'static'} shapes)"
-        )
         values = [to_python(argument) for argument in arguments]
         tensors = [each.get("tensors") or [each.get("tensor", {})] for each in arguments]
-        mutated = [index for index, each in enumerate(tensors) if each[0].get("in_place")]
+        mutated = {i: each[0]["label"] for i, each in enumerate(tensors) if each[0].get("in_place")}
         # Only a dense input, so that the operator still meets the case's own strides.
         candidates = [
             index
@@ -154,6 +162,10 @@ class CompiledPath:
         self._call = BoundCall(
             find_operator(function), values, produced, mutated, self._inductor.graphs
         )
+        return {
+            "implementation": f"{function} from {self._origins[function]}, under torch.compile"
+            f" {torch.__version__} (inductor, {'dynamic' if self._dynamic else 'static'} shapes)"
+        }
 
     def launch(self) -> dict[str, Any]:
         call = self._call
@@ -162,19 +174,28 @@ class CompiledPath:
         keep = torch.tensor(True)
         runs_before = self._inductor.runs
         start = time.perf_counter()
-        self._outputs, seen = self._compiled(
-            call.operator, call.values, keywords, call.produced, call.mutated, keep
-        )
+        try:
+            outputs, seen = self._compiled(
+                call.operator, call.values, keywords, call.produced, list(call.mutated), keep
+            )
+        except RuntimeError as error:
+            if not is_refusal(error, ran=self._inductor.runs > runs_before):
+                raise
+            return {"refusal": str(error).strip()}
         seconds = time.perf_counter() - start
 
         if self._inductor.runs == runs_before:
             raise CompileError("no compiled graph ran; is torch.compile switched off?")
-        held = samples([call.values[index] for index in call.mutated])
-        if not all(map(same_values, seen, held)):
-            raise CompileError("the graph did not see the operator's in-place update")
+        self._results.append(outputs)
+        unseen = [
+            label
+            for (index, label), read in zip(call.mutated.items(), seen, strict=True)
+            if not call.operator._schema.arguments[index].is_write
+            or not all(map(same_values, read, samples([call.values[index]])))
+        ]
         return {
-            "returned": [describe(output) for output in self._outputs],
-            "implementation": self._implementation,
+            "returned": [describe(output) for output in outputs],
+            "unseen_updates": unseen,
             "microseconds": seconds * 1e6,
             "evidence": {
                 "graphs_compiled": self._inductor.graphs - call.graphs_before,
@@ -184,4 +205,4 @@ class CompiledPath:
 
     def unbind(self) -> None:
         self._call = None
-        self._outputs = []
+        self._results.clear()

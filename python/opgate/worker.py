@@ -27,8 +27,7 @@ def configure_inductor(scratch: str) -> None:
 class Steps:
     """Answers the requests of python/native/python_path.cpp."""
 
-    def __init__(self, operator_library: str) -> None:
-        self._operator_library = operator_library
+    def __init__(self) -> None:
         self._path: CompiledPath | None = None
         self._reply = ctypes.create_string_buffer(b"")
 
@@ -45,9 +44,10 @@ class Steps:
             configure_inductor(request["scratch"])
             from opgate.compiled_path import CompiledPath
 
-            self._path = CompiledPath(self._operator_library, dynamic=request["leg"] == "graph_dyn")
+            dynamic = request["leg"] == "graph_dyn"
+            self._path = CompiledPath(request["libraries"], dynamic, request["results_kept"])
         elif request["step"] == "bind":
-            self._path.bind(request["function"], request["arguments"])
+            return self._path.bind(request["function"], request["arguments"])
         elif request["step"] == "launch":
             return self._path.launch()
         else:
@@ -55,7 +55,7 @@ class Steps:
         return {}
 
 
-def main(native_module: str, operator_library: str) -> int:
+def main(native_module: str) -> int:
     """Serves the runner that started this process, and returns the exit status."""
-    status: int = ctypes.CDLL(native_module).opgate_serve(Callback(Steps(operator_library)))
+    status: int = ctypes.CDLL(native_module).opgate_serve(Callback(Steps()))
     return status

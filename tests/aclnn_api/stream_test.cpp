@@ -204,7 +204,7 @@ TEST_F(Stream, ReportsAnUnseenFaultWhenDestroyed) {
   call.block = 1;
   queue(call, doomed);
   EXPECT_EQ(aclrtDestroyStream(doomed), 507015);
-  EXPECT_TRUE(refused(aclrtDestroyStream(doomed), 107000, {"not a live"}));
+  EXPECT_TRUE(refused(aclrtDestroyStream(doomed), 107003, {"not a live"}));
 }
 
 TEST_F(Stream, RefusesAHostFunctionThatWaitsForItself) {

@@ -137,7 +137,7 @@ TEST(Strict, ExcusesCancellationUnlessTheCaseStatesTolerances) {
 
 TEST(Strict, WidensForADeclaredComputeDtype) {
   Trial trial = strict(float32);
-  trial.criteria.declared_roundoff = 0x1p-11;
+  trial.criteria.compute.roundoff = 0x1p-11;
   trial.actual[5] = 1 + 7 * 0x1p-11;
   EXPECT_EQ(trial.judge().verdict, Verdict::pass);
   trial.actual[5] = 1 + 9 * 0x1p-11;
@@ -148,6 +148,11 @@ TEST(Strict, DoesNotPassWhatItCannotDecide) {
   Trial trial = strict(float32);
   trial.condition = Condition::overflow;
   EXPECT_EQ(trial.judge().verdict, Verdict::undecidable);
+  trial.condition = Condition::narrow_overflow;
+  trial.actual[5] = HUGE_VAL;
+  EXPECT_EQ(trial.judge().verdict, Verdict::undecidable);
+  trial.actual[6] = 2;
+  EXPECT_EQ(trial.judge().verdict, Verdict::fail);
 }
 
 TEST(Comparator, FailsAChangeWhereTheGoldenEmitsNothing) {
@@ -161,6 +166,42 @@ TEST(Comparator, FailsAChangeWhereTheGoldenEmitsNothing) {
   comparator.expect_unchanged({1, 3});
   EXPECT_EQ(comparator.result().verdict, Verdict::fail);
   EXPECT_THAT(comparator.result().first_indices, testing::ElementsAre(2));
+}
+
+TEST(Comparator, WarnsOfAGoldenThatProvesLittle) {
+  for (Trial trial : {Trial{}, strict(float32)}) {
+    EXPECT_EQ(trial.judge().warning, "");
+    for (const auto& [value, word] :
+         {std::pair{0.0, "nearly all zero"}, {NAN, "nearly all non-finite"}}) {
+      trial.golden = trial.actual = std::vector(trial.golden.size(), value);
+      EXPECT_THAT(trial.judge().warning, HasSubstr(word));
+    }
+  }
+}
+
+TEST(Pattern, NamesWhatTheErrorsShareAndNothingThatChanceExplains) {
+  const auto pattern = [](const auto& is_wrong, const auto& spoil) {
+    Trial trial = strict(float32);
+    Random random(1);
+    for (int64_t i = 0; i < std::ssize(trial.golden); ++i) {
+      trial.golden[i] = trial.actual[i] = static_cast<double>(random.between(1, 99)) - 50.5;
+      if (is_wrong(i / 1000, i % 1000)) trial.actual[i] = spoil(trial.golden[i]);
+    }
+    return trial.judge().pattern;
+  };
+  const auto shifted = [](double value) { return value + 9; };
+  const auto all = [](int64_t, int64_t) { return true; };
+  EXPECT_EQ(pattern([](int64_t row, int64_t) { return row == 7; }, shifted), "only row 7");
+  EXPECT_EQ(pattern([](int64_t, int64_t column) { return column >= 997; }, shifted),
+            "only the last 3 columns");
+  EXPECT_EQ(pattern([](int64_t row, int64_t) { return row % 2 == 1; }, shifted),
+            "only 5 of 10 rows, from 1 to 9");
+  EXPECT_EQ(pattern([](int64_t row, int64_t column) { return (row * 1000 + column) % 3331 == 17; },
+                    shifted),
+            "");
+  EXPECT_EQ(pattern(all, shifted), "");
+  EXPECT_EQ(pattern(all, [](double value) { return 2 * value; }), "always 2 times the golden");
+  EXPECT_EQ(pattern(all, [](double value) { return std::trunc(value); }), "always toward zero");
 }
 
 // The rules of docs/gate.md, one element at a time.

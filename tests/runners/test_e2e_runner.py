@@ -4,7 +4,8 @@ import ast
 import json
 from pathlib import Path
 
-from support import ASSETS, E2E_RUNNER, FOREACH_E2E_RUNNER, read_rows, run
+import pytest
+from support import ASSETS, E2E_RUNNER, FOREACH_E2E_RUNNER, LIB, read_rows, run, zoo
 
 SMOKE = ASSETS / "smoke_e2e.csv"
 ROWS = read_rows(SMOKE)
@@ -92,3 +93,42 @@ def test_the_second_operator_passes_on_every_leg():
     assert list(legs) == ["eager", "graph_cst", "graph_dyn"]
     for outputs in legs.values():
         assert [output["elements"] for output in outputs.values()] == [1, 7, 24]
+
+
+def test_probes_pass_eager():
+    result = run(E2E_RUNNER, ROWS[3:4], "--probe=all", "--run=1")
+    assert (result.status, set(result.column("outcome"))) == (0, {"pass"})
+    assert result.column("eager_precision").count("REFUSED") > 50
+
+
+def test_the_compiled_leg_follows_procedures_and_takes_refusals():
+    names = ["other_addresses", "carried_state", "invalid:float32:beta", "invalid:rank:value"]
+    names = ",".join(f"only_gk@{name}" for name in names)
+    result = run(E2E_RUNNER, ROWS[3:4], "-c", "--eager=false", "-t", names)
+    assert (result.status, result.column("outcome")) == (0, ["pass"] * 4)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reason"),
+    [
+        ("K26_write_undeclared", "state: a compiled graph can lose its in-place update"),
+        ("K14_past_returned_tensor", "2 bytes past the end"),
+        ("K32_meta_keeps_strides_of_value", "stride"),
+    ],
+)
+def test_the_compiled_leg_alone_catches_a_faulty_wrapper(kernel, reason):
+    flags = [zoo("zoo_torch"), "-c", "--eager=false", "-t", "only_gk@transposed"]
+    [row] = run(E2E_RUNNER, ROWS[3:4], *flags, ZOO_KERNEL=kernel).rows
+    assert row["precision_status"] == "FAIL"
+    assert reason in row["reason"]
+    assert "libzoo_torch.so" in row["implementation"]
+
+
+def test_another_torch_library_passes_and_ours_never_runs_in_its_place():
+    assert run(E2E_RUNNER, ROWS[3:4], zoo("zoo_torch"), "--probe", "--run=1").status == 0
+    result = run(E2E_RUNNER, ROWS[3:4], zoo())
+    assert (result.status, result.column("outcome")) == (1, ["error"])
+    assert "no file under test registers" in result.rows[0]["reason"]
+    result = run(E2E_RUNNER, ROWS[3:4], zoo(), f"--lib={LIB}/libopgate_torch.so")
+    assert result.status == 2
+    assert "could pass in its place" in result.stderr

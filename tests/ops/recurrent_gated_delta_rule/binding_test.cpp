@@ -134,6 +134,8 @@ TEST(Binding, NamesTheArgumentTheValueAndTheRule) {
             "holds 0, which is query; that is not an output"},
            {with_cell("precision_tolerances", "(0.1, 5)"),
             "the fraction that may fail, from 0 to 1"},
+           {with_cell("expected_status", "oops"), "expected_status is 'oops'; it must be a number"},
+           {with_cell("procedure", "twice"), "procedure is 'twice'; it must be one of plain"},
            {with_cell("is_enabled", "maybe"), "is_enabled is 'maybe'"}}) {
     EXPECT_THAT([&] { bind_row(row); },
                 testing::ThrowsMessage<InvalidCase>(testing::HasSubstr(message)));

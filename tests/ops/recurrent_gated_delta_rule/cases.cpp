@@ -44,13 +44,14 @@ BoundCase bind_row(const CaseRow& row, const CaseSettings& settings) {
 }
 
 std::unique_ptr<Path> our_library() {
-  return make_aclnn_path(library_directory() / "libopgate_aclnn.so", 0);
+  return make_aclnn_path({.libraries = {library_directory() / "libopgate_aclnn.so"}});
 }
 
 void launch_once(Path& path, const Call& call) {
   path.bind(call);
   for (const TensorId id : call.tensor_ids()) upload(path, id, call[id], 1);
   path.plan();
+  path.prepare();
   path.launch();
   path.synchronize();
 }

@@ -72,3 +72,15 @@ def test_a_signal_leaves_a_whole_result_file_and_no_worker():
     assert runner.returncode == 128 + signal.SIGINT
     assert [row["outcome"] for row in read_rows("cases_result.csv")] == ["pass"]
     assert not Path(f"/proc/{worker}").exists()
+
+
+def test_probes_and_shrinking_follow_from_its_spec():
+    result = run(FOREACH_ACLNN_RUNNER, [case("a", 2)], "--probe")
+    outcomes = dict(zip(result.column("testcase_name"), result.column("outcome"), strict=True))
+    # The library takes only dense tensors.
+    assert [outcomes[name] for name in ("a", "a@late_data", "a@queued_data")] == ["pass"] * 3
+    assert [outcomes[name] for name in ("a@offset:xs", "a@strided:outs")] == ["fail"] * 2
+
+    run(FOREACH_ACLNN_RUNNER, [case("b", SPOIL_ONE_ELEMENT)], "--shrink")
+    [row] = read_rows("result_shrunk.csv")
+    assert ast.literal_eval(row["tensor_view_shapes"])[0] == ((1, 1), (1, 1, 1))

@@ -1,0 +1,34 @@
+// The files that a user named, and which of them provides what.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/library.h"
+
+namespace opgate {
+
+class LibraryStack {
+ public:
+  struct Operator {
+    void* plan;
+    void* execute;
+    const Library* library;
+  };
+
+  // Throws std::runtime_error if a file cannot be loaded.
+  explicit LibraryStack(const std::vector<std::string>& files);
+
+  // From the first file that defines it, else from a dependency. Null if there is none.
+  void* find(const std::string& symbol) const;
+  // Both calls come from one named file. Throws where a mistake could let another file's run.
+  Operator find_operator(const std::string& function) const;
+  // Whether the function is part of opgate's own runtime.
+  bool is_ours(const void* function) const;
+  std::string file_names() const;
+
+ private:
+  std::vector<Library> libraries_;
+};
+
+}  // namespace opgate

@@ -1,0 +1,175 @@
+#include "harness/cases/draft.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace opgate {
+namespace {
+
+Dims row_major_order(std::size_t rank) {
+  Dims order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+bool has_named_axes(const Parameter& parameter) {
+  return parameter.shape_like.empty() && std::ranges::count(parameter.axes, "...") == 0;
+}
+
+}  // namespace
+
+Spacing Spacing::of(const Layout& layout) {
+  const std::size_t rank = layout.shape.size();
+  Spacing spacing{.order = row_major_order(rank), .gaps = Dims(rank), .offset = layout.offset};
+  std::ranges::stable_sort(spacing.order, std::greater(),
+                           [&](int64_t axis) { return layout.strides[axis]; });
+  int64_t span = 1;
+  for (std::size_t place = rank; place-- > 0;) {
+    const int64_t axis = spacing.order[place];
+    if (layout.shape[axis] < 2) continue;
+    spacing.gaps[axis] =
+        layout.strides[axis] == 0 ? kBroadcast : std::max<int64_t>(layout.strides[axis] - span, 0);
+    if (layout.strides[axis] > 0) span = (span + spacing.gaps[axis]) * layout.shape[axis];
+  }
+  return spacing;
+}
+
+Layout Spacing::layout_for(const Dims& shape) const {
+  const std::size_t rank = shape.size();
+  const Dims axes = order.size() == rank ? order : row_major_order(rank);
+  Layout layout{.shape = shape, .strides = Dims(rank), .offset = offset};
+  int64_t span = 1;
+  for (std::size_t place = rank; place-- > 0;) {
+    const int64_t axis = axes[place];
+    const int64_t gap = gaps.size() == rank ? gaps[axis] : 0;
+    if (gap == kBroadcast) continue;
+    layout.strides[axis] = span + gap;
+    span = layout.strides[axis] * std::max<int64_t>(shape[axis], 1);
+  }
+  const bool dense = offset == 0 && layout.strides == row_major_strides(shape);
+  layout.storage_shape = dense ? shape : Dims{offset + span};
+  return layout;
+}
+
+Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
+    : spec(bound.spec), api(path), other_cells(original), sizes(bound.sizes) {
+  const Case parsed = parse_case(original, api);
+  std::erase_if(other_cells.cells, [](const auto& cell) {
+    return cell.first.starts_with("tensor_") || cell.first.starts_with("attributes") ||
+           cell.first == "input_data_ranges";
+  });
+  for (const Argument& argument : bound.call.arguments) {
+    const Parameter& parameter = spec->parameter(argument.name);
+    for (const std::string& key : {argument.name, argument.label}) {
+      if (parsed.attributes.contains(key))
+        attributes[argument.name] = repr(parsed.attributes.at(key));
+    }
+    if (!parameter.holds_tensors() || argument.returned) continue;
+    std::vector<DraftTensor>& members = tensors[argument.name];
+    for (const TensorId id : tensors_in(argument)) {
+      const Tensor& tensor = bound.call[id];
+      members.push_back({.dtype = tensor.dtype,
+                         .spacing = Spacing::of(tensor.layout),
+                         .range = bound.ranges.at(id),
+                         .format = std::string(format_name(tensor.acl_format))});
+      if (!has_named_axes(parameter) && parameter.shape_like.empty())
+        members.back().shape = tensor.layout.shape;
+    }
+  }
+}
+
+std::vector<const Parameter*> Draft::tensor_parameters() const {
+  std::vector<const Parameter*> parameters;
+  for (const Signature::Entry& entry : spec->signature(api).entries) {
+    if (tensors.contains(entry.parameter)) parameters.push_back(&spec->parameter(entry.parameter));
+  }
+  return parameters;
+}
+
+Dims Draft::shape_of(const Parameter& parameter, std::size_t member) const {
+  const std::vector<DraftTensor>& members = tensors.at(parameter.name);
+  if (member < members.size()) {
+    if (const auto& own = members[member].shape) return *own;
+  }
+  if (!parameter.shape_like.empty()) return shape_of(spec->parameter(parameter.shape_like), member);
+  Dims shape;
+  for (const std::string& axis : parameter.axes)
+    shape.push_back(sizes.contains(axis) ? sizes.at(axis) : 1);
+  return shape;
+}
+
+std::vector<DType> Draft::dtypes_of(const Parameter& parameter) const {
+  std::vector<DType> dtypes = parameter.dtypes;
+  if (!parameter.dtype_like.empty() && has(parameter.dtype_like))
+    dtypes.push_back(tensors.at(parameter.dtype_like).front().dtype);
+  return dtypes;
+}
+
+void Draft::set_present(const Parameter& parameter, bool present) {
+  std::vector<DraftTensor>& members = tensors.at(parameter.name);
+  if (!present) {
+    members.clear();
+    attributes.erase(parameter.name);
+  } else if (members.empty()) {
+    const std::vector<DType> dtypes = dtypes_of(parameter);
+    const auto hint = spec->probes.ranges.find(parameter.name);
+    members.push_back(
+        {.dtype = dtypes.empty() ? DType::float32 : dtypes.front(),
+         .range = hint != spec->probes.ranges.end() ? hint->second : parameter.range});
+  }
+}
+
+void Draft::set_dtype(const Parameter& parameter, DType dtype) {
+  if (!has(parameter.name)) return;
+  const DType old = tensors.at(parameter.name).front().dtype;
+  for (DraftTensor& member : tensors.at(parameter.name)) member.dtype = dtype;
+  for (const Parameter* other : tensor_parameters()) {
+    if (other->dtype_like == parameter.name && has(other->name) &&
+        tensors.at(other->name).front().dtype == old)
+      set_dtype(*other, dtype);
+  }
+}
+
+void Draft::forget_spelled_data() {
+  std::erase_if(attributes,
+                [&](const auto& attribute) { return tensors.contains(attribute.first); });
+}
+
+CaseRow Draft::row() const {
+  Case made;
+  bool dense = true;
+  bool plain_formats = true;
+  for (const Parameter* parameter : tensor_parameters()) {
+    Slot& slot = made.slots.emplace_back(
+        Slot{.is_list = parameter->kind == Kind::tensor_list && has(parameter->name)});
+    for (const DraftTensor& member : tensors.at(parameter->name)) {
+      const Layout layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size()));
+      const bool has_range = parameter->role != Role::output && !parameter->is_index;
+      slot.members.push_back({.dtype = member.dtype,
+                              .format = member.format,
+                              .layout = layout,
+                              .range = has_range ? std::optional(member.range) : std::nullopt});
+      dense = dense && layout.strides == row_major_strides(layout.shape) && layout.offset == 0;
+      plain_formats = plain_formats && member.format == "ND";
+    }
+  }
+  CaseRow row = other_cells;
+  row.cells.merge(expanded_cells(made));
+  for (const char* column :
+       {"tensor_storage_shapes", "tensor_view_strides", "tensor_view_offsets"}) {
+    if (dense) row.cells.erase(column);
+  }
+  if (plain_formats) row.cells.erase("tensor_formats");
+
+  std::vector<std::string> entries;
+  for (const Signature::Entry& entry : spec->signature(api).entries) {
+    if (attributes.contains(entry.parameter))
+      entries.push_back(fmt::format("{}: {}", repr(entry.name()), attributes.at(entry.parameter)));
+  }
+  row.cells["attributes"] = fmt::format("{{{}}}", fmt::join(entries, ", "));
+  return row;
+}
+
+}  // namespace opgate

@@ -1,0 +1,54 @@
+// What the implementation under test claims to take. docs/libraries.md has the file's format.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "harness/cases/binding.h"
+
+namespace opgate {
+
+struct SizeRule {
+  Dims values;  // unless it is empty, only these
+  int64_t low = 0;
+  int64_t high = INT64_MAX;
+  int64_t multiple_of = 1;
+
+  bool allows(int64_t size) const;
+  // The next allowed size, else the largest.
+  int64_t nearest(int64_t size) const;
+};
+
+// Each takes all that the one before it takes.
+enum class Strides : std::uint8_t { dense, contiguous, padded, any };
+
+struct OperatorSupport {
+  std::set<std::string> extensions;
+  // The rest is by axis, measure or parameter. What has no entry is not limited.
+  std::map<std::string, SizeRule> sizes;
+  std::map<std::string, std::vector<DType>> dtypes;
+  std::map<std::string, Strides> strides;
+  std::map<std::string, bool> present;
+  std::map<std::string, std::vector<Literal>> values;
+  std::set<Procedure> skipped_procedures;
+
+  // Why the case is outside; nothing if it is inside. No call that must be refused is outside.
+  std::optional<std::string> excludes(const BoundCase& bound) const;
+};
+
+// The reason for skipping a case that needs the extension.
+std::string outside_contract(const Extension& extension);
+
+// By the operator's name.
+using Support = std::map<std::string, OperatorSupport>;
+
+// opgate's own library has every extension, and a foreign one none. The file may change that.
+// Throws UsageError.
+Support read_support(const std::optional<std::filesystem::path>& file, const Registry& registry,
+                     bool foreign);
+
+}  // namespace opgate

@@ -1,0 +1,83 @@
+#include "harness/runner/resume.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/errors.h"
+#include "harness/cases/csv.h"
+
+namespace opgate {
+namespace {
+
+// A row with another outcome ran nothing, or little, and is settled anew.
+std::optional<Outcome> kept_outcome(const Cells& cells) {
+  for (const Outcome outcome :
+       {Outcome::pass, Outcome::fail, Outcome::error, Outcome::timeout, Outcome::crash}) {
+    if (cells.at("outcome") == name_of(outcome)) return outcome;
+  }
+  return {};
+}
+
+bool describes(const Cells& cells, const CaseRow& row, Api api) {
+  Cells own = input_cells(row, api);
+  return own["api_name"] == cells.at("api_name") &&
+         std::ranges::all_of(input_columns(api), [&](std::string_view column) {
+           return own[std::string(column)] == cells.find(column)->second;
+         });
+}
+
+}  // namespace
+
+std::string fingerprint_of(std::vector<std::string> libraries, const Options& options) {
+  if (options.supports) libraries.push_back(*options.supports);
+  std::string piece(std::size_t{1} << 16, '\0');
+  std::string digests;
+  for (const std::string& file : libraries) {
+    std::ifstream stream(file, std::ios::binary);
+    while (stream.read(piece.data(), std::ssize(piece)).gcount() > 0)
+      digests += fmt::format(
+          "{:x} ",
+          std::hash<std::string_view>()({piece.data(), static_cast<std::size_t>(stream.gcount())}));
+  }
+  return fmt::format("#{:016x}", std::hash<std::string>()(digests));
+}
+
+std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
+                                          const std::string& fingerprint,
+                                          const std::string& rerun_start) {
+  namespace fs = std::filesystem;
+  std::map<std::size_t, Cells> kept;
+  if (!options.resume || !fs::is_regular_file(options.output)) return kept;
+  const std::string file = options.output.string();
+
+  std::map<std::string, const SelectedCase*> by_name;
+  for (const SelectedCase& each : selection.cases)
+    by_name.emplace(inert(std::string(each.row->name())), &each);
+  for (Cells& cells : read_result_file(file, options.cases.api)) {
+    if (!kept_outcome(cells)) continue;
+    const std::string& name = cells.at("testcase_name");
+    if (!cells.at("rerun").starts_with(rerun_start))
+      throw UsageError("{}: {} was run with other flags, as in {}; --resume needs the same", file,
+                       excerpt(name), cells.at("rerun").substr(0, rerun_start.size() * 2));
+    if (cells.at("fingerprint") != fingerprint)
+      throw UsageError(
+          "{}: a library or the file of --supports has changed since it was written; run without "
+          "--resume",
+          file);
+    const auto selected = by_name.find(name);
+    if (selected == by_name.end())
+      throw UsageError(
+          "{}: it holds {}, which this run does not cover; --resume needs the same cases", file,
+          excerpt(name));
+    const SelectedCase& each = *selected->second;
+    if (!each.refusal && describes(cells, *each.row, options.cases.api))
+      kept[each.position] = std::move(cells);
+  }
+  return kept;
+}
+
+LegResult kept_result(const Cells& cells) {
+  return {.outcome = kept_outcome(cells).value_or(Outcome::error), .reason = cells.at("reason")};
+}
+
+}  // namespace opgate

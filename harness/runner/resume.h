@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+
+#include "harness/reports/result_file.h"
+#include "harness/runner/selection.h"
+
+namespace opgate {
+
+// Changes with the contents of the libraries and of the file of --supports.
+std::string fingerprint_of(std::vector<std::string> libraries, const Options& options);
+
+// The rows of the result file that --resume keeps, by position. `rerun_start` tells whether they
+// came from the same flags. Throws UsageError where going on would lose rows or mix two runs.
+std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
+                                          const std::string& fingerprint,
+                                          const std::string& rerun_start);
+
+// Enough of a kept row for the summary and the exit status.
+LegResult kept_result(const Cells& cells);
+
+}  // namespace opgate
