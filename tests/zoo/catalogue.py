@@ -113,7 +113,7 @@ FAULTS = [
     Fault("K27_stale_strides", "after a call with other strides|depends on earlier calls"),
     Fault("K27_stale_scale", "after a call with other attributes|depends on earlier calls"),
     Fault("K27_rebinding_ignored", "^with a reused executor and rebound inputs"),
-    Fault("K28_lengths_read_when_sizing", "^with data that changed after|SIGSEGV"),
+    Fault("K28_lengths_read_when_sizing", "^with data that changed after the sizing call"),
     Fault("K28_sizing_clears_out", "^the sizing call must write nothing: out"),
     Fault("K28_stream_bypassed", "^with inputs that arrive by earlier work"),
     Fault("K29_any_width_accepted", "the call was accepted", probe="invalid"),

@@ -96,7 +96,8 @@ class Kernel {
     if (ZOO_IS("K09_accepted_read_for_32_sequences") && b >= 32) accepted = 1;
     if (ZOO_IS("K09_accepted_capped")) accepted = std::min<int64_t>(accepted, 7);
     if (ZOO_IS("K09_checkpoint_one_off")) accepted = std::max<int64_t>(accepted - 1, 1);
-    return slots_[first + accepted - 1];
+    // Stale lengths may not suit the counts, and a fault must still do the same in every run.
+    return slots_[std::min(first + accepted, std::ssize(slots_)) - 1];
   }
 
   int64_t tile_start(int64_t slot, int64_t head) const {
