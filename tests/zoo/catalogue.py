@@ -71,7 +71,7 @@ FAULTS = [
     Fault("K06_update_lands_in_copy", "^stateRef: .*unchanged from its input"),
     Fault("K07_pad_used_as_address", "stateRef: .* before the start", extension="padding"),
     Fault("K08_pad_clamped_to_zero", "stateRef: .*only block 0", extension="padding"),
-    Fault("K08_slot_zero_skipped", "always zero.*unchanged from its input"),
+    Fault("K08_slot_zero_skipped", "out: .*always zero"),
     Fault("K09_accepted_ignored", BOUND),
     Fault("K09_accepted_capped", BOUND),
     Fault("K09_accepted_read_for_32_sequences", BOUND),
