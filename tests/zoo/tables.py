@@ -1,9 +1,7 @@
 """Measures the tables of docs/faults.md, and writes them into that page. Run it by ./dev faults."""
 
 import os
-import re
 import subprocess
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
@@ -64,10 +62,10 @@ def main():
     page = PAGE.read_text()
     for name, lines in tables.items():
         table = "\n".join(lines)
-        page, count = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"{table}\n", page)
-        if count != 1:
-            sys.exit(f"{PAGE} has no place for the table of {name}")
-        print(table, end="\n\n")
+        print(table, end="\n\n", flush=True)
+        start = page.index(f"<!-- {name} -->")
+        end = page.index("<!-- end -->", start)
+        page = f"{page[:start]}<!-- {name} -->\n\n{table}\n\n{page[end:]}"
     PAGE.write_text(page)
 
 
