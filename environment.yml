@@ -19,7 +19,10 @@ dependencies:
   - libboost-devel=1.91.0
   - libffi=3.7.0
   - libhwy=1.4.0
+  - libzip=1.12.1
   - nlohmann_json=3.12.0
+  - openssl=3.6.5
+  - pugixml=1.15
   # The framework path
   - python=3.13.16
   - pytorch-cpu=2.14.1
@@ -27,6 +30,7 @@ dependencies:
   - numpy=2.5.4
   # Tests and linters
   - pytest=9.1.1
+  - openpyxl=3.1.5
   - clang-format=22.1.0
   - clang-tools=22.1.0
   - clang-22=22.1.0  # the built-in headers that clang-tidy needs

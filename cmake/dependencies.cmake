@@ -3,6 +3,8 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_package(pugixml CONFIG REQUIRED)
 
 # A prefix such as conda's has GNU libiconv, whose header then hides the C library's.
 find_library(OPGATE_ICONV_LIBRARY iconv)
@@ -26,12 +28,18 @@ target_compile_definitions(opgate_highway INTERFACE "HWY_DISABLED_TARGETS=(${dis
 # Only a written MulAdd may fuse, so that bits do not depend on how a loop was inlined.
 target_compile_options(opgate_highway INTERFACE -ffp-contract=off)
 
-find_path(OPGATE_FFI_INCLUDE_DIR ffi.h REQUIRED)
-find_library(OPGATE_FFI_LIBRARY ffi REQUIRED)
-add_library(opgate_ffi UNKNOWN IMPORTED)
-set_target_properties(opgate_ffi PROPERTIES
-  IMPORTED_LOCATION "${OPGATE_FFI_LIBRARY}"
-  INTERFACE_INCLUDE_DIRECTORIES "${OPGATE_FFI_INCLUDE_DIR}")
+# For a C library that has no usable CMake package. It becomes the target opgate_<name>.
+function(opgate_find_c_library name)
+  string(TOUPPER "OPGATE_${name}" variable)
+  find_path(${variable}_INCLUDE_DIR ${name}.h REQUIRED)
+  find_library(${variable}_LIBRARY ${name} REQUIRED)
+  add_library(opgate_${name} UNKNOWN IMPORTED)
+  set_target_properties(opgate_${name} PROPERTIES
+    IMPORTED_LOCATION "${${variable}_LIBRARY}"
+    INTERFACE_INCLUDE_DIRECTORIES "${${variable}_INCLUDE_DIR}")
+endfunction()
+opgate_find_c_library(ffi)
+opgate_find_c_library(zip)
 
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(OPGATE_TORCH)

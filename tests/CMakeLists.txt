@@ -37,6 +37,9 @@ opgate_add_gtest(operator_test LABEL unit SOURCES ${sources}
 
 add_subdirectory(second_operator)
 add_subdirectory(zoo)
+add_subdirectory(converters)
+add_subdirectory(cluster)
+add_subdirectory(packages)
 opgate_add_pytest(runners/test_aclnn_runner.py)
 opgate_add_pytest(runners/test_case_files.py)
 opgate_add_pytest(runners/test_second_operator.py)
