@@ -1,6 +1,11 @@
 #include "harness/runner/legs.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cstdlib>
+#include <iterator>
+#include <sstream>
 
 #include "core/errors.h"
 #include "core/library.h"
@@ -17,6 +22,16 @@ constexpr const char* kStartPythonWorker =
 constexpr const char* kFindPackage =
     "import sys; sys.path[:] = filter(None, sys.path); import importlib.util; "
     "sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
+
+// An emulator does not follow an exec, so it must be named again for each worker.
+std::vector<std::string> native_worker_command() {
+  const char* launcher = std::getenv("OPGATE_WORKER_LAUNCHER");
+  std::istringstream words(launcher != nullptr ? launcher : "");
+  std::vector<std::string> command(std::istream_iterator<std::string>(words), {});
+  command.push_back(own_executable());
+  command.emplace_back(kWorkerFlag);
+  return command;
+}
 
 }  // namespace
 
@@ -43,7 +58,7 @@ std::vector<Leg> make_legs(const Program& program, const Options& options) {
                       {options.python, "-c", kStartPythonWorker, lib / "python",
                        lib / program.python_module}});
     } else {
-      legs.push_back({name, {own_executable(), kWorkerFlag}, program.api == Api::aclnn});
+      legs.push_back({name, native_worker_command(), program.api == Api::aclnn});
     }
   }
   return legs;
@@ -53,6 +68,14 @@ std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSetti
   if (program.api == Api::aclnn) return make_aclnn_path(settings.path);
   const Library module(library_directory() / "libopgate_eager_path.so");
   return std::unique_ptr<Path>(module.require<EagerPathEntry>(kEagerPathEntry)(settings.path));
+}
+
+std::string default_python(const std::string& configured) {
+  const std::string beside = own_executable().parent_path() / "python";
+  for (const std::string& python : {beside, configured}) {
+    if (access(python.c_str(), X_OK) == 0) return python;
+  }
+  return "python3";
 }
 
 bool python_can_import(const std::string& python, const std::string& package) {

@@ -26,6 +26,9 @@ bool tests_foreign_library(const Program& program, const Options& options);
 std::vector<Leg> make_legs(const Program& program, const Options& options);
 // The path of a worker that is this program itself.
 std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings);
+// The Python of the environment that the program is installed in, else the one that the build
+// found if it is still there, else the PATH's.
+std::string default_python(const std::string& configured);
 // False too where there is no such Python.
 bool python_can_import(const std::string& python, const std::string& package);
 
