@@ -124,6 +124,8 @@ struct ProbeHints {
   std::vector<Variant> invalid;
 };
 
+struct ParamSetForm;  // core/param_set.h
+
 struct OpSpec {
   std::string name;
   std::vector<Parameter> parameters;
@@ -139,6 +141,8 @@ struct OpSpec {
   // Sizes that lie in a call's data, such as the lengths of sequences. A library may limit them.
   std::map<std::string, std::function<Dims(const Call&)>> measures;
   ProbeHints probes;
+  // Null where param sets have just the keys that follow from the rest of the spec.
+  const ParamSetForm* param_set = nullptr;
 
   // Gives data to each index tensor that the case left without.
   std::function<void(Call&, IndexFill, Random&)> fill_indices;

@@ -25,7 +25,7 @@ def test_a_runner_links_nothing_under_test():
     assert not [name for name in needed if re.search("opgate|torch", name)]
 
 
-@pytest.mark.parametrize("layer", ["core", "harness", "golden/comparator", "python"])
+@pytest.mark.parametrize("layer", ["core", "harness", "converters", "golden/comparator", "python"])
 def test_a_shared_layer_names_no_operator(layer):
     operators = [folder.name for folder in (SOURCE / "assets").iterdir() if folder.is_dir()]
     names = [name.replace("_", ".?") for name in [*operators, "foreach_scale", "delta_rule"]]

@@ -2,6 +2,7 @@
 
 #include "assets/recurrent_gated_delta_rule/contract.h"
 #include "assets/recurrent_gated_delta_rule/indices.h"
+#include "assets/recurrent_gated_delta_rule/param_set.h"
 #include "assets/recurrent_gated_delta_rule/probes.h"
 #include "golden/loader.h"
 
@@ -104,6 +105,7 @@ OpSpec spec() {
       .extensions = extensions(),
       .measures = {{"length", sequence_lengths}},
       .probes = probe_hints(),
+      .param_set = &param_set_form(),
       .fill_indices = fill_indices,
       .finish_inputs = finish_inputs,
       .golden = [] { return load_golden(kName); },
