@@ -133,6 +133,7 @@ void CallCells::add_index_values(const Parameter& parameter) {
   // A runner would repeat a lone value, which here is more likely a mistake.
   if (const int64_t count = members.front().layout.elements(); std::ssize(*values) != count) {
     std::vector<std::string> axes;
+    axes.reserve(parameter.axes.size());
     for (const std::string& axis : parameter.axes)
       axes.push_back(keys_.own_name(has_free_shape(parameter) ? parameter.name + "_shape" : axis));
     throw illegal_params("{} has {} values; it must have {}, by {}", key, values->size(), count,

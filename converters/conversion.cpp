@@ -180,7 +180,8 @@ class Converter {
   std::string defect_of(const std::map<Api, CaseRow>& rows) const {
     try {
       for (const Api api : paths_) {
-        CaseSettings settings{.api = api};
+        // Either way of filling is legal where the other is, and this one is quicker.
+        CaseSettings settings{.api = api, .index_fill = IndexFill::sequential};
         settings.byte_limit = options_.byte_limit.value_or(settings.byte_limit);
         bind_case(rows.at(api), registry_, settings);
       }

@@ -48,10 +48,10 @@ int convert_file(const Options& options) {
     return 1;
   }
   if (!options.check) write_all(files);
-  say(stdout,
-      fmt::format("{} cases ({} disabled) from {} of {}: {} {}", conversion.cases,
-                  conversion.disabled, set.source, options.input.string(),
-                  options.check ? "up to date in" : "written to", fmt::join(names, " and ")));
+  say(stdout, fmt::format("{} {} ({} disabled) from {} of {}: {} {}", conversion.cases,
+                          conversion.cases == 1 ? "case" : "cases", conversion.disabled, set.source,
+                          options.input.string(), options.check ? "up to date in" : "written to",
+                          fmt::join(names, " and ")));
   return 0;
 }
 

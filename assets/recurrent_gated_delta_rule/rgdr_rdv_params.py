@@ -13,7 +13,7 @@ def shapes(
     return {"batch_size": batch_size, "mtp": mtp, "nk": [nk], "nv": nv, "dk": [dk], "dv": [dv]}
 
 
-WEAK_DECAY = [
+WEAK_DECAY: list[Entry] = [
     shapes([64], [2], 32, [32], 128, 128) | {"scale_value": [0.08838834]},
     shapes([1], [1], 65, [65], 1, 1),
     shapes([1, 2, 4, 8, 16, 32, 64], [1, 2], 128, [128], 4, 8),
@@ -23,7 +23,7 @@ WEAK_DECAY = [
     shapes([64], [2], 128, [128], 256, 256),
 ]
 
-STRONG_DECAY = [
+STRONG_DECAY: list[Entry] = [
     shapes([1, 4, 8, 32, 128, 256], [2], 4, [8], 128, 128),
     shapes([64], [1, 3, 4, 8], 4, [8], 128, 128),
     *(shapes([64], [2], nk, [nk, 2 * nk, 4 * nk], 128, 128) for nk in (1, 2, 4, 8, 16)),
@@ -31,7 +31,7 @@ STRONG_DECAY = [
     *(shapes([64], [2], 4, [8], width, width) for width in (32, 64, 256, 512)),
 ]
 
-ENABLED_PARAMS_RDV = [
+ENABLED_PARAMS_RDV: list[Entry] = [
     entry
     | {
         "has_gamma": [True],

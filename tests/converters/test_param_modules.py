@@ -140,6 +140,7 @@ def test_a_module_that_hangs_ends_with_the_converter():
 
 SUITE = """
 import dataclasses
+import unittest
 import pytest
 from from_conftest import BATCH
 
@@ -164,6 +165,9 @@ class TestVaried:
 
 @pytest.mark.parametrize("case", [Shape(2, 3), {"batch_size": [1, 2], "dk": 32}])
 def test_dicts(device, case): ...
+
+class Legacy(unittest.TestCase):
+    def test_old(self): ...
 """
 
 
@@ -200,6 +204,7 @@ def test_a_flag_picks_tests(suite):
     assert result.status == 1
     assert "TestVaried::test_lengths[bf16-a b-npu]: 'lengths' is no key" in result.stderr
     assert "'bs'" not in result.stderr
+    assert "Legacy" not in result.stderr
     unknown = convert(suite, "--test=test_stack")
     assert unknown.status == 2
     assert "its tests are test_stacked, test_dicts, TestVaried::test_lengths" in unknown.stderr

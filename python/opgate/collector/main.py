@@ -1,8 +1,10 @@
 """The collector's process: one request on the command line, and one reply on the channel."""
 
 import argparse
+import importlib.util
 import json
 import os
+import re
 import socket
 import struct
 import sys
@@ -28,14 +30,18 @@ def parse_request(arguments: list[str]) -> Request:
     return Request(**vars(parser.parse_args(arguments)))
 
 
+def needs_pytest(request: Request) -> bool:
+    """Even for its list, a test module may rely on its conftest.py, which only pytest loads."""
+    if request.tests or re.search(
+        rb"(?m)^\s*(import|from) [\w, ]*\bpytest\b", request.file.read_bytes()
+    ):
+        return True
+    return request.file.name.startswith("test_") and importlib.util.find_spec("pytest") is not None
+
+
 def collect(request: Request) -> Collected:
     notes = prepare_imports(request.stand_ins)
-    # A test module may rely on its conftest.py, which only pytest loads.
-    if (
-        request.tests
-        or request.file.name.startswith("test_")
-        or b"pytest" in request.file.read_bytes()
-    ):
+    if needs_pytest(request):
         from opgate.collector.parametrized import collect_with_pytest
 
         collected = collect_with_pytest(request)

@@ -63,7 +63,9 @@ class Recorder:
             raise Refusal(f"{name}: this makes {count} cases; the limit is {self.request.limit}")
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self.items.append(item)
+        # The methods of a unittest class come without the hook above.
+        if isinstance(item, pytest.Function) and self.is_wanted(path_of(item)):
+            self.items.append(item)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         if call.excinfo is not None:

@@ -62,7 +62,8 @@ class Flattener:
         self._check_room(0, place)
         if depth > MAX_NESTING:
             raise Refusal(f"{place}: values are nested deeper than {MAX_NESTING}")
-        if isinstance(value, enum.Enum):
+        # pytest's own is what it passes to a test with an empty list of parameters.
+        if isinstance(value, enum.Enum) and not type(value).__module__.startswith("_pytest"):
             value = value.value
         if value is None or isinstance(value, bool | str):
             return value
