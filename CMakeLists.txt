@@ -27,8 +27,8 @@ if(OPGATE_SANITIZE)
   add_link_options(-fsanitize=${OPGATE_SANITIZE})
 endif()
 
-include(cmake/dependencies.cmake)
 include(cmake/helpers.cmake)
+include(cmake/dependencies.cmake)
 
 add_subdirectory(aclnn_api)
 add_subdirectory(core)

@@ -13,13 +13,22 @@ if(OPGATE_ICONV_LIBRARY)
   target_link_libraries(opgate_iconv INTERFACE "${OPGATE_ICONV_LIBRARY}")
 endif()
 
-# Older releases truncate when they convert to bfloat16.
-find_package(hwy 1.3 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+if(hwy_VERSION VERSION_LESS 1.0.3)
+  message(FATAL_ERROR "Highway is ${hwy_VERSION}; opgate needs 1.0.3 or later")
+endif()
 add_library(opgate_highway INTERFACE)
 target_link_libraries(opgate_highway INTERFACE hwy::hwy)
-# These targets would repeat a neighbour's code and lengthen the build. Scalable vectors cannot be
-# held in arrays, which our kernels do.
-set(disabled "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
+opgate_sees_folder(opgate_highway INTERFACE compat)
+# The disabled targets would repeat a neighbour's code and lengthen the build. Scalable vectors cannot
+# be held in arrays, which our kernels do.
+if(hwy_VERSION VERSION_LESS 1.3)
+  set(disabled "~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128)")
+  # With g++ 12 the fallback would be one lane, and our kernels need four.
+  target_compile_definitions(opgate_highway INTERFACE OPGATE_OLD_HIGHWAY HWY_BROKEN_EMU128=0)
+else()
+  set(disabled "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
+endif()
 if(OPGATE_SANITIZE)
   # A sanitized kernel takes a minute to compile for each target, and two vector sizes are enough.
   string(APPEND disabled "|HWY_SSE4|HWY_AVX3")

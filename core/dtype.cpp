@@ -11,6 +11,8 @@
 #include <string>
 #include <type_traits>
 
+#include "compat/highway.h"
+
 namespace opgate {
 namespace {
 
@@ -101,13 +103,13 @@ double load_element(DType dtype, const void* data, int64_t index) {
   return with_type(dtype, [&]<class Element>(Element element) {
     hwy::CopyBytes<sizeof element>(static_cast<const std::byte*>(data) + index * sizeof element,
                                    &element);
-    return hwy::ConvertScalarTo<double>(element);
+    return compat::ConvertScalarTo<double>(element);
   });
 }
 
 void store_element(DType dtype, void* data, int64_t index, double value) {
   with_type(dtype, [&]<class Element>(Element element) {
-    element = hwy::ConvertScalarTo<Element>(round_to(dtype, value));
+    element = compat::ConvertScalarTo<Element>(round_to(dtype, value));
     hwy::CopyBytes<sizeof element>(&element,
                                    static_cast<std::byte*>(data) + index * sizeof element);
   });

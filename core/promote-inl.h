@@ -7,12 +7,12 @@
 #define OPGATE_CORE_PROMOTE_INL_H_
 #endif
 
-#include <hwy/highway.h>
+#include "compat/highway-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opgate::simd::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
+namespace hn = compat::HWY_NAMESPACE;
 
 template <class Floats, class Element>
 HWY_INLINE hn::Vec<Floats> load_promoted(Floats d, const Element* from) {

@@ -22,7 +22,7 @@ void widen_floats(const void* data, int64_t count, double* to) {
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes)
     hn::StoreU(hn::PromoteTo(wide, load_promoted(single, from + i)), wide, to + i);
-  for (; i < count; ++i) to[i] = hwy::ConvertScalarTo<double>(from[i]);
+  for (; i < count; ++i) to[i] = compat::ConvertScalarTo<double>(from[i]);
 }
 
 void widen_any(DType dtype, const void* from, int64_t count, double* to) {

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "aclnn_api/runtime/refusal.h"
+#include "compat/highway.h"
 
 namespace opgate::acl {
 namespace {
@@ -68,11 +70,11 @@ size_t aclDataTypeSize(aclDataType dataType) {
 }
 
 float aclFloat16ToFloat(aclFloat16 value) {
-  return hwy::F32FromF16(hwy::BitCastScalar<hwy::float16_t>(value));
+  return compat::ConvertScalarTo<float>(std::bit_cast<hwy::float16_t>(value));
 }
 
 aclFloat16 aclFloatToFloat16(float value) {
-  return hwy::BitCastScalar<aclFloat16>(hwy::F16FromF32(value));
+  return std::bit_cast<aclFloat16>(compat::ConvertScalarTo<hwy::float16_t>(value));
 }
 
 }  // extern "C"

@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opgate::screen::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
+namespace hn = compat::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Words = hn::ScalableTag<uint32_t>;
 

@@ -108,7 +108,7 @@ class Worker {
              token_.decayed_query.data());
     load_row(a_.value.at<Element>(t, task.head, task.first_row), a_.value.strides[2], task.rows,
              token_.value.data());
-    token_.beta = hwy::ConvertScalarTo<float>(*a_.beta.at<Element>(t, task.head));
+    token_.beta = compat::ConvertScalarTo<float>(*a_.beta.at<Element>(t, task.head));
 
     const bool per_channel = a_.key_gate.data != nullptr;
     if (per_channel)

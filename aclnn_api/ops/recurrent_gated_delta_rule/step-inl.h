@@ -194,7 +194,7 @@ class Step {
       HWY_UNROLL(4)
       for (int r = 0; r < 4; ++r) hn::StoreU(parts[r], d, &token_.out[r * quarter_ + group]);
     }
-    for (; group < quarter_; ++group) {
+    for (group = quarter_ / 4 * 4; group < quarter_; ++group) {
       for (int r = 0; r < 4; ++r) token_.out[r * quarter_ + group] = outs[4 * group + r];
     }
   }

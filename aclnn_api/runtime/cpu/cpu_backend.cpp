@@ -69,7 +69,9 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::vector<Backend*> make_cpu_backends() {
-  const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+  // Highway 1.0 finds no target on an Arm core without AES, which our kernels do not use.
+  if (targets.empty()) targets.push_back(HWY_STATIC_TARGET);
   std::vector<Backend*> backends{new CpuBackend("cpu", targets.front())};
   for (const int64_t target : targets) {
     std::string name = concat("cpu-", hwy::TargetName(target));

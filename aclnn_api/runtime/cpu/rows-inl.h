@@ -13,13 +13,15 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "compat/highway-inl.h"
+
 // For a loop body whose captured vectors must stay in registers.
 #define OPGATE_INLINE_LAMBDA __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace opgate::acl::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
+namespace hn = compat::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
@@ -89,7 +91,7 @@ HWY_INLINE void load_row(const Element* from, int64_t stride, int64_t count, flo
     for_each_vector(
         count, [&](int64_t j, auto part) HWY_ATTR { store(load(from + j, part), to + j, part); });
   } else {
-    for (int64_t j = 0; j < count; ++j) to[j] = hwy::ConvertScalarTo<float>(from[j * stride]);
+    for (int64_t j = 0; j < count; ++j) to[j] = compat::ConvertScalarTo<float>(from[j * stride]);
   }
 }
 
