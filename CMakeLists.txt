@@ -1,13 +1,16 @@
 cmake_minimum_required(VERSION 3.25)
 project(opgate VERSION 0.1.0 LANGUAGES C CXX)
 
-option(OPGATE_TORCH "Build the LibTorch operator and e2e_runner" ON)
+option(OPGATE_TORCH "Build the LibTorch operator and e2e_runner" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(OPGATE_INSTALL "Give cmake --install its rules" ${PROJECT_IS_TOP_LEVEL})
 set(OPGATE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+# A parent project may have no build type, and a gate should not be slow for that.
+add_compile_options($<$<CONFIG:>:-O2>)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,6 +21,12 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+# A runner looks in ../lib, so a configuration gets no folder of its own.
+foreach(configuration IN LISTS CMAKE_CONFIGURATION_TYPES)
+  string(TOUPPER "${configuration}" configuration)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY_${configuration} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY_${configuration} "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+endforeach()
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
 # Designated initialisers leave out the fields that keep their defaults.
@@ -32,15 +41,28 @@ include(cmake/dependencies.cmake)
 
 add_subdirectory(aclnn_api)
 add_subdirectory(core)
+if(fmt_VERSION VERSION_LESS 10)
+  target_compile_options(opgate_core PUBLIC "-include${PROJECT_SOURCE_DIR}/compat/fmt.h")
+endif()
 add_subdirectory(golden)
 add_subdirectory(assets)
 add_subdirectory(harness)
 add_subdirectory(converters)
 if(OPGATE_TORCH)
   add_subdirectory(e2e)
-  add_subdirectory(python)
 endif()
+add_subdirectory(python)
 add_subdirectory(apps)
+
+# A parent project gets what find_package(opgate) gives.
+set(OPGATE_ASSETS_DIR "${PROJECT_SOURCE_DIR}/assets" CACHE INTERNAL "The bundled cases")
+if(TARGET params_to_cases)
+  add_executable(opgate::params_to_cases ALIAS params_to_cases)
+endif()
+include(cmake/gate.cmake)
+if(OPGATE_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(OPGATE_TESTS)
   enable_testing()

@@ -16,6 +16,11 @@ function(opgate_export_only target script)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
 endfunction()
 
+# Lets run_gate.sh know a library of our kernels under any name.
+function(opgate_mark_as_ours target)
+  target_sources(${target} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/own_kernels_mark.c")
+endfunction()
+
 # A library that a runner loads at run time. It exports only names that start with opgate_.
 function(opgate_add_module target)
   add_library(${target} MODULE ${ARGN})

@@ -16,3 +16,7 @@ if(OPGATE_TORCH)
   set_tests_properties(example_python PROPERTIES
     ENVIRONMENT "TORCHINDUCTOR_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/inductor;TORCHINDUCTOR_FORCE_DISABLE_CACHES=1")
 endif()
+
+# consumer/ is a project of its own, which tests/packages/ builds. This target is for clang-tidy.
+add_library(example_consumer OBJECT EXCLUDE_FROM_ALL consumer/delta_rule.cpp)
+target_link_libraries(example_consumer PRIVATE opgate::acl_headers)
