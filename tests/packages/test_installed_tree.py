@@ -80,9 +80,11 @@ def test_nothing_leads_back_to_the_checkout(prefix):
 
 def test_the_consumer_gates_its_kernel(prefix, tmp_path):
     project = shutil.copytree(prefix / "share/opgate/examples/consumer", tmp_path / "consumer")
-    # Probes would take seconds here, and the slow tests run them.
+    # All cases and their probes would take long here, and the slow tests run them.
     script = project / "CMakeLists.txt"
-    script.write_text(script.read_text().replace("PROBE standard", ""))
+    script.write_text(
+        script.read_text().replace("PROBE standard", "ARGS -t no_optionals,only_accepted")
+    )
     check_consumer(project, tmp_path / "build", *same_tools(), f"-DCMAKE_PREFIX_PATH={prefix}")
 
 
@@ -170,13 +172,13 @@ def test_a_gate_takes_a_stack_with_probes_and_supports(prefix):
     status, _ = run_gate(
         prefix,
         f"{CASES} LIBRARY {stack} PROBE invalid SUPPORTS supports.json OUTPUT_DIRECTORY out"
-        " ARGS -t no_optionals,widest --run 1 --seed 7 PROPERTIES TIMEOUT 300",
+        " ARGS -t no_optionals,width_1 --run 1 --seed 7 PROPERTIES TIMEOUT 300",
         OPGATE_LIBRARY_PATH=str(prefix / "lib/libopgate_aclnn.so"),
     )
     assert status == 0
     rows = {row["testcase_name"]: row for row in read_rows("build/out/gate.smoke_aclnn.csv")}
     assert len(rows) > 2
-    assert rows["widest"]["outcome"] == "skip"
+    assert rows["width_1"]["outcome"] == "skip"
     assert rows["no_optionals"]["seed"] == "7"
     assert "libzoo_operator.so" in rows["no_optionals"]["implementation"]
 
