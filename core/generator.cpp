@@ -1,8 +1,10 @@
 #include "core/generator.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+#include <numbers>
 #include <unordered_map>
 #include <utility>
 
@@ -59,13 +61,49 @@ class ForcedValues {
   int64_t stratum_ = 1;
 };
 
+// From -1 to 1, by a table of quantiles. As floats, they do not depend on the C library's last
+// bits.
+double truncated_normal(uint64_t bits) {
+  constexpr int kStepBits = 12;
+  constexpr int kSteps = 1 << kStepBits;
+  static const auto quantiles = [] {
+    const auto share = [](double x) { return std::erf(3 * x / std::numbers::sqrt2); };
+    std::array<float, kSteps + 1> table{};
+    for (int step = 0; step <= kSteps; ++step) {
+      double x = 0;
+      for (int bit = 1; bit <= 20; ++bit)
+        x += std::ldexp(share(x) < share(1) * (2.0 * step / kSteps - 1) ? 1 : -1, -bit);
+      table[step] = static_cast<float>(x);
+    }
+    return table;
+  }();
+  const uint64_t step = bits >> (64 - kStepBits);
+  const double between = static_cast<double>(bits & 0xFFFFFF) * 0x1p-24;
+  return quantiles[step] + between * (quantiles[step + 1] - quantiles[step]);
+}
+
+// Uniform draws from such a range would all be huge.
+double of_any_magnitude(const DTypeInfo& type, uint64_t bits) {
+  const int64_t exponent = type.min_exponent + scale_below(bits, 2 - 2 * type.min_exponent);
+  const double fraction = 1 + static_cast<double>(bits >> 1 & 0xFFFFFF) * 0x1p-24;
+  return std::ldexp((bits & 1) != 0 ? -fraction : fraction, static_cast<int>(exponent));
+}
+
 class RandomSource final : public Source {
  public:
-  RandomSource(DType dtype, double low, double high, ForcedValues forced, uint64_t key)
-      : Source(dtype), low_(low), high_(high), forced_(std::move(forced)), key_(key) {}
+  RandomSource(DType dtype, double low, double high, ForcedValues forced, uint64_t key,
+               Distribution distribution)
+      : Source(dtype),
+        low_(low),
+        high_(high),
+        forced_(std::move(forced)),
+        key_(key),
+        is_normal_(distribution == Distribution::normal),
+        spans_dtype_(is_float(dtype) && dtype != DType::float64 && !is_normal_ &&
+                     std::min(-low, high) >= 0.99 * info(dtype).highest) {}
 
   void read(Interval part, void* out) const override {
-    if (is_float(dtype()) && dtype() != DType::float64) {
+    if (is_float(dtype()) && dtype() != DType::float64 && !is_normal_ && !spans_dtype_) {
       read_narrow_floats(part, out);
     } else {
       for (int64_t i = 0; i < part.count; ++i)
@@ -81,7 +119,9 @@ class RandomSource final : public Source {
       const auto low = static_cast<int64_t>(low_);
       return static_cast<double>(low + scale_below(bits, static_cast<int64_t>(high_) - low + 1));
     }
-    const double fraction = static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
+    if (spans_dtype_) return std::clamp(of_any_magnitude(info(dtype()), bits), low_, high_);
+    const double fraction = is_normal_ ? truncated_normal(bits)
+                                       : static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
     return std::clamp((low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2), low_, high_);
   }
 
@@ -105,6 +145,7 @@ class RandomSource final : public Source {
   double low_, high_;
   ForcedValues forced_;
   uint64_t key_;
+  bool is_normal_, spans_dtype_;
 };
 
 }  // namespace
@@ -136,7 +177,8 @@ std::vector<int64_t> Random::distinct(int64_t count, int64_t limit) {
   return picks;
 }
 
-SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key) {
+SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key,
+                             Distribution distribution) {
   if (range.low > range.high) {
     throw InvalidCase("INPUT_GEN_FAILURE",
                       "the range is ({}, {}); its low end must not exceed its high end", range.low,
@@ -167,7 +209,7 @@ SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& ra
 
   return std::make_shared<RandomSource>(
       dtype, std::min(sampled(low), sampled(high)), std::max(sampled(low), sampled(high)),
-      ForcedValues(std::move(forced), elements, hash(~key, 0)), key);
+      ForcedValues(std::move(forced), elements, hash(~key, 0)), key, distribution);
 }
 
 }  // namespace opgate

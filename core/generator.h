@@ -32,8 +32,13 @@ struct ValueRange {
   std::vector<double> extras;
 };
 
-// Uniform over the closed range. Its bounds and extras are also forced in at a few places.
+// The normal one is for floats, and is cut off at the bounds, three deviations from its middle.
+enum class Distribution : std::uint8_t { uniform, normal };
+
+// Over the closed range. Its bounds and extras are also forced in at a few places. A range that
+// spans a float dtype other than float64 is spread evenly over the exponents.
 // Throws InvalidCase if the range is reversed or holds no value of an integer dtype.
-SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key);
+SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key,
+                             Distribution distribution = Distribution::uniform);
 
 }  // namespace opgate

@@ -22,8 +22,10 @@ class ListedSource final : public Source {
     const int64_t size = std::ssize(values);
     period_ = size == 0 ? 0 : size * ((kPiece + size - 1) / size);
     bytes_.resize(period_ * element_bytes(dtype));
-    for (int64_t index = 0; index < period_; ++index)
-      store_element(dtype, bytes_.data(), index, values[index % size]);
+    for (int64_t index = 0; index < size; ++index)
+      store_element(dtype, bytes_.data(), index, values[index]);
+    for (std::size_t done = size * element_bytes(dtype); done < bytes_.size(); done *= 2)
+      std::memcpy(&bytes_[done], bytes_.data(), std::min(done, bytes_.size() - done));
   }
 
   void read(Interval part, void* out) const override {

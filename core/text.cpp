@@ -6,14 +6,6 @@
 namespace opgate {
 namespace {
 
-// So that scale_value and scaleValue are the same word.
-std::string letters_of(std::string_view word) {
-  std::string letters = lower_case(word);
-  std::erase_if(letters,
-                [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
-  return letters;
-}
-
 // Insertions, deletions, changes and swaps of neighbours.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -42,6 +34,13 @@ std::string lower_case(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lower;
+}
+
+std::string letters_of(std::string_view word) {
+  std::string letters = lower_case(word);
+  std::erase_if(letters,
+                [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
+  return letters;
 }
 
 std::string_view nearest_word(std::string_view word, const std::vector<std::string_view>& known) {

@@ -5,5 +5,27 @@ target_link_libraries(opgate_harness
   PUBLIC opgate_core opgate_comparator
   PRIVATE opgate_acl_headers opgate_ffi Boost::program_options opgate_iconv
           nlohmann_json::nlohmann_json opgate_zip OpenSSL::Crypto pugixml::pugixml)
-set_source_files_properties(runner/options.cpp PROPERTIES COMPILE_DEFINITIONS
-  "OPGATE_VERSION=\"${PROJECT_VERSION}\";OPGATE_DEFAULT_PYTHON=\"${Python3_EXECUTABLE}\"")
+target_compile_definitions(opgate_harness PRIVATE
+  "OPGATE_VERSION=\"${PROJECT_VERSION}\"" "OPGATE_DEFAULT_PYTHON=\"${Python3_EXECUTABLE}\"")
+
+# The page of --html becomes a string in the program.
+set(page "")
+foreach(part IN ITEMS page.html page.css page.js)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS reports/${part})
+  file(READ reports/${part} text)
+  string(MAKE_C_IDENTIFIER ${part} name)
+  string(APPEND page "constexpr std::string_view ${name} = R\"page(${text})page\";\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/page.inc CONTENT "@page@" @ONLY)
+target_include_directories(opgate_harness SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+
+# Most of a file's time goes to its headers, so the files of a folder are compiled together.
+option(OPGATE_UNITY "Compile the harness a folder at a time" ON)
+if(OPGATE_UNITY)
+  set_target_properties(opgate_harness PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endif()

@@ -32,7 +32,7 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp harness/*.cpp)
 opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_highway)
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
-opgate_add_gtest(operator_test LABEL unit SOURCES ${sources}
+opgate_add_gtest(operator_test LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp
   LIBRARIES opgate_builtin opgate_harness opgate::aclnn nlohmann_json::nlohmann_json)
 
 add_subdirectory(second_operator)
@@ -43,7 +43,8 @@ add_subdirectory(packages)
 opgate_add_pytest(runners/test_aclnn_runner.py)
 opgate_add_pytest(runners/test_case_files.py)
 opgate_add_pytest(runners/test_second_operator.py)
-foreach(name IN ITEMS checks isolation libraries negative_cases probes shrink supports)
+foreach(name IN ITEMS checks isolation libraries negative_cases probes replay reports saved_forms
+                      shards shrink supports ttk_flags)
   opgate_add_pytest(runners/test_${name}.py)
 endforeach()
 
@@ -51,6 +52,9 @@ endforeach()
 if(NOT OPGATE_SANITIZE)
   opgate_add_gtest(allocation_test LABEL unit SOURCES aclnn_api/allocation_test.cpp LIBRARIES opgate::aclnn)
   opgate_add_pytest(test_boundaries.py)
+  opgate_add_pytest(runners/test_page.py LABELS slow SKIP_REGULAR_EXPRESSION "Chromium is not installed")
+  add_test(NAME fuzz COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run.sh" 60)
+  set_tests_properties(fuzz PROPERTIES LABELS slow TIMEOUT 1800 SKIP_RETURN_CODE 77)
 
   add_test(NAME system_compiler COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/aclnn_api/system_compiler.sh"
     "${PROJECT_SOURCE_DIR}" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
@@ -63,6 +67,7 @@ if(OPGATE_TORCH)
     opgate_add_pytest(${file})
   endforeach()
   opgate_add_pytest(runners/test_e2e_runner.py COST 100)
+  opgate_add_pytest(runners/test_e2e_files.py)
   opgate_add_pytest(zoo/test_zoo.py COST 100)
   add_test(NAME test_zoo_over_20_seeds WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMAND Python3::Interpreter -m pytest -q -p no:cacheprovider zoo/test_zoo.py)

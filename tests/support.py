@@ -45,10 +45,14 @@ class Run:
 def run(runner, cases, *flags, **environment):
     """Runs on a case file, or on rows. The result file is result.csv."""
     file = write_rows(cases) if isinstance(cases, list) else cases
+    return run_with(runner, "-i", file, *flags, **environment)
+
+
+def run_with(runner, *flags, **environment):
     output = Path("result.csv")
     output.unlink(missing_ok=True)
     done = subprocess.run(
-        [runner, "-i", file, "-o", output, *flags],
+        [runner, "-o", output, *flags],
         capture_output=True,
         text=True,
         env=os.environ | environment,
@@ -57,6 +61,12 @@ def run(runner, cases, *flags, **environment):
     print(done.stdout, done.stderr)  # shown when the test fails
     rows = read_rows(output) if output.exists() else []
     return Run(done.returncode, done.stdout, done.stderr, rows)
+
+
+def untimed(rows, *more):
+    """The rows without the columns that differ from run to run."""
+    varying = ("_perf_us", "_kernel_details", *more)
+    return [{key: row[key] for key in row if not key.endswith(varying)} for row in rows]
 
 
 def zoo(name="zoo"):

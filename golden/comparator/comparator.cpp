@@ -41,13 +41,19 @@ bool is_worse(const Difference& a, const Difference& b) {
 
 }  // namespace
 
-Comparator::Comparator(const Tensor& expected, Actual actual, const Criteria& criteria)
+Comparator::Comparator(const Tensor& expected, Actual actual, const Criteria& criteria,
+                       SourcePtr stored_golden)
     : expected_(expected),
       actual_(std::move(actual)),
       criteria_(criteria),
+      stored_(std::move(stored_golden)),
       pattern_(expected),
+      map_(expected),
       piece_(kPiece),
-      suspects_(kPiece) {}
+      stored_piece_(stored_ ? kPiece : 0),
+      suspects_(stored_ ? 2 * kPiece : kPiece) {
+  if (is_ttk(criteria.standard)) ttk_rule_.emplace(criteria, expected.dtype);
+}
 
 bool Comparator::has_expected_type() const {
   return actual_.shape == expected_.layout.shape && actual_.data->dtype() == expected_.dtype;
@@ -84,12 +90,15 @@ void Comparator::compare(const GoldenRegion& region) {
   for (int64_t done = 0; done < count;) {
     const int64_t step =
         period <= kPiece ? kPiece / period * period : std::min(kPiece, period - done % period);
-    const auto golden = region.values.subspan(done, std::min(step, count - done));
-    actual_.data->read({region.first + done, std::ssize(golden)}, piece_.data());
-    for (const uint32_t place : std::span(suspects_).first(find_suspects(region, golden, done))) {
-      judge(region, done + place, place);
+    const Interval piece{done, std::min(step, count - done)};
+    actual_.data->read({region.first + done, piece.count}, piece_.data());
+    if (stored_) stored_->read_as_double({region.first + done, piece.count}, stored_piece_.data());
+    if (ttk_rule_) {
+      judge_by_ttk(*ttk_rule_, region, piece);
+    } else {
+      for (const uint32_t place : find_suspects(region, piece)) judge(region, done + place, place);
     }
-    done += std::ssize(golden);
+    done = piece.end();
   }
 }
 
@@ -107,12 +116,24 @@ void Comparator::set_ceilings(const GoldenRegion& region) {
   for (int64_t j = period; j < std::ssize(ceilings_); ++j) ceilings_[j] = ceilings_[j - period];
 }
 
-int64_t Comparator::find_suspects(const GoldenRegion& region, std::span<const double> golden,
-                                  int64_t done) {
+std::span<const uint32_t> Comparator::find_suspects(const GoldenRegion& region, Interval piece) {
+  uint32_t* const first = suspects_.data();
+  uint32_t* end = first;
+  if (!stored_ || is_strict())
+    end += screen_piece(region, region.values.subspan(piece.first, piece.count), piece.first, end);
+  if (!stored_) return {first, end};
+  uint32_t* const middle = end;
+  end += screen_piece(region, std::span(stored_piece_).first(piece.count), piece.first, end);
+  std::inplace_merge(first, middle, end);
+  return {first, std::unique(first, end)};
+}
+
+int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const double> golden,
+                                 int64_t done, uint32_t* suspects) {
   const DType dtype = expected_.dtype;
   if (region.condition == Condition::normal &&
       (dtype == DType::bfloat16 || dtype == DType::float16)) {
-    return screen::narrow(dtype, piece_.data(), golden, suspects_.data());
+    return screen::narrow(dtype, piece_.data(), golden, suspects);
   }
   if (region.condition == Condition::normal && dtype == DType::float32) {
     const screen::Float32Limits limits{
@@ -121,9 +142,9 @@ int64_t Comparator::find_suspects(const GoldenRegion& region, std::span<const do
         .relative_floor = static_cast<float>(kRelativeFloor),
         .ceilings = std::span(ceilings_).subspan(done % std::ssize(ceilings_))};
     return screen::float32(reinterpret_cast<const float*>(piece_.data()), golden, limits,
-                           cleared_maxima_, suspects_.data());
+                           cleared_maxima_, suspects);
   }
-  std::iota(suspects_.begin(), suspects_.begin() + std::ssize(golden), 0);
+  std::iota(suspects, suspects + golden.size(), 0);
   return std::ssize(golden);
 }
 
@@ -132,53 +153,85 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
   const DType dtype = expected_.dtype;
   const double actual = load_element(dtype, piece_.data(), place_in_piece);
   const double golden = region.values[position];
-  const double expected = round_to(dtype, golden);
+  const double reference = stored_ ? stored_piece_[place_in_piece] : golden;
 
   // Poison is a NaN, but it must not pass for the golden's NaN.
   const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place_in_piece);
-  if (!unwritten) {
-    const bool may_have_overflowed =
-        region.condition == Condition::narrow_overflow && !std::isfinite(actual);
-    if (is_strict() && (region.condition == Condition::overflow || may_have_overflowed)) {
-      ++counts_.undecidable;
-      return;
-    }
-    if (actual == expected || (std::isnan(actual) && std::isnan(expected))) return;
-    if (is_strict() && region.condition == Condition::non_finite_inputs && !std::isfinite(actual) &&
-        !std::isfinite(golden))
-      return;
+  const bool may_have_overflowed =
+      region.condition == Condition::narrow_overflow && !std::isfinite(actual);
+  if (!unwritten && is_strict() &&
+      (region.condition == Condition::overflow || may_have_overflowed)) {
+    ++counts_.undecidable;
+    return;
   }
+  const auto equals = [&](double wanted) {
+    const bool any_non_finite = is_strict() && region.condition == Condition::non_finite_inputs;
+    return !unwritten &&
+           (actual == round_to(dtype, wanted) || (std::isnan(actual) && std::isnan(wanted)) ||
+            (any_non_finite && !std::isfinite(actual) && !std::isfinite(wanted)));
+  };
+  const bool equals_reference = equals(reference);
+  const bool needs_no_bound = !is_strict() || (stored_ ? equals(golden) : equals_reference);
+  if (equals_reference && needs_no_bound) return;
 
-  const Difference difference = measure(region.first + position, actual, expected);
-  const bool finite = std::isfinite(difference.relative_error);
-  const double absolute = finite ? std::fabs(actual - expected) : HUGE_VAL;
-  max_absolute_ = std::max(max_absolute_, absolute);
-  max_relative_ = std::max(max_relative_, difference.relative_error);
-
+  const Difference difference = measure(region.first + position, actual,
+                                        round_to(dtype, equals_reference ? golden : reference));
+  const double absolute = measure_against_maxima(difference);
   const double magnitude = region.magnitudes[position % std::ssize(region.magnitudes)];
-
-  const auto within = [&](double roundoffs) {
+  const auto within = [&](double roundoffs, double centre) {
     const double error = error_per_magnitude(roundoffs) * magnitude;
-    return std::isfinite(error) && round_to(dtype, golden - error) <= actual &&
-           actual <= round_to(dtype, golden + error);
+    return std::isfinite(error) && round_to(dtype, centre - error) <= actual &&
+           actual <= round_to(dtype, centre + error);
   };
   const Tolerance& tolerance = criteria_.tolerance;
   const bool close =
-      (finite && absolute <= tolerance.atol + tolerance.rtol * std::fabs(expected)) ||
-      (is_strict() && !criteria_.stated_by_case && within(kNoiseRoundoffs));
-  const bool bounded = !is_strict() || within(kBoundRoundoffs);
+      equals_reference ||
+      (std::isfinite(absolute) &&
+       absolute <= tolerance.atol + tolerance.rtol * std::fabs(difference.expected)) ||
+      (is_strict() && !criteria_.stated_by_case && within(kNoiseRoundoffs, reference));
+  const bool bounded = needs_no_bound || within(kBoundRoundoffs, golden);
   if (close && bounded) return;
 
-  counts_.unwritten += unwritten ? 1 : 0;
-  counts_.beyond_bound += bounded ? 0 : 1;
+  counts_.beyond_bound += static_cast<int>(!bounded);
   if (!close) {
     ++counts_.not_close;
     max_relative_not_close_ = std::max(max_relative_not_close_, difference.relative_error);
   }
+  note_wrong_value(difference, place_in_piece, unwritten);
+}
+
+void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interval piece) {
+  const DType dtype = expected_.dtype;
+  for (int64_t place = 0; place < piece.count; ++place) {
+    const double actual = load_element(dtype, piece_.data(), place);
+    const double golden = stored_ ? stored_piece_[place] : region.values[piece.first + place];
+    const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place);
+    const bool matches = rule.add(actual, golden) && !unwritten;
+    if (matches && !std::isfinite(actual)) continue;
+    const Difference difference = measure(region.first + piece.first + place, actual,
+                                          criteria_.promoted ? golden : round_to(dtype, golden));
+    measure_against_maxima(difference);
+    if (!matches) note_wrong_value(difference, place, unwritten);
+  }
+}
+
+// Returns the absolute error.
+double Comparator::measure_against_maxima(const Difference& difference) {
+  const double absolute = std::isfinite(difference.relative_error)
+                              ? std::fabs(difference.actual - difference.expected)
+                              : HUGE_VAL;
+  max_absolute_ = std::max(max_absolute_, absolute);
+  max_relative_ = std::max(max_relative_, difference.relative_error);
+  return absolute;
+}
+
+void Comparator::note_wrong_value(const Difference& difference, int64_t place_in_piece,
+                                  bool unwritten) {
+  counts_.unwritten += static_cast<int>(unwritten);
   note_error(difference);
   pattern_.add({.index = difference.index,
-                .actual = actual,
-                .expected = expected,
+                .actual = difference.actual,
+                .expected = difference.expected,
                 .unwritten = unwritten,
                 .unchanged = holds_its_input(difference.index - place_in_piece, place_in_piece)});
 }
@@ -223,6 +276,7 @@ void Comparator::expect_unchanged(Interval part) {
     const Interval piece{first, std::min(kPiece, part.end() - first)};
     actual_.data->read(piece, piece_.data());
     expected_.data->read(piece, before_.data());
+    if (stored_) expect_stored_unchanged(piece);
     if (std::memcmp(now, before, piece.count * bytes) == 0) continue;
     for (int64_t i = 0; i < piece.count; ++i) {
       if (std::memcmp(now + i * bytes, before + i * bytes, bytes) == 0) continue;
@@ -235,8 +289,22 @@ void Comparator::expect_unchanged(Interval part) {
   }
 }
 
+// A stored golden that changes other elements than ours does is of another call.
+void Comparator::expect_stored_unchanged(Interval piece) {
+  stored_->read_as_double(piece, stored_piece_.data());
+  const Tolerance tolerance = default_tolerance(expected_.dtype);
+  for (int64_t i = 0; i < piece.count; ++i) {
+    const double before = load_element(expected_.dtype, before_.data(), i);
+    const double stored = stored_piece_[i];
+    const bool agrees = stored == before || std::isnan(before) ||
+                        std::fabs(stored - before) <= tolerance.rtol * std::fabs(before);
+    counts_.changed_in_stored += static_cast<int>(!agrees);
+  }
+}
+
 void Comparator::note_error(const Difference& difference) {
   ++counts_.errors;
+  map_.add(difference);
   keep_index(difference.index);
   keep_if_worst(difference);
 }
@@ -262,8 +330,9 @@ void Comparator::keep_if_worst(const Difference& difference) {
 void Comparator::merge(const Comparator& other) {
   for (const auto count :
        {&Counts::compared, &Counts::errors, &Counts::not_close, &Counts::beyond_bound,
-        &Counts::unwritten, &Counts::changed, &Counts::undecidable, &Counts::sampled,
-        &Counts::sampled_weak, &Counts::sampled_zero, &Counts::sampled_non_finite}) {
+        &Counts::unwritten, &Counts::changed, &Counts::changed_in_stored, &Counts::undecidable,
+        &Counts::sampled, &Counts::sampled_weak, &Counts::sampled_zero,
+        &Counts::sampled_non_finite}) {
     counts_.*count += other.counts_.*count;
   }
   max_absolute_ =
@@ -274,6 +343,8 @@ void Comparator::merge(const Comparator& other) {
   for (const int64_t index : other.first_indices_) keep_index(index);
   for (const Difference& difference : other.worst_) keep_if_worst(difference);
   pattern_.merge(other.pattern_);
+  map_.merge(other.map_);
+  if (ttk_rule_ && other.ttk_rule_) ttk_rule_->merge(*other.ttk_rule_);
   covered_.insert(covered_.end(), other.covered_.begin(), other.covered_.end());
 }
 
@@ -303,15 +374,20 @@ std::string Comparator::failure_reason() const {
   if (counts_.changed > 0)
     reasons.push_back(
         fmt::format("{} elements changed that the call must not touch", counts_.changed));
+  if (counts_.changed_in_stored > 0)
+    reasons.push_back(
+        fmt::format("the stored golden changes {} elements that the call must not touch",
+                    counts_.changed_in_stored));
+  if (std::string failure = ttk_rule_ ? ttk_rule_->failure() : ""; !failure.empty())
+    reasons.push_back(std::move(failure));
   if (counts_.beyond_bound > 0)
     reasons.push_back(fmt::format("{} of {} elements are outside the strict bound",
                                   counts_.beyond_bound, decided));
-  // The factor keeps a count that is exactly at the limit from failing on a rounded product.
-  if (static_cast<double>(counts_.not_close) >
-      tolerance.miss_fraction * static_cast<double>(decided) * (1 + 4 * DBL_EPSILON)) {
+  if (exceeds_fraction(counts_.not_close, decided, tolerance.miss_fraction)) {
     reasons.push_back(fmt::format(
-        "{} of {} elements are not close (rtol {:g}, atol {:g}), and at most {:g}% may be",
-        counts_.not_close, decided, tolerance.rtol, tolerance.atol, 100 * tolerance.miss_fraction));
+        "{} of {} elements are not close{} (rtol {:g}, atol {:g}), and at most {:g}% may be",
+        counts_.not_close, decided, stored_ ? " to the stored golden" : "", tolerance.rtol,
+        tolerance.atol, 100 * tolerance.miss_fraction));
   }
   if (max_relative_not_close_ >= kMaxRelativeError) {
     reasons.push_back(fmt::format("a relative error of {:g} is not below {:g}",
@@ -348,6 +424,7 @@ Comparison Comparator::result() const {
                     .max_relative_error = std::max<double>(max_relative_, cleared_maxima_.relative),
                     .first_indices = first_indices_,
                     .worst = worst_};
+  if (ttk_rule_) result.figures = ttk_rule_->figures();
   std::ranges::sort(result.first_indices);
   for (Difference& difference : result.worst)
     difference.coordinates = coordinates(expected_.layout.shape, difference.index);
@@ -356,6 +433,8 @@ Comparison Comparator::result() const {
     result.verdict = Verdict::fail;
     result.check = failed_check();
     result.pattern = pattern_.describe(covered_);
+    result.heat_maps = map_.heat_maps();
+    result.histogram = map_.histogram();
   } else if (counts_.undecidable > 0) {
     result.verdict = Verdict::undecidable;
     result.reason =

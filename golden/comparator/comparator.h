@@ -1,14 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/call.h"
 #include "core/golden.h"
 #include "golden/comparator/comparison.h"
+#include "golden/comparator/error_map.h"
 #include "golden/comparator/pattern.h"
 #include "golden/comparator/screen.h"
+#include "golden/comparator/ttk_rule.h"
 
 namespace opgate {
 
@@ -22,8 +25,10 @@ struct Actual {
 // the result does not depend on how the regions were shared out.
 class Comparator {
  public:
-  // Keeps a reference to `expected`.
-  Comparator(const Tensor& expected, Actual actual, const Criteria& criteria);
+  // Keeps a reference to `expected`. A stored golden takes the place of the computed one in every
+  // rule but the strict bound.
+  Comparator(const Tensor& expected, Actual actual, const Criteria& criteria,
+             SourcePtr stored_golden = {});
 
   void compare(const GoldenRegion& region);
   // The elements must hold the bits that they held before the call.
@@ -43,6 +48,7 @@ class Comparator {
     int64_t beyond_bound = 0;
     int64_t unwritten = 0;
     int64_t changed = 0;
+    int64_t changed_in_stored = 0;
     int64_t undecidable = 0;
     int64_t sampled = 0;
     int64_t sampled_weak = 0;
@@ -53,8 +59,14 @@ class Comparator {
   bool is_strict() const { return criteria_.standard == Standard::strict; }
   double error_per_magnitude(double roundoffs) const;
   void set_ceilings(const GoldenRegion& region);
-  int64_t find_suspects(const GoldenRegion& region, std::span<const double> golden, int64_t done);
+  int64_t screen_piece(const GoldenRegion& region, std::span<const double> golden, int64_t done,
+                       uint32_t* suspects);
+  std::span<const uint32_t> find_suspects(const GoldenRegion& region, Interval piece);
   void judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece);
+  void judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interval piece);
+  double measure_against_maxima(const Difference& difference);
+  void note_wrong_value(const Difference& difference, int64_t place_in_piece, bool unwritten);
+  void expect_stored_unchanged(Interval piece);
   void sample(const GoldenRegion& region);
   bool holds_its_input(int64_t piece_start, int64_t place_in_piece);
   void note_error(const Difference& difference);
@@ -67,6 +79,8 @@ class Comparator {
   const Tensor& expected_;
   Actual actual_;
   Criteria criteria_;
+  SourcePtr stored_;
+  std::optional<TtkRule> ttk_rule_;
 
   Counts counts_;
   screen::Maxima cleared_maxima_;
@@ -77,9 +91,11 @@ class Comparator {
   std::vector<Difference> worst_;
   std::vector<Interval> covered_;
   ErrorPattern pattern_;
+  ErrorMap map_;
 
   std::vector<double> piece_;   // elements of any dtype, as read from the path
   std::vector<double> before_;  // the same elements before the call
+  std::vector<double> stored_piece_;
   int64_t before_start_ = -1;
   std::vector<uint32_t> suspects_;
   std::vector<float> ceilings_;

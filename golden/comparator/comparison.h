@@ -1,7 +1,9 @@
 // What the comparator is asked, and what it answers. docs/gate.md defines the rules.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,11 +12,24 @@
 
 namespace opgate {
 
-enum class Standard : std::uint8_t { strict, isclose };
+// From `mixed` on they are TTK's.
+enum class Standard : std::uint8_t {
+  strict,
+  isclose,
+  mixed,
+  close,
+  stat_rel_err,
+  cosine,
+  binary,
+  requant
+};
+inline constexpr std::array kStandardNames{"strict",       "isclose", "mixed",  "close",
+                                           "stat_rel_err", "cosine",  "binary", "requant"};
 
 inline const char* name_of(Standard standard) {
-  return standard == Standard::strict ? "strict" : "isclose";
+  return kStandardNames.at(static_cast<std::size_t>(standard));
 }
+inline bool is_ttk(Standard standard) { return standard >= Standard::mixed; }
 
 struct Criteria {
   Standard standard = Standard::strict;
@@ -22,7 +37,14 @@ struct Criteria {
   // A case that states its own tolerances is held to them, however ill-conditioned its data.
   bool stated_by_case = false;
   ComputeType compute;
+  // One of TTK's standards takes the golden as it is, and not rounded to the output's dtype.
+  bool promoted = false;
 };
+
+// The factor keeps a count that is exactly at the limit from failing on a rounded product.
+inline bool exceeds_fraction(int64_t count, int64_t total, double fraction) {
+  return static_cast<double>(count) > fraction * static_cast<double>(total) * (1 + 0x1p-50);
+}
 
 struct Difference {
   int64_t index = 0;
@@ -30,6 +52,18 @@ struct Difference {
   double actual = 0;
   double expected = 0;
   double relative_error = 0;
+};
+
+// How many errors lie where, on two axes of a tensor. A long axis is shared out over the cells.
+struct HeatMap {
+  struct Side {
+    int axis = -1;  // none, for the rows of a vector
+    std::string noun;
+    int64_t size = 1;
+    int64_t cells = 1;
+  };
+  Side rows, columns;
+  std::vector<int64_t> counts;  // row by row
 };
 
 enum class Verdict : std::uint8_t { pass, fail, undecidable };
@@ -54,6 +88,11 @@ struct Comparison {
   double max_relative_error = 0;
   std::vector<int64_t> first_indices;  // of errors; logical, ascending
   std::vector<Difference> worst;       // errors, by falling relative error
+  std::vector<HeatMap> heat_maps;
+  // Errors by relative size: below 1e-7, each decade up to 100, above, and not finite.
+  std::vector<int64_t> histogram;
+  std::map<std::string, double> figures;  // of one of TTK's standards
+  std::string second_opinion;             // where strict would give the other verdict
 
   double pass_rate() const {
     if (judged == 0) return verdict == Verdict::pass ? 1 : 0;

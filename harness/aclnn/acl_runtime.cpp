@@ -29,7 +29,8 @@ thread_local const AclRuntime* selected = nullptr;
 
 }  // namespace
 
-AclRuntime::AclRuntime(const std::vector<std::string>& files) : stack_(files) {
+AclRuntime::AclRuntime(const std::vector<std::string>& files, int device)
+    : stack_(files), device_(device) {
   std::vector<const char*> missing(kRequired.begin(), kRequired.end());
   std::erase_if(missing, [&](const char* name) { return stack_.find(name) != nullptr; });
   if (!missing.empty())
@@ -45,7 +46,7 @@ AclRuntime::AclRuntime(const std::vector<std::string>& files) : stack_(files) {
 
   const aclError status = OPGATE_ACL(*this, aclInit)(nullptr);
   if (status != ACL_ERROR_REPEAT_INITIALIZE) check(status, "aclInit");
-  check(OPGATE_ACL(*this, aclrtSetDevice)(0), "aclrtSetDevice");
+  check(OPGATE_ACL(*this, aclrtSetDevice)(device_), fmt::format("aclrtSetDevice({})", device_));
   check(OPGATE_ACL(*this, aclrtCreateStream)(&stream_), "aclrtCreateStream");
   const auto get_context = OPGATE_OPTIONAL_ACL(*this, aclrtGetCurrentContext);
   if (get_context == nullptr || stack_.find("aclrtSetCurrentContext") == nullptr ||
@@ -56,7 +57,7 @@ AclRuntime::AclRuntime(const std::vector<std::string>& files) : stack_(files) {
 
 AclRuntime::~AclRuntime() {
   destroy_stream_(stream_);
-  reset_device_(0);
+  reset_device_(device_);
   finalize_();
 }
 
@@ -97,7 +98,7 @@ void AclRuntime::copy(void* to, const void* from, std::size_t bytes, aclrtMemcpy
     lock.lock();
     if (std::exchange(selected, this) != this)
       check(context_ != nullptr ? OPGATE_ACL(*this, aclrtSetCurrentContext)(context_)
-                                : OPGATE_ACL(*this, aclrtSetDevice)(0),
+                                : OPGATE_ACL(*this, aclrtSetDevice)(device_),
             "selecting the device for a thread");
   }
   check(copy_(to, bytes, from, bytes, kind), "aclrtMemcpy");

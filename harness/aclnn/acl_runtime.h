@@ -22,7 +22,7 @@ namespace opgate {
 // Only the copies may be called from several threads.
 class AclRuntime {
  public:
-  explicit AclRuntime(const std::vector<std::string>& files);
+  AclRuntime(const std::vector<std::string>& files, int device);
   AclRuntime(const AclRuntime&) = delete;
   AclRuntime& operator=(const AclRuntime&) = delete;
   ~AclRuntime();
@@ -53,6 +53,7 @@ class AclRuntime {
   void copy(void* to, const void* from, std::size_t bytes, aclrtMemcpyKind kind);
 
   LibraryStack stack_;
+  int device_;
   aclrtStream stream_ = nullptr;
   aclrtContext context_ = nullptr;
   std::mutex mutex_;

@@ -23,7 +23,7 @@ class AclnnPath final : public Path {
  public:
   explicit AclnnPath(const PathSettings& settings)
       : checks_(settings.checks),
-        runtime_(settings.libraries),
+        runtime_(settings.libraries, settings.device),
         synchronize_(OPGATE_ACL(runtime_, aclrtSynchronizeStream)),
         arena_({[this](std::size_t bytes) { return runtime_.allocate(bytes); },
                 [this](void* memory) { runtime_.release(memory); }},

@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/text.h"
+
 namespace opgate {
 namespace {
 
@@ -16,12 +18,6 @@ constexpr const char* kOurRuntime = "libopgate_aclnn.so";
 constexpr const char* kOurMark = "opgateGetBackendName";
 constexpr const char* kSizing = "GetWorkspaceSize";
 constexpr double kSimilar = 0.7;
-
-std::string lower_case(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
 
 // The share of pairs of neighbouring letters that two names have in common, from 0 to 1. A typo, a
 // dropped word and swapped words all leave most of them.

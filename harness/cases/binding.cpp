@@ -8,6 +8,7 @@
 
 #include "core/errors.h"
 #include "core/shape_rules.h"
+#include "core/text.h"
 #include "harness/cases/attributes.h"
 #include "harness/cases/companions.h"
 #include "harness/cases/criteria.h"
@@ -20,11 +21,12 @@ const OpSpec& require_operator(const CaseRow& row, const Registry& registry, Api
   if (row.api_name().empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
   if (const OpSpec* spec = find_operator(registry, api, row.api_name())) return *spec;
   const bool aclnn = api == Api::aclnn;
-  std::vector<std::string> names;
+  std::vector<std::string_view> names;
   for (const OpSpec& spec : registry) {
-    if (!spec.signature(api).api_name.empty()) names.push_back(spec.signature(api).api_name);
+    if (!spec.signature(api).api_name.empty()) names.emplace_back(spec.signature(api).api_name);
   }
-  std::string advice = fmt::format("it must be one of {}", fmt::join(names, ", "));
+  std::string advice = fmt::format("it must be one of {}{}", fmt::join(names, ", "),
+                                   did_you_mean(row.api_name(), names));
   if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, row.api_name()) != nullptr) {
     advice = aclnn ? "that is a case for e2e_runner" : "that is a case for aclnn_runner";
   }
@@ -41,27 +43,32 @@ class Binder {
         settings_(settings),
         case_(std::move(parsed)) {}
 
-  BoundCase bind() {
+  BoundCase bind(const DataHook& replace_data) {
     call_.function = signature_.function;
     bind_arguments();
     BoundCase bound{.spec = &spec_,
                     .ranges = ranges_,
+                    .slots = std::move(flat_slots_),
+                    .has_golden = case_.has_golden && settings_.golden_mode != GoldenMode::disable,
+                    .deterministic = take_deterministic_level() > 0,
                     .expected_status = case_.expected_status,
                     .procedure = case_.procedure};
     if (!is_negative()) bound.sizes = apply_shape_rules(spec_, call_);
     check_layouts();
     if (!is_negative()) {
       order_outputs();
-      bound.criteria = read_criteria(row_, spec_, call_, settings_);
+      bound.criteria = read_criteria(row_, spec_, call_, settings_, bound.warnings);
       if (!bound.criteria.empty()) call_.compute = bound.criteria.front().compute;
     }
     bound.call = std::move(call_);
-    fill_data(bound, take_spelled_data(bound.call), row_.data_key(), settings_);
+    const auto spelled = take_spelled_data(bound.call);
     for (const auto& attribute : case_.attributes) {
+      refuse_if_misspelt(attribute.first);
       bound.warnings.push_back(
           fmt::format("the attribute '{}' is no parameter of {} and was ignored",
                       excerpt(attribute.first), row_.api_name()));
     }
+    fill_data(bound, spelled, row_.data_key(), settings_, replace_data);
     return bound;
   }
 
@@ -83,6 +90,26 @@ class Binder {
     if (!is_aclnn() && node.mapped().string() != nullptr && *node.mapped().string() == "None")
       return {};
     return std::move(node.mapped());
+  }
+
+  int64_t take_deterministic_level() {
+    constexpr const char* kName = "batch_deterministic_level";
+    const auto level = take_attribute({.name = kName, .label = kName});
+    return level ? std::get<int64_t>(attribute_value(*level, Kind::int64, settings_.api, kName))
+                 : 0;
+  }
+
+  // Without an attribute that was only misspelt, the case would test something else.
+  void refuse_if_misspelt(const std::string& key) const {
+    std::vector<std::string_view> names;
+    for (const Signature::Entry& entry : signature_.entries) {
+      if (key == entry.name() || key == entry.parameter) return;
+      names.insert(names.end(), {entry.name(), entry.parameter});
+    }
+    const std::string advice = did_you_mean(key, names);
+    if (!advice.empty())
+      throw InvalidCase("PARAM_COUNT_MISMATCH", "the attribute '{}' is no parameter of {}{}",
+                        excerpt(key), row_.api_name(), advice);
   }
 
   void bind_arguments() {
@@ -141,7 +168,9 @@ class Binder {
 
   Argument::Value bind_slot(const Parameter& parameter, const Argument& argument, const Slot& slot,
                             bool optional) {
+    const bool is_output = parameter.role == Role::output;
     if (slot.members.empty()) {
+      flat_slots_.push_back({.is_output = is_output});
       if (optional || is_negative()) return {};
       throw InvalidCase("TENSOR_PARAM_INVALID", "{} is None; it is required", argument.label);
     }
@@ -159,6 +188,7 @@ class Binder {
                                .dtype = member.dtype,
                                .acl_format = member.acl_format,
                                .layout = member.layout}));
+      flat_slots_.push_back({ids.back(), is_output});
       ranges_[ids.back()] = member.range.value_or(parameter.range);
     }
     return slot.is_list ? Argument::Value(ids) : Argument::Value(ids.front());
@@ -178,6 +208,7 @@ class Binder {
       return Scalar{scalar.dtype, source->read_as_double({0, 1}).front()};
     }
     if (!literal && !optional) {
+      for (const auto& attribute : case_.attributes) refuse_if_misspelt(attribute.first);
       throw InvalidCase(is_aclnn() ? "PARAM_COUNT_MISMATCH" : "MISSING_REQUIRED_ATTR",
                         "attributes lacks '{}', which is required", argument.label);
     }
@@ -275,17 +306,19 @@ class Binder {
   Case case_;
   Call call_;
   std::vector<std::size_t> slot_owners_;  // for each slot so far, its place in call_.arguments
+  std::vector<FlatSlot> flat_slots_;
   std::size_t scalars_bound_ = 0;
   std::map<TensorId, ValueRange> ranges_;
 };
 
 }  // namespace
 
-BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings) {
+BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
+                    const DataHook& replace_data) {
   Case parsed = parse_case(row, settings.api);
   BoundCase bound =
       Binder(row, std::move(parsed), require_operator(row, registry, settings.api), settings)
-          .bind();
+          .bind(replace_data);
   prepare_procedure(bound, row, registry, settings);
   return bound;
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,15 +13,25 @@
 
 namespace opgate {
 
+enum class GoldenMode : std::uint8_t { enable, disable, promote };
+
 // What decides a case's data and verdict, besides the row.
 struct CaseSettings {
   Api api = Api::aclnn;
   uint64_t seed = 0;
   IndexFill index_fill = IndexFill::scrambled;
+  Distribution distribution = Distribution::uniform;
   Standard standard = Standard::strict;
+  GoldenMode golden_mode = GoldenMode::enable;
   ComputeType compute;
   bool memory_checks = true;
   int64_t byte_limit = int64_t{30} << 30;
+};
+
+// A member of one of the row's slots.
+struct FlatSlot {
+  std::optional<TensorId> tensor;  // nothing for an absent one
+  bool is_output = false;          // and not an input too
 };
 
 struct BoundCase {
@@ -29,6 +41,10 @@ struct BoundCase {
   std::vector<std::string> warnings;
   AxisSizes sizes;
   std::map<TensorId, ValueRange> ranges;
+  std::vector<FlatSlot> slots;
+  bool has_golden = true;  // else the outputs are not judged
+  std::map<TensorId, SourcePtr> stored_goldens;
+  bool deterministic = false;  // launches must agree, whatever the operator promises
 
   // Not 0 for a call that must be refused. Such a call need not follow the spec.
   int expected_status = 0;
@@ -37,7 +53,11 @@ struct BoundCase {
   std::map<TensorId, TensorId> spares;  // second buffers, for a procedure that moves tensors
 };
 
+// Puts other data in place of what was generated, before the operator checks it.
+using DataHook = std::function<void(BoundCase&)>;
+
 // Cheap, since only index tensors are made at once. Throws InvalidCase.
-BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings);
+BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
+                    const DataHook& replace_data = {});
 
 }  // namespace opgate

@@ -7,7 +7,10 @@
 #include <cctype>
 #include <utility>
 
+#include "core/text.h"
 #include "harness/cases/columns.h"
+#include "harness/cases/csv.h"
+#include "harness/cases/dtype_names.h"
 #include "harness/cases/status.h"
 
 namespace opgate {
@@ -28,12 +31,25 @@ constexpr auto kFormats = std::to_array<std::pair<std::string_view, int>>({{"ND"
                                                                            {"NC", 35},
                                                                            {"NCL", 47}});
 
+// The words of a cell that may be a tuple, or may lack its brackets and quotes.
+std::vector<std::string> words_in(std::string_view cell) {
+  std::vector<std::string> words(1);
+  for (const char letter : cell) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-' ||
+        letter == '.') {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
+  }
+  std::erase(words, "");
+  return words;
+}
+
 DType read_dtype(const Column& column, const Literal& entry, const char* word) {
-  if (const auto dtype = entry.string() != nullptr ? find_dtype(*entry.string()) : std::nullopt)
-    return *dtype;
-  std::vector<std::string_view> names;
-  for (const DTypeInfo& type : all_dtypes()) names.push_back(type.name);
-  column.refuse(entry, fmt::format("a dtype must be one of {}", fmt::join(names, ", ")), word);
+  const std::string_view name = entry.string() != nullptr ? trim(*entry.string()) : "";
+  if (const auto dtype = dtype_named(name)) return *dtype;
+  column.refuse(entry, why_no_dtype(name), word);
 }
 
 // Nothing where the case leaves the range to the operator.
@@ -116,7 +132,7 @@ class SlotReader {
   static void read_format(const Column& column, const Literal& entry, CaseTensor& tensor) {
     if (entry.is_none()) return;
     for (const auto& [name, id] : kFormats) {
-      if (entry.string() == nullptr || *entry.string() != name) continue;
+      if (entry.string() == nullptr || lower_case(*entry.string()) != lower_case(name)) continue;
       tensor.format = name;
       tensor.acl_format = id;
       return;
@@ -166,9 +182,9 @@ std::vector<CaseScalar> read_scalars(const CaseRow& row) {
 
 std::map<std::string, Literal> read_attributes(const CaseRow& row) {
   std::map<std::string, Literal> attributes;
-  for (int part = 0; part <= 9; ++part) {
-    const std::string name = part == 0 ? "attributes" : fmt::format("attributes{}", part);
-    const Column column(row, name);
+  for (const auto& cell : row.cells) {
+    if (!cell.first.starts_with("attributes")) continue;
+    const Column column(row, cell.first);
     if (column.literal().is_none()) continue;
     const auto* dict = column.literal().dict();
     if (dict == nullptr)
@@ -207,16 +223,21 @@ Procedure read_procedure(const CaseRow& row) {
                     fmt::join(kProcedureNames, ", "));
 }
 
-// These replace a case's data or its golden. To run without them would test something else.
+// To run without these would test something else.
 void refuse_unsupported(const CaseRow& row) {
-  for (const std::string_view column :
-       {"golden_api", "manual_tensor_binaries", "manual_golden_binaries"}) {
-    const std::string_view cell = row.cell(column);
-    if (!cell.empty() && cell != "None" && cell != "()") {
-      throw InvalidCase("UNSUPPORTED", "{} is {}; this column is not supported, so leave it empty",
-                        column, excerpt(cell));
-    }
-  }
+  const std::string_view golden = read_word(row, "golden_api");
+  if (!golden.empty() && lower_case(golden) != "disable")
+    throw InvalidCase(
+        "UNSUPPORTED",
+        "golden_api is {}; opgate judges by its own golden, so leave it empty, or disable",
+        excerpt(golden));
+  const std::string_view rank = read_word(row, "my_rank");
+  const std::string_view devices = read_word(row, "device_ids");
+  const bool many = lower_case(devices) == "all" || words_in(devices).size() > 1 ||
+                    devices.find('-') != std::string_view::npos;
+  if (many || !rank.empty())
+    throw InvalidCase("UNSUPPORTED", "{} is {}; multi-card cases are not supported",
+                      many ? "device_ids" : "my_rank", excerpt(many ? devices : rank));
 }
 
 Literal dims_literal(const Dims& dims) {
@@ -236,12 +257,33 @@ Literal range_literal(const CaseTensor& tensor) {
 
 std::optional<bool> is_enabled(const CaseRow& row) {
   if (!row.defect.empty()) return {};
-  std::string word(row.cell("is_enabled"));
-  for (char& letter : word)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (word.empty() || word == "true" || word == "1") return true;
-  if (word == "false" || word == "0") return false;
+  const std::string word = lower_case(read_word(row, "is_enabled"));
+  if (word.empty() || word == "true" || word == "yes" || word == "1" || word == "1.0") return true;
+  if (word == "false" || word == "no" || word == "0" || word == "0.0") return false;
   return {};
+}
+
+std::optional<int64_t> priority_of(const CaseRow& row) {
+  if (!row.defect.empty()) return {};
+  const std::string_view word = read_word(row, "priority");
+  try {
+    return word.empty() ? 0 : parse_literal(word).integer();
+  } catch (const SyntaxError&) {
+    return {};
+  }
+}
+
+bool suits_soc(const CaseRow& row, std::string_view soc) {
+  bool has_list = false;
+  bool listed = false;
+  for (const std::string& word : words_in(read_word(row, "soc_series"))) {
+    const bool excludes = word.starts_with('-');
+    const bool matches = lower_case(soc).starts_with(lower_case(word).substr(excludes ? 1 : 0));
+    if (excludes && matches) return false;
+    has_list = has_list || !excludes;
+    listed = listed || matches;
+  }
+  return listed || !has_list;
 }
 
 Case parse_case(const CaseRow& row, Api api) {
@@ -250,6 +292,9 @@ Case parse_case(const CaseRow& row, Api api) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "is_enabled is '{}'; it must be True, False, 1 or 0",
                       excerpt(row.cell("is_enabled")));
   }
+  if (!priority_of(row))
+    throw InvalidCase("CASE_SYNTAX_ERROR", "priority is '{}'; it must be an integer",
+                      excerpt(row.cell("priority")));
   refuse_unsupported(row);
   return {.slots = SlotReader(row).read(),
           .scalars = read_scalars(row),
@@ -258,13 +303,14 @@ Case parse_case(const CaseRow& row, Api api) {
           .in_place_indexes = read_indexes(
               row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes"),
           .expected_status = read_expected_status(row),
-          .procedure = read_procedure(row)};
+          .procedure = read_procedure(row),
+          .has_golden = read_word(row, "golden_api").empty()};
 }
 
 std::optional<ComputeType> find_compute_type(std::string_view name) {
-  const auto dtype = find_dtype(name);
+  const auto dtype = dtype_named(name);
   if (dtype == DType::float32) return ComputeType();
-  if (name == "tf32") return {{.roundoff = 0x1p-11}};
+  if (lower_case(name) == "tf32") return {{.roundoff = 0x1p-11}};
   if (dtype == DType::float16)
     return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504}};
   if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8}};

@@ -41,10 +41,15 @@ struct Case {
   std::vector<int64_t> in_place_indexes;
   int expected_status = 0;
   Procedure procedure = Procedure::plain;
+  bool has_golden = true;
 };
 
 // False for a row that is switched off. Nothing where the cell, or the row, cannot be read.
 std::optional<bool> is_enabled(const CaseRow& row);
+// Nothing likewise.
+std::optional<int64_t> priority_of(const CaseRow& row);
+// Whether soc_series admits the device. A series is the start of its devices' names.
+bool suits_soc(const CaseRow& row, std::string_view soc);
 
 // Throws InvalidCase.
 Case parse_case(const CaseRow& row, Api api);

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
-#include <optional>
-#include <set>
 #include <utility>
 
 #include "core/errors.h"
-#include "harness/cases/csv.h"
+#include "core/text.h"
 #include "harness/cases/literal.h"
+#include "harness/cases/table.h"
+#include "harness/files/file.h"
 
 namespace opgate {
 namespace {
@@ -91,110 +90,100 @@ constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_sha
                                                                 "procedure",
                                                                 "data_key"});
 
-// These choose hardware or extra checks. A case means the same without them.
-constexpr auto kNotActedOn = std::to_array<std::string_view>(
-    {"my_rank", "device_ids", "batch_axis", "batch_slice_info", "batch_seed", "soc_series",
-     "priority", "dump_file_prefix", "manual_xpu_binaries"});
+// A case means the same without these. Each comes with why it is not acted on.
+constexpr auto kNotActedOn = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"device_ids", "--devices chooses the devices"},
+     {"batch_axis", "slices are not compared across cases"},
+     {"batch_slice_info", "slices are not compared across cases"},
+     {"batch_seed", "slices are not compared across cases"},
+     {"manual_xpu_binaries", "it serves only cross_check"}});
 
-// Rows of title that may stand above the header.
-constexpr std::size_t kMaxTitleRows = 20;
-
-std::string column_name(std::string header) {
-  for (char& letter : header) {
-    letter = letter == ' ' || letter == '-'
-                 ? '_'
-                 : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return header;
+std::vector<std::string_view> all_columns(Api api) {
+  std::vector<std::string_view> columns{"testcase_name", "api_name"};
+  columns.insert(columns.end(), input_columns(api).begin(), input_columns(api).end());
+  return columns;
 }
 
-// Sorting a file can move its header below some cases, which must not pass for a title.
-void refuse_if_case(const CsvRecord& title, const CsvRecord& header, const std::string& file) {
-  for (std::size_t i = 0; i < std::min(title.cells.size(), header.cells.size()); ++i) {
-    if (header.cells[i] == "tensor_view_shapes" && title.cells[i].find_first_of("([") == 0)
-      throw UsageError(
-          "{}:{}: this case stands above the header, which is on line {}; move the header to the "
-          "top",
-          file, title.line, header.line);
-  }
-}
-
-// The header is the first record that names api_name, under whichever delimiter shows it.
-std::pair<CsvReader, CsvRecord> find_header(std::string_view text, const std::string& file) {
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    CsvReader reader(text, delimiter);
-    std::vector<CsvRecord> titles;
-    while (titles.size() <= kMaxTitleRows) {
-      auto record = reader.next();
-      if (!record) break;
-      std::ranges::transform(record->cells, record->cells.begin(), column_name);
-      if (std::ranges::count(record->cells, "api_name") > 0) {
-        for (const CsvRecord& title : titles) refuse_if_case(title, *record, file);
-        return {reader, std::move(*record)};
-      }
-      titles.push_back(std::move(*record));
-    }
-  }
-  throw UsageError("{}: no header row has the column api_name, which is required", file);
+// Empty if the header is none of them, however it is written.
+std::string_view column_named(std::string_view header,
+                              const std::vector<std::string_view>& columns) {
+  const auto found = std::ranges::find(columns, letters_of(header), letters_of);
+  return found != columns.end() ? *found : std::string_view();
 }
 
 class RowMaker {
  public:
-  RowMaker(const CsvRecord& header, Api api, const std::string& file)
-      : columns_(header.cells), used_(columns_.size()) {
-    std::set<std::string_view> seen;
-    for (const std::string& column : columns_) {
-      const bool known = column == "testcase_name" || column == "api_name" ||
-                         std::ranges::count(input_columns(api), column) > 0;
-      known_.push_back(known);
-      if (known && !seen.insert(column).second)
-        throw UsageError("{}:{}: the column {} appears twice", file, header.line, column);
+  RowMaker(const Table& table, Api api) : table_(table), api_(api), known_(all_columns(api)) {
+    for (const std::string& header : table.header.cells) {
+      const std::string_view column = column_named(header, known_);
+      if (!column.empty() && has(column))
+        throw UsageError("{}:{}: the column {} appears twice", table.place, table.header.line,
+                         column);
+      columns_.push_back(column);
     }
-    has_names_ = seen.contains("testcase_name");
+    used_.resize(columns_.size());
+    has_names_ = has("testcase_name");
   }
 
   CaseRow make(CsvRecord record, int index) {
-    CaseRow row{.index = index, .line = record.line};
-    for (std::size_t i = 0; i < record.cells.size(); ++i) {
+    CaseRow row{.index = index, .line = record.line, .file = table_.place};
+    for (std::size_t i = 0; i < std::min(record.cells.size(), columns_.size()); ++i) {
       if (record.cells[i].empty()) continue;
-      if (i >= columns_.size()) {
-        row.defect = fmt::format(
-            "the row has {} cells, but the header has {}; a cell with a comma needs double quotes",
-            record.cells.size(), columns_.size());
-        break;
-      }
       used_[i] = used_[i] || record.cells[i] != "None";
-      if (known_[i]) row.cells[columns_[i]] = std::move(record.cells[i]);
+      if (!columns_[i].empty()) row.cells.emplace(columns_[i], std::move(record.cells[i]));
     }
+    if (record.cells.size() > columns_.size())
+      row.defect = fmt::format(
+          "the row has {} cells, but the header has {}; a cell with a comma needs straight double "
+          "quotes",
+          record.cells.size(), columns_.size());
     if (record.bad_quoting) row.defect = "a double quote is missing or misplaced";
     if (!has_names_) row.cells["testcase_name"] = fmt::format("auto_testcase_name_{}", index + 1);
     if (row.name().empty() && row.defect.empty()) row.defect = "testcase_name is empty";
     return row;
   }
 
-  std::vector<std::string> warnings(const std::string& file) const {
-    std::vector<std::string> lines;
+  void remark_on_columns(std::vector<std::string>& warnings) const {
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (!used_[i]) continue;
-      if (!known_[i]) {
-        lines.push_back(
-            fmt::format("{}: column {}, '{}', is unknown to this runner and was ignored", file,
-                        i + 1, excerpt(columns_[i])));
-      } else if (std::ranges::count(kNotActedOn, columns_[i]) > 0) {
-        lines.push_back(fmt::format("{}: the column {} is not acted on", file, columns_[i]));
+      if (columns_[i].empty()) remark_on_unknown(i, warnings);
+      for (const auto& [column, why] : kNotActedOn) {
+        if (used_[i] && column == columns_[i])
+          warnings.push_back(
+              fmt::format("{}: the column {} is not acted on: {}", table_.place, column, why));
       }
     }
-    return lines;
   }
 
  private:
-  std::vector<std::string> columns_;
+  bool has(std::string_view column) const { return std::ranges::count(columns_, column) > 0; }
+
+  // Without a column that was only misspelt, the cases would test something else.
+  void remark_on_unknown(std::size_t i, std::vector<std::string>& warnings) const {
+    if (!used_[i]) return;
+    const std::string& header = table_.header.cells[i];
+    const std::string what = fmt::format("{}:{}: column {}, '{}',", table_.place,
+                                         table_.header.line, i + 1, excerpt(header));
+    if (!column_named(header, all_columns(api_ == Api::aclnn ? Api::torch : Api::aclnn)).empty()) {
+      warnings.push_back(what + " belongs to the other runner and was ignored");
+    } else if (const std::string_view meant = nearest_word(header, known_);
+               meant.empty() || meant == "remark") {
+      warnings.push_back(what + " is unknown and was ignored" + did_you_mean(header, known_));
+    } else {
+      throw UsageError("{} is unknown{}", what, did_you_mean(header, known_));
+    }
+  }
+
+  const Table& table_;
+  Api api_;
+  std::vector<std::string_view> known_;
+  std::vector<std::string_view> columns_;  // empty for an unknown one
   std::vector<bool> used_;
-  std::vector<bool> known_;
   bool has_names_ = false;
 };
 
 }  // namespace
+
+std::string CaseRow::place() const { return fmt::format("{}:{}", file, line); }
 
 std::string_view CaseRow::cell(std::string_view column) const {
   const auto found = cells.find(column);
@@ -206,17 +195,21 @@ std::span<const std::string_view> input_columns(Api api) {
   return kTorchColumns;
 }
 
-CaseFile read_case_file(const std::filesystem::path& file, Api api) {
-  const std::string text = read_text_file(file);
-  auto [reader, header] = find_header(text, file.string());
-  RowMaker maker(header, api, file.string());
+CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api api,
+                         const std::optional<std::string>& sheet) {
   CaseFile result;
-  while (auto record = reader.next()) {
-    if (std::ranges::all_of(record->cells, &std::string::empty)) continue;
-    result.rows.push_back(maker.make(std::move(*record), static_cast<int>(result.rows.size())));
+  for (Table& table : read_tables(bytes, file, sheet, result.warnings)) {
+    RowMaker maker(table, api);
+    for (CsvRecord& record : table.records)
+      result.rows.push_back(maker.make(std::move(record), static_cast<int>(result.rows.size())));
+    maker.remark_on_columns(result.warnings);
   }
-  result.warnings = maker.warnings(file.string());
   return result;
+}
+
+CaseFile read_case_file(const std::filesystem::path& file, Api api,
+                        const std::optional<std::string>& sheet) {
+  return parse_case_file(read_file(file), file.string(), api, sheet);
 }
 
 }  // namespace opgate

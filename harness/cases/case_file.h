@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,10 @@ struct CaseRow {
   int line = 0;                                           // in the file, from 1
   std::map<std::string, std::string, std::less<>> cells;  // known columns that are not empty
   std::string defect;                                     // why the row as a whole is unusable
+  std::string file;  // with its sheet, or its member of an archive
+
+  // "cases.csv:7"
+  std::string place() const;
 
   // Empty for an absent column.
   std::string_view cell(std::string_view column) const;
@@ -34,7 +39,10 @@ struct CaseFile {
 };
 
 // Throws UsageError when the file cannot be read or has no usable header.
-CaseFile read_case_file(const std::filesystem::path& file, Api api);
+CaseFile read_case_file(const std::filesystem::path& file, Api api,
+                        const std::optional<std::string>& sheet = {});
+CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api api,
+                         const std::optional<std::string>& sheet = {});
 
 // The columns after testcase_name and api_name, in the order that result files repeat them.
 std::span<const std::string_view> input_columns(Api api);

@@ -1,6 +1,7 @@
 #include "harness/cases/columns.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace opgate {
 namespace {
@@ -16,10 +17,14 @@ bool is_one_entry(const Literal& literal, Column::Entry entry) {
 }  // namespace
 
 std::string_view read_word(const CaseRow& row, std::string_view column) {
+  using Quotes = std::pair<std::string_view, std::string_view>;
   const std::string_view word = row.cell(column);
-  if (word.size() > 2 && word.front() == '\'' && word.back() == '\'')
-    return word.substr(1, word.size() - 2);
-  return word == "None" ? "" : word;
+  for (const auto& [open, close] :
+       {Quotes("'", "'"), Quotes("\"", "\""), Quotes("‘", "’"), Quotes("“", "”")}) {
+    if (word.size() > 2 * open.size() && word.starts_with(open) && word.ends_with(close))
+      return word.substr(open.size(), word.size() - 2 * open.size());
+  }
+  return word == "None" || word == "NONE" || word == "()" ? "" : word;
 }
 
 Column::Column(const CaseRow& row, std::string_view name) : name_(name) {
@@ -73,6 +78,9 @@ Dims Column::dims(const Literal& entry) const {
   Dims dims;
   for (const Literal& item : entry.tuple() != nullptr ? *entry.tuple() : Literal::Tuple{entry}) {
     const int64_t dim = item.integer().value_or(-1);
+    if ((item.integer() == -1 || dim == -2) && name_ == "tensor_view_shapes")
+      refuse(entry, "a shape that is known only on the device is not supported",
+             "DYN_SHAPE_UNSUPPORTED");
     if (dim < 0) refuse(entry, "it must hold integers that are not negative");
     dims.push_back(dim);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 
+#include "golden/comparator/ttk_rule.h"
 #include "harness/cases/columns.h"
 
 namespace opgate {
@@ -29,8 +30,19 @@ ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
                     kComputeDtypes);
 }
 
+// A spreadsheet that writes 0,5 for a half would otherwise give two outputs 0 and 5.
+void refuse_decimal_comma(std::string_view cell) {
+  const std::size_t comma = cell.find_first_not_of("0123456789");
+  if (comma > 0 && comma < cell.size() - 1 && cell[comma] == ',' &&
+      cell.find_first_not_of("0123456789eE+-", comma + 1) == std::string_view::npos)
+    throw InvalidCase(
+        "CASE_FIELD_AMBIGUOUS",
+        "absolute_precision is {}; write a point for a decimal comma, or brackets for two values",
+        excerpt(cell));
+}
+
 void override_number(const Column& column, const Literal& entry, double Tolerance::* field,
-                     Criteria& criteria) {
+                     Criteria& criteria, std::vector<std::string>& warnings) {
   if (entry.is_none()) return;
   const bool is_fraction = field == &Tolerance::miss_fraction;
   const double number = entry.number().value_or(-1);
@@ -41,14 +53,25 @@ void override_number(const Column& column, const Literal& entry, double Toleranc
                               : "a tolerance is a finite number that is not negative",
                   kBadTolerance);
   }
-  criteria.tolerance.*field = number;
-  criteria.stated_by_case = true;
+  if (!is_ttk(criteria.standard) || ttk_takes(criteria.standard, field)) {
+    criteria.tolerance.*field = number;
+    criteria.stated_by_case = true;
+    return;
+  }
+  const char* name =
+      field == &Tolerance::rtol ? "the rtol of precision_tolerances" : "absolute_precision";
+  warnings.push_back(
+      fmt::format("{} is not acted on by the standard {}",
+                  is_fraction ? "the failing fraction of precision_tolerances" : name,
+                  name_of(criteria.standard)));
 }
 
 }  // namespace
 
 std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, const Call& call,
-                                    const CaseSettings& settings) {
+                                    const CaseSettings& settings,
+                                    std::vector<std::string>& warnings) {
+  if (!row.cell("absolute_precision").empty()) refuse_decimal_comma(row.cell("absolute_precision"));
   const std::vector<std::size_t> members = members_per_output(call);
   const Column relative(row, "precision_tolerances");
   const Column absolute(row, "absolute_precision");
@@ -60,17 +83,20 @@ std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, cons
 
   std::vector<Criteria> all;
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    Criteria criteria{.standard = settings.standard,
-                      .tolerance = spec.tolerance(call[call.outputs[i]].dtype),
-                      .compute = compute};
+    const DType dtype = call[call.outputs[i]].dtype;
+    Criteria criteria{.standard = settings.standard, .tolerance = spec.tolerance(dtype)};
+    if (is_ttk(settings.standard))
+      criteria =
+          ttk_criteria(settings.standard, dtype, settings.golden_mode == GoldenMode::promote);
+    criteria.compute = compute;
     if (!pairs[i].is_none()) {
       const auto* pair = pairs[i].tuple();
       if (pair == nullptr || pair->size() != 2)
         relative.refuse(pairs[i], "an entry is (rtol, fraction that may fail)", kBadTolerance);
-      override_number(relative, pair->front(), &Tolerance::rtol, criteria);
-      override_number(relative, pair->back(), &Tolerance::miss_fraction, criteria);
+      override_number(relative, pair->front(), &Tolerance::rtol, criteria, warnings);
+      override_number(relative, pair->back(), &Tolerance::miss_fraction, criteria, warnings);
     }
-    override_number(absolute, atols[i], &Tolerance::atol, criteria);
+    override_number(absolute, atols[i], &Tolerance::atol, criteria, warnings);
     all.push_back(criteria);
   }
   return all;

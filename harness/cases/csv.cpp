@@ -3,41 +3,24 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
+#include <cstdint>
 
 #include "core/errors.h"
+#include "harness/files/file.h"
 
 namespace opgate {
 namespace {
 
-constexpr std::size_t kMaxFileBytes = std::size_t{256} << 20;
-
-std::string read_bytes(const std::filesystem::path& file) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(std::fopen(file.c_str(), "rb"),
-                                                               std::fclose);
-  std::string bytes;
-  std::array<char, 65536> buffer{};
-  while (stream && std::feof(stream.get()) == 0 && std::ferror(stream.get()) == 0) {
-    bytes.append(buffer.data(), std::fread(buffer.data(), 1, buffer.size(), stream.get()));
-    if (bytes.size() > kMaxFileBytes)
-      throw UsageError("{}: the file is over {} MiB, which is the limit", file.string(),
-                       kMaxFileBytes >> 20);
-  }
-  if (!stream || std::ferror(stream.get()) != 0)
-    throw UsageError("{}: cannot read the file: {}", file.string(), std::strerror(errno));
-  return bytes;
-}
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kOpeningQuote = "“";
+constexpr std::string_view kClosingQuote = "”";
 
 // Nothing if the bytes are not text in that encoding.
-std::optional<std::string> to_utf8(std::string& bytes, const char* encoding) {
+std::optional<std::string> to_utf8(std::string_view bytes, const char* encoding) {
   iconv_t converter = iconv_open("UTF-8", encoding);
   if (reinterpret_cast<std::intptr_t>(converter) == -1) return {};
   std::string text(2 * bytes.size(), '\0');
-  char* in = bytes.data();
+  char* in = const_cast<char*>(bytes.data());  // iconv only reads it
   char* out = text.data();
   std::size_t in_left = bytes.size();
   std::size_t out_left = text.size();
@@ -80,36 +63,64 @@ std::size_t split_record(std::string_view text, char delimiter, CsvRecord& recor
     } else {
       cell = until_separator();
     }
-    record.cells.emplace_back(trim(cell));
+    if (record.cells.size() <= kMaxColumns) record.cells.emplace_back(trim(cell));
     if (at == text.size() || text[at] != delimiter) return at;
   }
 }
 
+// As a word processor leaves a quoted cell that has a comma.
+bool is_cut_inside_curly_quotes(const std::string& cell) {
+  return cell.starts_with(kOpeningQuote) && cell.find(kClosingQuote) == std::string::npos;
+}
+
+std::string with_straight_quotes(std::string_view text) {
+  std::string straight;
+  while (!text.empty()) {
+    const bool curly = text.starts_with(kOpeningQuote) || text.starts_with(kClosingQuote);
+    straight += curly ? '"' : text.front();
+    text.remove_prefix(curly ? kOpeningQuote.size() : 1);
+  }
+  return straight;
+}
+
+// Apostrophes count too, so that the one that inert() adds can be told from the user's.
+bool looks_like_formula(std::string_view text) {
+  const std::size_t first = text.find_first_not_of('\'');
+  return first != std::string_view::npos &&
+         std::string_view("=+-@\t\r").find(text[first]) != std::string_view::npos;
+}
+
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& file) {
-  std::string bytes = read_bytes(file);
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    throw UsageError("{}: this is a workbook or an archive; save the cases as CSV", file.string());
-  }
+std::string decode_text(std::string_view bytes, const std::string& file) {
   const bool wide = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
   auto text = to_utf8(bytes, wide ? "UTF-16" : "UTF-8");
-  if (!text && !wide) text = to_utf8(bytes, "GB18030");
+  if (!text && !wide && !bytes.starts_with(kByteOrderMark)) text = to_utf8(bytes, "GB18030");
   if (!text)
-    throw UsageError("{}: the file is not text in UTF-8, UTF-16 or GB18030; save it as UTF-8",
-                     file.string());
-  return text->starts_with("\xEF\xBB\xBF") ? text->substr(3) : *text;
+    throw UsageError(
+        "{}: the file is not text in UTF-8, GB18030 or UTF-16 with a byte-order mark; save it as "
+        "UTF-8",
+        file);
+  if (text->starts_with(kByteOrderMark)) text->erase(0, kByteOrderMark.size());
+  return std::move(*text);
+}
+
+std::string read_text_file(const std::filesystem::path& file) {
+  return decode_text(read_file(file), file.string());
 }
 
 std::string_view trim(std::string_view text) {
-  for (bool trimmed = true; trimmed;) {
+  const auto is_graphic = [](char letter) { return letter > ' ' && letter < 0x7F; };
+  while (!text.empty() && !(is_graphic(text.front()) && is_graphic(text.back()))) {
     const std::size_t size = text.size();
+    // The last are a no-break, a zero-width and a Chinese space, and the mark that joining files
+    // leaves.
     for (const std::string_view blank :
-         {" ", "\t", "\r", "\n", "\xC2\xA0"}) {  // the last is a no-break space
+         {" ", "\t", "\r", "\n", "\xC2\xA0", "\xE2\x80\x8B", "\xE3\x80\x80", "\xEF\xBB\xBF"}) {
       if (text.starts_with(blank)) text.remove_prefix(blank.size());
       if (text.ends_with(blank)) text.remove_suffix(blank.size());
     }
-    trimmed = text.size() != size;
+    if (text.size() == size) break;
   }
   return text;
 }
@@ -122,6 +133,10 @@ std::optional<CsvRecord> CsvReader::next() {
   if (record.bad_quoting) {
     record.cells.clear();
     length = split_record(rest.substr(0, rest.find_first_of("\r\n")), delimiter_, record);
+  } else if (std::ranges::any_of(record.cells, is_cut_inside_curly_quotes)) {
+    CsvRecord straight{.line = line_};
+    split_record(with_straight_quotes(rest.substr(0, length)), delimiter_, straight);
+    if (!straight.bad_quoting) record = std::move(straight);
   }
   length += rest.substr(length).starts_with("\r\n") ? 2 : 1;
   for (std::size_t i = 0; i < std::min(length, rest.size()); ++i) {
@@ -144,9 +159,11 @@ std::string csv_line(std::span<const std::string> cells) {
 }
 
 std::string inert(std::string text) {
-  const bool formula =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos;
-  return formula ? "'" + text : std::move(text);
+  return looks_like_formula(text) ? "'" + text : std::move(text);
+}
+
+std::string without_inert_mark(std::string_view cell) {
+  return std::string(cell.substr(cell.starts_with('\'') && looks_like_formula(cell) ? 1 : 0));
 }
 
 }  // namespace opgate

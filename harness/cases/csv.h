@@ -11,7 +11,11 @@
 
 namespace opgate {
 
-// The file as UTF-8, from UTF-8, UTF-16 with a byte-order mark, or GB18030. Throws UsageError.
+// As many as a spreadsheet has. A record is cut one cell after this.
+inline constexpr std::size_t kMaxColumns = 16384;
+
+// UTF-8, from UTF-8, UTF-16 with a byte-order mark, or GB18030. These throw UsageError.
+std::string decode_text(std::string_view bytes, const std::string& file);
 std::string read_text_file(const std::filesystem::path& file);
 
 std::string_view trim(std::string_view text);
@@ -39,5 +43,6 @@ class CsvReader {
 std::string csv_line(std::span<const std::string> cells);
 // Users' text as a cell that no spreadsheet runs as a formula.
 std::string inert(std::string text);
+std::string without_inert_mark(std::string_view cell);
 
 }  // namespace opgate

@@ -58,7 +58,7 @@ Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
   const Case parsed = parse_case(original, api);
   std::erase_if(other_cells.cells, [](const auto& cell) {
     return cell.first.starts_with("tensor_") || cell.first.starts_with("attributes") ||
-           cell.first == "input_data_ranges";
+           cell.first.starts_with("manual_") || cell.first == "input_data_ranges";
   });
   for (const Argument& argument : bound.call.arguments) {
     const Parameter& parameter = spec->parameter(argument.name);

@@ -13,9 +13,10 @@ SourcePtr constant(DType dtype, double value) {
   return make_listed_source(dtype, std::array{value});
 }
 
-SourcePtr random_data(const Tensor& tensor, const ValueRange& range, uint64_t key) {
+SourcePtr random_data(const Tensor& tensor, const ValueRange& range, uint64_t key,
+                      Distribution distribution) {
   try {
-    return make_random_source(tensor.dtype, tensor.layout.elements(), range, key);
+    return make_random_source(tensor.dtype, tensor.layout.elements(), range, key, distribution);
   } catch (const InvalidCase& error) {
     throw InvalidCase(error.word(), "input_data_ranges, for {}: {}", tensor.label, error.what());
   }
@@ -65,7 +66,8 @@ void remove_poison(Call& call, const std::vector<Tensor>& before_finishing) {
 }  // namespace
 
 void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
-               std::string_view data_key, const CaseSettings& settings) {
+               std::string_view data_key, const CaseSettings& settings,
+               const DataHook& replace_data) {
   const OpSpec& spec = *bound.spec;
   Call& call = bound.call;
   const auto key = [&](std::string_view parameter) {
@@ -81,13 +83,16 @@ void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
         tensor.data =
             as_seen_through(attribute_data(spelled.at(argument.name), tensor), tensor.layout);
       } else if (!spec.parameter(argument.name).is_index) {
-        tensor.data = as_seen_through(random_data(tensor, bound.ranges.at(id), key(tensor.name)),
-                                      tensor.layout);
+        tensor.data = as_seen_through(
+            random_data(tensor, bound.ranges.at(id), key(tensor.name), settings.distribution),
+            tensor.layout);
       }
     }
   }
   fill_indices(bound, settings.index_fill, Random(key("indices")));
-  const std::vector<Tensor> unfinished = call.tensors;
+  if (replace_data) replace_data(bound);
+  const std::vector<Tensor> unfinished =
+      settings.memory_checks ? std::vector<Tensor>() : call.tensors;
   if (spec.finish_inputs && bound.expected_status == 0) spec.finish_inputs(call);
   if (!settings.memory_checks) remove_poison(call, unfinished);
 }

@@ -8,6 +8,13 @@
 
 namespace opgate {
 
+const Literal* Literal::find(std::string_view key) const {
+  for (std::size_t i = 0; dict() != nullptr && i < dict()->keys.size(); ++i) {
+    if (dict()->keys[i] == key) return &dict()->values[i];
+  }
+  return nullptr;
+}
+
 std::optional<double> Literal::number() const {
   if (const auto* real = std::get_if<double>(&value)) return *real;
   if (const auto* whole = std::get_if<int64_t>(&value)) return static_cast<double>(*whole);

@@ -25,6 +25,8 @@ struct Literal {
   const Tuple* tuple() const { return std::get_if<Tuple>(&value); }
   const Dict* dict() const { return std::get_if<Dict>(&value); }
   const std::string* string() const { return std::get_if<std::string>(&value); }
+  // The value for a key of a dict. Null if there is none.
+  const Literal* find(std::string_view key) const;
   // An int, a float or a bool.
   std::optional<double> number() const;
   // A number without a fraction.

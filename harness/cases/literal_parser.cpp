@@ -2,11 +2,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <utility>
 
+#include "core/text.h"
 #include "harness/cases/literal.h"
 
 namespace opgate {
@@ -94,7 +97,8 @@ class Parser {
     Literal::Dict dict;
     std::map<std::string, std::size_t> places;
     while (!take("}")) {
-      const Literal key = sum();
+      Literal key = sum();
+      if (std::holds_alternative<int64_t>(key.value)) key = {repr(key)};
       if (key.string() == nullptr) fail("expected a quoted key");
       if (!take(":")) fail("expected ':'");
       const auto [place, is_new] = places.try_emplace(*key.string(), dict.keys.size());
@@ -156,10 +160,12 @@ class Parser {
     const std::size_t start = at_;
     while (at_ < text_.size() && is_word_letter(text_[at_])) ++at_;
     const std::string_view word = text_.substr(start, at_ - start);
-    if (word == "None") return {};
-    if (word == "True" || word == "False") return {word == "True"};
-    if (word == "inf") return {HUGE_VAL};
-    if (word == "nan") return {std::nan("")};
+    // Spreadsheets write TRUE, and JSON writes true and null.
+    const std::string lower = lower_case(word);
+    if (lower == "none" || lower == "null") return {};
+    if (lower == "true" || lower == "false") return {lower == "true"};
+    if (lower == "inf" || lower == "infinity") return {HUGE_VAL};
+    if (lower == "nan") return {std::nan("")};
     for (const std::string_view function : {"float", "int", "bool", "str", "tuple", "list"}) {
       if (word == function && take("(")) return convert(function, items(')', true));
     }
@@ -212,18 +218,15 @@ class Parser {
       return result.ptr == end && result.ec == std::errc();
     };
     int64_t whole = 0;
-    if (whole_text(std::from_chars(digits.data(), end, whole, hex ? 16 : 10))) return {whole};
+    if (whole_text(std::from_chars(digits.data(), end, whole, hex ? 16 : 10))) {
+      if (hex || whole == 0 || digits.front() != '0') return {whole};
+      at_ = start;
+      fail("an integer starts with 0 (a fraction needs a point, not a comma)");
+    }
     double real = 0;
     if (!hex && whole_text(std::from_chars(digits.data(), end, real))) return {real};
     at_ = start;
     fail("expected a number within the range of a double");
-  }
-
-  Literal number_in(std::string text) const {
-    for (char& letter : text)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    if (text.ends_with("infinity")) text.resize(text.size() - 5);
-    return Parser(text, depth_).parse();
   }
 
   Literal convert(std::string_view function, const Literal& call) {
@@ -233,7 +236,7 @@ class Parser {
     if (function == "str" && argument.number()) return {repr(argument)};
     if ((function == "tuple" || function == "list") && argument.tuple() != nullptr) return argument;
     if (function == "bool" && argument.string() != nullptr) return {!argument.string()->empty()};
-    if (argument.string() != nullptr) argument = number_in(*argument.string());
+    if (argument.string() != nullptr) argument = Parser(*argument.string(), depth_).parse();
     if (const auto real = argument.number()) {
       if (function == "float") return {*real};
       if (function == "bool") return {*real != 0};
@@ -312,8 +315,42 @@ class Parser {
   int64_t copied_ = 0;
 };
 
+// What word processors and Chinese keyboards put for the signs that a cell needs.
+constexpr auto kLookAlikes =
+    std::to_array<std::pair<std::string_view, char>>({{"‘", '\''},
+                                                      {"’", '\''},
+                                                      {"“", '"'},
+                                                      {"”", '"'},
+                                                      {"„", '"'},
+                                                      {"，", ','},
+                                                      {"（", '('},
+                                                      {"）", ')'},
+                                                      {"：", ':'},
+                                                      {"−", '-'},
+                                                      {"–", '-'},
+                                                      {"\xC2\xA0", ' '},
+                                                      {"\xE3\x80\x80", ' '}});
+
+std::string with_plain_signs(std::string_view text) {
+  std::string plain;
+  while (!text.empty()) {
+    const auto* const sign = std::ranges::find_if(
+        kLookAlikes, [&](const auto& each) { return text.starts_with(each.first); });
+    plain += sign != kLookAlikes.end() ? sign->second : text.front();
+    text.remove_prefix(sign != kLookAlikes.end() ? sign->first.size() : 1);
+  }
+  return plain;
+}
+
 }  // namespace
 
-Literal parse_literal(std::string_view text) { return Parser(text, 0).parse(); }
+// Look-alikes inside proper quotes are text, so they are replaced only in a cell that needs it.
+Literal parse_literal(std::string_view text) {
+  try {
+    return Parser(text, 0).parse();
+  } catch (const SyntaxError&) {
+    return Parser(with_plain_signs(text), 0).parse();
+  }
+}
 
 }  // namespace opgate

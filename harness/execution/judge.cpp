@@ -1,8 +1,10 @@
 #include "harness/execution/judge.h"
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "core/parallel.h"
 #include "golden/comparator/comparator.h"
@@ -17,11 +19,8 @@ constexpr int64_t kStretch = int64_t{1} << 18;
 // One thread's golden, and the comparators that it feeds.
 class ThreadJudge final : public GoldenSink {
  public:
-  ThreadJudge(const BoundCase& bound, GoldenFactory make_golden, const std::vector<Actual>& actuals)
-      : outputs_(bound.call.outputs), golden_(make_golden(bound.call)) {
-    for (std::size_t i = 0; i < outputs_.size(); ++i)
-      comparators.emplace_back(bound.call[outputs_[i]], actuals[i], bound.criteria[i]);
-  }
+  ThreadJudge(const Call& call, GoldenFactory make_golden, std::vector<Comparator> fresh)
+      : comparators(std::move(fresh)), outputs_(call.outputs), golden_(make_golden(call)) {}
 
   Golden& golden() { return *golden_; }
 
@@ -56,14 +55,15 @@ void judge_rest(Comparator& comparator, const Tensor& tensor, Interval part) {
                       .magnitudes = {&exact, 1}});
 }
 
-}  // namespace
-
-std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
+std::vector<Comparison> judge_by(const BoundCase& bound, const std::vector<Criteria>& criteria,
+                                 Path& path, int threads) {
   const Call& call = bound.call;
-  std::vector<Actual> actuals;
+  std::vector<Comparator> fresh;
   for (const TensorId id : call.outputs) {
     const Placement placement = path.placement(id);
-    actuals.push_back({placement.layout.shape, download(path, id, placement)});
+    fresh.emplace_back(call[id], Actual{placement.layout.shape, download(path, id, placement)},
+                       criteria[fresh.size()],
+                       bound.stored_goldens.contains(id) ? bound.stored_goldens.at(id) : nullptr);
   }
 
   threads = threads_for(call.bytes(), threads);
@@ -71,8 +71,7 @@ std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
   // Each is made by its own thread, so that no two threads' scratch shares a cache line.
   std::vector<std::unique_ptr<ThreadJudge>> judges(threads);
   const auto judge_of = [&](int thread) -> ThreadJudge& {
-    if (!judges[thread])
-      judges[thread] = std::make_unique<ThreadJudge>(bound, make_golden, actuals);
+    if (!judges[thread]) judges[thread] = std::make_unique<ThreadJudge>(call, make_golden, fresh);
     return *judges[thread];
   };
   parallel_for(judge_of(0).golden().tile_count(), threads, [&](int thread, int64_t tile) {
@@ -88,13 +87,34 @@ std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
     if (!rest.empty() && tensor.role == Role::output)
       throw std::logic_error("the golden left elements of " + tensor.label + " out");
     if (!rest.empty() && total.has_expected_type()) {
-      std::vector<Comparator> checkers(threads, Comparator(tensor, actuals[i], bound.criteria[i]));
+      std::vector<Comparator> checkers(threads, fresh[i]);
       parallel_for(std::ssize(rest), threads, [&](int thread, int64_t item) {
         judge_rest(checkers[thread], tensor, rest[item]);
       });
       for (const Comparator& checker : checkers) total.merge(checker);
     }
     results.push_back(total.result());
+  }
+  return results;
+}
+
+}  // namespace
+
+std::vector<Comparison> judge(const BoundCase& bound, Path& path, int threads) {
+  std::vector<Comparison> results = judge_by(bound, bound.criteria, path, threads);
+  if (results.empty() || !is_ttk(bound.criteria.front().standard)) return results;
+
+  // TTK's standards pass some wrong kernels and fail some right ones, which must not go unsaid.
+  std::vector<Criteria> strict;
+  for (const TensorId id : bound.call.outputs)
+    strict.push_back(
+        {.tolerance = bound.spec->tolerance(bound.call[id].dtype), .compute = bound.call.compute});
+  const std::vector<Comparison> opinions = judge_by(bound, strict, path, threads);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (opinions[i].verdict == results[i].verdict) continue;
+    constexpr std::array kOpinions{"strict passes it", "strict fails it",
+                                   "strict finds it undecidable"};
+    results[i].second_opinion = kOpinions.at(static_cast<std::size_t>(opinions[i].verdict));
   }
   return results;
 }

@@ -7,15 +7,12 @@
 #include <mutex>
 #include <string_view>
 
-#include "core/parallel.h"
 #include "harness/execution/transfer.h"
 
 namespace opgate {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-
-constexpr int64_t kPieceBytes = int64_t{64} << 10;
 
 bool are_equal(std::span<const std::byte> a, std::span<const std::byte> b) {
   return a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0;
@@ -42,19 +39,6 @@ struct Changes {
     }
   }
 };
-
-// Calls visit(piece, scratch) on several threads. The scratch has room for two pieces.
-template <class Visit>
-void for_each_piece(const Tensor& tensor, int threads, const Visit& visit) {
-  const int64_t bytes = element_bytes(tensor.dtype);
-  const int64_t longest = std::min(tensor.layout.elements(), kPieceBytes / bytes);
-  const std::vector<Interval> pieces = in_pieces(tensor.watched_parts(), longest);
-  threads = threads_for(std::ssize(pieces) * longest * bytes, threads);
-  std::vector<Bytes> scratch(threads, Bytes(2 * longest * bytes));
-  parallel_for(std::ssize(pieces), threads, [&](int thread, int64_t item) {
-    visit(pieces[item], std::span(scratch[thread]).first(2 * pieces[item].count * bytes));
-  });
-}
 
 void check_guards(Path& path, TensorId id, const Tensor& tensor, std::vector<Finding>& findings) {
   for (const Interval guard : {guard_before(tensor), guard_after(tensor)}) {

@@ -44,6 +44,7 @@ struct PathSettings {
   std::vector<std::string> libraries;
   int64_t kept_bytes = 0;  // of tensor memory, between cases
   bool checks = true;
+  int device = 0;
 };
 
 // What a path runs on.

@@ -17,7 +17,7 @@ constexpr int kRepeatedLaunches = 16;
 
 int least_launches(const BoundCase& bound, const RunSettings& settings) {
   if (bound.procedure == repeated) return kRepeatedLaunches;
-  return settings.deterministic ? 2 : 1;
+  return settings.deterministic || bound.deterministic ? 2 : 1;
 }
 
 void expect_same_bits(const Call& call, const Digests& first, const Digests& later, int launch,
@@ -35,7 +35,8 @@ void expect_same_bits(const Call& call, const Digests& first, const Digests& lat
 void repeat(const BoundCase& bound, Trial& trial) {
   const Call& call = bound.call;
   const RunSettings& settings = trial.settings();
-  const bool must_agree = settings.deterministic || (settings.checks && bound.spec->repeatable);
+  const bool must_agree =
+      settings.deterministic || bound.deterministic || (settings.checks && bound.spec->repeatable);
   const int first_timed = settings.warm_up ? 1 : 0;
   const int end_timed = first_timed + settings.repetitions;
   const int launches = std::max(end_timed, least_launches(bound, settings));

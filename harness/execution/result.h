@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "golden/comparator/comparison.h"
@@ -14,12 +16,19 @@ namespace opgate {
 enum class Outcome : std::uint8_t { pass, skip, fail, invalid, error, timeout, crash };
 
 const char* name_of(Outcome outcome);
+std::optional<Outcome> find_outcome(std::string_view name);
 inline bool fails_run(Outcome outcome) { return outcome > Outcome::skip; }
 
 enum class Determinism : std::uint8_t { unchecked, held, broken };
 
 // The word of a case whose memory could not be allocated.
 inline constexpr const char* kOutOfMemory = "OUT_OF_MEMORY";
+
+// Those of a case that ran without a golden, and of one whose data was only stored.
+inline constexpr const char* kSuppressed = "SUPPRESSED";
+inline constexpr const char* kPrepared = "MANUAL_DATA_PREPARED";
+
+inline constexpr const char* kNotRunReason = "an earlier case failed, under --fail-fast";
 
 // Wall-clock seconds.
 struct PhaseTimes {

@@ -4,9 +4,10 @@
 
 namespace opgate {
 
-LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings) {
+LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
+                   const Observer& observe) {
   LegResult result;
-  Trial trial(path, settings, result);
+  Trial trial(path, settings, result, observe);
   const auto abandon = [&](Outcome outcome, const char* word, const std::exception& error) {
     result.outcome = outcome;
     result.word = result.symptom = word;
@@ -16,6 +17,7 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
   };
   try {
     follow_procedure(bound, trial);
+    if (observe) observe(bound, trial.has_failed());
     if (!settings.checks)
       result.unchecked.insert("memory, the cold call and repeatability, under --checks none");
     trial.conclude();

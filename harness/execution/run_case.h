@@ -14,7 +14,11 @@ struct RunSettings {
   bool deterministic = false;  // launches must agree, whatever the operator promises
 };
 
+// Sees a step of a case while the path holds its results, and whether the case has failed so far.
+using Observer = std::function<void(const BoundCase&, bool)>;
+
 // Does not throw. After a tainted result the path is in no known state, and must not be used again.
-LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings);
+LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
+                   const Observer& observe = {});
 
 }  // namespace opgate

@@ -10,19 +10,18 @@
 namespace opgate {
 namespace {
 
-// A piece is made in cache and then copied, so the large tensor's memory is crossed once.
-constexpr int64_t kPieceBytes = int64_t{64} << 10;
 constexpr int64_t kMinRunBytes = 1024;
 
-void fill_around(Path& path, TensorId id, const Tensor& tensor,
-                 const std::vector<Interval>& parts) {
+void fill_around(const Tensor& tensor, const std::vector<Interval>& parts,
+                 const StorageSink& write) {
+  if (parts.empty()) return;
   const int64_t bytes = element_bytes(tensor.dtype);
   const std::vector<Interval> pieces = in_pieces(parts, kPieceBytes / bytes);
   const int64_t longest = std::ranges::max(pieces, {}, &Interval::count).count;
   std::vector<std::byte> filler(longest * bytes);
   if (tensor.poisoned_around) fill_poison(tensor.dtype, filler.data(), longest, tensor.poison_mark);
   for (const Interval& piece : pieces)
-    path.write(id, piece.first * bytes, std::span(filler).first(piece.count * bytes));
+    write(piece.first * bytes, std::span(filler).first(piece.count * bytes));
 }
 
 class PathSource final : public Source {
@@ -77,32 +76,40 @@ Interval guard_after(const Tensor& tensor) {
   return {tensor.layout.storage_elements(), guards_of(tensor).after / element_bytes(tensor.dtype)};
 }
 
-void upload(Path& path, TensorId id, const Tensor& tensor, int threads) {
-  const Layout& layout = tensor.layout;
-  const bool by_image = !has_long_runs(layout, tensor.dtype) || layout.overlaps_itself();
-  std::vector<Interval> around = by_image ? std::vector<Interval>() : gaps_of(layout);
-  around.insert(around.end(), {guard_before(tensor), guard_after(tensor)});
-  fill_around(path, id, tensor, around);
-  if (by_image) {
-    path.write(id, 0,
-               storage_image(*tensor.data, layout, tensor.poisoned_around, tensor.poison_mark));
-    return;
-  }
-
+void for_each_piece(const Tensor& tensor, int threads,
+                    const std::function<void(Interval, std::span<std::byte>)>& visit) {
   const int64_t bytes = element_bytes(tensor.dtype);
-  const int64_t longest = std::min(layout.elements(), kPieceBytes / bytes);
+  const int64_t longest = std::min(tensor.layout.elements(), kPieceBytes / bytes);
   const std::vector<Interval> pieces = in_pieces(tensor.watched_parts(), longest);
   threads = threads_for(std::ssize(pieces) * longest * bytes, threads);
-  std::vector<std::vector<std::byte>> buffers(threads, std::vector<std::byte>(longest * bytes));
+  std::vector<std::vector<std::byte>> scratch(threads, std::vector<std::byte>(2 * longest * bytes));
   parallel_for(std::ssize(pieces), threads, [&](int thread, int64_t item) {
-    const Interval part = pieces[item];
-    const std::span<std::byte> buffer = buffers[thread];
+    visit(pieces[item], std::span(scratch[thread]).first(2 * pieces[item].count * bytes));
+  });
+}
+
+void write_storage(const Tensor& tensor, int threads, const StorageSink& write) {
+  const Layout& layout = tensor.layout;
+  if (!has_long_runs(layout, tensor.dtype) || layout.overlaps_itself()) {
+    write(0, storage_image(*tensor.data, layout, tensor.poisoned_around, tensor.poison_mark));
+    return;
+  }
+  fill_around(tensor, gaps_of(layout), write);
+  const int64_t bytes = element_bytes(tensor.dtype);
+  for_each_piece(tensor, threads, [&](Interval part, std::span<std::byte> buffer) {
     tensor.data->read(part, buffer.data());
     layout.for_each_run(part, [&](int64_t place, Interval run) {
-      path.write(id, place * bytes,
-                 buffer.subspan((run.first - part.first) * bytes, run.count * bytes));
+      write(place * bytes, buffer.subspan((run.first - part.first) * bytes, run.count * bytes));
     });
   });
+}
+
+void upload(Path& path, TensorId id, const Tensor& tensor, int threads) {
+  const StorageSink write = [&](int64_t offset, std::span<const std::byte> bytes) {
+    path.write(id, offset, bytes);
+  };
+  fill_around(tensor, {guard_before(tensor), guard_after(tensor)}, write);
+  write_storage(tensor, threads, write);
 }
 
 SourcePtr download(Path& path, TensorId id, const Placement& placement) {

@@ -67,12 +67,18 @@ void Trial::launch(bool timed) {
 
 bool Trial::judge(const BoundCase& bound) {
   const Stopwatch watch;
-  std::vector<Comparison> outputs = opgate::judge(bound, path_, settings_.threads);
+  std::vector<Comparison> outputs;
+  if (bound.has_golden) {
+    outputs = opgate::judge(bound, path_, settings_.threads);
+  } else {
+    result_.word = kSuppressed;
+  }
   result_.times.judge += watch.seconds();
   const bool failed = any_is(outputs, Verdict::fail);
   if (!any_is(result_.outputs, Verdict::fail) &&
       (failed || !any_is(result_.outputs, Verdict::undecidable)))
     result_.outputs = std::move(outputs);
+  if (observe_) observe_(bound, has_failed());
   return !failed;
 }
 
@@ -129,12 +135,17 @@ void Trial::conclude() {
     if (output.verdict == Verdict::pass) continue;
     reasons.push_back(fmt::format("{}: {}", output.label, output.reason));
     if (!output.pattern.empty()) reasons.back() += fmt::format(" ({})", output.pattern);
+    if (!output.second_opinion.empty()) reasons.back() += ", though " + output.second_opinion;
     if (output.verdict == Verdict::fail) symptoms.push_back(output.label + "/" + output.check);
     // A stray write is as bad inside a tensor as outside it.
     result_.tainted = result_.tainted || output.check == "untouched";
   }
   result_.reason = fmt::format("{}", fmt::join(reasons, ". "));
   result_.outcome = any_is(result_.outputs, Verdict::undecidable) ? Outcome::skip : Outcome::pass;
+  if (!has_failed() && result_.word == kSuppressed) {
+    result_.outcome = Outcome::skip;
+    result_.reason = "the golden is disabled, so the values were not judged";
+  }
   if (!has_failed()) return;
   result_.outcome = Outcome::fail;
   result_.symptom = symptoms.front();

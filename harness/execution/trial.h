@@ -10,9 +10,9 @@ namespace opgate {
 
 class Trial {
  public:
-  // Keeps references to all three.
-  Trial(Path& path, const RunSettings& settings, LegResult& result)
-      : path_(path), settings_(settings), result_(result) {}
+  // Keeps references to all four.
+  Trial(Path& path, const RunSettings& settings, LegResult& result, const Observer& observe)
+      : path_(path), settings_(settings), result_(result), observe_(observe) {}
 
   Path& path() { return path_; }
   const RunSettings& settings() const { return settings_; }
@@ -50,6 +50,7 @@ class Trial {
   Path& path_;
   const RunSettings& settings_;
   LegResult& result_;
+  const Observer& observe_;
   std::vector<Finding> findings_;
   std::string stage_;
   double planning_seconds_ = 0;

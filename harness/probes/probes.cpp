@@ -31,10 +31,11 @@ std::string identity(const CaseRow& row) {
 // The case's call with dense tensors and telling data, and no cell that does not bear on it.
 Draft plain_draft(const CaseRow& row, const BoundCase& bound, const CaseSettings& settings) {
   Draft draft(row, bound, settings.api);
-  std::set<std::string_view> kept{"testcase_name", "api_name", "compute_dtype", "scalar_dtypes",
-                                  "scalar_data_ranges"};
+  std::set<std::string_view> kept{"testcase_name", "api_name",           "compute_dtype",
+                                  "scalar_dtypes", "scalar_data_ranges", "soc_series",
+                                  "golden_api"};
   // Under strict a probe has its own bound, and a case's tolerances suit only that case's data.
-  if (settings.standard == Standard::isclose)
+  if (settings.standard != Standard::strict)
     kept.insert({"precision_tolerances", "absolute_precision", "output_tensor_indexes"});
   std::erase_if(draft.other_cells.cells,
                 [&](const auto& cell) { return !kept.contains(cell.first); });

@@ -16,6 +16,9 @@ std::set<std::string> CaseResult::warnings() const {
     for (const Comparison& output : leg.outputs) {
       if (!is_probe && !output.warning.empty())
         texts.insert(fmt::format("{}: {}", output.label, output.warning));
+      if (output.verdict == Verdict::pass && !output.second_opinion.empty())
+        texts.insert(fmt::format("{}: {} passes it, but {}", output.label,
+                                 name_of(output.criteria.standard), output.second_opinion));
     }
   }
   return texts;
@@ -30,6 +33,17 @@ std::string CaseResult::reason(const RunFacts& run) const {
       reasons.push_back(fmt::format("[{}] {}", run.legs[i], legs[i].reason));
   }
   return fmt::format("{}", fmt::join(reasons, " "));
+}
+
+void Tally::add(const CaseResult& result) {
+  failed_ = failed_ || fails_run(result.outcome());
+  any_ran_ =
+      any_ran_ || result.outcome() == Outcome::pass || result.legs.front().word == kSuppressed;
+}
+
+int Tally::exit_status() const {
+  if (failed_) return 1;
+  return any_ran_ ? 0 : 2;
 }
 
 }  // namespace opgate

@@ -11,12 +11,11 @@ namespace opgate {
 // What is the same for every row of a run.
 struct RunFacts {
   Api api = Api::aclnn;
-  std::string input;  // the case file, as the user named it
   std::string target;
   uint64_t seed = 0;
-  Standard standard = Standard::strict;
   std::vector<std::string> legs;
   std::string fingerprint;  // of the files under test
+  std::string setting;      // for the summary
 };
 
 struct CaseResult {
@@ -24,12 +23,27 @@ struct CaseResult {
   std::vector<LegResult> legs;  // one for each of the run's
   std::string rerun;            // a shell command that repeats this row
   bool is_probe = false;
+  std::optional<uint64_t> stored_seed;
+  bool has_stored_golden = false;
+  std::string shard;
 
   Outcome outcome() const;
-  // Why a pass proves little. Some probes are meant to, so a probe has none.
+  // Why a pass proves little. Some probes are meant to, so that is not said of a probe.
   std::set<std::string> warnings() const;
   // Why it did not pass. Legs are named where they differ.
   std::string reason(const RunFacts& run) const;
+};
+
+// What a run's cases add up to.
+class Tally {
+ public:
+  void add(const CaseResult& result);
+  bool has_failed() const { return failed_; }
+  int exit_status() const;
+
+ private:
+  bool failed_ = false;
+  bool any_ran_ = false;
 };
 
 }  // namespace opgate

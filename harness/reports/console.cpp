@@ -56,10 +56,11 @@ std::string printable(std::string_view text) {
 
 void warn(std::string_view text) { fmt::print(stderr, "warning: {}\n", printable(text)); }
 
-Console::Console(RunFacts run, std::size_t cases, double total_cost)
+Console::Console(RunFacts run, std::size_t cases, double total_cost, bool show_progress)
     : run_(std::move(run)),
       cases_(cases),
       total_cost_(total_cost),
+      show_progress_(show_progress),
       terminal_(has_terminal()),
       colour_(terminal_ && std::getenv("NO_COLOR") == nullptr),
       implementations_(run_.legs.size()),
@@ -76,6 +77,7 @@ void Console::add(const CaseResult& result, double cost) {
   const std::string reason = printable(result.reason(run_));
   ++done_;
   ++counts_[outcome];
+  prepares_ = prepares_ || result.legs.front().word == kPrepared;
   done_cost_ += cost;
   if (fails_run(outcome) && failures_.size() < kFailuresShown)
     failures_.push_back(describe(result));
@@ -94,17 +96,19 @@ void Console::add(const CaseResult& result, double cost) {
 
   if (terminal_) {
     tick();
-  } else {
-    print_now(fmt::format("[{}/{}] {} {}{}{}\n", done_, cases_, capitals(name_of(outcome)),
-                          printable(result.row->name()), reason.empty() ? "" : ": ", reason));
+  } else if (show_progress_) {
+    print_now(
+        fmt::format("[{}/{}] {} {}{}{}\n", done_, cases_,
+                    result.legs.front().word == kPrepared ? "PREPARED" : capitals(name_of(outcome)),
+                    printable(result.row->name()), reason.empty() ? "" : ": ", reason));
   }
 }
 
 std::string Console::describe(const CaseResult& result) const {
-  std::string text = fmt::format("{} {} ({}:{})\n  {}\n",
+  std::string text = fmt::format("{} {} ({})\n  {}\n",
                                  paint(result.outcome(), capitals(name_of(result.outcome()))),
-                                 printable(result.row->name()), printable(run_.input),
-                                 result.row->line, printable(result.reason(run_)));
+                                 printable(result.row->name()), printable(result.row->place()),
+                                 printable(result.reason(run_)));
   const auto failed = std::ranges::find(result.legs, Outcome::fail, &LegResult::outcome);
   for (const Comparison& output :
        failed != result.legs.end() ? failed->outputs : std::vector<Comparison>()) {
@@ -119,7 +123,8 @@ std::string Console::describe(const CaseResult& result) const {
 }
 
 void Console::tick() {
-  if (!terminal_ || (bar_shown_ && since_drawn_.seconds() < kRedrawSeconds)) return;
+  if (!terminal_ || !show_progress_ || (bar_shown_ && since_drawn_.seconds() < kRedrawSeconds))
+    return;
   since_drawn_.lap();
   bar_shown_ = true;
   const double share = total_cost_ > 0 ? std::min(done_cost_ / total_cost_, 1.0) : 0;
@@ -139,16 +144,18 @@ void Console::clear_bar() {
   if (std::exchange(bar_shown_, false)) print_now("\r\033[K");
 }
 
-void Console::summarise(const std::vector<std::string>& notes, bool with_timings) {
+void Console::summarise(const std::vector<std::string>& problems,
+                        const std::vector<std::string>& notes, bool with_timings) {
   clear_bar();
-  if (!terminal_) fmt::print("\n");
+  if (!terminal_ && show_progress_) fmt::print("\n");
   for (const std::string& failure : failures_) fmt::print("{}\n", failure);
   const std::size_t passed = counts_[Outcome::pass];
   const std::size_t failed = done_ - passed - counts_[Outcome::skip];
   if (failed > failures_.size())
     fmt::print("... and {} more, in the result file\n\n", failed - failures_.size());
 
-  std::string counts = fmt::format("{} passed, {} failed", passed, failed);
+  std::string counts =
+      fmt::format("{} {}, {} failed", passed, prepares_ ? "prepared" : "passed", failed);
   std::vector<std::string> kinds;
   for (const auto& [outcome, count] : counts_) {
     if (outcome > Outcome::fail) kinds.push_back(fmt::format("{} {}", count, name_of(outcome)));
@@ -156,9 +163,8 @@ void Console::summarise(const std::vector<std::string>& notes, bool with_timings
   if (!kinds.empty()) counts += fmt::format(" ({})", fmt::join(kinds, ", "));
   if (counts_[Outcome::skip] > 0) counts += fmt::format(", {} skipped", counts_[Outcome::skip]);
   const Outcome unfailed = passed > 0 && done_ == cases_ ? Outcome::pass : Outcome::skip;
-  fmt::print("{} in {:.1f} s ({}, target {}, seed {})\n",
-             paint(failed > 0 ? Outcome::fail : unfailed, counts), watch_.seconds(),
-             name_of(run_.standard), printable(run_.target), run_.seed);
+  fmt::print("{} in {:.1f} s ({})\n", paint(failed > 0 ? Outcome::fail : unfailed, counts),
+             watch_.seconds(), printable(run_.setting));
 
   for (std::size_t i = 0; i < run_.legs.size(); ++i) {
     for (const std::string& implementation : implementations_[i])
@@ -171,6 +177,7 @@ void Console::summarise(const std::vector<std::string>& notes, bool with_timings
   }
   if (shown > kRemarksShown)
     fmt::print("  ... and {} more reasons for skips, in the result file\n", shown - kRemarksShown);
+  for (const std::string& problem : problems) fmt::print("  error: {}\n", printable(problem));
   for (const std::string& note : notes) fmt::print("  {}\n", printable(note));
   if (with_timings) print_timings();
   std::fflush(stdout);

@@ -20,7 +20,7 @@ void warn(std::string_view text);
 class Console {
  public:
   // `total_cost` is the sum of the costs that add() will get. They weigh the time left.
-  Console(RunFacts run, std::size_t cases, double total_cost);
+  Console(RunFacts run, std::size_t cases, double total_cost, bool show_progress);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console() { clear_bar(); }
@@ -28,8 +28,9 @@ class Console {
   void add(const CaseResult& result, double cost);
   // Keeps the bar's clock moving while a case runs.
   void tick();
-  // Failures first, then the counts and what ran, then the notes.
-  void summarise(const std::vector<std::string>& notes, bool with_timings);
+  // Failures first, then the counts and what ran, then problems that belong to no case, and notes.
+  void summarise(const std::vector<std::string>& problems, const std::vector<std::string>& notes,
+                 bool with_timings);
 
  private:
   void clear_bar();
@@ -40,6 +41,7 @@ class Console {
   RunFacts run_;
   std::size_t cases_;
   double total_cost_;
+  bool show_progress_;
   bool terminal_;
   bool colour_;
 
@@ -48,6 +50,7 @@ class Console {
   bool bar_shown_ = false;
   double done_cost_ = 0;
   std::size_t done_ = 0;
+  bool prepares_ = false;
   std::map<Outcome, std::size_t> counts_;
   std::vector<std::string> failures_;
   std::map<std::string, std::size_t> remarks_;  // reasons for skips, and warnings

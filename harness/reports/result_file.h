@@ -1,55 +1,59 @@
-// The result CSV. docs/results.md describes its columns.
+// The result CSV, written and read. All here throws UsageError.
 #pragma once
 
 #include <cstdio>
 #include <filesystem>
-#include <functional>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "harness/reports/case_result.h"
+#include "harness/reports/result_cells.h"
 
 namespace opgate {
 
-// Each record is flushed, so the file is whole at any moment. Throws UsageError if it cannot be.
+// Each record is flushed, so the file is whole at any moment.
 class CsvFile {
  public:
+  // Without a header, the file is added to.
   CsvFile(std::filesystem::path file, std::span<const std::string> header);
   void write(std::span<const std::string> cells);
+  void write_text(std::string_view text);
 
  private:
   std::filesystem::path file_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;
 };
 
-using Cells = std::map<std::string, std::string, std::less<>>;
-
-// The row's own cells as a result file repeats them.
-Cells input_cells(const CaseRow& row, Api api);
-// The whole records of an earlier run's file. Throws UsageError if it is no such file.
+// The whole records of a file of this runner's, each with all of today's columns.
 std::vector<Cells> read_result_file(const std::filesystem::path& file, Api api);
+void write_result_file(const std::filesystem::path& file, Api api, const std::vector<Cells>& rows);
 
 // Each row is written as it comes, and finish() puts them in order.
 class ResultFile {
  public:
-  // `kept` are rows of an earlier run, by position. They are never absent from the file.
-  ResultFile(std::filesystem::path file, RunFacts run, const std::map<std::size_t, Cells>& kept);
+  // `kept` are rows of an earlier run, by position. They are never absent from the file. With
+  // `append`, all that the file holds stays as it is, and so does the order of the new rows.
+  ResultFile(std::filesystem::path file, Api api, const std::map<std::size_t, Cells>& kept,
+             bool append);
 
-  void add(std::size_t position, const CaseResult& result);
+  void add(std::size_t position, const Cells& cells);
   void finish();
+  // Of this run, in order.
+  std::vector<Cells> rows() const;
 
  private:
-  std::vector<std::string>& store(std::size_t position, Cells cells);
+  void open_for_appending();
+  std::string text() const;
   void rewrite();
 
   std::filesystem::path path_;
-  RunFacts run_;
+  Api api_;
   std::vector<std::string> columns_;
-  std::map<std::size_t, std::vector<std::string>> records_;
+  std::map<std::size_t, std::string> lines_;
   std::unique_ptr<CsvFile> file_;
+  bool append_;
   bool in_order_ = true;
 };
 

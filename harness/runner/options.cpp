@@ -1,22 +1,20 @@
 #include "harness/runner/options.h"
 
 #include <algorithm>
-#include <boost/program_options/options_description.hpp>
-#include <boost/program_options/parsers.hpp>
-#include <boost/program_options/variables_map.hpp>
-#include <cctype>
-#include <charconv>
 #include <cstdlib>
-#include <iostream>
+#include <numeric>
 
 #include "core/errors.h"
 #include "core/parallel.h"
-#include "harness/cases/csv.h"
+#include "core/text.h"
+#include "harness/runner/file_options.h"
+#include "harness/runner/legs.h"
+#include "harness/version.h"
 
 namespace opgate {
 namespace {
 
-namespace po = boost::program_options;
+constexpr int kMostDevices = 256;
 
 constexpr const char* kExamples = R"(
 Examples:
@@ -25,6 +23,8 @@ Examples:
   {0} -i cases.csv --lib my.so --probe  test your library, on variants of each case too
   {0} -i cases.csv -t big --shrink      reduce a failing case to a smallest one
   {0} -i cases.csv --validate           check the file and run nothing
+  {0} -i cases.csv --junit gate.xml --html gate.html
+  {0} -i cases.csv --no-prof --dump in,golden --manual-data-dirs data
   {0} -i cases.csv --run 1 --warmup false --fail-fast
 )";
 
@@ -33,137 +33,17 @@ A boolean is off for false, 0, no or off. Exit status: 0 if every case passed or
 1 if any did not; 2 for bad usage, an unreadable file, or when no case was judged.
 )";
 
-po::options_description describe_flags(Api api) {
-  const auto text = [](const char* name) { return po::value<std::string>()->value_name(name); };
-  const auto with_default = [&](const char* name, const char* value) {
-    return text(name)->default_value(value);
-  };
-  const auto boolean = [&](const char* value) {
-    return with_default("B", value)->implicit_value("true");
-  };
-
-  po::options_description flags("Flags", 100, 55);
-  // clang-format off
-  flags.add_options()
-      ("input,i", text("FILE"), "the case file")
-      ("output,o", text("FILE"), "the result file (default <input stem>_result.csv)")
-      ("testcase,t", text("NAMES"), "run these cases, in this order")
-      ("ti,testcase-index", text("ROWS"), "run these data rows, from 0, as in 0,2,5-9")
-      ("op,operator", text("NAMES"), "run the cases with these api_name values")
-      ("lib", po::value<std::vector<std::string>>()->value_name("FILE"),
-       "test this library; repeat it for a split stack (default OPGATE_LIBRARY_PATH, else opgate's)")
-      ("supports", text("FILE"), "JSON that says what a specialised kernel takes")
-      ("probe", text("KINDS")->implicit_value("standard"),
-       "also run variants of each case: standard, huge, invalid or all")
-      ("checks", with_default("WHICH", "all"), "all, or none for no memory checks")
-      ("dl,deterministic-level", with_default("N", "0"), "from 1, all launches must agree in bits")
-      ("shrink", boolean("false"), "reduce failing cases; writes <output stem>_shrunk.csv")
-      ("resume", boolean("false"), "keep the rows in the result file, and run the rest")
-      ("compare", with_default("NAME", "strict"), "strict, or isclose")
-      ("compute-dtype", with_default("NAME", "float32"),
-       "tf32, float16 or bfloat16, for a kernel that is narrow on purpose")
-      ("seed,random-seed", with_default("N", "0"), "the seed of all input data")
-      ("index-fill", with_default("HOW", "scrambled"), "scrambled, or sequential")
-      ("run", with_default("N", "3"), "timed launches of each case")
-      ("warmup", boolean("true"), "launch once more first, untimed")
-      ("targets", text("LIST"), "cpu (default OPGATE_TEST_TARGETS, else cpu)")
-      ("pc,process-count", with_default("N", "1"), "cases at a time; they share the cores")
-      ("proc-timeout", with_default("S", "3600"), "seconds for one case on one leg; 0 is no limit")
-      ("memory", text("GIB"), "what all workers may take (default: what is free)")
-      ("limit,l", with_default("GIB", "30"), "a case with more tensor data is invalid")
-      ("validate", boolean("false"), "check the cases and run nothing")
-      ("fail-fast", boolean("false"), "start no case after a failure")
-      ("timings", boolean("false"), "show where the time went");
-  if (api == Api::torch) {
-    flags.add_options()
-        ("eager", boolean("true"), "call through the LibTorch dispatcher")
-        ("const,c", boolean("false"), "also call through torch.compile, with static shapes")
-        ("dynamic,d", boolean("false"), "also call through torch.compile, with dynamic shapes")
-        ("python", text("PATH"), "the interpreter for -c and -d (default: the build's)");
-  }
-  flags.add_options()
-      ("help,h", "show this text")
-      ("version,v", "show the version");
-  // clang-format on
-  return flags;
+void print_help(Api api, const std::string& program) {
+  fmt::print(
+      "Usage: {} -i CASES.csv [flags]\n\nJudges each case on the {} against a float64 golden.\n{}",
+      program, api == Api::aclnn ? "two-phase C API" : "LibTorch path",
+      describe_flags(runner_flags(api)));
+  fmt::print(fmt::runtime(kExamples), program);
+  if (api == Api::torch)
+    fmt::print("  {} -i cases.csv -c -d                eager, and both kinds of compiled graph\n",
+               program);
+  fmt::print("{}", kEpilogue);
 }
-
-template <class Number>
-Number parse_number(std::string_view name, const std::string& text, Number low, Number high) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool legal =
-      error == std::errc() && end == text.data() + text.size() && number >= low && number <= high;
-  if (!legal)
-    throw UsageError("{} is '{}'; it must be a {}number from {} to {}", name, text,
-                     std::is_integral_v<Number> ? "whole " : "", low, high);
-  return number;
-}
-
-class Flags {
- public:
-  Flags(const po::options_description& description, std::vector<std::string> arguments) {
-    // Boost would take the second letter as the value of the first.
-    if (std::erase(arguments, "-cd") + std::erase(arguments, "-dc") > 0)
-      arguments.insert(arguments.end(), {"-c", "-d"});
-    try {
-      po::parsed_options parsed = po::command_line_parser(arguments).options(description).run();
-      for (po::option& option : parsed.options) {
-        if (option.string_key.empty())
-          throw UsageError("'{}' belongs to no flag; name the case file with -i",
-                           option.value.at(0));
-        // Boost keeps the = of -d=false as part of the value.
-        const std::string& token = option.original_tokens.at(0);
-        if (!token.starts_with("--") && token.find('=') == 2 && !option.value.empty())
-          option.value[0].erase(0, 1);
-      }
-      po::store(parsed, values_);
-    } catch (const po::error& error) {
-      throw UsageError("{}; see --help", error.what());
-    }
-  }
-
-  bool has(const char* name) const { return values_.contains(name); }
-  std::string text(const char* name) const { return values_[name].as<std::string>(); }
-  std::vector<std::string> repeated(const char* name) const {
-    return has(name) ? values_[name].as<std::vector<std::string>>() : std::vector<std::string>();
-  }
-  std::optional<std::string> optional(const char* name) const {
-    return has(name) ? std::optional(text(name)) : std::nullopt;
-  }
-
-  bool is_on(const char* name) const {
-    std::string word = text(name);
-    for (char& letter : word)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-    return word != "false" && word != "0" && word != "no" && word != "off";
-  }
-
-  template <class Number>
-  Number number(const char* name, Number low, Number high) const {
-    return parse_number(fmt::format("--{}", name), text(name), low, high);
-  }
-
-  // Whether the value is the first of two.
-  bool is_first(const char* name, const char* first, const char* second) const {
-    if (text(name) != first && text(name) != second)
-      throw UsageError("--{} is '{}'; it must be {} or {}", name, text(name), first, second);
-    return text(name) == first;
-  }
-
-  // "--name=value" for each of these that was typed.
-  std::vector<std::string> typed(std::initializer_list<const char*> names) const {
-    std::vector<std::string> words;
-    for (const char* name : names) {
-      if (has(name) && !values_[name].defaulted())
-        words.push_back(fmt::format("--{}={}", name, text(name)));
-    }
-    return words;
-  }
-
- private:
-  po::variables_map values_;
-};
 
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);
@@ -230,19 +110,43 @@ std::vector<std::string> choose_legs(const Flags& flags, Api api) {
   return legs;
 }
 
-void choose_files(const Flags& flags, Options& options) {
-  if (!flags.has("input")) throw UsageError("name a case file with -i; see --help");
-  options.input = flags.text("input");
-  options.output_given = flags.has("output");
-  options.output = flags.optional("output").value_or(options.input.stem().string() + "_result.csv");
-  if (!options.output.has_filename())
-    throw UsageError("--output is '{}'; it must name a file", options.output.string());
-  std::error_code ignored;
-  const bool is_device = std::filesystem::is_other(options.output, ignored);  // such as /dev/null
-  if (options.output.extension() != ".csv" && !is_device) options.output += ".csv";
-  if (std::filesystem::equivalent(options.input, options.output, ignored)) {
-    throw UsageError("--output is '{}', which is the case file; choose another",
-                     options.output.string());
+// Values of TTK's that opgate has no use for.
+void refuse_ttk_values(const Flags& flags) {
+  struct Refusal {
+    const char *flag, *value, *why;
+  };
+  for (const auto& [flag, value, why] :
+       {Refusal{"compare", "cross_check", "it needs a second implementation"},
+        {"compare", "quant", "it belongs to a plugin"},
+        {"golden-mode", "xpu", "it needs TTK's remote third-party server"},
+        {"golden-mode", "npu", "it needs Ascend hardware"},
+        {"backend", "npusim", "it needs Ascend's simulator"}}) {
+    if (flags.has(flag) && lower_case(flags.text(flag)) == value)
+      throw UsageError("--{} {} is not supported: {}", flag, flags.text(flag), why);
+  }
+  if (flags.has("backend")) flags.choice("backend", std::array{"npu", "cpu"});
+}
+
+void refuse_combinations(const Flags& flags) {
+  const auto is_set = [&](const char* name) { return flags.has(name) && flags.is_on(name); };
+  const auto exclude = [&](const char* flag, std::initializer_list<const char*> others) {
+    for (const char* other : others) {
+      if (is_set(flag) && is_set(other))
+        throw UsageError("--{} and --{} do not go together", flag, other);
+    }
+  };
+  exclude("append", {"output", "resume", "validate", "shard"});
+  exclude("rerun-failed", {"testcase"});
+  exclude("memory", {"no-memory-check"});
+  // A report would show a pass where nothing was judged.
+  exclude("validate", {"junit", "json", "html", "baseline", "no-prof", "shard"});
+  exclude("no-prof", {"junit", "json", "html", "baseline", "probe", "shrink"});
+
+  const std::set<std::string_view> for_merging{"merge", "output", "junit",
+                                               "json",  "html",   "baseline"};
+  for (const std::string& name : flags.typed()) {
+    if (flags.has("merge") && !for_merging.contains(name))
+      throw UsageError("--merge runs nothing, so it takes no --{}", name);
   }
 }
 
@@ -251,91 +155,174 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
   if (!compute)
     throw UsageError("--compute-dtype is '{}'; it must be {}", flags.text("compute-dtype"),
                      kComputeDtypes);
-  return {.api = api,
-          .seed = flags.number<uint64_t>("seed", 0, UINT64_MAX),
-          .index_fill = flags.is_first("index-fill", "scrambled", "sequential")
-                            ? IndexFill::scrambled
-                            : IndexFill::sequential,
-          .standard =
-              flags.is_first("compare", "strict", "isclose") ? Standard::strict : Standard::isclose,
-          .compute = *compute,
-          .memory_checks = flags.is_first("checks", "all", "none"),
-          .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30)};
+  return {
+      .api = api,
+      .seed = flags.number<uint64_t>("seed", 0, UINT64_MAX),
+      .index_fill =
+          static_cast<IndexFill>(flags.choice("index-fill", std::array{"scrambled", "sequential"})),
+      .distribution =
+          static_cast<Distribution>(flags.choice("input-dist", std::array{"uniform", "normal"})),
+      .standard = static_cast<Standard>(flags.choice("compare", kStandardNames)),
+      .golden_mode = static_cast<GoldenMode>(
+          flags.choice("golden-mode", std::array{"Enable", "Disable", "Promote"})),
+      .compute = *compute,
+      .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
+      .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30)};
+}
+
+Filters choose_filters(const Flags& flags) {
+  Filters filters{.names = flags.optional("testcase"),
+                  .indexes = flags.optional("ti"),
+                  .operators = flags.optional("op"),
+                  .excluded_operators = flags.optional("no-op"),
+                  .priorities = flags.optional("priority"),
+                  .earlier_results = flags.optional("rerun-failed")};
+  if (flags.has("tc")) filters.sample = flags.number<std::size_t>("tc", 1, INT32_MAX);
+  return filters;
+}
+
+std::optional<Shard> choose_shard(const Flags& flags) {
+  if (!flags.has("shard")) return {};
+  const std::string& text = flags.text("shard");
+  const std::size_t slash = text.find('/');
+  if (slash == std::string::npos)
+    throw UsageError("--shard is '{}'; it must be I/N, as in 1/4", text);
+  const auto count =
+      parse_number<std::size_t>("the N of --shard I/N", text.substr(slash + 1), 1, 100'000);
+  return Shard{parse_number<std::size_t>("the I of --shard I/N", text.substr(0, slash), 1, count),
+               count};
+}
+
+// Each item is an id or a range. One that starts with ^ is taken out.
+void read_device_list(const Flags& flags, const char* flag, std::set<int>& chosen,
+                      std::set<int>& excluded) {
+  const std::string what = fmt::format("a device of --{}", flag);
+  for (const std::string& item : split_list(flags.optional(flag).value_or(""))) {
+    const std::string range = item.substr(item.starts_with('^') ? 1 : 0);
+    const int first = parse_number(what, range.substr(0, range.find('-')), 0, kMostDevices - 1);
+    const int last = parse_number(what, range.substr(range.find('-') + 1), first, kMostDevices - 1);
+    for (int id = first; id <= last; ++id) (item.starts_with('^') ? excluded : chosen).insert(id);
+  }
+}
+
+std::vector<int> choose_devices(const Flags& flags) {
+  std::set<int> chosen;
+  std::set<int> excluded;
+  read_device_list(flags, "devices", chosen, excluded);
+  read_device_list(flags, "device-blacklist", excluded, excluded);
+  std::size_t most = chosen.empty() ? 1 : kMostDevices;
+  if (flags.has("dev")) most = flags.number<std::size_t>("dev", 1, kMostDevices);
+  std::vector<int> devices;
+  for (int id = 0; id < kMostDevices && devices.size() < most; ++id) {
+    if ((chosen.empty() || chosen.contains(id)) && !excluded.contains(id)) devices.push_back(id);
+  }
+  if (devices.empty()) throw UsageError("--devices and --device-blacklist leave no device");
+  return devices;
+}
+
+void choose_workers(const Flags& flags, Options& options) {
+  PoolSettings& pool = options.pool;
+  pool = {.devices = choose_devices(flags),
+          .timeout_seconds = flags.number("proc-timeout", 0.0, 1e9),
+          .reuses_workers = !flags.is_on("proc-no-reuse")};
+  if (options.cases.api != Api::aclnn || options.libraries.empty()) {
+    pool.devices = {0};
+    for (const char* flag : {"devices", "dev", "device-blacklist"}) {
+      if (flags.has(flag))
+        options.warnings.push_back(fmt::format(
+            "--{} is not acted on: only a foreign stack on the C path has devices", flag));
+    }
+  }
+  pool.lanes = flags.number("pc", 1, 256) * static_cast<int>(pool.devices.size());
+  const auto budget = environment("OPGATE_NUM_THREADS");
+  options.run.threads =
+      std::max(1, (budget ? parse_number("OPGATE_NUM_THREADS", *budget, 1, 1024) : usable_cores()) /
+                      pool.lanes);
+  if (flags.has("memory"))
+    options.memory_bytes = static_cast<int64_t>(flags.number("memory", 0.0, 1e6) * 0x1p30);
+  if (flags.is_on("no-memory-check")) options.memory_bytes = INT64_MAX / 2;
+}
+
+std::vector<std::string> deciding_flags(const Flags& flags, const Options& options) {
+  std::vector<std::string> words;
+  for (const char* name : {"sheet",
+                           "seed",
+                           "compare",
+                           "golden-mode",
+                           "compute-dtype",
+                           "index-fill",
+                           "input-dist",
+                           "run",
+                           "warmup",
+                           "checks",
+                           "dl",
+                           "targets",
+                           "ignore-soc-series",
+                           "devices",
+                           "device-blacklist",
+                           "proc-timeout",
+                           "limit",
+                           "eager",
+                           "const",
+                           "dynamic",
+                           "python"}) {
+    if (flags.has(name)) words.push_back(fmt::format("--{}={}", name, flags.text(name)));
+  }
+  for (const std::string& file : options.libraries) words.push_back("--lib=" + file);
+  if (options.supports)
+    words.push_back("--supports=" +
+                    std::filesystem::absolute(*options.supports).lexically_normal().string());
+  return words;
 }
 
 }  // namespace
 
-std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
-  std::vector<std::string> items;
-  for (std::size_t start = 0; start < text.size();) {
-    const std::size_t end = std::min(text.find_first_of(separators, start), text.size());
-    if (const std::string_view item = trim(text.substr(start, end - start)); !item.empty())
-      items.emplace_back(item);
-    start = end + 1;
-  }
-  return items;
-}
-
 std::optional<Options> parse_options(Api api, const std::string& program,
                                      const std::vector<std::string>& arguments) {
-  const po::options_description description = describe_flags(api);
-  const Flags flags(description, arguments);
+  const Flags flags(runner_flags(api), arguments);
   if (flags.has("help")) {
-    std::cout << fmt::format(
-                     "Usage: {} -i CASES.csv [flags]\n\nJudges each case on the {} against a "
-                     "float64 golden.\n\n",
-                     program, api == Api::aclnn ? "two-phase C API" : "LibTorch path")
-              << description << fmt::format(fmt::runtime(kExamples), program);
-    if (api == Api::torch)
-      std::cout << fmt::format(
-          "  {} -i cases.csv -c -d                eager, and both kinds of compiled graph\n",
-          program);
-    std::cout << kEpilogue;
+    print_help(api, program);
     return {};
   }
   if (flags.has("version")) {
-    std::cout << program << " (opgate) " OPGATE_VERSION "\n";
+    fmt::print("{} (opgate) {}\n", program, kVersion);
     return {};
   }
+  refuse_ttk_values(flags);
+  refuse_combinations(flags);
+  check_targets(flags);
 
+  const int deterministic_level = flags.number("dl", 0, 3);
   Options options{
-      .names = flags.optional("testcase"),
-      .indexes = flags.optional("ti"),
-      .operators = flags.optional("op"),
+      .filters = choose_filters(flags),
+      .shard = choose_shard(flags),
+      .ignore_soc_series = flags.is_on("ignore-soc-series"),
       .libraries = choose_libraries(flags),
       .supports = flags.optional("supports"),
       .probes = choose_probes(flags),
       .cases = choose_case_settings(flags, api),
+      .seed_given = flags.has("seed"),
       .run = {.repetitions = flags.number("run", 1, 1'000'000),
               .warm_up = flags.is_on("warmup"),
-              .checks = flags.is_first("checks", "all", "none"),
-              .deterministic = flags.number("dl", 0, 3) > 0},
+              .deterministic = deterministic_level > 0},
       .legs = choose_legs(flags, api),
-
-      .python = flags.optional("python").value_or(OPGATE_DEFAULT_PYTHON),
-      .lanes = flags.number("pc", 1, 256),
-      .timeout_seconds = flags.number("proc-timeout", 0.0, 1e9),
+      .python = flags.optional("python").value_or(default_python(OPGATE_DEFAULT_PYTHON)),
       .resume = flags.is_on("resume"),
       .shrink = flags.is_on("shrink"),
       .validate = flags.is_on("validate"),
       .fail_fast = flags.is_on("fail-fast"),
       .timings = flags.is_on("timings"),
-      .deciding_flags = flags.typed({"seed", "compare", "compute-dtype", "index-fill", "run",
-                                     "warmup", "checks", "dl", "targets", "proc-timeout", "limit",
-                                     "eager", "const", "dynamic", "python"})};
-  check_targets(flags);
+      .show_progress = flags.is_on("print"),
+      .warnings = flags.warnings()};
+  options.run.checks = options.cases.memory_checks;
+  if (deterministic_level > 1)
+    options.warnings.push_back(fmt::format(
+        "--dl {} acts as --dl 1: no device is set, and slices are not compared across cases",
+        deterministic_level));
+  options.deciding_flags = deciding_flags(flags, options);
+  choose_workers(flags, options);
   choose_files(flags, options);
-  if (flags.has("memory"))
-    options.memory_bytes = static_cast<int64_t>(flags.number("memory", 0.0, 1e6) * 0x1p30);
-  for (const std::string& file : options.libraries)
-    options.deciding_flags.push_back("--lib=" + file);
-  if (options.supports)
-    options.deciding_flags.push_back(
-        "--supports=" + std::filesystem::absolute(*options.supports).lexically_normal().string());
-  const auto budget = environment("OPGATE_NUM_THREADS");
-  options.run.threads =
-      std::max(1, (budget ? parse_number("OPGATE_NUM_THREADS", *budget, 1, 1024) : usable_cores()) /
-                      options.lanes);
+  choose_data(flags, options);
   return options;
 }
 

@@ -9,18 +9,53 @@
 #include "harness/cases/binding.h"
 #include "harness/execution/run_case.h"
 #include "harness/probes/probes.h"
+#include "harness/replay/dump.h"
+#include "harness/reports/reports.h"
+#include "harness/workers/worker_pool.h"
 
 namespace opgate {
 
-struct Options {
-  std::filesystem::path input;
-  std::filesystem::path output;
-  bool output_given = false;
-
+struct Filters {
   // Comma lists, as typed.
   std::optional<std::string> names;
   std::optional<std::string> indexes;
   std::optional<std::string> operators;
+  std::optional<std::string> excluded_operators;
+  std::optional<std::string> priorities;
+
+  std::optional<std::size_t> sample;
+  std::optional<std::filesystem::path> earlier_results;
+  std::vector<std::string> failed_names;  // read from those
+};
+
+struct Shard {
+  std::size_t index = 1;  // from 1
+  std::size_t count = 1;
+};
+
+// `store` runs the cases on generated data, and prepares it too.
+enum class DataMode : std::uint8_t { generate, prepare, store, replay };
+
+struct DataSettings {
+  DataMode mode = DataMode::generate;
+  std::vector<std::filesystem::path> roots;  // absolute
+  DumpSettings prepared;
+  DumpSettings dump;
+};
+
+struct Options {
+  std::filesystem::path input;
+  std::optional<std::string> sheet;
+  std::vector<std::filesystem::path> merged;  // in place of an input
+  std::filesystem::path output;
+  bool output_given = false;
+  bool append = false;
+  std::optional<std::filesystem::path> progress;
+  ReportFiles reports;
+
+  Filters filters;
+  std::optional<Shard> shard;
+  bool ignore_soc_series = false;
 
   // Absolute. Empty for the program's own library.
   std::vector<std::string> libraries;
@@ -28,28 +63,28 @@ struct Options {
   ProbeKinds probes;
 
   CaseSettings cases;
+  bool seed_given = false;
   RunSettings run;  // its thread count is that of one worker
+  DataSettings data;
   std::vector<std::string> legs;
 
   std::string python;
-  int lanes = 1;
-  double timeout_seconds = 0;
+  PoolSettings pool;
   std::optional<int64_t> memory_bytes;
   bool resume = false;
   bool shrink = false;
   bool validate = false;
   bool fail_fast = false;
   bool timings = false;
+  bool show_progress = true;
 
   // The flags that decide a row's result, for its rerun command.
   std::vector<std::string> deciding_flags;
+  std::vector<std::string> warnings;
 };
 
 // Nothing after --help or --version, which it prints. Throws UsageError.
 std::optional<Options> parse_options(Api api, const std::string& program,
                                      const std::vector<std::string>& arguments);
-
-// The trimmed items that are not empty.
-std::vector<std::string> split_list(std::string_view text, std::string_view separators = ",");
 
 }  // namespace opgate

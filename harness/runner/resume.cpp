@@ -1,21 +1,23 @@
 #include "harness/runner/resume.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <fstream>
 
 #include "core/errors.h"
 #include "harness/cases/csv.h"
+#include "harness/files/file.h"
+#include "harness/files/sha256.h"
+#include "harness/runner/shards.h"
 
 namespace opgate {
 namespace {
 
 // A row with another outcome ran nothing, or little, and is settled anew.
-std::optional<Outcome> kept_outcome(const Cells& cells) {
-  for (const Outcome outcome :
-       {Outcome::pass, Outcome::fail, Outcome::error, Outcome::timeout, Outcome::crash}) {
-    if (cells.at("outcome") == name_of(outcome)) return outcome;
-  }
-  return {};
+bool is_kept(const Cells& cells) {
+  const auto outcome = find_outcome(cells.at("outcome"));
+  return outcome && outcome != Outcome::skip && outcome != Outcome::invalid &&
+         cells.at("testcase_name") != kAfterLastCase;
 }
 
 bool describes(const Cells& cells, const CaseRow& row, Api api) {
@@ -30,16 +32,12 @@ bool describes(const Cells& cells, const CaseRow& row, Api api) {
 
 std::string fingerprint_of(std::vector<std::string> libraries, const Options& options) {
   if (options.supports) libraries.push_back(*options.supports);
-  std::string piece(std::size_t{1} << 16, '\0');
-  std::string digests;
-  for (const std::string& file : libraries) {
-    std::ifstream stream(file, std::ios::binary);
-    while (stream.read(piece.data(), std::ssize(piece)).gcount() > 0)
-      digests += fmt::format(
-          "{:x} ",
-          std::hash<std::string_view>()({piece.data(), static_cast<std::size_t>(stream.gcount())}));
+  std::vector<std::string> entries;
+  for (const std::filesystem::path file : libraries) {
+    if (std::filesystem::is_regular_file(file))
+      entries.push_back(file.filename().string() + "=" + sha256(map_file(file).view));
   }
-  return fmt::format("#{:016x}", std::hash<std::string>()(digests));
+  return inert(fmt::format("{}", fmt::join(entries, "; ")));
 }
 
 std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
@@ -47,14 +45,15 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
                                           const std::string& rerun_start) {
   namespace fs = std::filesystem;
   std::map<std::size_t, Cells> kept;
-  if (!options.resume || !fs::is_regular_file(options.output)) return kept;
+  if (!options.resume || !fs::is_regular_file(options.output) || fs::is_empty(options.output))
+    return kept;
   const std::string file = options.output.string();
 
   std::map<std::string, const SelectedCase*> by_name;
   for (const SelectedCase& each : selection.cases)
     by_name.emplace(inert(std::string(each.row->name())), &each);
   for (Cells& cells : read_result_file(file, options.cases.api)) {
-    if (!kept_outcome(cells)) continue;
+    if (!is_kept(cells)) continue;
     const std::string& name = cells.at("testcase_name");
     if (!cells.at("rerun").starts_with(rerun_start))
       throw UsageError("{}: {} was run with other flags, as in {}; --resume needs the same", file,
@@ -74,10 +73,6 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
       kept[each.position] = std::move(cells);
   }
   return kept;
-}
-
-LegResult kept_result(const Cells& cells) {
-  return {.outcome = kept_outcome(cells).value_or(Outcome::error), .reason = cells.at("reason")};
 }
 
 }  // namespace opgate

@@ -7,7 +7,7 @@
 
 namespace opgate {
 
-// Changes with the contents of the libraries and of the file of --supports.
+// The libraries and the file of --supports, each as name=SHA-256.
 std::string fingerprint_of(std::vector<std::string> libraries, const Options& options);
 
 // The rows of the result file that --resume keeps, by position. `rerun_start` tells whether they
@@ -15,8 +15,5 @@ std::string fingerprint_of(std::vector<std::string> libraries, const Options& op
 std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
                                           const std::string& fingerprint,
                                           const std::string& rerun_start);
-
-// Enough of a kept row for the summary and the exit status.
-LegResult kept_result(const Cells& cells);
 
 }  // namespace opgate

@@ -1,20 +1,20 @@
 #include "harness/runner/run.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
-#include <cstdlib>
-#include <cstring>
 #include <map>
 #include <utility>
 
 #include "core/errors.h"
+#include "harness/replay/prepare.h"
 #include "harness/reports/console.h"
+#include "harness/reports/progress_file.h"
 #include "harness/reports/result_file.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/rerun.h"
 #include "harness/runner/resume.h"
 #include "harness/runner/scheduler.h"
+#include "harness/runner/shards.h"
 #include "harness/runner/shrinking.h"
 #include "harness/workers/memory_budget.h"
 
@@ -36,27 +36,6 @@ void stop_on_signals() {
   }
   std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, a worker's exit status would be lost
 }
-
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    const char* parent = std::getenv("TMPDIR");
-    path_ = fmt::format("{}/opgate-XXXXXX", parent != nullptr && *parent != '\0' ? parent : "/tmp");
-    if (mkdtemp(path_.data()) == nullptr)
-      throw UsageError("cannot make the folder {}: {}; set TMPDIR", path_, std::strerror(errno));
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 // A pass of our operator must never be taken for a pass of another package's. Returns notes.
 std::vector<std::string> settle_stand_ins(Selection& selection, const Options& options) {
@@ -83,73 +62,90 @@ std::vector<std::string> settle_stand_ins(Selection& selection, const Options& o
   return notes;
 }
 
-// In bytes of tensor data that take as long. Compiling a graph outweighs most cases' data.
-double cost_of(const SelectedCase& each, const Options& options) {
-  const bool compiles = std::ranges::count(options.legs, "graph_cst") > 0;
-  return each.refusal ? 0 : static_cast<double>(each.bytes) + (compiles ? 1e9 : 2e6);
-}
-
 class Run {
  public:
-  Run(const Program& program, const Selection& selection, const Fitter& fitter,
-      const Options& options)
+  Run(const Program& program, Selection& selection, const Fitter& fitter, const Options& options,
+      std::string fingerprint, std::optional<ShardMark> shard)
       : cases_(selection.cases),
         fitter_(fitter),
         options_(options),
+        shard_(std::move(shard)),
+        reports_(options.reports),
         rerun_(own_executable(), options),
-        fingerprint_(fingerprint_of(libraries_of(program, options), options)),
-        kept_(rows_to_keep(selection, options, fingerprint_, rerun_.start())),
-        pool_(make_legs(program, options), worker_settings(program), options.lanes,
-              options.timeout_seconds),
-        on_host_(program.api != Api::aclnn || !tests_foreign_library(program, options)),
+        fingerprint_(std::move(fingerprint)),
+        kept_(marked(rows_to_keep(selection, options, fingerprint_, rerun_.start()))),
+        pool_(make_legs(program, options), worker_settings(program), options.pool),
+        on_host_(program.api != Api::aclnn || prepares() ||
+                 !tests_foreign_library(program, options)),
         device_(on_host_ ? Device{"cpu"} : pool_.device()),
         memory_bytes_(options.memory_bytes.value_or(available_memory())),
         scheduler_(
             pool_, cases_, options,
-            device_.free_bytes > 0 ? std::min(memory_bytes_, device_.free_bytes) : memory_bytes_),
-        file_(options.output, facts(), kept_),
-        console_(facts(), cases_.size(), total_cost()) {}
+            device_.free_bytes > 0
+                ? std::min(memory_bytes_, device_.free_bytes * std::ssize(options.pool.devices))
+                : memory_bytes_),
+        progress_(options.progress, cases_.size()),
+        file_(options.output, options.cases.api, kept_, options.append),
+        console_(facts(), cases_.size(), total_cost(), options.show_progress) {}
 
   int execute(std::vector<std::string> notes) {
     while (stop_signal == 0 && (next_ < cases_.size() || !scheduler_.is_idle())) {
       start_cases();
       if (scheduler_.is_idle()) continue;
-      for (WorkerPool::Finished& finished : scheduler_.wait()) record(std::move(finished));
+      for (WorkerPool::Finished& finished : scheduler_.wait()) {
+        dump_for_worker(cases_[finished.ticket],
+                        *std::ranges::max_element(finished.legs, {}, &LegResult::outcome));
+        record(std::move(finished));
+      }
       console_.tick();
+      progress_.update(recorded_);
     }
+    progress_.update(recorded_);
     file_.finish();
-    if (options_.resume)
-      notes.push_back(fmt::format("rows kept from the earlier run: {}", kept_.size()));
+    std::ranges::move(notes_on_data(), std::back_inserter(notes));
     if (options_.shrink && stop_signal == 0)
       std::ranges::move(
           shrink_failures(to_shrink_, pool_, fitter_, options_, [] { return stop_signal != 0; }),
           std::back_inserter(notes));
-    if (stop_signal != 0) {
-      notes.push_back(
-          fmt::format("stopped by signal {}, with {} of {} cases done; --resume runs the rest",
-                      int{stop_signal}, recorded_, cases_.size()));
-    } else {
-      for (const std::string& problem : pool_.close()) {
-        notes.push_back("error: " + problem);
-        failed_ = true;
-      }
-    }
-    notes.push_back("results: " + options_.output.string());
-    console_.summarise(notes, options_.timings);
 
-    if (stop_signal != 0) return 128 + stop_signal;
-    if (failed_) return 1;
-    return passed_ ? 0 : 2;
+    RunEnd end = close();
+    std::ranges::move(
+        reports_.write(options_.reports.any() ? file_.rows() : std::vector<Cells>(), end),
+        std::back_inserter(notes));
+    notes.push_back("results: " + options_.output.string());
+    console_.summarise(end.problems, notes, options_.timings);
+    return end.exit_status;
   }
 
  private:
+  bool prepares() const { return options_.data.mode == DataMode::prepare; }
+  // The CPU, and a stack that does not name its device, are of no series.
+  bool knows_soc() const { return device_.name != "cpu" && device_.name != "foreign"; }
+
   RunFacts facts() const {
-    return {options_.cases.api,      options_.input.string(), device_.name, options_.cases.seed,
-            options_.cases.standard, options_.legs,           fingerprint_};
+    const std::string setting =
+        fmt::format("{}, target {}, seed {}", name_of(options_.cases.standard), device_.name,
+                    options_.cases.seed);
+    return {
+        options_.cases.api,  device_.name,
+        options_.cases.seed, options_.legs,
+        fingerprint_,        prepares() ? fmt::format("seed {}", options_.cases.seed) : setting};
+  }
+
+  std::string mark_for(std::size_t position) const {
+    if (!shard_) return "";
+    ShardMark mark = *shard_;
+    mark.position = position;
+    return mark.text();
+  }
+
+  std::map<std::size_t, Cells> marked(std::map<std::size_t, Cells> rows) const {
+    for (auto& [position, cells] : rows) cells["shard"] = mark_for(position);
+    return rows;
   }
 
   double cost(const SelectedCase& each) const {
-    return kept_.contains(each.position) ? 0 : cost_of(each, options_);
+    return kept_.contains(each.position) ? 0 : static_cast<double>(cost_of(each, options_));
   }
 
   double total_cost() const {
@@ -162,17 +158,28 @@ class Run {
     return {.cases = options_.cases,
             .run = options_.run,
             .path = {.libraries = libraries_of(program, options_), .checks = options_.run.checks},
+            .dump = options_.data.dump,
             .scratch = scratch_.path()};
   }
 
-  // The result of a case that is not to be started.
-  std::optional<LegResult> settled(const SelectedCase& each) const {
-    if (kept_.contains(each.position)) return kept_result(kept_.at(each.position));
-    if (options_.fail_fast && failed_)
-      return {{.outcome = Outcome::skip,
-               .word = "NOT_RUN",
-               .reason = "an earlier case failed, under --fail-fast"}};
-    if (each.refusal || !on_host_ || each.bytes <= memory_bytes_) return each.refusal;
+  // The result of a case that is not to be started. It is asked once for each.
+  std::optional<LegResult> settle(SelectedCase& each) const {
+    if (kept_.contains(each.position)) return result_in(kept_.at(each.position));
+    if (options_.fail_fast && tally_.has_failed())
+      return {{.outcome = Outcome::skip, .word = "NOT_RUN", .reason = kNotRunReason}};
+    if (!each.refusal && knows_soc() && !options_.ignore_soc_series &&
+        !suits_soc(*each.row, device_.name))
+      return {
+          {.outcome = Outcome::skip,
+           .word = "UNSUPPORTED",
+           .reason = fmt::format("soc_series is {}, and the device is {}; see --ignore-soc-series",
+                                 excerpt(each.row->cell("soc_series")), device_.name)}};
+    attach_stored_data(each, fitter_, options_);
+    if (each.refusal) return each.refusal;
+    if (prepares() || (options_.data.mode == DataMode::store && !each.is_probe)) {
+      if (LegResult result = prepare(each); prepares() || fails_run(result.outcome)) return result;
+    }
+    if (!on_host_ || each.bytes <= memory_bytes_) return {};
     return {
         {.outcome = Outcome::error,
          .word = kOutOfMemory,
@@ -182,17 +189,36 @@ class Run {
              static_cast<double>(memory_bytes_) * 0x1p-30)}};
   }
 
+  LegResult prepare(const SelectedCase& each) const try {
+    prepare_case(*each.row, each.data.files, fitter_.registry(), options_.cases,
+                 options_.data.prepared, options_.run.threads * options_.pool.lanes);
+    return {.outcome = Outcome::pass, .word = kPrepared};
+  } catch (const std::exception& error) {
+    return {
+        .outcome = Outcome::error, .word = "MANUAL_DATA_PREPARE_FAILURE", .reason = error.what()};
+  }
+
   void start_cases() {
-    for (; next_ < cases_.size() && stop_signal == 0; ++next_) {
-      if (!pool_.has_free_lane()) return;
-      if (const auto result = settled(cases_[next_])) {
+    for (; next_ < cases_.size() && stop_signal == 0 && pool_.has_free_lane(); ++next_) {
+      if (const auto result =
+              std::exchange(next_is_waiting_, false) ? std::nullopt : settle(cases_[next_])) {
         record({.ticket = next_, .legs = std::vector(options_.legs.size(), *result)});
       } else if (scheduler_.can_start(next_)) {
         scheduler_.start(next_);
       } else {
+        next_is_waiting_ = true;
         return;
       }
     }
+  }
+
+  // A worker that was lost, or whose call was refused, has dumped nothing.
+  void dump_for_worker(const SelectedCase& each, LegResult& result) const {
+    if (!options_.data.dump.any() || result.outcome < Outcome::error) return;
+    Dumper dumper(options_.data.dump, *each.row, options_.cases.api, "", options_.run.threads);
+    dumper.observe(bind_stored(*each.row, each.data.files, fitter_.registry(), options_.cases),
+                   nullptr, /*failed=*/true);
+    dumper.report(result);
   }
 
   void record(WorkerPool::Finished finished) {
@@ -200,16 +226,21 @@ class Run {
     std::vector<const CaseRow*> history;
     history.reserve(finished.history.size());
     for (const std::size_t ticket : finished.history) history.push_back(cases_[ticket].row);
-    const CaseResult result{each.row, std::move(finished.legs), rerun_.for_row(*each.row, history),
-                            each.is_probe};
-    const Outcome outcome = result.outcome();
-    failed_ = failed_ || fails_run(outcome);
-    passed_ = passed_ || outcome == Outcome::pass;
+    const CaseResult result{.row = each.row,
+                            .legs = std::move(finished.legs),
+                            .rerun = rerun_.for_row(*each.row, history),
+                            .is_probe = each.is_probe,
+                            .stored_seed = each.data.seed,
+                            .has_stored_golden = !each.data.files.goldens.empty(),
+                            .shard = mark_for(each.position)};
+    tally_.add(result);
     ++recorded_;
-    if (!kept_.contains(each.position)) file_.add(each.position, result);
+    if (!kept_.contains(each.position)) file_.add(each.position, result_cells(result, facts()));
     console_.add(result, cost(each));
+    progress_.update(recorded_);
 
     // Each try at a smaller hang would take the whole time limit.
+    const Outcome outcome = result.outcome();
     const std::string& symptom =
         std::ranges::find(result.legs, outcome, &LegResult::outcome)->symptom;
     if (fails_run(outcome) && outcome != Outcome::timeout && !symptom.empty() && history.empty() &&
@@ -218,9 +249,59 @@ class Run {
       to_shrink_.push_back(each.row);
   }
 
-  const std::vector<SelectedCase>& cases_;
+  std::vector<std::string> notes_on_data() const {
+    std::vector<std::string> notes;
+    if (options_.resume)
+      notes.push_back(fmt::format("rows kept from the earlier run: {}", kept_.size()));
+    if (!knows_soc() && std::ranges::any_of(cases_, [](const SelectedCase& each) {
+          return !suits_soc(*each.row, "");
+        }))
+      notes.push_back(
+          fmt::format("soc_series is not acted on: the target {} is of no series", device_.name));
+    const auto stored = std::ranges::count_if(
+        cases_, [](const SelectedCase& each) { return !each.data.files.empty(); });
+    const auto verified = std::ranges::count_if(
+        cases_, [](const SelectedCase& each) { return each.data.seed.has_value(); });
+    if (stored > 0)
+      notes.push_back(fmt::format(
+          "cases with data from files: {}, of which a manifest vouches for {}", stored, verified));
+    if (!options_.data.prepared.root.empty())
+      notes.push_back("data for replay: " + options_.data.prepared.root);
+    const DumpSettings& dump = options_.data.dump;
+    if (dump.any() && dump.format != DumpFormat::print && std::filesystem::exists(dump.root))
+      notes.push_back("dumps: " + dump.root);
+    return notes;
+  }
+
+  RunEnd close() {
+    RunEnd end{
+        .api = options_.cases.api, .input = options_.input, .exit_status = tally_.exit_status()};
+    if (stop_signal != 0) {
+      end.problems = {
+          fmt::format("stopped by signal {}, with {} of {} cases done; --resume runs the rest",
+                      int{stop_signal}, recorded_, cases_.size())};
+      end.exit_status = 128 + stop_signal;
+      return end;
+    }
+    end.problems = pool_.close();
+    // Whether any case was judged is for --merge to say.
+    if (shard_ && !tally_.has_failed()) end.exit_status = 0;
+    if (end.problems.empty()) return end;
+    end.exit_status = 1;
+    if (shard_)
+      file_.add(shard_->total, {{"testcase_name", kAfterLastCase},
+                                {"precision_status", "FAIL"},
+                                {"outcome", name_of(Outcome::crash)},
+                                {"reason", end.problems.front()},
+                                {"shard", mark_for(shard_->total)}});
+    return end;
+  }
+
+  std::vector<SelectedCase>& cases_;
   const Fitter& fitter_;
   const Options& options_;
+  std::optional<ShardMark> shard_;
+  Reports reports_;
   RerunCommands rerun_;
   std::string fingerprint_;
   std::map<std::size_t, Cells> kept_;
@@ -230,13 +311,14 @@ class Run {
   Device device_;
   int64_t memory_bytes_;
   Scheduler scheduler_;
+  ProgressFile progress_;
   ResultFile file_;
   Console console_;
 
   std::size_t next_ = 0;
+  bool next_is_waiting_ = false;  // for memory
   std::size_t recorded_ = 0;
-  bool failed_ = false;
-  bool passed_ = false;
+  Tally tally_;
   std::vector<const CaseRow*> to_shrink_;
   std::set<std::string> symptoms_;
 };
@@ -246,13 +328,23 @@ class Run {
 int run_cases(const Program& program, Selection& selection, const Fitter& fitter,
               const Options& options) {
   stop_on_signals();
-  std::vector<std::string> notes = settle_stand_ins(selection, options);
+  std::vector<std::string> notes;
   if (selection.disabled > 0)
     notes.push_back(fmt::format("disabled rows, not run: {}", selection.disabled));
   if (!selection.probes.empty())
     notes.push_back(fmt::format("{} of the {} rows are probes", selection.probes.size(),
                                 selection.cases.size()));
-  return Run(program, selection, fitter, options).execute(std::move(notes));
+  std::string fingerprint = fingerprint_of(libraries_of(program, options), options);
+  std::optional<ShardMark> shard;
+  if (options.shard) {
+    shard = take_shard(selection, *options.shard, options, fingerprint);
+    notes.push_back(fmt::format("shard {}/{} has {} of the {} rows", options.shard->index,
+                                options.shard->count, selection.cases.size(), shard->total));
+  }
+  if (options.data.mode != DataMode::prepare)
+    std::ranges::move(settle_stand_ins(selection, options), std::back_inserter(notes));
+  return Run(program, selection, fitter, options, std::move(fingerprint), std::move(shard))
+      .execute(std::move(notes));
 }
 
 }  // namespace opgate

@@ -21,8 +21,9 @@ Scheduler::Scheduler(WorkerPool& pool, const std::vector<SelectedCase>& cases,
     : pool_(pool),
       cases_(cases),
       copies_(compiles(options) ? 2 : 1),
-      kept_bytes_(std::ranges::max_element(cases, {}, &SelectedCase::bytes)->bytes) {
-  const int64_t workers = options.lanes * std::ssize(options.legs);
+      kept_bytes_(
+          cases.empty() ? 0 : std::ranges::max_element(cases, {}, &SelectedCase::bytes)->bytes) {
+  const int64_t workers = options.pool.lanes * std::ssize(options.legs);
   if (workers > 1) kept_bytes_ = std::min({kept_bytes_, kSharedKeptBytes, budget / (8 * workers)});
   kept_bytes_ = std::min(kept_bytes_, budget);
   budget_ = budget - workers * (kept_bytes_ +
@@ -39,7 +40,7 @@ bool Scheduler::can_start(std::size_t ticket) const {
 
 void Scheduler::start(std::size_t ticket) {
   in_use_ += bytes_for(cases_[ticket]);
-  pool_.start(ticket, *cases_[ticket].row);
+  pool_.start(ticket, {*cases_[ticket].row, cases_[ticket].data.files});
 }
 
 std::vector<WorkerPool::Finished> Scheduler::wait() {

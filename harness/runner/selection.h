@@ -20,6 +20,7 @@ struct SelectedCase {
   std::optional<LegResult> refusal;
   // The package whose operator the row names, where ours is to run in its place.
   std::string stands_in_for;
+  FoundData data;
 };
 
 struct Selection {
@@ -31,5 +32,9 @@ struct Selection {
 
 // Throws UsageError when a flag names what the file lacks, or no case is left.
 Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options& options);
+// Finds and checks the files that hold the case's data, if it has any, and may refuse the case.
+void attach_stored_data(SelectedCase& selected, const Fitter& fitter, const Options& options);
+// In bytes of tensor data that take as long. It is the same on every machine, and never 0.
+int64_t cost_of(const SelectedCase& selected, const Options& options);
 
 }  // namespace opgate

@@ -15,7 +15,7 @@ namespace {
 std::string symptom_of(const CaseRow& row, WorkerPool& pool,
                        const std::function<bool()>& must_stop) {
   if (must_stop()) return "";
-  pool.start(0, row);
+  pool.start(0, {row});
   std::vector<WorkerPool::Finished> finished;
   while (finished.empty() && !must_stop()) finished = pool.wait();
   if (finished.empty() || !finished.front().history.empty()) return "";
@@ -63,8 +63,8 @@ std::vector<std::string> shrink_failures(const std::vector<const CaseRow*>& fail
     const std::string symptom =
         bound && bound->expected_status == 0 ? symptom_of(*row, pool, must_stop) : "";
     if (symptom.empty()) {
-      notes.push_back(
-          fmt::format("not shrunk: {} is no legal call that fails on its own", row->name()));
+      notes.push_back(fmt::format(
+          "not shrunk: {} is no legal call that fails on its own, on generated data", row->name()));
       continue;
     }
     CaseRow& small = shrunk.emplace_back(shrink(*row, fitter, [&](const CaseRow& each) {

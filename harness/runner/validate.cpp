@@ -10,11 +10,12 @@
 
 namespace opgate {
 
-int report_validation(const Selection& selection, const Options& options) {
+int report_validation(Selection& selection, const Fitter& fitter, const Options& options) {
   std::vector<std::vector<std::string>> records;
   std::size_t invalid = 0;
   std::size_t skipped = 0;
-  for (const SelectedCase& each : selection.cases) {
+  for (SelectedCase& each : selection.cases) {
+    attach_stored_data(each, fitter, options);
     const std::string name(each.row->name());
     const bool is_invalid = each.refusal && fails_run(each.refusal->outcome);
     const std::string reason =

@@ -5,6 +5,6 @@
 namespace opgate {
 
 // Reports which cases are invalid, and returns the exit status.
-int report_validation(const Selection& selection, const Options& options);
+int report_validation(Selection& selection, const Fitter& fitter, const Options& options);
 
 }  // namespace opgate

@@ -5,21 +5,28 @@
 namespace opgate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ComputeType, roundoff, smallest_normal, largest)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, standard, compute,
-                                   memory_checks, byte_limit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, distribution, standard,
+                                   golden_mode, compute, memory_checks, byte_limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DumpSettings, inputs, outputs, goldens, on_fail, format, root)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, problem, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
                                    deterministic)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, scratch)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, scratch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseRow, index, line, cells, defect)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredFile, path, dtypes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredData, inputs, scalars, goldens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, row, stored)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rtol, atol, miss_fraction)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Criteria, standard, tolerance, stated_by_case, compute)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Criteria, standard, tolerance, stated_by_case, compute, promoted)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeatMap::Side, axis, noun, size, cells)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HeatMap, rows, columns, counts)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Difference, index, coordinates, actual, expected, relative_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, label, criteria, verdict, reason, check, pattern,
                                    warning, judged, errors, undecidable, max_absolute_error,
-                                   max_relative_error, first_indices, worst)
+                                   max_relative_error, first_indices, worst, heat_maps, histogram,
+                                   figures, second_opinion)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTimes, fill, run, judge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LegResult, outcome, word, reason, implementation, outputs,
                                    symptom, unchecked, determinism, tainted, call_microseconds,
@@ -38,11 +45,11 @@ Value decode(const Message& message) {
 
 template Message encode(const Greeting&);
 template Message encode(const WorkerSettings&);
-template Message encode(const CaseRow&);
+template Message encode(const Job&);
 template Message encode(const LegResult&);
 template Greeting decode(const Message&);
 template WorkerSettings decode(const Message&);
-template CaseRow decode(const Message&);
+template Job decode(const Message&);
 template LegResult decode(const Message&);
 
 }  // namespace opgate

@@ -1,7 +1,7 @@
 // What a runner and a worker say to each other:
 //
 //   runner: WorkerSettings    worker: Greeting
-//   runner: CaseRow           worker: LegResult                  (and again, for each case)
+//   runner: Job               worker: LegResult                  (and again, for each case)
 #pragma once
 
 #include <string>
@@ -9,6 +9,8 @@
 #include "harness/cases/binding.h"
 #include "harness/execution/result.h"
 #include "harness/execution/run_case.h"
+#include "harness/replay/dump.h"
+#include "harness/replay/stored_data.h"
 #include "harness/workers/channel.h"
 
 namespace opgate {
@@ -18,7 +20,13 @@ struct WorkerSettings {
   CaseSettings cases;
   RunSettings run;
   PathSettings path;
+  DumpSettings dump;
   std::string scratch;  // a folder that the runner removes
+};
+
+struct Job {
+  CaseRow row;
+  StoredData stored;
 };
 
 struct Greeting {

@@ -7,7 +7,26 @@
 #include <cstdio>
 #include <fstream>
 
+#include "core/errors.h"
+
 namespace opgate {
+namespace {
+
+LegResult run_job(const Job& job, const Registry& registry, const WorkerSettings& settings,
+                  Path& path) try {
+  const BoundCase bound = bind_stored(job.row, job.stored, registry, settings.cases);
+  Dumper dumper(settings.dump, job.row, settings.cases.api, settings.leg, settings.run.threads);
+  LegResult result = run_case(bound, path, settings.run, [&](const BoundCase& step, bool failed) {
+    dumper.observe(step, &path, failed);
+  });
+  dumper.report(result);
+  return result;
+} catch (const InvalidCase& error) {
+  // Its files have changed since the runner checked them.
+  return {.outcome = Outcome::invalid, .word = error.word(), .reason = error.what()};
+}
+
+}  // namespace
 
 int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -30,8 +49,7 @@ int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
   }
 
   while (const auto job = channel.receive()) {
-    const BoundCase bound = bind_case(decode<CaseRow>(*job), registry, settings.cases);
-    const LegResult result = run_case(bound, *path, settings.run);
+    const LegResult result = run_job(decode<Job>(*job), registry, settings, *path);
     channel.send(encode(result));
     // Work may still be queued on the case's memory, so nothing is freed.
     if (result.tainted) std::_Exit(0);

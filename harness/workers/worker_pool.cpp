@@ -31,13 +31,12 @@ Process::Environment thread_budget(int threads) {
 
 }  // namespace
 
-WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes,
-                       double timeout_seconds)
+WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool)
     : legs_(std::move(legs)),
       leg_has_started_(legs_.size()),
       settings_(std::move(settings)),
-      timeout_seconds_(timeout_seconds),
-      lanes_(lanes) {
+      pool_(std::move(pool)),
+      lanes_(pool_.lanes) {
   for (Lane& lane : lanes_) lane.workers.resize(legs_.size());
 }
 
@@ -58,17 +57,13 @@ void WorkerPool::set_kept_bytes(int64_t bytes) {
   for (Lane& lane : lanes_) std::ranges::generate(lane.workers, [] { return Worker(); });
 }
 
-bool WorkerPool::has_free_lane() const {
-  return std::ranges::count(lanes_, nullptr, &Lane::row) > 0;
-}
+bool WorkerPool::has_free_lane() const { return std::ranges::any_of(lanes_, &Lane::is_free); }
 
-bool WorkerPool::is_idle() const {
-  return std::ranges::count(lanes_, nullptr, &Lane::row) == std::ssize(lanes_);
-}
+bool WorkerPool::is_idle() const { return std::ranges::all_of(lanes_, &Lane::is_free); }
 
-void WorkerPool::start(std::size_t ticket, const CaseRow& row) {
-  Lane& lane = *std::ranges::find(lanes_, nullptr, &Lane::row);
-  lane.row = &row;
+void WorkerPool::start(std::size_t ticket, const Job& job) {
+  Lane& lane = *std::ranges::find_if(lanes_, &Lane::is_free);
+  lane.job = encode(job);
   lane.progress = {.ticket = ticket};
   send_job(lane);
 }
@@ -78,7 +73,7 @@ void WorkerPool::send_job(Lane& lane) {
   Worker& worker = lane.worker();
   lane.watch.lap();
   if (worker.ready) {
-    worker.process->channel().send(encode(*lane.row));
+    worker.process->channel().send(lane.job);
   } else {
     start_worker(lane);
   }
@@ -90,6 +85,7 @@ void WorkerPool::start_worker(Lane& lane) {
   worker.process =
       std::make_unique<Process>(legs_[lane.leg()].command, thread_budget(settings_.run.threads));
   settings_.leg = legs_[lane.leg()].name;
+  settings_.path.device = pool_.devices[(&lane - lanes_.data()) % pool_.devices.size()];
   worker.process->channel().send(encode(settings_));
 }
 
@@ -98,13 +94,13 @@ std::vector<WorkerPool::Finished> WorkerPool::wait() {
   watched.reserve(lanes_.size());
   for (Lane& lane : lanes_)
     watched.push_back(
-        {lane.row != nullptr ? lane.worker().process->channel().descriptor() : -1, POLLIN, 0});
+        {!lane.is_free() ? lane.worker().process->channel().descriptor() : -1, POLLIN, 0});
   std::vector<Finished> finished;
   if (poll(watched.data(), watched.size(), kPollMilliseconds) < 0) return finished;  // a signal
 
   for (std::size_t i = 0; i < lanes_.size(); ++i) {
     Lane& lane = lanes_[i];
-    auto result = lane.row != nullptr ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
+    auto result = !lane.is_free() ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
     if (result) result = settle(lane, std::move(*result));
     if (!result) continue;
     lane.progress.legs.push_back(std::move(*result));
@@ -112,7 +108,7 @@ std::vector<WorkerPool::Finished> WorkerPool::wait() {
       send_job(lane);
     } else {
       finished.push_back(std::exchange(lane.progress, {}));
-      lane.row = nullptr;
+      lane.job.clear();
     }
   }
   return finished;
@@ -125,6 +121,7 @@ std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
   const std::vector<std::size_t> history = failed ? worker.history : std::vector<std::size_t>();
   worker.history.push_back(lane.progress.ticket);
   if (result.tainted || (quick && failed)) worker = {};
+  if (!pool_.reuses_workers) retire(lane, lane.leg());
 
   if (auto first = std::exchange(lane.first_try, std::nullopt)) {
     if (!failed) {
@@ -146,10 +143,10 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   Worker& worker = lane.worker();
   if (!readable && !worker.process->has_ended()) {
     const double least = legs_[lane.leg()].starts_quickly ? kQuickStartSeconds : kStartSeconds;
-    const double limit = worker.ready
-                             ? timeout_seconds_
-                             : std::clamp(timeout_seconds_ > 0 ? timeout_seconds_ : kStartSeconds,
-                                          least, kStartSeconds);
+    const double limit =
+        worker.ready ? pool_.timeout_seconds
+                     : std::clamp(pool_.timeout_seconds > 0 ? pool_.timeout_seconds : kStartSeconds,
+                                  least, kStartSeconds);
     if (limit == 0 || lane.watch.seconds() < limit) return {};
     return lose_worker(lane, Outcome::timeout,
                        fmt::format("the worker gave no answer in {:g} s{}", limit,
@@ -178,7 +175,7 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   device_ = greeting.device;
   worker.ready = true;
   leg_has_started_[lane.leg()] = true;
-  if (lane.row != nullptr) send_job(lane);
+  if (!lane.is_free()) send_job(lane);
   return {};
 }
 
@@ -195,18 +192,18 @@ LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string
   return result;
 }
 
+void WorkerPool::retire(Lane& lane, std::size_t leg) {
+  const Worker worker = std::exchange(lane.workers[leg], {});
+  if (const int status = worker.process ? worker.process->stop(kExitSeconds) : 0; status != 0)
+    bad_ends_.push_back(fmt::format("after its last case, a worker of the {} leg {}",
+                                    legs_[leg].name, describe_end(status)));
+}
+
 std::vector<std::string> WorkerPool::close() {
-  std::vector<std::string> problems;
   for (Lane& lane : lanes_) {
-    for (std::size_t leg = 0; leg < legs_.size(); ++leg) {
-      const Worker worker = std::exchange(lane.workers[leg], {});
-      const int status = worker.process ? worker.process->stop(kExitSeconds) : 0;
-      if (status != 0)
-        problems.push_back(fmt::format("after its last case, a worker of the {} leg {}",
-                                       legs_[leg].name, describe_end(status)));
-    }
+    for (std::size_t leg = 0; leg < legs_.size(); ++leg) retire(lane, leg);
   }
-  return problems;
+  return std::exchange(bad_ends_, {});
 }
 
 }  // namespace opgate

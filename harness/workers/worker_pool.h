@@ -21,6 +21,13 @@ struct Leg {
   bool starts_quickly = false;
 };
 
+struct PoolSettings {
+  int lanes = 1;
+  std::vector<int> devices{0};  // the lanes take them in turn
+  double timeout_seconds = 0;   // 0 is none
+  bool reuses_workers = true;
+};
+
 // A lane takes one case at a time through every leg in turn. It keeps a worker for each leg, and
 // replaces one that died, hung or may be damaged.
 class WorkerPool {
@@ -32,8 +39,8 @@ class WorkerPool {
     std::vector<std::size_t> history;
   };
 
-  // The settings' leg is filled in for each worker. A timeout of 0 is none.
-  WorkerPool(std::vector<Leg> legs, WorkerSettings settings, int lanes, double timeout_seconds);
+  // The settings' leg and device are filled in for each worker.
+  WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool);
 
   // Starts a first worker, and asks it. Throws UsageError if it cannot start.
   Device device();
@@ -42,8 +49,7 @@ class WorkerPool {
 
   bool has_free_lane() const;
   bool is_idle() const;
-  // The row must outlive its run.
-  void start(std::size_t ticket, const CaseRow& row);
+  void start(std::size_t ticket, const Job& job);
   // Waits for a moment at most. Throws UsageError if a leg's first worker cannot start.
   std::vector<Finished> wait();
   // Lets the workers end by themselves. Returns a line for each that ended badly.
@@ -56,12 +62,13 @@ class WorkerPool {
     std::vector<std::size_t> history;
   };
   struct Lane {
-    std::vector<Worker> workers;   // by leg
-    const CaseRow* row = nullptr;  // null when the lane is free
+    std::vector<Worker> workers;  // by leg
+    Message job;                  // empty when the lane is free
     Finished progress{};
     std::optional<LegResult> first_try;
     Stopwatch watch;
 
+    bool is_free() const { return job.empty(); }
     std::size_t leg() const { return progress.legs.size(); }
     Worker& worker() { return workers[leg()]; }
   };
@@ -70,13 +77,15 @@ class WorkerPool {
   void send_job(Lane& lane);
   std::optional<LegResult> hear_from(Lane& lane, bool readable);
   LegResult lose_worker(Lane& lane, Outcome outcome, const std::string& reason);
+  void retire(Lane& lane, std::size_t leg);
   // Nothing while the case is tried again.
   std::optional<LegResult> settle(Lane& lane, LegResult result);
 
   std::vector<Leg> legs_;
   std::vector<bool> leg_has_started_;
   WorkerSettings settings_;
-  double timeout_seconds_;
+  PoolSettings pool_;
+  std::vector<std::string> bad_ends_;
   std::vector<Lane> lanes_;
   Device device_;
 };

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -104,6 +105,31 @@ TEST(Random, PicksDistinctNumbers) {
   EXPECT_FALSE(std::ranges::is_sorted(all));
   std::ranges::sort(all);
   for (int64_t i = 0; i < 100; ++i) EXPECT_EQ(all[i], i);
+}
+
+TEST(Generator, DrawsATruncatedNormal) {
+  constexpr int64_t kCount = 400'000;
+  const auto values = make_random_source(DType::float32, kCount, {4, 10}, 1, Distribution::normal)
+                          ->read_as_double({0, kCount});
+  EXPECT_EQ(std::ranges::min(values), 4);
+  EXPECT_EQ(std::ranges::max(values), 10);
+  // Of a normal distribution cut at three deviations. The bounds themselves are forced in.
+  for (const auto& [limit, share] :
+       {std::pair{5.0, 0.0215}, {6.0, 0.1577}, {7.0, 0.5}, {8.5, 0.9344}}) {
+    const auto below =
+        std::ranges::count_if(values, [&](double value) { return value > 4 && value < limit; });
+    EXPECT_NEAR(static_cast<double>(below) / (kCount - 2 * 2048), share, 0.003);
+  }
+}
+
+TEST(Generator, SpreadsAWholeDtypeOverItsExponents) {
+  const auto values = make_random_source(DType::float16, 100'000, {-65504, HUGE_VAL}, 1)
+                          ->read_as_double({0, 100'000});
+  for (const double low : {-0x1p-13, 0x1p-14, 1.0, 0x1p14}) {
+    const auto inside = std::ranges::count_if(
+        values, [&](double value) { return value / low >= 1 && value / low < 2; });
+    EXPECT_NEAR(static_cast<double>(inside), 96'000 / 60.0, 150);
+  }
 }
 
 }  // namespace

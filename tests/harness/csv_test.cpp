@@ -55,5 +55,10 @@ TEST(Csv, KeepsAFormulaAsText) {
   EXPECT_EQ(inert("a=1"), "a=1");
 }
 
+TEST(Inert, CanBeUndone) {
+  for (const char* text : {"=1", "'=1", "''-1", "'a", "'", ""})
+    EXPECT_EQ(without_inert_mark(inert(text)), text);
+}
+
 }  // namespace
 }  // namespace opgate

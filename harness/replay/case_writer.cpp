@@ -1,0 +1,177 @@
+#include "harness/replay/case_writer.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "core/parallel.h"
+#include "harness/execution/transfer.h"
+#include "harness/replay/stored_data.h"
+
+namespace opgate {
+namespace {
+
+constexpr int64_t kRestPiece = 1 << 16;
+
+DType promoted(DType dtype) {
+  if (!is_float(dtype)) return dtype;
+  return element_bytes(dtype) == 2 ? DType::float32 : DType::float64;
+}
+
+// An inexact value gets an odd last bit, so that rounding it again to 16 bits gives what one
+// rounding would.
+float round_to_odd(double value) {
+  const auto nearest = static_cast<float>(round_to(DType::float32, value));
+  if (nearest == value || std::isnan(value)) return nearest;
+  const uint32_t toward_zero =
+      std::bit_cast<uint32_t>(nearest) - (std::fabs(nearest) > std::fabs(value) ? 1 : 0);
+  return std::bit_cast<float>(toward_zero | 1);
+}
+
+void write_values(const TensorWriter& writer, int64_t first, std::span<const double> values) {
+  const DType dtype = writer.dtype();
+  const int64_t offset = first * element_bytes(dtype);
+  if (dtype == DType::float64) {
+    writer.write(offset, std::as_bytes(values));
+  } else if (dtype == DType::float32) {
+    std::vector<float> narrow(values.size());
+    std::ranges::transform(values, narrow.begin(), round_to_odd);
+    writer.write(offset, std::as_bytes(std::span(narrow)));
+  } else {
+    std::vector<std::byte> bytes(values.size() * element_bytes(dtype));
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      store_element(dtype, bytes.data(), i, values[i]);
+    writer.write(offset, bytes);
+  }
+}
+
+// One thread's golden, and what it has written.
+class GoldenFiles final : public GoldenSink {
+ public:
+  using Writers = std::map<TensorId, std::unique_ptr<TensorWriter>>;
+
+  GoldenFiles(const BoundCase& bound, const Writers& writers)
+      : golden(bound.spec->golden()(bound.call)), writers_(writers) {}
+
+  void emit(const GoldenRegion& region) override {
+    write_values(*writers_.at(region.tensor), region.first, region.values);
+    covered[region.tensor].push_back({region.first, std::ssize(region.values)});
+  }
+
+  std::unique_ptr<Golden> golden;
+  std::map<TensorId, std::vector<Interval>> covered;
+
+ private:
+  const Writers& writers_;
+};
+
+}  // namespace
+
+CaseWriter::CaseWriter(const BoundCase& bound, std::filesystem::path folder, DumpFormat format,
+                       Purpose purpose, int threads)
+    : bound_(bound),
+      folder_(std::move(folder)),
+      format_(format),
+      purpose_(purpose),
+      threads_(threads) {
+  make_folder(folder_);
+}
+
+std::unique_ptr<TensorWriter> CaseWriter::open(const std::string& role, std::size_t index,
+                                               DType dtype, const Dims& shape) const {
+  DataName name{
+      .role = role, .index = index, .dtype = std::string(info(dtype).name), .format = format_};
+  if (role == "golden" && format_ == DumpFormat::bin && purpose_ == Purpose::replay)
+    name.shape = shape;
+  return std::make_unique<TensorWriter>(folder_ / name.text(), format_, dtype, shape);
+}
+
+void CaseWriter::write_tensor(const std::string& role, std::size_t index,
+                              const Tensor& tensor) const {
+  const auto writer = open(role, index, tensor.dtype, tensor.layout.storage_shape);
+  write_storage(tensor, threads_, [&](int64_t offset, std::span<const std::byte> bytes) {
+    writer->write(offset, bytes);
+  });
+  writer->commit();
+}
+
+// An earlier dump in another format, or of other dtypes, must not pass for a part of this one.
+void CaseWriter::remove_older(const std::string& role) const {
+  for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
+    const auto name = DataName::parse(entry.path().filename().string());
+    if (name && name->role == role) std::filesystem::remove(entry);
+  }
+}
+
+void CaseWriter::write_inputs(Api api) const {
+  remove_older("input");
+  remove_older("scalar");
+  const std::vector<FlatSlot> slots = input_slots(bound_);
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (const auto id = slots[i].tensor) {
+      write_tensor("input", i, bound_.call[*id]);
+    } else if (purpose_ == Purpose::replay) {
+      write_file(
+          folder_ /
+              DataName{.role = "input", .index = i, .dtype = "none", .format = format_}.text(),
+          "");
+    }
+  }
+  static const Dims one_element{1};
+  std::size_t index = 0;
+  for (const Argument* argument : scalar_arguments(bound_.call, api)) {
+    const Scalar scalar = std::get<Scalar>(argument->value);
+    const auto writer = open("scalar", index++, scalar.dtype, one_element);
+    std::vector<std::byte> bytes(element_bytes(scalar.dtype));
+    store_element(scalar.dtype, bytes.data(), 0, scalar.value);
+    writer->write(0, bytes);
+    writer->commit();
+  }
+}
+
+void CaseWriter::write_goldens() const {
+  remove_older("golden");
+  const Call& call = bound_.call;
+  if (call.outputs.empty() || !bound_.has_golden) return;
+  GoldenFiles::Writers writers;
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Tensor& tensor = call[call.outputs[i]];
+    writers[call.outputs[i]] = open("golden", i, promoted(tensor.dtype), tensor.layout.shape);
+  }
+  const int threads = threads_for(call.bytes(), threads_);
+  std::vector<std::unique_ptr<GoldenFiles>> sinks(threads);
+  std::ranges::generate(sinks, [&] { return std::make_unique<GoldenFiles>(bound_, writers); });
+  parallel_for(sinks.front()->golden->tile_count(), threads, [&](int thread, int64_t tile) {
+    sinks[thread]->golden->compute(tile, *sinks[thread]);
+  });
+
+  // What the golden leaves out stays as it was.
+  for (const auto& entry : writers) {
+    const Tensor& tensor = call[entry.first];
+    std::vector<Interval> covered;
+    for (const auto& sink : sinks)
+      std::ranges::copy(sink->covered[entry.first], std::back_inserter(covered));
+    const auto rest =
+        in_pieces(complement(std::move(covered), tensor.layout.elements()), kRestPiece);
+    parallel_for(std::ssize(rest), threads, [&](int /*thread*/, int64_t item) {
+      write_values(*entry.second, rest[item].first, tensor.data->read_as_double(rest[item]));
+    });
+    entry.second->commit();
+  }
+}
+
+void CaseWriter::write_outputs(Path& path, const std::string& role) const {
+  remove_older(role);
+  std::size_t index = 0;
+  for (const TensorId id : bound_.call.outputs) {
+    const Placement placement = path.placement(id);
+    write_tensor(role, index++,
+                 {.dtype = placement.dtype,
+                  .layout = Layout::dense(placement.layout.shape),
+                  .data = download(path, id, placement),
+                  .watched = bound_.call[id].watched});
+  }
+}
+
+}  // namespace opgate

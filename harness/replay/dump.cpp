@@ -1,0 +1,46 @@
+#include "harness/replay/dump.h"
+
+#include <utility>
+
+#include "harness/cases/columns.h"
+#include "harness/replay/case_writer.h"
+
+namespace opgate {
+
+Dumper::Dumper(DumpSettings settings, const CaseRow& row, Api api, std::string leg, int threads)
+    : settings_(std::move(settings)),
+      name_(read_word(row, "dump_file_prefix")),
+      api_(api),
+      leg_(std::move(leg)),
+      threads_(threads) {
+  if (name_.empty()) name_ = row.name();
+}
+
+void Dumper::observe(const BoundCase& step, Path* path, bool failed) try {
+  const bool is_first = !std::exchange(has_seen_call_, true);
+  if (has_seen_failure_ || (!is_first && !failed)) return;
+  has_seen_failure_ = failed;
+  const bool all = failed && settings_.on_fail;
+  if (!all && !settings_.inputs && !settings_.outputs && !settings_.goldens) return;
+
+  std::optional<ScratchFolder> for_printing;
+  const std::filesystem::path root = settings_.format == DumpFormat::print
+                                         ? for_printing.emplace().path().string()
+                                         : settings_.root;
+  const CaseWriter writer(step, root / folder_name(name_), settings_.format,
+                          CaseWriter::Purpose::dump, threads_);
+  if (all || settings_.inputs) writer.write_inputs(api_);
+  if (all || settings_.goldens) writer.write_goldens();
+  if ((all || settings_.outputs) && path != nullptr)
+    writer.write_outputs(*path, api_ == Api::aclnn ? "output" : "output_" + leg_);
+} catch (const std::exception& error) {
+  problem_ = error.what();
+}
+
+void Dumper::report(LegResult& result) const {
+  if (problem_.empty()) return;
+  result.reason += (result.reason.empty() ? "the dump failed: " : ". The dump failed: ") + problem_;
+  if (!fails_run(result.outcome)) result.outcome = Outcome::error;
+}
+
+}  // namespace opgate

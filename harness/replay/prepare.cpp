@@ -1,0 +1,56 @@
+#include "harness/replay/prepare.h"
+
+#include "core/errors.h"
+#include "harness/replay/case_writer.h"
+#include "harness/replay/manifest.h"
+
+namespace opgate {
+namespace {
+
+namespace fs = std::filesystem;
+
+void require_replaceable(const fs::path& folder, const std::string& function) {
+  if (!fs::exists(fs::symlink_status(folder))) return;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with('.') && (!DataName::parse(name) || !entry.is_regular_file()))
+      throw UsageError("{}: it holds {}, which is no replay data, so it is not replaced",
+                       folder.string(), name);
+  }
+  std::string other = function;
+  try {
+    if (auto manifest = Manifest::read(folder)) other = manifest->description["api_name"];
+  } catch (const UsageError&) {
+    return;  // to prepare again is how a damaged manifest is mended
+  }
+  if (other != function)
+    throw UsageError(
+        "{}: it holds data for {}, so it is not replaced; give each case file a folder of its own",
+        folder.string(), other);
+}
+
+}  // namespace
+
+void prepare_case(const CaseRow& row, const StoredData& stored, const Registry& registry,
+                  CaseSettings settings, const DumpSettings& dump, int threads) {
+  // Poison belongs to a run. Other tools would take it for data.
+  settings.memory_checks = false;
+  const BoundCase bound = bind_stored(row, stored, registry, settings);
+  const fs::path folder = fs::path(dump.root) / folder_name(row.name());
+  require_replaceable(folder, bound.call.function);
+
+  make_folder(dump.root);
+  const ScratchFolder scratch(dump.root);
+  const fs::path draft = scratch.path() / folder.filename();
+  const CaseWriter writer(bound, draft, dump.format, CaseWriter::Purpose::replay, threads);
+  writer.write_inputs(settings.api);
+  if (dump.goldens) writer.write_goldens();
+  write_file(Manifest::file_for(draft), Manifest::of(row, bound, settings, draft).text());
+
+  // In this order, a crash leaves at worst a manifest without its folder, which replay refuses.
+  if (fs::exists(fs::symlink_status(folder))) fs::rename(folder, scratch.path() / "@old");
+  fs::rename(Manifest::file_for(draft), Manifest::file_for(folder));
+  fs::rename(draft, folder);
+}
+
+}  // namespace opgate

@@ -1,0 +1,247 @@
+#include "harness/replay/stored_data.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "harness/cases/columns.h"
+#include "harness/cases/dtype_names.h"
+#include "harness/replay/manifest.h"
+#include "harness/replay/names.h"
+
+namespace opgate {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A golden may be kept wider than its output.
+std::vector<DType> golden_dtypes(DType dtype) {
+  std::vector<DType> dtypes{dtype};
+  for (const DType wider : {DType::float32, DType::float64, DType::int32, DType::int64}) {
+    if (is_float(wider) == is_float(dtype) && element_bytes(wider) > element_bytes(dtype))
+      dtypes.push_back(wider);
+  }
+  return dtypes;
+}
+
+// The files of one case, in the format that comes first. Throws UsageError.
+class CaseFolder {
+ public:
+  explicit CaseFolder(fs::path folder) : folder_(std::move(folder)) {
+    for (const auto& entry : fs::directory_iterator(folder_)) {
+      const std::string name = entry.path().filename();
+      // Debug dumps, and what a desktop leaves.
+      if (name.starts_with("output_") || name.starts_with("tiling_data") ||
+          name.starts_with("xpu_") || name.starts_with('.'))
+        continue;
+      const auto parsed = DataName::parse(name);
+      if (!parsed ||
+          (parsed->role != "input" && parsed->role != "scalar" && parsed->role != "golden"))
+        throw UsageError("{}: replay data has no such file; a name is as in input_0_float32.bin",
+                         entry.path().string());
+      names_.insert(name);
+      files_.emplace(name, *parsed);
+    }
+    DumpFormat format = DumpFormat::pt;
+    for (const auto& file : files_) format = std::min(format, file.second.format);
+    std::erase_if(files_, [&](const auto& file) { return file.second.format != format; });
+  }
+
+  const std::set<std::string>& names() const { return names_; }
+
+  // Nothing if there is no such file, or only the mark of an absent tensor.
+  std::optional<StoredFile> take(std::string_view role, std::size_t index,
+                                 const std::vector<DType>& dtypes, const Dims& shape) {
+    const auto found = std::ranges::find_if(files_, [&](const auto& file) {
+      return file.second.role == role && file.second.index == index;
+    });
+    if (found == files_.end()) return {};
+    const auto [name, parsed] = *found;
+    files_.erase(found);
+    if (parsed.dtype == "none") return {};
+    const std::string file = folder_ / name;
+    const auto dtype = dtype_named(parsed.dtype);
+    if (dtypes.empty()) throw UsageError("{}: the case has None in this place", file);
+    if (!dtype || std::ranges::count(dtypes, *dtype) == 0 || parsed.shape.value_or(shape) != shape)
+      throw UsageError("{}: the case needs {} {} in this place", file, fmt::join(dtypes, " or "),
+                       tuple_text(shape));
+    return {{file, {*dtype}}};
+  }
+
+  StoredFile require(std::string_view role, std::size_t index, const std::string& label,
+                     DType dtype, const Dims& shape) {
+    if (auto file = take(role, index, {dtype}, shape)) return std::move(*file);
+    throw UsageError("{}: there is no {}_{}_{} file, for {}", folder_.string(), role, index, dtype,
+                     label);
+  }
+
+  void require_all_taken() const {
+    if (!files_.empty())
+      throw UsageError("{}: the case has no place for this file, or another file has it",
+                       (folder_ / files_.begin()->first).string());
+  }
+
+ private:
+  fs::path folder_;
+  std::set<std::string> names_;
+  std::map<std::string, DataName> files_;
+};
+
+StoredData match_files(CaseFolder& folder, const BoundCase& bound, Api api) {
+  const Call& call = bound.call;
+  StoredData stored;
+  std::size_t index = 0;
+  for (const FlatSlot& slot : input_slots(bound)) {
+    if (slot.tensor) {
+      const Tensor& tensor = call[*slot.tensor];
+      stored.inputs[tensor.name] =
+          folder.require("input", index++, tensor.label, tensor.dtype, tensor.layout.storage_shape);
+    } else {
+      folder.take("input", index++, {}, {});
+    }
+  }
+  index = 0;
+  for (const Argument* scalar : scalar_arguments(call, api))
+    stored.scalars[scalar->name] =
+        folder.require("scalar", index++, scalar->label, std::get<Scalar>(scalar->value).dtype, {});
+  index = 0;
+  for (const TensorId id : call.outputs) {
+    if (auto file =
+            folder.take("golden", index++, golden_dtypes(call[id].dtype), call[id].layout.shape))
+      stored.goldens[call[id].name] = std::move(*file);
+  }
+  folder.require_all_taken();
+  return stored;
+}
+
+// An empty name for None. A lone file may lack its quotes.
+std::vector<std::string> file_names(const CaseRow& row, std::string_view name,
+                                    const fs::path& beside) {
+  const std::string_view word = read_word(row, name);
+  if (word.empty()) return {};
+  Literal::Tuple entries{{std::string(word)}};
+  if (row.cell(name).find_first_of(",([") != std::string_view::npos)
+    entries = Column(row, name).entries(Column::Entry::value);
+  std::vector<std::string> files;
+  for (const Literal& entry : entries) {
+    if (!entry.is_none() && entry.string() == nullptr)
+      throw InvalidCase(kReadFailure, "{} holds {}; an entry is a quoted file name, or None", name,
+                        excerpt(repr(entry)));
+    const fs::path file = entry.is_none() ? "" : *entry.string();
+    std::error_code ignored;
+    files.push_back(file.empty() || fs::exists(file, ignored) ? file : beside / file);
+  }
+  return files;
+}
+
+// The column may have an entry for every slot, for all but the outputs, or for the present inputs.
+std::vector<FlatSlot> slots_for(const BoundCase& bound, std::size_t entries) {
+  if (entries == bound.slots.size()) return bound.slots;
+  std::vector<FlatSlot> slots = input_slots(bound);
+  if (entries != slots.size())
+    std::erase_if(slots, [](const FlatSlot& slot) { return !slot.tensor; });
+  if (entries != slots.size())
+    throw InvalidCase(
+        kReadFailure,
+        "manual_tensor_binaries has {} entries; it must have one for each of the {} tensors",
+        entries, bound.slots.size());
+  return slots;
+}
+
+SourcePtr open_stored(const StoredFile& file, const Layout& layout) {
+  return read_tensor(map_file(file.path), file.path, file.dtypes, layout);
+}
+
+void replace_data(BoundCase& bound, const StoredData& stored) {
+  for (const TensorId id : bound.call.tensor_ids()) {
+    Tensor& tensor = bound.call[id];
+    if (stored.inputs.contains(tensor.name))
+      tensor.data = open_stored(stored.inputs.at(tensor.name), tensor.layout);
+    if (stored.goldens.contains(tensor.name))
+      bound.stored_goldens[id] =
+          open_stored(stored.goldens.at(tensor.name), Layout::dense(tensor.layout.shape));
+  }
+  for (Argument& argument : bound.call.arguments) {
+    if (stored.scalars.contains(argument.name))
+      std::get<Scalar>(argument.value).value =
+          open_stored(stored.scalars.at(argument.name), Layout::dense({}))
+              ->read_as_double({0, 1})
+              .front();
+  }
+}
+
+}  // namespace
+
+std::vector<FlatSlot> input_slots(const BoundCase& bound) {
+  std::vector<FlatSlot> slots = bound.slots;
+  std::erase_if(slots, [](const FlatSlot& slot) { return slot.is_output; });
+  return slots;
+}
+
+std::vector<const Argument*> scalar_arguments(const Call& call, Api api) {
+  std::vector<const Argument*> scalars;
+  for (const Argument& argument : call.arguments) {
+    if (api == Api::aclnn && std::holds_alternative<Scalar>(argument.value))
+      scalars.push_back(&argument);
+  }
+  return scalars;
+}
+
+FoundData find_replay_data(const std::vector<fs::path>& roots, const CaseRow& row,
+                           const BoundCase& bound, Api api, int threads) try {
+  const std::string name = folder_name(row.name());
+  for (const fs::path& root : roots) {
+    const fs::path path = root / name;
+    const auto manifest = Manifest::read(path);
+    if (!manifest && !fs::exists(path)) continue;
+    if (!fs::is_directory(path))
+      throw UsageError("{}: the case's folder is missing", path.string());
+    CaseFolder folder(path);
+    if (!manifest) return {match_files(folder, bound, api)};
+    manifest->require_same_case(row, bound, api, path);
+    manifest->require_same_files(path, folder.names(), threads);
+    return {match_files(folder, bound, api), manifest->seed};
+  }
+  throw UsageError("no folder of --manual-data-dirs holds {}", name);
+} catch (const std::runtime_error& error) {
+  throw InvalidCase(kReadFailure, "{}", error.what());
+}
+
+StoredData find_manual_files(const CaseRow& row, const BoundCase& bound, const fs::path& beside) {
+  const Call& call = bound.call;
+  StoredData stored;
+  if (const auto files = file_names(row, "manual_tensor_binaries", beside);
+      std::ranges::count(files, "") < std::ssize(files)) {
+    auto file = files.begin();
+    for (const FlatSlot& slot : slots_for(bound, files.size())) {
+      const std::string& path = *file++;
+      if (!slot.tensor || slot.is_output) continue;
+      const Tensor& tensor = call[*slot.tensor];
+      if (path.empty())
+        throw InvalidCase(kReadFailure,
+                          "manual_tensor_binaries has None for {}; every input needs a file",
+                          tensor.label);
+      stored.inputs[tensor.name] = {path, {tensor.dtype}};
+    }
+  }
+  const auto files = file_names(row, "manual_golden_binaries", beside);
+  if (files.size() > call.outputs.size())
+    throw InvalidCase(kReadFailure,
+                      "manual_golden_binaries has {} entries; the case has {} outputs",
+                      files.size(), call.outputs.size());
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    const Tensor& tensor = call[call.outputs[i]];
+    if (!files[i].empty()) stored.goldens[tensor.name] = {files[i], golden_dtypes(tensor.dtype)};
+  }
+  return stored;
+}
+
+BoundCase bind_stored(const CaseRow& row, const StoredData& stored, const Registry& registry,
+                      const CaseSettings& settings) try {
+  return bind_case(row, registry, settings, [&](BoundCase& bound) { replace_data(bound, stored); });
+} catch (const UsageError& error) {
+  throw InvalidCase(kReadFailure, "{}", error.what());
+}
+
+}  // namespace opgate

@@ -1,0 +1,118 @@
+#include "harness/reports/baseline.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/errors.h"
+#include "harness/cases/literal.h"
+#include "harness/files/file.h"
+
+namespace opgate {
+namespace {
+
+// Another order of summation changes an error by less.
+constexpr double kGrowthFactor = 2;
+constexpr std::size_t kChangesShown = 10;
+
+}  // namespace
+
+Baseline::Baseline(const std::filesystem::path& file) : file_(file) {
+  try {
+    const Json document = Json::parse(map_file(file).view);
+    if (document.at("format") != kReportFormat)
+      throw UsageError("{}: --baseline needs a file that --json wrote", file_);
+    if (const int version = document.at("version"); version != kReportVersion)
+      throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one", file_,
+                       version, kReportVersion);
+    entries_ = entries_in(document);
+  } catch (const Json::exception& error) {
+    throw UsageError("{}: --baseline needs a file that --json wrote: {}", file_,
+                     excerpt(error.what()));
+  }
+}
+
+std::vector<Baseline::Entry> Baseline::entries_in(const Json& document) {
+  std::vector<Entry> entries;
+  for (const Json& each : document.at("cases")) {
+    Entry& entry = entries.emplace_back(
+        Entry{each.at("name"),
+              find_outcome(each.at("outcome").get<std::string>()).value_or(Outcome::error),
+              each.at("reason"), each.at("seed")});
+    for (const Json& output : each.at("outputs")) {
+      const std::string leg = output.at("leg");
+      const Json& error = output.at("max_abs_error");
+      entry.errors[output.at("name").get<std::string>() + (leg == "aclnn" ? "" : " on " + leg)] =
+          error.is_number() ? error.get<double>() : HUGE_VAL;
+    }
+  }
+  return entries;
+}
+
+// Errors on other data cannot be compared.
+std::string Baseline::growth(const Entry& before, const Entry& now) {
+  std::vector<std::string> parts;
+  for (const auto& [output, error] : now.errors) {
+    const auto earlier = before.errors.find(output);
+    if (before.seed == now.seed && earlier != before.errors.end() &&
+        error > kGrowthFactor * earlier->second)
+      parts.push_back(fmt::format("{} from {:.3g} to {:.3g}", output, earlier->second, error));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+Json Baseline::changes_in(const Json& document) const {
+  Json changes{{"new_failures", Json::array()},
+               {"fixed", Json::array()},
+               {"vanished", Json::array()},
+               {"grown", Json::array()}};
+  const auto add = [&](const char* list, const Entry& entry, const std::string& note) {
+    changes[list].push_back({{"name", entry.name}, {"note", note}});
+  };
+  std::multimap<std::string_view, const Entry*> unmatched;
+  for (const Entry& entry : entries_) unmatched.emplace(entry.name, &entry);
+
+  for (const Entry& now : entries_in(document)) {
+    const auto match = unmatched.lower_bound(now.name);
+    if (match == unmatched.end() || match->first != now.name) {
+      if (fails_run(now.outcome)) add("new_failures", now, "a new case: " + now.reason);
+      continue;
+    }
+    const Entry& before = *match->second;
+    unmatched.erase(match);
+    if (fails_run(now.outcome) && !fails_run(before.outcome)) {
+      add("new_failures", now, now.reason);
+    } else if (now.outcome == Outcome::pass && fails_run(before.outcome)) {
+      add("fixed", now, "was: " + before.reason);
+    } else if (now.outcome == Outcome::skip && before.outcome != Outcome::skip) {
+      add("vanished", now, "now skipped: " + now.reason);
+    } else if (const std::string note = growth(before, now); !note.empty()) {
+      add("grown", now, note);
+    }
+  }
+  for (const auto& entry : unmatched) add("vanished", *entry.second, "not in this run");
+  return changes;
+}
+
+std::vector<std::string> describe_changes(const Json& changes) {
+  std::vector<std::string> lines{fmt::format(
+      "against the baseline: {} new failures, {} fixed, {} vanished, {} with errors that grew",
+      changes.at("new_failures").size(), changes.at("fixed").size(), changes.at("vanished").size(),
+      changes.at("grown").size())};
+  for (const auto& [list, label] : {std::pair{"new_failures", "new failure"},
+                                    {"fixed", "fixed"},
+                                    {"vanished", "vanished"},
+                                    {"grown", "error grew"}}) {
+    const Json& entries = changes.at(list);
+    for (std::size_t i = 0; i < std::min(entries.size(), kChangesShown); ++i)
+      lines.push_back(fmt::format("  {}: {} ({})", label, entries[i].at("name").get<std::string>(),
+                                  excerpt(entries[i].at("note").get<std::string>())));
+    if (entries.size() > kChangesShown)
+      lines.push_back(fmt::format("  ... and {} more, which --json and --html list",
+                                  entries.size() - kChangesShown));
+  }
+  return lines;
+}
+
+}  // namespace opgate

@@ -1,0 +1,39 @@
+// What has changed since an earlier JSON report.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/reports/document.h"
+
+namespace opgate {
+
+class Baseline {
+ public:
+  // Throws UsageError.
+  explicit Baseline(const std::filesystem::path& file);
+
+  // The lists new_failures, fixed, vanished and grown. An entry has a name and a note.
+  Json changes_in(const Json& document) const;
+
+ private:
+  struct Entry {
+    std::string name;
+    Outcome outcome = Outcome::error;
+    std::string reason;
+    uint64_t seed = 0;
+    std::map<std::string, double> errors;  // the largest of each output on each leg
+  };
+  static std::vector<Entry> entries_in(const Json& document);
+  static std::string growth(const Entry& before, const Entry& now);
+
+  std::string file_;
+  std::vector<Entry> entries_;
+};
+
+// Lines for the summary.
+std::vector<std::string> describe_changes(const Json& changes);
+
+}  // namespace opgate

@@ -1,0 +1,141 @@
+#include "harness/reports/document.h"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <charconv>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "core/parallel.h"
+#include "harness/cases/csv.h"
+#include "harness/cases/literal.h"
+#include "harness/reports/progress_file.h"
+#include "harness/version.h"
+
+namespace opgate {
+namespace {
+
+Json json_of(const Literal& literal) {
+  return std::visit(Overloaded{[](std::monostate) { return Json(); },
+                               [](const Literal::Tuple& tuple) {
+                                 Json array = Json::array();
+                                 for (const Literal& item : tuple) array.push_back(json_of(item));
+                                 return array;
+                               },
+                               [](const Literal::Dict& dict) {
+                                 Json object = Json::object();
+                                 for (std::size_t i = 0; i < dict.keys.size(); ++i)
+                                   object[dict.keys[i]] = json_of(dict.values[i]);
+                                 return object;
+                               },
+                               [](const auto& plain) { return Json(plain); }},
+                    literal.value);
+}
+
+// Each output of each leg, from the cell precision_metrics.
+Json outputs_in(const std::string& cell, Api api) {
+  Json outputs = Json::array();
+  const auto add_leg = [&](const std::string& leg, const Literal& metrics) {
+    if (metrics.dict() == nullptr) return;
+    for (const Literal& output : metrics.dict()->values) {
+      if (output.dict() == nullptr) continue;
+      outputs.push_back(json_of(output));
+      outputs.back()["leg"] = leg;
+      outputs.back().erase("diff_indices");
+    }
+  };
+  const Literal metrics = parse_literal(cell);
+  if (api == Api::aclnn) add_leg("aclnn", metrics);
+  for (std::size_t i = 0;
+       api == Api::torch && metrics.dict() != nullptr && i < metrics.dict()->keys.size(); ++i)
+    add_leg(metrics.dict()->keys[i], metrics.dict()->values[i]);
+  return outputs;
+}
+
+template <class Number>
+Number number_in(const std::string& cell) {
+  Number number{};
+  std::from_chars(cell.data(), cell.data() + cell.size(), number);
+  return number;
+}
+
+Json case_of(const Cells& cells, Api api) {
+  Json entry{{"name", without_inert_mark(cells.at("testcase_name"))},
+             {"seed", number_in<uint64_t>(cells.at("seed"))},
+             {"seconds", number_in<double>(cells.at("case_perf_us")) / 1e6},
+             {"outputs", outputs_in(cells.at("precision_metrics"), api)}};
+  for (const char* column :
+       {"api_name", "target", "outcome", "reason", "implementation", "golden_source", "warning",
+        "unchecked", "rerun", "tensor_view_shapes", "tensor_dtypes", "attributes", "remark"})
+    entry[column] = without_inert_mark(cells.at(column));
+  return entry;
+}
+
+Json libraries_in(const std::string& fingerprint) {
+  Json libraries = Json::array();
+  constexpr std::size_t kDigits = 64;
+  // A name may hold "; ", so each entry is found by its digest.
+  for (std::size_t start = 0, sign = 0;
+       (sign = fingerprint.find('=', sign + 1)) != std::string::npos;) {
+    const std::size_t end =
+        std::min(fingerprint.find_first_not_of("0123456789abcdef", sign + 1), fingerprint.size());
+    if (end - sign - 1 != kDigits || start > sign) continue;
+    libraries.push_back({{"name", fingerprint.substr(start, sign - start)},
+                         {"sha256", fingerprint.substr(sign + 1, kDigits)}});
+    start = end + 2;
+  }
+  return libraries;
+}
+
+std::string processor_name() {
+  std::ifstream processors("/proc/cpuinfo");
+  for (std::string line; std::getline(processors, line);) {
+    if (line.starts_with("model name")) return std::string(trim(line.substr(line.find(':') + 1)));
+  }
+  return "";
+}
+
+Json environment_facts() {
+  utsname system{};
+  uname(&system);
+  return {{"opgate", kVersion},
+          {"compiler", __VERSION__},
+          {"host", std::string(system.nodename)},
+          {"system", fmt::format("{} {} {}", +system.sysname, +system.release, +system.machine)},
+          {"cpu", processor_name()},
+          {"cores", usable_cores()}};
+}
+
+}  // namespace
+
+Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
+  Json cases = Json::array();
+  std::map<std::string, std::size_t> counts;
+  std::set<uint64_t> seeds;
+  for (const Cells& cells : rows) {
+    // A shard's row for a problem repeats what `end` has.
+    if (cells.at("rerun").empty()) continue;
+    cases.push_back(case_of(cells, end.api));
+    ++counts[cells.at("outcome")];
+    seeds.insert(number_in<uint64_t>(cells.at("seed")));
+  }
+  const Json document{
+      {"format", kReportFormat},
+      {"version", kReportVersion},
+      {"created", timestamp()},
+      {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
+      {"input", end.input},
+      {"environment", environment_facts()},
+      {"libraries",
+       libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
+      {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
+      {"exit_status", end.exit_status},
+      {"problems", end.problems},
+      {"counts", counts},
+      {"cases", std::move(cases)}};
+  // A library's message may be in any encoding.
+  return Json::parse(document.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+}  // namespace opgate

@@ -1,0 +1,18 @@
+// A run as JSON, from which the other reports are made. docs/reports.md describes it.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "harness/reports/reports.h"
+
+namespace opgate {
+
+using Json = nlohmann::json;
+
+inline constexpr const char* kReportFormat = "opgate-results";
+inline constexpr int kReportVersion = 1;
+
+// Its strings are valid UTF-8.
+Json make_document(const std::vector<Cells>& rows, const RunEnd& end);
+
+}  // namespace opgate

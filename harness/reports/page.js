@@ -1,0 +1,180 @@
+"use strict";
+// Users' text reaches the page only as text nodes and attribute values, never as markup.
+const report = JSON.parse(document.getElementById("data").textContent);
+const PAGE_ROWS = 200;
+const BIN_STARTS = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1, 10, 100, Infinity];
+const BIN_LABELS = ["0", "1e-7", "1e-6", "1e-5", "1e-4", "1e-3", "0.01", "0.1", "1", "10", "100", "inf"];
+
+const byId = (id) => document.getElementById(id);
+const fill = (node, attributes, children) => {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const child of children.flat()) node.append(child);
+  return node;
+};
+const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const kindOf = (outcome) => (outcome === "pass" || outcome === "skip" ? outcome : "fail");
+// JSON has no Inf or NaN, so they come as text.
+const sizeOf = (value) => (typeof value === "number" ? value : Infinity);
+const figure = (value, digits = 3) =>
+  typeof value === "number" && isFinite(value) ? String(Number(value.toPrecision(digits))) : String(value);
+const largestError = (entry) => Math.max(...entry.outputs.map((output) => sizeOf(output.max_rel_error)));
+const definitions = (pairs) =>
+  pairs.filter(([, value]) => value).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]);
+
+// `series` maps a class to its count in each bin. The bars are stacked.
+function histogram(caption, series) {
+  const step = 29, height = 96, top = 14;
+  const totals = BIN_LABELS.map((_, bin) => Object.values(series).reduce((sum, counts) => sum + counts[bin], 0));
+  const most = Math.max(1, ...totals);
+  const parts = BIN_LABELS.flatMap((label, bin) => {
+    let y = top + height;
+    const bars = Object.entries(series).filter(([, counts]) => counts[bin] > 0).map(([kind, counts]) => {
+      const length = Math.max(2, (height - 2) * counts[bin] / most);
+      y -= length;
+      return svg("rect", {class: kind, x: bin * step + 2, y, width: step - 4, height: length},
+        svg("title", {}, `${counts[bin]} from ${label}`));
+    });
+    const middle = {x: (bin + 0.5) * step, "text-anchor": "middle"};
+    const total = totals[bin] ? Intl.NumberFormat("en", {notation: "compact"}).format(totals[bin]) : "";
+    return [...bars, svg("text", {...middle, y: y - 3}, total), svg("text", {...middle, y: top + height + 12}, label)];
+  });
+  const width = step * BIN_LABELS.length;
+  return html("figure", {class: "histogram"}, html("figcaption", {}, caption),
+    svg("svg", {width, viewBox: `0 0 ${width} ${top + height + 16}`, role: "img", "aria-label": caption}, parts));
+}
+
+function heatMap(map) {
+  const cells = [map.rows.length, map.rows[0].length];
+  const names = map.axes.map((axis, side) => map.nouns[side] || `axis ${axis}`);
+  const left = 34, width = 160, height = map.axes[0] < 0 ? 24 : 110;
+  const span = (side, cell) => {
+    const start = (index) => Math.ceil(index * map.sizes[side] / cells[side]);
+    const last = start(cell + 1) - 1;
+    return `${names[side]} ${start(cell)}${last > start(cell) ? ` to ${last}` : ""}`;
+  };
+  const sides = map.axes[0] < 0 ? [1] : [0, 1];
+  const marks = map.rows.flatMap((digits, row) => [...digits].flatMap((digit, column) => digit === "0" ? [] : [
+    svg("rect", {
+      class: "fail", "fill-opacity": 0.2 + 0.8 * digit / 9, "shape-rendering": "crispEdges",
+      x: left + column * width / cells[1], y: row * height / cells[0],
+      width: width / cells[1], height: height / cells[0],
+    }, svg("title", {}, `${sides.map((side) => span(side, [row, column][side])).join(", ")}: ` +
+      `up to ${Math.floor(digit * map.most / 9)} wrong`)),
+  ]));
+  const label = (x, y, anchor, text) => svg("text", {x, y, "text-anchor": anchor}, String(text));
+  const caption = sides.map((side) => `${names[side]} ${"↓→"[side]}`).join("   ");
+  return html("figure", {class: "heat-map"}, html("figcaption", {}, `Where: ${caption}`),
+    svg("svg", {width: left + width + 1, height: height + 16, role: "img", "aria-label": caption},
+      svg("rect", {class: "frame", x: left, y: 0, width, height}), marks,
+      sides.length > 1 ? [label(left - 4, 9, "end", 0), label(left - 4, height, "end", map.sizes[0] - 1)] : [],
+      label(left, height + 12, "start", 0), label(left + width, height + 12, "end", map.sizes[1] - 1)));
+}
+
+function worstTable(worst) {
+  const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {class: "number"}, cell)));
+  return html("table", {}, row("th", ["worst at", "result", "golden"]),
+    worst.map((each) => row("td", [`[${each.at.join(", ")}]`, figure(each.actual, 6), figure(each.golden, 6)])));
+}
+
+function outputSection(output) {
+  const leg = output.leg === "aclnn" ? "" : ` on ${output.leg}`;
+  const summary = `${output.error_count} of ${output.elements} elements wrong, largest error ` +
+    `${figure(output.max_abs_error)} (${output.standard}, rtol ${figure(output.rtol)}, atol ${figure(output.atol)})`;
+  const title = html("h2", {}, html("span", {class: output.pass ? "pass" : "fail"}, output.name + leg), `: ${summary}`);
+  if (!output.histogram) return [title];
+  return [title, html("div", {class: "figures"}, output.heat_maps.map(heatMap),
+    histogram("Wrong elements by relative error", {fail: output.histogram}), worstTable(output.worst))];
+}
+
+function details(entry) {
+  return html("tr", {class: "details"}, html("td", {colspan: 4},
+    html("dl", {}, definitions([
+      ["Rerun", html("code", {}, entry.rerun)], ["Shapes", entry.tensor_view_shapes],
+      ["Dtypes", entry.tensor_dtypes], ["Attributes", entry.attributes], ["Remark", entry.remark],
+      ["Warning", entry.warning], ["Not checked", entry.unchecked],
+    ])), entry.outputs.flatMap(outputSection)));
+}
+
+function caseRow(entry) {
+  const row = html("tr", {class: "case", tabindex: 0, "aria-expanded": false},
+    html("td", {class: kindOf(entry.outcome)}, entry.outcome), html("td", {}, entry.name),
+    html("td", {class: "number"}, entry.outputs.length ? figure(largestError(entry)) : ""),
+    html("td", {}, entry.reason || entry.warning));
+  row.onclick = () => {
+    const open = row.getAttribute("aria-expanded") === "true";
+    row.setAttribute("aria-expanded", !open);
+    if (open) row.nextSibling.remove(); else row.after(details(entry));
+  };
+  row.onkeydown = (event) => event.key === "Enter" && row.click();
+  return row;
+}
+
+const cases = ["fail", "skip", "pass"].flatMap((kind) => report.cases.filter((entry) => kindOf(entry.outcome) === kind));
+const view = {outcome: "all", rows: PAGE_ROWS};
+
+function showCases() {
+  const words = byId("search").value.toLowerCase().split(/\s+/);
+  const chosen = cases.filter((entry) => {
+    const text = [entry.name, entry.reason, entry.warning, entry.tensor_view_shapes, entry.remark].join(" ").toLowerCase();
+    return (view.outcome === "all" || entry.outcome === view.outcome) && words.every((word) => text.includes(word));
+  });
+  const body = byId("cases").tBodies[0];
+  body.replaceChildren(...chosen.slice(0, view.rows).map(caseRow));
+  if (chosen.length && kindOf(chosen[0].outcome) === "fail") body.firstChild.click();
+  byId("shown").textContent = `${chosen.length} of ${cases.length} cases`;
+  byId("more").hidden = chosen.length <= view.rows;
+  for (const button of byId("outcomes").children) button.setAttribute("aria-pressed", button.value === view.outcome);
+}
+
+function showHeader() {
+  const count = (kind) => cases.filter((entry) => kindOf(entry.outcome) === kind).length;
+  const verdict = `${report.exit_status === 0 ? "PASS" : "FAIL"}: ${count("pass")} passed, ${count("fail")} failed` +
+    (count("skip") ? `, ${count("skip")} skipped` : "");
+  document.title = `opgate ${verdict}`;
+  fill(byId("verdict"), {class: report.exit_status === 0 ? "pass" : "fail"}, [verdict]);
+  fill(byId("problems"), {}, report.problems.map((problem) => html("li", {}, problem)));
+
+  const distinct = (values) => [...new Set(values)].filter(Boolean).join("; ");
+  const machine = report.environment;
+  fill(byId("facts"), {}, definitions([
+    ["Ran", distinct(cases.map((entry) => entry.implementation)) || "nothing"],
+    ["SHA-256", distinct(report.libraries.map((each) => `${each.name} ${each.sha256.slice(0, 16)}`))],
+    ["Cases", report.input],
+    ["Gate", [distinct(cases.flatMap((entry) => entry.outputs.map((output) => output.standard))),
+      `target ${distinct(cases.map((entry) => entry.target))}`, `seed ${report.seed}`].filter(Boolean).join(", ")],
+    ["Written", `${report.created} by opgate ${machine.opgate}, on ${machine.cpu || machine.system}`],
+  ]));
+
+  const series = {pass: BIN_LABELS.map(() => 0), fail: BIN_LABELS.map(() => 0)};
+  for (const entry of cases.filter((each) => each.outputs.length && each.outcome !== "skip"))
+    ++series[kindOf(entry.outcome)][BIN_STARTS.filter((start) => start <= largestError(entry)).length];
+  byId("overview").append(histogram("Cases by largest relative error (green passed, red failed)", series));
+}
+
+function showBaseline() {
+  const titles = {new_failures: "New failures", fixed: "Fixed", vanished: "Vanished", grown: "Errors that grew"};
+  byId("baseline").hidden = false;
+  fill(byId("baseline"), {}, [html("h2", {}, "Against the baseline"), Object.entries(titles).map(([key, title]) =>
+    html("details", {}, html("summary", {}, `${title}: ${report.baseline[key].length}`),
+      html("ul", {}, report.baseline[key].map((change) => html("li", {}, html("b", {}, change.name), ` ${change.note}`)))))]);
+}
+
+showHeader();
+if (report.baseline) showBaseline();
+for (const [outcome, count] of [["all", cases.length], ...Object.entries(report.counts)]) {
+  const button = html("button", {value: outcome}, `${outcome} ${count}`);
+  button.onclick = () => {
+    view.outcome = outcome;
+    showCases();
+  };
+  byId("outcomes").append(button);
+}
+byId("search").oninput = showCases;
+byId("more").onclick = () => {
+  view.rows *= 2;
+  showCases();
+};
+showCases();

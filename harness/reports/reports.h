@@ -1,0 +1,43 @@
+// --json, --junit, --html and --baseline. All are made from the rows of the result file, so a
+// resumed or merged run has the reports of a plain one.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/reports/result_cells.h"
+
+namespace opgate {
+
+class Baseline;
+
+struct ReportFiles {
+  std::optional<std::filesystem::path> junit, json, html, baseline;
+
+  bool any() const { return junit || json || html || baseline; }
+};
+
+struct RunEnd {
+  Api api = Api::aclnn;
+  std::string input;                  // empty after a merge
+  std::vector<std::string> problems;  // failures that belong to no case
+  int exit_status = 0;
+};
+
+class Reports {
+ public:
+  // Reads the baseline, and throws UsageError now if a file could not be written later.
+  explicit Reports(ReportFiles files);
+
+  // Returns notes for the summary. A report that cannot be written is added to the run's problems.
+  std::vector<std::string> write(const std::vector<Cells>& rows, RunEnd& end) const;
+
+ private:
+  ReportFiles files_;
+  std::shared_ptr<const Baseline> baseline_;
+};
+
+}  // namespace opgate

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace opgate {
+
+inline constexpr const char* kVersion = OPGATE_VERSION;
+
+}  // namespace opgate
