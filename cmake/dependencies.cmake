@@ -1,3 +1,5 @@
+# Torch's package would set this later, and the next configuration would then rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 find_package(Eigen3 CONFIG REQUIRED)

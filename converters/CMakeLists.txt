@@ -4,8 +4,8 @@ opgate_sees_folder(opgate_converters PUBLIC converters)
 target_link_libraries(opgate_converters
   PUBLIC opgate_core
   PRIVATE opgate_harness nlohmann_json::nlohmann_json)
-set_source_files_properties(options.cpp PROPERTIES COMPILE_DEFINITIONS
-  "OPGATE_VERSION=\"${PROJECT_VERSION}\";OPGATE_DEFAULT_PYTHON=\"${Python3_EXECUTABLE}\"")
+target_compile_definitions(opgate_converters PRIVATE
+  "OPGATE_VERSION=\"${PROJECT_VERSION}\"" "OPGATE_DEFAULT_PYTHON=\"${Python3_EXECUTABLE}\"")
 
 add_executable(params_to_cases "${PROJECT_SOURCE_DIR}/apps/params_to_cases.cpp")
 target_link_libraries(params_to_cases PRIVATE opgate_builtin opgate_converters)
@@ -13,3 +13,4 @@ target_link_libraries(params_to_cases PRIVATE opgate_builtin opgate_converters)
 # The collector is part of the Python package, and needs no LibTorch.
 file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/python/opgate" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate" SYMBOLIC)
+opgate_compile_by_folder(opgate_converters)

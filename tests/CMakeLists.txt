@@ -11,6 +11,7 @@ function(opgate_add_gtest name)
   target_compile_definitions(${name} PRIVATE "OPGATE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
   # The code under test is optimised. Optimising the tests too would only slow the build.
   target_compile_options(${name} PRIVATE -O0)
+  opgate_compile_by_folder(${name})
   # A test's parameters may depend on the machine that runs it.
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES TIMEOUT 300 LABELS "${test_LABEL}")

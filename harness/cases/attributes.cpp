@@ -56,8 +56,7 @@ Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
   };
   if (kind == Kind::int_array) {
     IntArray array;
-    for (const Literal& item : value.tuple() != nullptr ? *value.tuple() : Literal::Tuple{value})
-      array.push_back(integer(item, "a list of integers"));
+    for (const Literal& item : value.items()) array.push_back(integer(item, "a list of integers"));
     return array;
   }
   if (kind == Kind::int64) return integer(value, "an integer");

@@ -54,7 +54,7 @@ DType read_dtype(const Column& column, const Literal& entry, const char* word) {
 
 // Nothing where the case leaves the range to the operator.
 std::optional<ValueRange> read_range(const Column& column, const Literal& entry) {
-  const Literal::Tuple items = entry.tuple() != nullptr ? *entry.tuple() : Literal::Tuple{entry};
+  const std::span<const Literal> items = entry.items();
   if (std::ranges::all_of(items, &Literal::is_none)) return {};
   ValueRange range;
   for (std::size_t i = 0; i < items.size(); ++i) {
@@ -104,7 +104,7 @@ class SlotReader {
       slot.is_list = entry.tuple() != nullptr && !entry.tuple()->empty() &&
                      entry.tuple()->front().tuple() != nullptr;
       if (entry.is_none()) continue;
-      for (const Literal& shape : slot.is_list ? *entry.tuple() : Literal::Tuple{entry}) {
+      for (const Literal& shape : slot.is_list ? entry.items() : std::span(&entry, 1)) {
         slot.members.push_back({.layout = Layout::dense(column.dims(shape))});
       }
     }
@@ -116,6 +116,7 @@ class SlotReader {
   // An absent slot has an entry too, which is passed over.
   template <class Apply>
   void for_each_entry(std::string_view name, Entry entry, Padding padding, Apply apply) {
+    if (row_.cell(name).empty() && name != "tensor_dtypes") return;
     std::vector<std::size_t> members;
     members.reserve(slots_.size());
     for (const Slot& slot : slots_)

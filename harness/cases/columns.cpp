@@ -62,8 +62,13 @@ Literal::Tuple Column::expand(const std::vector<std::size_t>& members_per_slot, 
   given.resize(slots);
 
   Literal::Tuple expanded;
+  expanded.reserve(slots);
   for (std::size_t slot = 0; slot < slots; ++slot) {
     const std::size_t members = members_per_slot[slot];
+    if (members == 1 && is_one_entry(given[slot], entry)) {
+      expanded.push_back(std::move(given[slot]));
+      continue;
+    }
     Literal::Tuple group =
         is_one_entry(given[slot], entry) ? Literal::Tuple{given[slot]} : *given[slot].tuple();
     if (group.size() == 1) group.resize(members, Literal(group.front()));
@@ -76,7 +81,8 @@ Literal::Tuple Column::expand(const std::vector<std::size_t>& members_per_slot, 
 
 Dims Column::dims(const Literal& entry) const {
   Dims dims;
-  for (const Literal& item : entry.tuple() != nullptr ? *entry.tuple() : Literal::Tuple{entry}) {
+  dims.reserve(entry.items().size());
+  for (const Literal& item : entry.items()) {
     const int64_t dim = item.integer().value_or(-1);
     if ((item.integer() == -1 || dim == -2) && name_ == "tensor_view_shapes")
       refuse(entry, "a shape that is known only on the device is not supported",

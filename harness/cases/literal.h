@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -25,6 +26,10 @@ struct Literal {
   const Tuple* tuple() const { return std::get_if<Tuple>(&value); }
   const Dict* dict() const { return std::get_if<Dict>(&value); }
   const std::string* string() const { return std::get_if<std::string>(&value); }
+  // Those of a tuple. Anything else stands for a tuple of one.
+  std::span<const Literal> items() const {
+    return tuple() != nullptr ? std::span(*tuple()) : std::span(this, 1);
+  }
   // The value for a key of a dict. Null if there is none.
   const Literal* find(std::string_view key) const;
   // An int, a float or a bool.

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -34,8 +33,12 @@ int64_t weight(const Literal& literal) {
   return total;
 }
 
+bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+bool is_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
+
 bool is_word_letter(char letter) {
-  return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         letter == '_';
 }
 
 // Python's int: a bool counts, a float does not.
@@ -59,13 +62,13 @@ class Parser {
   }
 
   char peek() {
-    while (at_ < text_.size() && std::isspace(static_cast<unsigned char>(text_[at_])) != 0) ++at_;
+    while (at_ < text_.size() && is_space(text_[at_])) ++at_;
     return at_ < text_.size() ? text_[at_] : '\0';
   }
 
   bool take(std::string_view token) {
-    peek();
-    if (!text_.substr(at_).starts_with(token)) return false;
+    if (peek() != token.front() || (token.size() > 1 && !text_.substr(at_).starts_with(token)))
+      return false;
     at_ += token.size();
     return true;
   }
@@ -78,7 +81,9 @@ class Parser {
 
   // Values between commas. One value without a comma is just that value, unless it is in a list.
   Literal items(char closer, bool is_list) {
+    constexpr std::size_t kUsualSize = 4;
     Tuple tuple;
+    tuple.reserve(kUsualSize);
     while (!take_closer(closer)) {
       tuple.push_back(sum());
       if (take(",")) {
@@ -154,7 +159,7 @@ class Parser {
     if (take("{")) return dict();
     const char first = peek();
     if (first == '\'' || first == '"') return string();
-    if (std::isdigit(static_cast<unsigned char>(first)) != 0 || first == '.') return number();
+    if (is_digit(first) || first == '.') return number();
     if (!is_word_letter(first)) fail("expected a value");
 
     const std::size_t start = at_;

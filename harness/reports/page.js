@@ -46,9 +46,12 @@ function histogram(caption, series) {
     svg("svg", {width, viewBox: `0 0 ${width} ${top + height + 16}`, role: "img", "aria-label": caption}, parts));
 }
 
-function heatMap(map) {
+function heatMap(map, index, all) {
+  const isLast = index === all.length - 1;
+  if (map.sizes.every((size) => size === 1)) return "";
   const cells = [map.rows.length, map.rows[0].length];
-  const names = map.axes.map((axis, side) => map.nouns[side] || `axis ${axis}`);
+  const names = map.axes.map((axis, side) =>
+    map.nouns[side] || (isLast ? ["row", "column"][side] : `axis ${axis}`));
   const left = 34, width = 160, height = map.axes[0] < 0 ? 24 : 110;
   const span = (side, cell) => {
     const start = (index) => Math.ceil(index * map.sizes[side] / cells[side]);

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/errors.h"
+#include "core/parallel.h"
 #include "harness/execution/arena.h"
 #include "harness/runner/filters.h"
 
@@ -37,42 +38,60 @@ class Selector {
       : fitter_(fitter), options_(options), firsts_(first_rows(file)), prober_(fitter) {}
 
   void add(const Wanted& wanted) {
-    if (is_enabled(*wanted.row) == false) {
+    const CaseRow& row = *wanted.row;
+    if (is_enabled(row) == false) {
       ++selection.disabled;
     } else if (!wanted.probe.empty()) {
-      add_named_probe(*wanted.row, wanted.probe);
-    } else if (const auto bound = add_row(*wanted.row, false);
-               bound && bound->expected_status == 0 && !options_.probes.empty()) {
-      for (Probe& probe : prober_.derive(*wanted.row, *bound, options_.probes))
-        add_probe(std::move(probe));
+      add_named_probe(row, wanted.probe);
+    } else {
+      selection.cases.push_back({.row = &row});
+      const bool has_probes = !options_.probes.empty() && firsts_.at(row.name()) == &row;
+      if (const auto bound = has_probes ? fitter_.bind(row) : std::nullopt;
+          bound && bound->expected_status == 0) {
+        for (Probe& probe : prober_.derive(row, *bound, options_.probes))
+          add_probe(std::move(probe));
+      }
+    }
+  }
+
+  // Most of the time of a large file goes here.
+  void examine_all() {
+    constexpr int64_t kRowsPerThread = 500;
+    std::vector<SelectedCase>& cases = selection.cases;
+    std::vector<std::vector<std::string>> warnings(cases.size());
+    const int threads = static_cast<int>(std::min<int64_t>(
+        options_.run.threads * options_.pool.lanes, 1 + std::ssize(cases) / kRowsPerThread));
+    parallel_for(std::ssize(cases), threads,
+                 [&](int /*thread*/, int64_t item) { warnings[item] = examine(cases[item]); });
+    std::set<std::string> seen;
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      for (const std::string& warning : warnings[i]) {
+        if (seen.insert(warning).second)
+          selection.warnings.push_back(fmt::format("{}: {}", cases[i].row->place(), warning));
+      }
     }
   }
 
   Selection selection;
 
  private:
-  // Nothing for a row that is no legal case.
-  std::optional<BoundCase> add_row(const CaseRow& row, bool is_probe) {
-    SelectedCase& selected =
-        selection.cases.emplace_back(SelectedCase{.row = &row, .is_probe = is_probe});
+  // Returns the row's warnings.
+  std::vector<std::string> examine(SelectedCase& selected) const {
+    if (selected.refusal) return {};
+    const CaseRow& row = *selected.row;
     try {
       BoundCase bound = bind_case(row, fitter_.registry(), options_.cases);
-      if (const auto first = firsts_.find(row.name()); !is_probe && first->second != &row)
-        throw InvalidCase("DUPLICATE_NAME",
-                          "testcase_name is '{}', as on line {}{}; names must differ",
-                          excerpt(row.name()), first->second->line,
-                          first->second->file == row.file ? "" : " of " + first->second->file);
+      if (const CaseRow* first = selected.is_probe ? &row : firsts_.at(row.name()); first != &row)
+        throw InvalidCase(
+            "DUPLICATE_NAME", "testcase_name is '{}', as on line {}{}; names must differ",
+            excerpt(row.name()), first->line, first->file == row.file ? "" : " of " + first->file);
       selected.bytes = touched_bytes(bound.call);
       for (const auto& [api_name, package] :
            bound.spec->signature(options_.cases.api).stands_in_for) {
         if (api_name == row.api_name()) selected.stands_in_for = package;
       }
-      for (const std::string& warning : bound.warnings) {
-        if (warned_.insert(warning).second)
-          selection.warnings.push_back(fmt::format("{}: {}", row.place(), warning));
-      }
       if (const auto reason = fitter_.support(*bound.spec).excludes(bound)) skip(selected, *reason);
-      return bound;
+      return std::move(bound.warnings);
     } catch (const InvalidCase& error) {
       selected.refusal = refusal_of(row, error);
       return {};
@@ -83,7 +102,8 @@ class Selector {
   void add_probe(Probe probe) {
     if (firsts_.contains(probe.row.name()) || !probe_names_.emplace(probe.row.name()).second)
       return;
-    add_row(selection.probes.emplace_back(std::move(probe.row)), true);
+    selection.cases.push_back(
+        {.row = &selection.probes.emplace_back(std::move(probe.row)), .is_probe = true});
     if (!probe.skip_reason.empty()) skip(selection.cases.back(), probe.skip_reason);
   }
 
@@ -106,7 +126,6 @@ class Selector {
   Prober prober_;
   std::map<const CaseRow*, std::vector<Probe>> all_probes_;
   std::set<std::string> probe_names_;
-  std::set<std::string> warned_;
 };
 
 // The order of the case file, with each case's probes after it.
@@ -126,6 +145,7 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
   Selector selector(file, fitter, options);
   for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed))
     selector.add(wanted);
+  selector.examine_all();
   Selection& selection = selector.selection;
   if (selection.cases.empty()) {
     throw UsageError(

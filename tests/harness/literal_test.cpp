@@ -44,7 +44,7 @@ TEST(Literal, SaysWhatIsWrongAndWhere) {
            {"(bf16,)", "'bf16' is unknown (text needs quotes) at character 2"},
            {"__import__('os')", "is unknown"},
            {"'a'.upper()", "expected ','"},
-           {"{1: 2}", "quoted key"},
+           {"{1.5: 2}", "key"},
            {"1/0", "division by zero"},
            {"2**64", "beyond 64 bits"},
            {"9**9**9", "beyond 64 bits"},

@@ -126,7 +126,7 @@ def test_help_shows_examples():
     ("flags", "message"),
     [
         (["--run", "0"], "--run is '0'; it must be a whole number from 1"),
-        (["--compare", "vibes"], "--compare is 'vibes'; it must be strict or isclose"),
+        (["--compare", "vibes"], "--compare is 'vibes'; it must be strict, isclose"),
         (["--targets", "npu"], "--targets is 'npu'"),
         (["--ti", "99"], "--ti holds '99'"),
         (["-t", "nobody"], "-t holds 'nobody'"),
