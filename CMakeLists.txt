@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(opgate VERSION 0.1.0 LANGUAGES C CXX)
 
-option(OPGATE_TORCH "Build the LibTorch operator and e2e_runner" ${PROJECT_IS_TOP_LEVEL})
+option(OPGATE_TORCH "Build the LibTorch operator, and the eager path that needs no Python" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_INSTALL "Give cmake --install its rules" ${PROJECT_IS_TOP_LEVEL})
 set(OPGATE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")

@@ -28,6 +28,7 @@ dependencies:
   - pytorch-cpu=2.14.1
   - libtorch=2.14.1
   - numpy=2.5.4
+  - cloudpickle=3.1.2
   # Tests and linters
   - pytest=9.1.1
   - openpyxl=3.1.5

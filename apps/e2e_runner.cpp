@@ -5,7 +5,6 @@ int main(int argc, char** argv) {
   return opgate::run_program({.name = "e2e_runner",
                               .api = opgate::Api::torch,
                               .operators = opgate::builtin_operators(),
-                              .library = "libopgate_torch.so",
-                              .python_module = "libopgate_python.so"},
+                              .library = "libopgate_torch.so"},
                              argc, argv);
 }

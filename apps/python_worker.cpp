@@ -1,8 +1,18 @@
-// The entry point of libopgate_python.so, which opgate/worker.py calls.
+// The entry points of libopgate_python.so, which the Python package calls.
 #include "apps/builtin_operators.h"
+#include "python/native/operators.h"
 #include "python/native/python_path.h"
 
-extern "C" __attribute__((visibility("default"))) int opgate_serve(
-    opgate::PythonCallback callback) {
+extern "C" {
+
+__attribute__((visibility("default"))) int opgate_serve(opgate::PythonCallback callback) {
   return opgate::serve_from_python(opgate::builtin_operators(), callback);
+}
+
+// The reply stays valid until the thread's next call.
+__attribute__((visibility("default"))) const char* opgate_answer(const char* request) {
+  thread_local std::string reply;
+  reply = opgate::answer_for_operators(opgate::builtin_operators(), request);
+  return reply.c_str();
+}
 }

@@ -30,6 +30,11 @@ if(hwy_VERSION VERSION_LESS 1.3)
   set(disabled "~(HWY_AVX3|HWY_AVX2|HWY_SSE4|HWY_NEON|HWY_EMU128)")
   # With g++ 12 the fallback would be one lane, and our kernels need four.
   target_compile_definitions(opgate_highway INTERFACE OPGATE_OLD_HIGHWAY HWY_BROKEN_EMU128=0)
+  # Its NEON vectors ask for this, and the standard library's templates must match them. No
+  # instruction of the extension is used.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+    target_compile_options(opgate_highway INTERFACE -march=armv8-a+crypto)
+  endif()
 else()
   set(disabled "HWY_SSSE3|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV")
 endif()

@@ -67,9 +67,6 @@ function(opgate_add_gate)
     message(FATAL_ERROR "opgate_add_gate: RUNNER is '${gate_RUNNER}'; it must be aclnn or e2e")
   endif()
   set(runner opgate::${gate_RUNNER}_runner)
-  if(NOT TARGET ${runner})
-    message(FATAL_ERROR "opgate_add_gate: RUNNER e2e needs an opgate built with OPGATE_TORCH=ON")
-  endif()
 
   # So that the default build has all that the tests run, under EXCLUDE_FROM_ALL too.
   add_custom_target(opgate_gate_${gate_NAME} ALL)

@@ -4,11 +4,12 @@ include(CMakePackageConfigHelpers)
 set(package lib/cmake/opgate)
 set(assets share/opgate/assets)
 
-set(exported opgate_acl_headers opgate_aclnn aclnn_runner)
+set(exported opgate_acl_headers opgate_aclnn aclnn_runner e2e_runner)
 get_target_property(modules opgate_golden MANUALLY_ADDED_DEPENDENCIES)
+list(APPEND modules opgate_python)
 if(OPGATE_TORCH)
-  list(APPEND exported opgate_torch e2e_runner)
-  list(APPEND modules opgate_eager_path opgate_allocator opgate_python)
+  list(APPEND exported opgate_torch)
+  list(APPEND modules opgate_eager_path opgate_allocator)
 endif()
 if(TARGET params_to_cases)
   list(APPEND exported params_to_cases)
@@ -26,7 +27,10 @@ install(TARGETS ${exported} EXPORT opgate-targets
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib INCLUDES DESTINATION include/opgate)
 install(TARGETS ${modules} LIBRARY DESTINATION lib)
 install(DIRECTORY aclnn_api/include/ DESTINATION include/opgate)
-install(DIRECTORY python/opgate DESTINATION lib/python PATTERN __pycache__ EXCLUDE)
+# A wheel has the Python package around this tree.
+if(NOT SKBUILD)
+  install(DIRECTORY python/opgate DESTINATION lib/python PATTERN __pycache__ EXCLUDE)
+endif()
 install(DIRECTORY assets/ DESTINATION ${assets}
   REGEX "(\\.cpp|\\.h|/CMakeLists\\.txt|/__pycache__|_(result|rerun|shrunk)\\.csv)$" EXCLUDE)
 install(DIRECTORY examples/ DESTINATION share/opgate/examples USE_SOURCE_PERMISSIONS

@@ -15,12 +15,13 @@
 
 #include "compat/highway.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace opgate::compat::HWY_NAMESPACE {
-
 using namespace hwy::HWY_NAMESPACE;
+}
 
 #ifdef OPGATE_OLD_HIGHWAY
+HWY_BEFORE_NAMESPACE();
+namespace opgate::compat::HWY_NAMESPACE {
 
 namespace old = hwy::HWY_NAMESPACE;
 
@@ -82,9 +83,8 @@ HWY_INLINE Vec<Tag> DemoteTo(Tag d, Wide values) {
   }
 }
 
-#endif
-
 }  // namespace opgate::compat::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#endif
 
 #endif

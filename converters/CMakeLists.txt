@@ -10,7 +10,4 @@ target_compile_definitions(opgate_converters PRIVATE
 add_executable(params_to_cases "${PROJECT_SOURCE_DIR}/apps/params_to_cases.cpp")
 target_link_libraries(params_to_cases PRIVATE opgate_builtin opgate_converters)
 
-# The collector is part of the Python package, and needs no LibTorch.
-file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python")
-file(CREATE_LINK "${PROJECT_SOURCE_DIR}/python/opgate" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate" SYMBOLIC)
 opgate_compile_by_folder(opgate_converters)

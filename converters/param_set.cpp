@@ -6,19 +6,14 @@
 
 #include "converters/json.h"
 #include "core/errors.h"
-#include "core/library.h"
 #include "core/text.h"
 #include "harness/cases/csv.h"
 #include "harness/files/file.h"
+#include "harness/runner/legs.h"
 #include "harness/workers/process.h"
 
 namespace opgate::converters {
 namespace {
-
-// The collector takes our package off the path again before it executes the user's module.
-constexpr const char* kStartCollector =
-    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; "
-    "from opgate.collector.main import main; del sys.path[0]; main(sys.argv[2:])";
 
 std::vector<std::string> wanted_variables(const Options& options) {
   if (!options.tests.empty()) return {};
@@ -73,13 +68,9 @@ ParamSet read_json(const Options& options) {
 }
 
 Literal ask_collector(const Options& options) {
-  std::vector<std::string> command{options.python,
-                                   "-B",
-                                   "-c",
-                                   kStartCollector,
-                                   library_directory() / "python",
-                                   "--file=" + options.input.string(),
-                                   fmt::format("--limit={}", kMaxCases)};
+  std::vector<std::string> command = command_for_module(options.python, "opgate.collector.main");
+  command.push_back("--file=" + options.input.string());
+  command.push_back(fmt::format("--limit={}", kMaxCases));
   for (const std::string& variable : wanted_variables(options))
     command.push_back("--variable=" + variable);
   if (options.variable.empty()) command.emplace_back("--or-tests");
@@ -88,7 +79,7 @@ Literal ask_collector(const Options& options) {
     command.push_back("--stand-in=" + other.package);
 
   // The order of a set of strings depends on the hash seed.
-  Process collector(command, {{"PYTHONHASHSEED", "0"}});
+  Process collector(command, {{"PYTHONHASHSEED", "0"}, {"PYTHONDONTWRITEBYTECODE", "1"}});
   const auto reply = collector.channel().receive();
   const int status = collector.stop(5);
   if (!reply) {

@@ -47,6 +47,8 @@ struct Tensor {
 enum class TensorId : std::uint32_t {};
 using TensorList = std::vector<TensorId>;
 using IntArray = std::vector<int64_t>;
+using FloatArray = std::vector<float>;
+using BoolArray = std::vector<bool>;
 
 // A number that carries its dtype, such as an aclScalar.
 struct Scalar {
@@ -54,19 +56,30 @@ struct Scalar {
   double value;
 };
 
+using ScalarList = std::vector<Scalar>;
+
+// A value in Python's notation, for a callable whose types only Python knows.
+struct Expression {
+  std::string text;
+};
+
 struct Argument {
   // std::monostate is a null pointer or None. The number types are C's, passed by value.
-  using Value = std::variant<std::monostate, TensorId, TensorList, Scalar, IntArray, std::string,
-                             float, double, int64_t, bool>;
+  using Value =
+      std::variant<std::monostate, TensorId, TensorList, Scalar, IntArray, std::string, float,
+                   double, int64_t, bool, FloatArray, BoolArray, ScalarList, Expression>;
 
   std::string name;
   std::string label;
   Value value;
   bool returned = false;  // names what the callee returns, and is not passed
+  bool by_keyword = false;
 };
 
 struct Call {
   std::string function;  // "aclnnAdd", or a dispatcher name such as "aten::add.Tensor"
+  std::string api_name;  // as the case file has it
+  std::string provider;  // names a Python callable that is called in the function's place
   std::vector<Argument> arguments;
   // A tensor that no argument names still gets storage, which must stay unchanged.
   std::vector<Tensor> tensors;
@@ -74,6 +87,8 @@ struct Call {
   TensorList outputs;
   // What the kernel says that it computes in. A golden's magnitudes may depend on it.
   ComputeType compute;
+  // Only a golden can tell what the callee returns, and none has.
+  bool has_unknown_results = false;
 
   Tensor& operator[](TensorId id) { return tensors.at(static_cast<std::size_t>(id)); }
   const Tensor& operator[](TensorId id) const { return tensors.at(static_cast<std::size_t>(id)); }

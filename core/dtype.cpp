@@ -8,6 +8,7 @@
 #include <cfloat>
 #include <cmath>
 #include <cstring>
+#include <limits>
 #include <string>
 #include <type_traits>
 
@@ -31,9 +32,20 @@ constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::uint8, "uint8", "u8", 1, 4, 0, 0, 0, UINT8_MAX, kIntegerPoison},
     {DType::int16, "int16", "s16", 2, 6, 0, 0, INT16_MIN, INT16_MAX, kIntegerPoison},
     {DType::int32, "int32", "s32", 4, 3, 0, 0, INT32_MIN, INT32_MAX, kIntegerPoison},
-    // Values pass through double, which holds integers exactly only this far.
-    {DType::int64, "int64", "s64", 8, 9, 0, 0, -0x1p53, 0x1p53, kIntegerPoison},
+    // As doubles, the largest 64-bit integers are one too large.
+    {DType::int64, "int64", "s64", 8, 9, 0, 0, -0x1p63, 0x1p63, kIntegerPoison},
     {DType::boolean, "bool", "", 1, 12, 0, 0, 0, 1, kIntegerPoison},
+    {DType::uint16, "uint16", "u16", 2, 7, 0, 0, 0, UINT16_MAX, kIntegerPoison},
+    {DType::uint32, "uint32", "u32", 4, 8, 0, 0, 0, UINT32_MAX, kIntegerPoison},
+    {DType::uint64, "uint64", "u64", 8, 10, 0, 0, 0, 0x1p64, kIntegerPoison},
+    {DType::float8_e4m3fn, "float8_e4m3fn", "f8_e4m3fn fp8_e4m3fn float8_e4m3 fp8_e4m3", 1, 36, 3,
+     -6, -448, 448, 0xFF},
+    {DType::float8_e5m2, "float8_e5m2", "f8_e5m2 fp8_e5m2", 1, 35, 2, -14, -57344, 57344, 0xFD},
+    // The numbers are those of a part.
+    {DType::complex32, "complex32", "c32", 4, 33, 10, -14, -65504, 65504, 0xFDA5},
+    {DType::complex64, "complex64", "c64", 8, 16, 23, -126, -FLT_MAX, FLT_MAX, 0xFFA5A5A5},
+    {DType::complex128, "complex128", "c128", 16, 17, 52, -1022, -DBL_MAX, DBL_MAX,
+     0xFFF5A5A5A5A5A5A5},
 });
 
 // Calls visit with a value of the C++ type that stores the dtype.
@@ -56,8 +68,13 @@ auto with_type(DType dtype, Visit visit) {
       return visit(int32_t());
     case DType::int64:
       return visit(int64_t());
-    case DType::uint8:
-    case DType::boolean:
+    case DType::uint16:
+      return visit(uint16_t());
+    case DType::uint32:
+      return visit(uint32_t());
+    case DType::uint64:
+      return visit(uint64_t());
+    default:
       break;
   }
   return visit(uint8_t());
@@ -76,7 +93,35 @@ double round_to_narrow_float(const DTypeInfo& type, double value) {
   return std::copysign(rounded > type.highest ? HUGE_VAL : rounded, value);
 }
 
+bool is_float8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
+
+double decode_float8(const DTypeInfo& type, unsigned code) {
+  const unsigned exponent = (code & 0x7F) >> type.fraction_bits;
+  const unsigned one = 1U << type.fraction_bits;
+  double size = std::ldexp(
+      (code & (one - 1)) + (exponent > 0 ? one : 0),
+      static_cast<int>(std::max(exponent, 1U)) - 1 + type.min_exponent - type.fraction_bits);
+  if (size > type.highest)
+    size = type.dtype == DType::float8_e5m2 && (code & (one - 1)) == 0 ? HUGE_VAL : std::nan("");
+  return (code & 0x80) != 0 ? -size : size;
+}
+
+// The value is one of the type's.
+uint8_t encode_float8(const DTypeInfo& type, double value) {
+  const int sign = std::signbit(value) ? 0x80 : 0;
+  if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7F : 0x7C);
+  const int exponent = std::max(std::ilogb(value), type.min_exponent);
+  const auto steps = static_cast<int>(std::ldexp(std::fabs(value), type.fraction_bits - exponent));
+  return sign | (((exponent - type.min_exponent) << type.fraction_bits) + steps);
+}
+
 }  // namespace
+
+DType part_of(DType dtype) {
+  if (dtype == DType::complex32) return DType::float16;
+  if (dtype == DType::complex64) return DType::float32;
+  return dtype == DType::complex128 ? DType::float64 : dtype;
+}
 
 std::span<const DTypeInfo> all_dtypes() { return kDTypes; }
 
@@ -94,12 +139,16 @@ std::optional<DType> find_dtype(std::string_view name_or_alias) {
 
 double round_to(DType dtype, double value) {
   const DTypeInfo& type = info(dtype);
-  if (dtype == DType::float64) return value;
+  if (dtype == DType::float64 || dtype == DType::complex128) return value;
+  // It has no infinity.
+  if (dtype == DType::float8_e4m3fn) value = std::clamp(value, type.lowest, type.highest);
   if (is_float(dtype)) return round_to_narrow_float(type, value);
   return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), type.lowest, type.highest);
 }
 
 double load_element(DType dtype, const void* data, int64_t index) {
+  if (is_complex(dtype)) return load_element(part_of(dtype), data, 2 * index);
+  if (is_float8(dtype)) return decode_float8(info(dtype), static_cast<const uint8_t*>(data)[index]);
   return with_type(dtype, [&]<class Element>(Element element) {
     hwy::CopyBytes<sizeof element>(static_cast<const std::byte*>(data) + index * sizeof element,
                                    &element);
@@ -108,8 +157,23 @@ double load_element(DType dtype, const void* data, int64_t index) {
 }
 
 void store_element(DType dtype, void* data, int64_t index, double value) {
+  value = round_to(dtype, value);
+  if (is_complex(dtype)) {
+    store_element(part_of(dtype), data, 2 * index, value);
+    store_element(part_of(dtype), data, 2 * index + 1, 0);
+    return;
+  }
+  if (is_float8(dtype)) {
+    static_cast<uint8_t*>(data)[index] = encode_float8(info(dtype), value);
+    return;
+  }
   with_type(dtype, [&]<class Element>(Element element) {
-    element = compat::ConvertScalarTo<Element>(round_to(dtype, value));
+    if constexpr (std::is_integral_v<Element> && sizeof(Element) == 8) {
+      element = value == info(dtype).highest ? std::numeric_limits<Element>::max()
+                                             : static_cast<Element>(value);
+    } else {
+      element = compat::ConvertScalarTo<Element>(value);
+    }
     hwy::CopyBytes<sizeof element>(&element,
                                    static_cast<std::byte*>(data) + index * sizeof element);
   });
@@ -117,6 +181,10 @@ void store_element(DType dtype, void* data, int64_t index, double value) {
 
 void fill_poison(DType dtype, void* data, int64_t count, int mark) {
   if (count == 0) return;
+  if (is_complex(dtype)) {
+    fill_poison(part_of(dtype), data, 2 * count, mark);
+    return;
+  }
   auto* bytes = static_cast<std::byte*>(data);
   const int64_t total = count * element_bytes(dtype);
   const uint64_t poison = info(dtype).poison ^ mark;
@@ -127,6 +195,7 @@ void fill_poison(DType dtype, void* data, int64_t count, int mark) {
 }
 
 bool is_poison(DType dtype, const void* data, int64_t index) {
+  if (is_complex(dtype)) return is_poison(part_of(dtype), data, 2 * index);
   const int64_t bytes = element_bytes(dtype);
   return std::memcmp(static_cast<const std::byte*>(data) + index * bytes, &info(dtype).poison,
                      bytes) == 0;

@@ -19,7 +19,15 @@ enum class DType : std::uint8_t {
   int16,
   int32,
   int64,
-  boolean
+  boolean,
+  uint16,
+  uint32,
+  uint64,
+  float8_e4m3fn,
+  float8_e5m2,
+  complex32,
+  complex64,
+  complex128
 };
 
 struct DTypeInfo {
@@ -42,11 +50,18 @@ std::optional<DType> find_dtype(std::string_view name_or_alias);
 
 inline int64_t element_bytes(DType dtype) { return info(dtype).bytes; }
 inline bool is_float(DType dtype) { return info(dtype).fraction_bits > 0; }
+inline bool is_complex(DType dtype) { return dtype >= DType::complex32; }
+// The dtype of a complex number's two parts. Any other dtype is its own.
+DType part_of(DType dtype);
+// Such elements have more digits than a double holds.
+inline bool is_wide_integer(DType dtype) { return dtype == DType::int64 || dtype == DType::uint64; }
 // Lets fmt print a DType.
 inline std::string_view format_as(DType dtype) { return info(dtype).name; }
 
-// The nearest value of the type, ties to even, in one rounding. Integers saturate.
+// The nearest value of the type, ties to even, in one rounding. Integers and float8_e4m3fn
+// saturate.
 double round_to(DType dtype, double value);
+// Of a complex element these take and give the real part.
 double load_element(DType dtype, const void* data, int64_t index);
 // Stores round_to(dtype, value).
 void store_element(DType dtype, void* data, int64_t index, double value);

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <unordered_map>
 #include <utility>
@@ -103,8 +104,11 @@ class RandomSource final : public Source {
                      std::min(-low, high) >= 0.99 * info(dtype).highest) {}
 
   void read(Interval part, void* out) const override {
-    if (is_float(dtype()) && dtype() != DType::float64 && !is_normal_ && !spans_dtype_) {
+    const int64_t bytes = element_bytes(dtype());
+    if (is_float(dtype()) && (bytes == 2 || bytes == 4) && !is_normal_ && !spans_dtype_) {
       read_narrow_floats(part, out);
+    } else if (is_wide_integer(dtype())) {
+      read_wide_integers(part, out);
     } else {
       for (int64_t i = 0; i < part.count; ++i)
         store_element(dtype(), out, i, wide_value(part.first + i));
@@ -123,6 +127,19 @@ class RandomSource final : public Source {
     const double fraction = is_normal_ ? truncated_normal(bits)
                                        : static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
     return std::clamp((low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2), low_, high_);
+  }
+
+  // In unsigned arithmetic, since a double would lose their low bits.
+  void read_wide_integers(Interval part, void* out) const {
+    std::array<uint64_t, 2> bounds{};
+    store_element(dtype(), bounds.data(), 0, low_);
+    store_element(dtype(), bounds.data(), 1, high_);
+    const __uint128_t count = static_cast<__uint128_t>(bounds[1] - bounds[0]) + 1;
+    for (int64_t i = 0; i < part.count; ++i) {
+      const uint64_t value =
+          bounds[0] + static_cast<uint64_t>(hash(key_, part.first + i) * count >> 64);
+      std::memcpy(static_cast<std::byte*>(out) + i * sizeof value, &value, sizeof value);
+    }
   }
 
   // The vector hash counts in 32 bits, so each 2^32 elements get a key of their own.
@@ -179,6 +196,10 @@ std::vector<int64_t> Random::distinct(int64_t count, int64_t limit) {
 
 SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key,
                              Distribution distribution) {
+  if (is_complex(dtype))
+    return make_complex_source(
+        dtype,
+        make_random_source(part_of(dtype), element_count({elements, 2}), range, key, distribution));
   if (range.low > range.high) {
     throw InvalidCase("INPUT_GEN_FAILURE",
                       "the range is ({}, {}); its low end must not exceed its high end", range.low,

@@ -16,9 +16,11 @@ enum class Condition : std::uint8_t {
   narrow_overflow,
   // Intermediates would overflow float32, so no result can be called right or wrong.
   overflow,
+  // The golden leaves this output open, so it need only be written.
+  exempt,
 };
 
-// Consecutive elements of one output, unrounded.
+// Consecutive elements of one output, unrounded. Each part of a complex number counts as one.
 struct GoldenRegion {
   TensorId tensor{};
   int64_t first = 0;  // logical index
@@ -27,6 +29,11 @@ struct GoldenRegion {
   // per column, or one per value. Zero asks for the correctly rounded value.
   std::span<const double> magnitudes;
   Condition condition = Condition::normal;
+  // Both may be empty. For a value on a rounding boundary, the one on the other side, which is as
+  // right; for any other, the value again.
+  std::span<const double> others;
+  // The bits of 64-bit integers.
+  std::span<const uint64_t> exact;
 };
 
 class GoldenSink {

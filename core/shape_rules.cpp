@@ -94,7 +94,7 @@ class ShapeRules {
                         tuple_text(shape), tuple_text(model.layout.shape), model.label);
     }
     const auto& axes = parameter.axes;
-    if (axes.size() == 1 && axes.front() == "...") return;
+    if (parameter.has_any_rank()) return;
     if (shape.size() != axes.size()) {
       throw InvalidCase(kBadShape, "{} has shape {}; it must have rank {}: ({})", tensor.label,
                         tuple_text(shape), axes.size(), fmt::join(axes, ", "));

@@ -13,17 +13,16 @@ namespace {
 
 // Elements per step through a scratch buffer that stays in the first-level cache.
 constexpr int64_t kPiece = 1024;
-using Scratch = std::array<double, kPiece>;
+using Scratch = std::array<double, 2 * kPiece>;  // a complex128 takes two
 
 class ListedSource final : public Source {
  public:
-  ListedSource(DType dtype, std::span<const double> values) : Source(dtype) {
+  ListedSource(DType dtype, std::vector<std::byte> bytes)
+      : Source(dtype), bytes_(std::move(bytes)) {
     // A short list is repeated here, so that reads copy long stretches.
-    const int64_t size = std::ssize(values);
+    const int64_t size = std::ssize(bytes_) / element_bytes(dtype);
     period_ = size == 0 ? 0 : size * ((kPiece + size - 1) / size);
     bytes_.resize(period_ * element_bytes(dtype));
-    for (int64_t index = 0; index < size; ++index)
-      store_element(dtype, bytes_.data(), index, values[index]);
     for (std::size_t done = size * element_bytes(dtype); done < bytes_.size(); done *= 2)
       std::memcpy(&bytes_[done], bytes_.data(), std::min(done, bytes_.size() - done));
   }
@@ -44,21 +43,34 @@ class ListedSource final : public Source {
   std::vector<std::byte> bytes_;
 };
 
-class StoredSource final : public Source {
+class PairedParts final : public Source {
  public:
-  StoredSource(const Source& source, int64_t elements)
-      : Source(source.dtype()), bytes_(elements * element_bytes(dtype())) {
-    source.read({0, elements}, bytes_.data());
+  PairedParts(DType dtype, SourcePtr parts) : Source(dtype), parts_(std::move(parts)) {}
+
+  void read(Interval part, void* out) const override {
+    parts_->read({2 * part.first, 2 * part.count}, out);
   }
+
+ private:
+  SourcePtr parts_;
+};
+
+class SplitParts final : public Source {
+ public:
+  explicit SplitParts(SourcePtr whole)
+      : Source(part_of(whole->dtype())), whole_(std::move(whole)) {}
 
   void read(Interval part, void* out) const override {
     const int64_t bytes = element_bytes(dtype());
-    std::copy_n(bytes_.begin() + part.first * bytes, part.count * bytes,
+    const Interval pairs{part.first / 2, (part.end() + 1) / 2 - part.first / 2};
+    std::vector<std::byte> buffer(2 * pairs.count * bytes);
+    whole_->read(pairs, buffer.data());
+    std::copy_n(buffer.begin() + part.first % 2 * bytes, part.count * bytes,
                 static_cast<std::byte*>(out));
   }
 
  private:
-  std::vector<std::byte> bytes_;
+  SourcePtr whole_;
 };
 
 // A length that the compiler knows saves a call for each element of a strided view.
@@ -141,12 +153,34 @@ std::vector<double> Source::read_as_double(Interval part) const {
   return values;
 }
 
+std::vector<std::byte> Source::read_bytes(Interval part) const {
+  std::vector<std::byte> bytes(part.count * element_bytes(dtype_));
+  if (part.count > 0) read(part, bytes.data());
+  return bytes;
+}
+
 SourcePtr make_listed_source(DType dtype, std::span<const double> values) {
-  return std::make_shared<ListedSource>(dtype, values);
+  std::vector<std::byte> bytes(values.size() * element_bytes(dtype));
+  for (int64_t index = 0; index < std::ssize(values); ++index)
+    store_element(dtype, bytes.data(), index, values[index]);
+  return make_repeating_source(dtype, std::move(bytes));
 }
 
 SourcePtr make_stored_source(const Source& source, int64_t elements) {
-  return std::make_shared<StoredSource>(source, elements);
+  return make_repeating_source(source.dtype(), source.read_bytes({0, elements}));
+}
+
+SourcePtr make_repeating_source(DType dtype, std::vector<std::byte> bytes) {
+  return std::make_shared<ListedSource>(dtype, std::move(bytes));
+}
+
+SourcePtr make_complex_source(DType dtype, SourcePtr parts) {
+  return std::make_shared<PairedParts>(dtype, std::move(parts));
+}
+
+SourcePtr parts_of(SourcePtr source) {
+  return source && is_complex(source->dtype()) ? std::make_shared<SplitParts>(std::move(source))
+                                               : source;
 }
 
 SourcePtr make_poison_source(DType dtype) { return std::make_shared<PoisonSource>(dtype); }

@@ -25,6 +25,7 @@ class Source {
 
   void read_as_double(Interval part, double* out) const;
   std::vector<double> read_as_double(Interval part) const;
+  std::vector<std::byte> read_bytes(Interval part) const;
 
  private:
   DType dtype_;
@@ -34,8 +35,15 @@ using SourcePtr = std::shared_ptr<const Source>;
 
 // The values, rounded to the dtype. They repeat, so one value gives a constant.
 SourcePtr make_listed_source(DType dtype, std::span<const double> values);
+// The same, from the elements' bytes.
+SourcePtr make_repeating_source(DType dtype, std::vector<std::byte> bytes);
 // A copy of the first elements of another source, as they are now.
 SourcePtr make_stored_source(const Source& source, int64_t elements);
+
+// Between complex numbers and their parts, real and imaginary in turn. Other numbers are their own
+// parts.
+SourcePtr make_complex_source(DType dtype, SourcePtr parts);
+SourcePtr parts_of(SourcePtr source);
 // Poison everywhere.
 SourcePtr make_poison_source(DType dtype);
 // `base`, with poison in the intervals, which must not overlap.

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,6 +29,10 @@ enum class Kind : std::uint8_t {
   float64,
   int64,
   boolean,
+  float_array,
+  bool_array,
+  scalar_list,
+  expression,  // any Python literal
 };
 
 struct Parameter {
@@ -47,6 +52,12 @@ struct Parameter {
   // The values are structure, which OpSpec::fill_indices makes. A case's range is not used.
   bool is_index = false;
 
+  // The framework path passes this output, as out= does, where it would return another.
+  bool is_passed = false;
+  // Of a C integer that is narrower than int64_t, or unsigned.
+  int64_t lowest = INT64_MIN;
+  int64_t highest = INT64_MAX;
+
   // The rest is for probes. This one names the index tensor that addresses the first axis.
   std::string indexed_by;
   // The data may be of any size, so tiny and large values are legal.
@@ -55,6 +66,9 @@ struct Parameter {
   std::vector<std::string> tried_values;
 
   bool holds_tensors() const { return kind == Kind::tensor || kind == Kind::tensor_list; }
+  bool has_any_rank() const {
+    return !shape_like.empty() || (axes.size() == 1 && axes[0] == "...");
+  }
 };
 
 struct Signature {
@@ -62,6 +76,7 @@ struct Signature {
     std::string parameter;
     std::string label;      // this path's name for it, if that differs
     bool optional = false;  // on this path, though not on all
+    bool by_keyword = false;
 
     std::string_view name() const { return label.empty() ? parameter : label; }
   };
@@ -125,6 +140,7 @@ struct ProbeHints {
 };
 
 struct ParamSetForm;  // core/param_set.h
+struct Hooks;         // harness/cases/hooks.h
 
 struct OpSpec {
   std::string name;
@@ -151,6 +167,11 @@ struct OpSpec {
   std::function<void(Call&)> finish_inputs;
   // Deferred, so that a process that only reads cases loads no golden.
   std::function<GoldenFactory()> golden;
+
+  // Else it is a user's, and all that is known of it comes from its signature and its plugin.
+  bool is_built_in = true;
+  // What Python adds. May be null.
+  std::shared_ptr<const Hooks> hooks;
 
   const Signature& signature(Api api) const { return api == Api::aclnn ? aclnn : torch; }
   const Parameter& parameter(std::string_view parameter_name) const;

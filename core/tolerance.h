@@ -28,11 +28,19 @@ constexpr Tolerance default_tolerance(DType dtype) {
     case DType::bfloat16:
       return {0x1p-7, 1e-4, 0.005};
     case DType::float16:
+    case DType::complex32:
       return {0x1p-10, 2.5e-5, 0.005};
+    // So may an 8-bit one, down to the spacing of its subnormals.
+    case DType::float8_e4m3fn:
+      return {0x1p-3, 0x1p-9, 0.005};
+    case DType::float8_e5m2:
+      return {0x1p-2, 0x1p-16, 0.005};
     // A wide result shows the rounding of its own sums, so it gets 2^10 last places.
     case DType::float32:
+    case DType::complex64:
       return {0x1p-13, 1e-6, 0.005};
     case DType::float64:
+    case DType::complex128:
       return {0x1p-42, 1e-15, 0.005};
     default:
       return {};

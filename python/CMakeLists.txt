@@ -1,11 +1,11 @@
 file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python")
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/opgate" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate" SYMBOLIC)
 
-if(OPGATE_TORCH)
-  # The native part of the package. It links neither Python nor LibTorch, so it suits any of both.
-  add_library(opgate_python_path STATIC native/python_path.cpp)
-  opgate_sees_folder(opgate_python_path PUBLIC python/native)
-  target_link_libraries(opgate_python_path
-    PUBLIC opgate_core
-    PRIVATE opgate_harness nlohmann_json::nlohmann_json)
-endif()
+# The native part of the package. It links neither Python nor LibTorch, so it suits any of both.
+add_library(opgate_python_path STATIC native/operators.cpp native/python_path.cpp)
+opgate_sees_folder(opgate_python_path PUBLIC python/native)
+target_link_libraries(opgate_python_path
+  PUBLIC opgate_core
+  PRIVATE opgate_harness nlohmann_json::nlohmann_json)
+target_compile_definitions(opgate_python_path PRIVATE "OPGATE_TORCH_VERSION=\"${Torch_VERSION}\"")
+opgate_compile_by_folder(opgate_python_path)

@@ -30,11 +30,20 @@ ACL_FUNC_VISIBILITY aclError opgateLaunchHostFunc(aclrtStream stream, void (*fun
 ACL_FUNC_VISIBILITY void opgateFreeArray(int64_t* values);
 
 /* Readers for libraries that build their own operators on this runtime. A list's member stays
- * the list's; a scalar's value stays valid until the scalar is destroyed. */
+ * the list's; the values of a scalar or an array stay valid until it is destroyed. */
 ACL_FUNC_VISIBILITY aclnnStatus opgateGetTensorListItem(const aclTensorList* list, uint64_t index,
                                                         const aclTensor** tensor);
 ACL_FUNC_VISIBILITY aclnnStatus opgateGetScalar(const aclScalar* scalar, aclDataType* dataType,
                                                 const void** value);
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetScalarListItem(const aclScalarList* list, uint64_t index,
+                                                        const aclScalar** scalar);
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetIntArray(const aclIntArray* array, const int64_t** values,
+                                                  uint64_t* count);
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetFloatArray(const aclFloatArray* array,
+                                                    const float** values, uint64_t* count);
+/* Each value is 0 or 1. */
+ACL_FUNC_VISIBILITY aclnnStatus opgateGetBoolArray(const aclBoolArray* array,
+                                                   const uint8_t** values, uint64_t* count);
 
 #ifdef __cplusplus
 }

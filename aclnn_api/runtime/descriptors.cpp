@@ -85,10 +85,12 @@ std::vector<Element> checked_values(const Element* values, uint64_t size) {
   return std::vector<Element>(values, values + size);
 }
 
-template <class Handle, class Element>
+template <class Handle, class Element, class Kept = Element>
 Handle* create_array(const char* function, const Element* values, uint64_t size) {
-  return create<Handle, Array<Element>>(
-      function, [&](auto& array) { array.values = checked_values(values, size); });
+  return create<Handle, Array<Kept>>(function, [&](auto& array) {
+    const std::vector<Element> checked = checked_values(values, size);
+    array.values.assign(checked.begin(), checked.end());
+  });
 }
 
 template <class Object>
@@ -105,6 +107,48 @@ aclnnStatus query(const char* function, const void* handle, Result* result, Read
     require_pointer(handle, "the descriptor", ACLNN_ERR_PARAM_NULLPTR);
     require_pointer(result, "the result pointer", ACLNN_ERR_PARAM_NULLPTR);
     *result = read(*Handles<Object>::get(handle, "the descriptor"));
+  });
+}
+
+template <class Element>
+aclnnStatus query_array(const char* function, const void* array, const Element** values,
+                        uint64_t* count) {
+  return query<Array<Element>>(function, array, values, [&](const Array<Element>& object) {
+    require_pointer(count, "count", ACLNN_ERR_PARAM_NULLPTR);
+    *count = object.values.size();
+    return object.values.data();
+  });
+}
+
+template <class List, class Member>
+aclnnStatus query_member(const char* function, const void* list, uint64_t index,
+                         const Member** member) {
+  return query<List>(function, list, member, [&](const List& object) {
+    if (index >= object.members.size()) {
+      refuse(ACLNN_ERR_PARAM_INVALID, "index is ", index, "; it must be below the list's size, ",
+             object.members.size());
+    }
+    return object.members[index];
+  });
+}
+
+template <class Handle, class List, class Object, class Member>
+Handle* create_list(const char* function, const Member* const* members, uint64_t size) {
+  return create<Handle, List>(function, [&](List& list) {
+    list.members = checked_values(members, size);
+    for (std::size_t index = 0; index < list.members.size(); ++index) {
+      const Member* member = list.members[index];
+      if (member != nullptr) Handles<Object>::get(member, concat("value[", index, "]").c_str());
+    }
+  });
+}
+
+template <class List, class Object>
+aclnnStatus destroy_list(const char* function, const void* list) {
+  return aclnn_call(function, [&] {
+    if (list == nullptr) return;
+    const auto object = Handles<List>::take(list, "list");
+    for (const void* member : object->members) Handles<Object>::erase(member);
   });
 }
 
@@ -196,17 +240,15 @@ aclFloatArray* aclCreateFloatArray(const float* value, uint64_t size) {
 }
 
 aclBoolArray* aclCreateBoolArray(const bool* value, uint64_t size) {
-  return create_array<aclBoolArray>(__func__, value, size);
+  return create_array<aclBoolArray, bool, uint8_t>(__func__, value, size);
 }
 
 aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size) {
-  return create<aclTensorList, TensorList>(__func__, [&](TensorList& list) {
-    list.members = checked_values(value, size);
-    for (std::size_t index = 0; index < list.members.size(); ++index) {
-      const aclTensor* member = list.members[index];
-      if (member != nullptr) Handles<Tensor>::get(member, concat("value[", index, "]").c_str());
-    }
-  });
+  return create_list<aclTensorList, TensorList, Tensor>(__func__, value, size);
+}
+
+aclScalarList* aclCreateScalarList(const aclScalar* const* value, uint64_t size) {
+  return create_list<aclScalarList, ScalarList, Scalar>(__func__, value, size);
 }
 
 aclnnStatus aclDestroyTensor(const aclTensor* tensor) {
@@ -226,15 +268,15 @@ aclnnStatus aclDestroyFloatArray(const aclFloatArray* array) {
 }
 
 aclnnStatus aclDestroyBoolArray(const aclBoolArray* array) {
-  return destroy<Array<bool>>(__func__, array, "array");
+  return destroy<Array<uint8_t>>(__func__, array, "array");
 }
 
 aclnnStatus aclDestroyTensorList(const aclTensorList* list) {
-  return aclnn_call(__func__, [&] {
-    if (list == nullptr) return;
-    const auto object = Handles<TensorList>::take(list, "list");
-    for (const aclTensor* member : object->members) Handles<Tensor>::erase(member);
-  });
+  return destroy_list<TensorList, Tensor>(__func__, list);
+}
+
+aclnnStatus aclDestroyScalarList(const aclScalarList* list) {
+  return destroy_list<ScalarList, Scalar>(__func__, list);
 }
 
 aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** values, uint64_t* count) {
@@ -281,15 +323,31 @@ aclnnStatus aclGetTensorListSize(const aclTensorList* list, uint64_t* size) {
                            [](auto& object) { return object.members.size(); });
 }
 
+aclnnStatus aclGetScalarListSize(const aclScalarList* list, uint64_t* size) {
+  return query<ScalarList>(__func__, list, size,
+                           [](auto& object) { return object.members.size(); });
+}
+
 aclnnStatus opgateGetTensorListItem(const aclTensorList* list, uint64_t index,
                                     const aclTensor** tensor) {
-  return query<TensorList>(__func__, list, tensor, [&](const TensorList& object) {
-    if (index >= object.members.size()) {
-      refuse(ACLNN_ERR_PARAM_INVALID, "index is ", index, "; it must be below the list's size, ",
-             object.members.size());
-    }
-    return object.members[index];
-  });
+  return query_member<TensorList>(__func__, list, index, tensor);
+}
+
+aclnnStatus opgateGetScalarListItem(const aclScalarList* list, uint64_t index,
+                                    const aclScalar** scalar) {
+  return query_member<ScalarList>(__func__, list, index, scalar);
+}
+
+aclnnStatus opgateGetIntArray(const aclIntArray* array, const int64_t** values, uint64_t* count) {
+  return query_array(__func__, array, values, count);
+}
+
+aclnnStatus opgateGetFloatArray(const aclFloatArray* array, const float** values, uint64_t* count) {
+  return query_array(__func__, array, values, count);
+}
+
+aclnnStatus opgateGetBoolArray(const aclBoolArray* array, const uint8_t** values, uint64_t* count) {
+  return query_array(__func__, array, values, count);
 }
 
 aclnnStatus opgateGetScalar(const aclScalar* scalar, aclDataType* dataType, const void** value) {

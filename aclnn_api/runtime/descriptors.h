@@ -63,6 +63,12 @@ struct TensorList : Descriptor {
   std::vector<const aclTensor*> members;
 };
 
+struct ScalarList : Descriptor {
+  static constexpr const char* kKind = "scalar list";
+
+  std::vector<const aclScalar*> members;
+};
+
 // "(2, 3)"
 std::string dims_text(std::span<const int64_t> dims);
 

@@ -5,6 +5,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 #include <memory>
 #include <unordered_map>
@@ -16,29 +17,13 @@ namespace opgate {
 namespace {
 
 at::ScalarType torch_dtype(DType dtype) {
-  switch (dtype) {
-    case DType::bfloat16:
-      return at::kBFloat16;
-    case DType::float16:
-      return at::kHalf;
-    case DType::float32:
-      return at::kFloat;
-    case DType::float64:
-      return at::kDouble;
-    case DType::int8:
-      return at::kChar;
-    case DType::uint8:
-      return at::kByte;
-    case DType::int16:
-      return at::kShort;
-    case DType::int32:
-      return at::kInt;
-    case DType::int64:
-      return at::kLong;
-    case DType::boolean:
-      break;
-  }
-  return at::kBool;
+  // In the order of the enum.
+  constexpr std::array kTypes{
+      at::kBFloat16,    at::kHalf,         at::kFloat,        at::kDouble,        at::kChar,
+      at::kByte,        at::kShort,        at::kInt,          at::kLong,          at::kBool,
+      at::kUInt16,      at::kUInt32,       at::kUInt64,       at::kFloat8_e4m3fn, at::kFloat8_e5m2,
+      at::kComplexHalf, at::kComplexFloat, at::kComplexDouble};
+  return kTypes.at(static_cast<std::size_t>(dtype));
 }
 
 std::string dtype_name(at::ScalarType dtype) {
@@ -209,23 +194,29 @@ class EagerPath final : public HostPath {
   }
 
   c10::IValue to_torch(const Argument& argument, bool meta) const {
-    return std::visit(Overloaded{[](std::monostate) { return c10::IValue(); },
-                                 [&](TensorId id) { return c10::IValue(view_of(id, meta)); },
-                                 [&](const TensorList& list) {
-                                   c10::List<at::Tensor> members;
-                                   for (const TensorId id : list)
-                                     members.push_back(view_of(id, meta));
-                                   return c10::IValue(members);
-                                 },
-                                 [](const Scalar& scalar) {
-                                   if (scalar.dtype == DType::boolean)
-                                     return c10::IValue(scalar.value != 0);
-                                   return is_float(scalar.dtype)
-                                              ? c10::IValue(scalar.value)
-                                              : c10::IValue(static_cast<int64_t>(scalar.value));
-                                 },
-                                 [](const auto& plain) { return c10::IValue(plain); }},
-                      argument.value);
+    return std::visit(
+        Overloaded{[](std::monostate) { return c10::IValue(); },
+                   [&](TensorId id) { return c10::IValue(view_of(id, meta)); },
+                   [&](const TensorList& list) {
+                     c10::List<at::Tensor> members;
+                     for (const TensorId id : list) members.push_back(view_of(id, meta));
+                     return c10::IValue(members);
+                   },
+                   [](const Scalar& scalar) {
+                     if (scalar.dtype == DType::boolean) return c10::IValue(scalar.value != 0);
+                     return is_float(scalar.dtype)
+                                ? c10::IValue(scalar.value)
+                                : c10::IValue(static_cast<int64_t>(scalar.value));
+                   },
+                   []<class Plain>(const Plain& plain) -> c10::IValue {
+                     if constexpr (std::is_arithmetic_v<Plain> || std::is_same_v<Plain, IntArray> ||
+                                   std::is_same_v<Plain, std::string>) {
+                       return plain;
+                     } else {
+                       throw std::logic_error("only the Python path passes such an argument");
+                     }
+                   }},
+        argument.value);
   }
 
   std::unordered_map<c10::OperatorName, std::string> origins_;  // the file that registered each

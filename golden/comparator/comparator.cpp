@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <cstring>
@@ -37,6 +38,14 @@ Difference measure(int64_t index, double actual, double expected) {
 bool is_worse(const Difference& a, const Difference& b) {
   return a.relative_error != b.relative_error ? a.relative_error > b.relative_error
                                               : a.index < b.index;
+}
+
+// On a rounding boundary, the value from one side to the other that is nearest to the result.
+double golden_at(const GoldenRegion& region, int64_t position, double actual) {
+  const double golden = region.values[position];
+  if (region.others.empty() || !std::isfinite(golden) || std::isnan(actual)) return golden;
+  const double other = region.others[position];
+  return std::clamp(actual, std::min(golden, other), std::max(golden, other));
 }
 
 }  // namespace
@@ -93,7 +102,10 @@ void Comparator::compare(const GoldenRegion& region) {
     const Interval piece{done, std::min(step, count - done)};
     actual_.data->read({region.first + done, piece.count}, piece_.data());
     if (stored_) stored_->read_as_double({region.first + done, piece.count}, stored_piece_.data());
-    if (ttk_rule_) {
+    if (!region.exact.empty()) judge_low_bits(region, piece);
+    if (region.condition == Condition::exempt) {
+      expect_written(region, piece);
+    } else if (ttk_rule_) {
       judge_by_ttk(*ttk_rule_, region, piece);
     } else {
       for (const uint32_t place : find_suspects(region, piece)) judge(region, done + place, place);
@@ -152,11 +164,10 @@ int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const dou
 void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece) {
   const DType dtype = expected_.dtype;
   const double actual = load_element(dtype, piece_.data(), place_in_piece);
-  const double golden = region.values[position];
-  const double reference = stored_ ? stored_piece_[place_in_piece] : golden;
-
-  // Poison is a NaN, but it must not pass for the golden's NaN.
-  const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place_in_piece);
+  const double golden = golden_at(region, position, actual);
+  const bool is_on_other_side = !region.others.empty() && golden != region.values[position];
+  const double reference = stored_ && !is_on_other_side ? stored_piece_[place_in_piece] : golden;
+  const bool unwritten = is_unwritten(place_in_piece, actual, golden);
   const bool may_have_overflowed =
       region.condition == Condition::narrow_overflow && !std::isfinite(actual);
   if (!unwritten && is_strict() &&
@@ -205,13 +216,41 @@ void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interva
   for (int64_t place = 0; place < piece.count; ++place) {
     const double actual = load_element(dtype, piece_.data(), place);
     const double golden = stored_ ? stored_piece_[place] : region.values[piece.first + place];
-    const bool unwritten = std::isnan(actual) && is_poison(dtype, piece_.data(), place);
+    const bool unwritten = is_unwritten(place, actual, golden);
     const bool matches = rule.add(actual, golden) && !unwritten;
     if (matches && !std::isfinite(actual)) continue;
     const Difference difference = measure(region.first + piece.first + place, actual,
                                           criteria_.promoted ? golden : round_to(dtype, golden));
     measure_against_maxima(difference);
     if (!matches) note_wrong_value(difference, place, unwritten);
+  }
+}
+
+// Poison is a NaN, but it must not pass for the golden's NaN. float8_e4m3fn has no NaN to spare.
+bool Comparator::is_unwritten(int64_t place_in_piece, double actual, double golden) const {
+  return std::isnan(actual) && is_poison(expected_.dtype, piece_.data(), place_in_piece) &&
+         (expected_.dtype != DType::float8_e4m3fn || !std::isnan(golden));
+}
+
+// Integers that differ, but are equal as doubles. Every other rule sees only the doubles.
+void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
+  for (int64_t place = 0; place < piece.count; ++place) {
+    const int64_t position = piece.first + place;
+    const double actual = load_element(expected_.dtype, piece_.data(), place);
+    if (actual != region.values[position] ||
+        std::bit_cast<uint64_t>(piece_[place]) == region.exact[position])
+      continue;
+    ++counts_.low_bits;
+    note_wrong_value(measure(region.first + position, actual, actual), place, false);
+  }
+}
+
+void Comparator::expect_written(const GoldenRegion& region, Interval piece) {
+  is_exempt_ = true;
+  for (int64_t place = 0; place < piece.count; ++place) {
+    const double actual = load_element(expected_.dtype, piece_.data(), place);
+    if (is_unwritten(place, actual, actual))
+      note_wrong_value(measure(region.first + piece.first + place, actual, 0), place, true);
   }
 }
 
@@ -330,8 +369,8 @@ void Comparator::keep_if_worst(const Difference& difference) {
 void Comparator::merge(const Comparator& other) {
   for (const auto count :
        {&Counts::compared, &Counts::errors, &Counts::not_close, &Counts::beyond_bound,
-        &Counts::unwritten, &Counts::changed, &Counts::changed_in_stored, &Counts::undecidable,
-        &Counts::sampled, &Counts::sampled_weak, &Counts::sampled_zero,
+        &Counts::unwritten, &Counts::low_bits, &Counts::changed, &Counts::changed_in_stored,
+        &Counts::undecidable, &Counts::sampled, &Counts::sampled_weak, &Counts::sampled_zero,
         &Counts::sampled_non_finite}) {
     counts_.*count += other.counts_.*count;
   }
@@ -342,6 +381,7 @@ void Comparator::merge(const Comparator& other) {
   max_relative_not_close_ = std::max(max_relative_not_close_, other.max_relative_not_close_);
   for (const int64_t index : other.first_indices_) keep_index(index);
   for (const Difference& difference : other.worst_) keep_if_worst(difference);
+  is_exempt_ = is_exempt_ || other.is_exempt_;
   pattern_.merge(other.pattern_);
   map_.merge(other.map_);
   if (ttk_rule_ && other.ttk_rule_) ttk_rule_->merge(*other.ttk_rule_);
@@ -371,6 +411,9 @@ std::string Comparator::failure_reason() const {
   if (counts_.unwritten > 0)
     reasons.push_back(
         fmt::format("{} of {} elements still hold poison", counts_.unwritten, decided));
+  if (counts_.low_bits > 0)
+    reasons.push_back(fmt::format("{} of {} elements differ in bits beyond the first 53",
+                                  counts_.low_bits, decided));
   if (counts_.changed > 0)
     reasons.push_back(
         fmt::format("{} elements changed that the call must not touch", counts_.changed));
@@ -404,6 +447,7 @@ const char* Comparator::failed_check() const {
 }
 
 std::string Comparator::warning() const {
+  if (is_exempt_) return "the golden is None, so its values were not judged";
   if (10 * (counts_.sampled_zero + counts_.sampled_non_finite) > 9 * counts_.sampled) {
     return fmt::format("the golden is nearly all {}, so a pass proves little",
                        counts_.sampled_zero > counts_.sampled_non_finite ? "zero" : "non-finite");

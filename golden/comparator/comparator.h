@@ -25,8 +25,8 @@ struct Actual {
 // the result does not depend on how the regions were shared out.
 class Comparator {
  public:
-  // Keeps a reference to `expected`. A stored golden takes the place of the computed one in every
-  // rule but the strict bound.
+  // Keeps a reference to `expected`, which is not complex. A stored golden takes the place of the
+  // computed one in every rule but the strict bound.
   Comparator(const Tensor& expected, Actual actual, const Criteria& criteria,
              SourcePtr stored_golden = {});
 
@@ -47,6 +47,7 @@ class Comparator {
     int64_t not_close = 0;
     int64_t beyond_bound = 0;
     int64_t unwritten = 0;
+    int64_t low_bits = 0;
     int64_t changed = 0;
     int64_t changed_in_stored = 0;
     int64_t undecidable = 0;
@@ -64,6 +65,9 @@ class Comparator {
   std::span<const uint32_t> find_suspects(const GoldenRegion& region, Interval piece);
   void judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece);
   void judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interval piece);
+  bool is_unwritten(int64_t place_in_piece, double actual, double golden) const;
+  void judge_low_bits(const GoldenRegion& region, Interval piece);
+  void expect_written(const GoldenRegion& region, Interval piece);
   double measure_against_maxima(const Difference& difference);
   void note_wrong_value(const Difference& difference, int64_t place_in_piece, bool unwritten);
   void expect_stored_unchanged(Interval piece);
@@ -83,6 +87,7 @@ class Comparator {
   std::optional<TtkRule> ttk_rule_;
 
   Counts counts_;
+  bool is_exempt_ = false;
   screen::Maxima cleared_maxima_;
   double max_absolute_ = 0;
   double max_relative_ = 0;

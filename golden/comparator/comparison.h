@@ -12,7 +12,7 @@
 
 namespace opgate {
 
-// From `mixed` on they are TTK's.
+// From `mixed` on they are TTK's. The last two are applied by a plugin's hooks.
 enum class Standard : std::uint8_t {
   strict,
   isclose,
@@ -21,10 +21,13 @@ enum class Standard : std::uint8_t {
   stat_rel_err,
   cosine,
   binary,
-  requant
+  requant,
+  cross_check,
+  compare_hook
 };
 inline constexpr std::array kStandardNames{"strict",       "isclose", "mixed",  "close",
-                                           "stat_rel_err", "cosine",  "binary", "requant"};
+                                           "stat_rel_err", "cosine",  "binary", "requant",
+                                           "cross_check",  "compare"};
 
 inline const char* name_of(Standard standard) {
   return kStandardNames.at(static_cast<std::size_t>(standard));
@@ -39,6 +42,8 @@ struct Criteria {
   ComputeType compute;
   // One of TTK's standards takes the golden as it is, and not rounded to the output's dtype.
   bool promoted = false;
+  // A plugin's number for the largest error of `mixed`, or the threshold of `stat_rel_err`; or 0.
+  double limit = 0;
 };
 
 // The factor keeps a count that is exactly at the limit from failing on a rounded product.

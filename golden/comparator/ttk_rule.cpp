@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
 
@@ -18,6 +19,8 @@ struct Numbers {
 Numbers numbers_for(DType dtype) {
   if (dtype == DType::float16) return {0x1p-9, 0x1p-9, 0.1, 0x1p-10, 1e-3};
   if (dtype == DType::bfloat16) return {0x1p-6, 0x1p-6, 1.0, 0x1p-7, 1e-3};
+  if (dtype == DType::float8_e4m3fn) return {0x1p-2, 0x1p-4, 1.0, 0x1p-3, 0x1p-2};
+  if (dtype == DType::float8_e5m2) return {0x1p-1, 0x1p-3, 0.1, 0x1p-2, 0x1p-1};
   // TTK gives float64 the limits of float32. Here they shrink with its 29 further bits.
   const double scale = dtype == DType::float64 ? 0x1p-29 : 1;
   return {0x1p-10 * scale, 0x1p-16 * scale, 0.01 * scale, 0x1p-13 * scale, 1e-4 * scale};
@@ -28,6 +31,8 @@ bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan
 }  // namespace
 
 Criteria ttk_criteria(Standard standard, DType dtype, bool promote) {
+  if (is_complex(dtype) && standard != Standard::binary) standard = Standard::close;
+  dtype = part_of(dtype);
   Criteria criteria{.standard = is_float(dtype) ? standard : Standard::binary};
   const Numbers numbers = numbers_for(dtype);
   if (criteria.standard == Standard::mixed)
@@ -35,7 +40,8 @@ Criteria ttk_criteria(Standard standard, DType dtype, bool promote) {
   if (criteria.standard == Standard::close)
     criteria.tolerance = {numbers.close, 1e-8, dtype == DType::float64 ? 1e-4 : numbers.close};
   if (criteria.standard == Standard::cosine) criteria.tolerance = {.rtol = 0.01};
-  if (criteria.standard == Standard::requant) criteria.tolerance = {.atol = 1};
+  if (criteria.standard == Standard::requant)
+    criteria.tolerance = {.atol = 1, .miss_fraction = element_bytes(dtype) == 1 ? 0.001 : 0};
   criteria.promoted =
       criteria.standard == Standard::mixed || (promote && criteria.standard != Standard::binary);
   return criteria;
@@ -73,7 +79,13 @@ bool TtkRule::add_finite(double actual, double golden) {
     const double relative = error / (std::fabs(golden) + 1e-7);
     relative_sum_ += relative;
     largest_relative_ = std::max(largest_relative_, relative);
-    return relative < 10 * numbers_for(dtype_).threshold;
+    return relative < 10 * threshold();
+  }
+  if (criteria_.standard == Standard::requant && is_float(dtype_) && element_bytes(dtype_) == 1) {
+    std::array<int8_t, 2> codes{};
+    store_element(dtype_, codes.data(), 0, actual);
+    store_element(dtype_, codes.data(), 1, golden);
+    return error == 0 || std::abs(codes[0] - codes[1]) <= 1;
   }
   return error <= criteria_.tolerance.atol + criteria_.tolerance.rtol * std::fabs(golden);
 }
@@ -97,7 +109,12 @@ void TtkRule::merge(const TtkRule& other) {
   keep_if_largest(other.largest_error_, other.golden_at_largest_);
 }
 
+double TtkRule::threshold() const {
+  return criteria_.limit > 0 ? criteria_.limit : numbers_for(dtype_).threshold;
+}
+
 double TtkRule::error_limit() const {
+  if (criteria_.limit > 0) return criteria_.limit;
   const DTypeInfo& type = info(dtype_);
   const int exponent =
       std::max(std::ilogb(std::max(golden_at_largest_, DBL_MIN)), type.min_exponent);
@@ -128,11 +145,10 @@ std::string TtkRule::failure() const {
                : fmt::format("the cosine is {:.6g}, and must be at least {:g}", similarity(),
                              1 - tolerance.rtol);
   if (standard == Standard::stat_rel_err) {
-    const double threshold = numbers_for(dtype_).threshold;
-    if (mean_relative_error() < threshold && misses_ == 0) return "";
+    if (mean_relative_error() < threshold() && misses_ == 0) return "";
     return fmt::format(
         "the mean and largest relative errors are {:g} and {:g}, and must be below {:g} and {:g}",
-        mean_relative_error(), largest_relative_, threshold, 10 * threshold);
+        mean_relative_error(), largest_relative_, threshold(), 10 * threshold());
   }
   if (exceeds_fraction(misses_, elements_, tolerance.miss_fraction))
     return fmt::format("{} of {} elements do not match under {}, and at most {:g}% may", misses_,
@@ -151,9 +167,8 @@ std::map<std::string, double> TtkRule::figures() const {
             {"required_matched_ratio", 1 - criteria_.tolerance.miss_fraction},
             {"max_abs_error_limit", error_limit()}};
   if (criteria_.standard == Standard::stat_rel_err)
-    return {{"mere", mean_relative_error()},
-            {"mare", largest_relative_},
-            {"threshold", numbers_for(dtype_).threshold}};
+    return {
+        {"mere", mean_relative_error()}, {"mare", largest_relative_}, {"threshold", threshold()}};
   return {{"precision", criteria_.standard == Standard::cosine ? similarity() : matched}};
 }
 

@@ -30,6 +30,7 @@ class TtkRule {
  private:
   bool add_finite(double actual, double golden);
   void keep_if_largest(double error, double golden_size);
+  double threshold() const;
   double error_limit() const;
   double mean_relative_error() const;
   double similarity() const;

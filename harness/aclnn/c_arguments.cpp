@@ -42,6 +42,13 @@ aclTensor* CArguments::create_tensor(TensorId id) {
   return descriptor;
 }
 
+aclScalar* CArguments::create_scalar(const Scalar& scalar) {
+  void* bits = buffers_.emplace_back(element_bytes(scalar.dtype)).data();
+  store_element(scalar.dtype, bits, 0, scalar.value);
+  return OPGATE_ACL(runtime_, aclCreateScalar)(bits,
+                                               static_cast<aclDataType>(info(scalar.dtype).acl_id));
+}
+
 void CArguments::push_argument(const Argument& argument) {
   std::visit(
       Overloaded{
@@ -57,12 +64,26 @@ void CArguments::push_argument(const Argument& argument) {
                        OPGATE_ACL(runtime_, aclDestroyTensorList), argument);
           },
           [&](const Scalar& scalar) {
-            uint64_t& bits = cells_.emplace_back();
-            store_element(scalar.dtype, &bits, 0, scalar.value);
-            push_owned(OPGATE_ACL(runtime_, aclCreateScalar)(
-                           &bits, static_cast<aclDataType>(info(scalar.dtype).acl_id)),
-                       OPGATE_ACL(runtime_, aclDestroyScalar), argument);
+            push_owned(create_scalar(scalar), OPGATE_ACL(runtime_, aclDestroyScalar), argument);
           },
+          [&](const ScalarList& list) {
+            std::vector<const aclScalar*> members;  // the list takes them over
+            members.reserve(list.size());
+            for (const Scalar& scalar : list) members.push_back(create_scalar(scalar));
+            push_owned(OPGATE_ACL(runtime_, aclCreateScalarList)(members.data(), members.size()),
+                       OPGATE_ACL(runtime_, aclDestroyScalarList), argument);
+          },
+          [&](const FloatArray& array) {
+            push_owned(OPGATE_ACL(runtime_, aclCreateFloatArray)(array.data(), array.size()),
+                       OPGATE_ACL(runtime_, aclDestroyFloatArray), argument);
+          },
+          [&](const BoolArray& array) {
+            const std::vector<uint8_t>& bytes = buffers_.emplace_back(array.begin(), array.end());
+            push_owned(OPGATE_ACL(runtime_, aclCreateBoolArray)(
+                           reinterpret_cast<const bool*>(bytes.data()), bytes.size()),
+                       OPGATE_ACL(runtime_, aclDestroyBoolArray), argument);
+          },
+          [&](const Expression&) { throw std::logic_error("C cannot take " + argument.label); },
           [&](const IntArray& array) {
             push_owned(OPGATE_ACL(runtime_, aclCreateIntArray)(array.data(), array.size()),
                        OPGATE_ACL(runtime_, aclDestroyIntArray), argument);
@@ -70,6 +91,7 @@ void CArguments::push_argument(const Argument& argument) {
           [&](const std::string& text) { push<const void*>(ffi_type_pointer, text.c_str()); },
           [&](float number) { push(ffi_type_float, number); },
           [&](double number) { push(ffi_type_double, number); },
+          // An integer of any width has a register or eight bytes of stack to itself.
           [&](int64_t number) { push(ffi_type_sint64, number); },
           [&](bool flag) { push(ffi_type_uint8, flag); }},
       argument.value);

@@ -32,6 +32,7 @@ class CArguments {
                   const Argument& argument);
   void push_argument(const Argument& argument);
   aclTensor* create_tensor(TensorId id);
+  aclScalar* create_scalar(const Scalar& scalar);
 
   const AclRuntime& runtime_;
   const Call& call_;
@@ -39,6 +40,7 @@ class CArguments {
   std::vector<ffi_type*> types_;
   std::deque<uint64_t> cells_;  // a deque, so that the addresses in values_ stay good
   std::vector<void*> values_;
+  std::deque<std::vector<uint8_t>> buffers_;  // that descriptors may point to
   std::vector<std::shared_ptr<const void>> descriptors_;
   std::map<TensorId, aclTensor*> tensors_;
 };

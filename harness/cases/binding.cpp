@@ -12,26 +12,34 @@
 #include "harness/cases/attributes.h"
 #include "harness/cases/companions.h"
 #include "harness/cases/criteria.h"
+#include "harness/cases/goldens.h"
+#include "harness/cases/hooks.h"
 #include "harness/cases/input_data.h"
 
 namespace opgate {
 namespace {
 
-const OpSpec& require_operator(const CaseRow& row, const Registry& registry, Api api) {
+const OpSpec& require_operator(const CaseRow& row, const Case& parsed, const Registry& registry,
+                               const CaseSettings& settings) {
   if (row.api_name().empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
-  if (const OpSpec* spec = find_operator(registry, api, row.api_name())) return *spec;
-  const bool aclnn = api == Api::aclnn;
+  const bool aclnn = settings.api == Api::aclnn;
+  const auto refusal = [&](const std::string& advice) {
+    return InvalidCase(aclnn ? "OP_API_NOT_FOUND" : "API_PARSE_FAIL", "api_name is '{}'; {}",
+                       excerpt(row.api_name()), advice);
+  };
+  if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, row.api_name()) != nullptr)
+    throw refusal(aclnn ? "that is a case for e2e_runner" : "that is a case for aclnn_runner");
+  const OpSpec* spec = find_operator(registry, settings.api, row.api_name());
+  if (settings.user_specs != nullptr) spec = settings.user_specs->find(row, parsed, spec);
+  if (spec != nullptr) return *spec;
   std::vector<std::string_view> names;
-  for (const OpSpec& spec : registry) {
-    if (!spec.signature(api).api_name.empty()) names.emplace_back(spec.signature(api).api_name);
+  for (const OpSpec& each : registry) {
+    if (!each.signature(settings.api).api_name.empty())
+      names.emplace_back(each.signature(settings.api).api_name);
   }
-  std::string advice = fmt::format("it must be one of {}{}", fmt::join(names, ", "),
-                                   did_you_mean(row.api_name(), names));
-  if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, row.api_name()) != nullptr) {
-    advice = aclnn ? "that is a case for e2e_runner" : "that is a case for aclnn_runner";
-  }
-  throw InvalidCase(aclnn ? "OP_API_NOT_FOUND" : "API_PARSE_FAIL", "api_name is '{}'; {}",
-                    excerpt(row.api_name()), advice);
+  throw refusal(fmt::format("it must be one of {}{}{}", fmt::join(names, ", "),
+                            aclnn ? ", or be declared in a header of --headers" : "",
+                            did_you_mean(row.api_name(), names)));
 }
 
 class Binder {
@@ -45,6 +53,12 @@ class Binder {
 
   BoundCase bind(const DataHook& replace_data) {
     call_.function = signature_.function;
+    call_.api_name = row_.api_name();
+    call_.provider = row_.provider.path;
+    call_.compute = read_compute_type(row_, settings_.compute);
+    if (case_.slots.empty() && spec_.is_built_in)
+      throw InvalidCase("TENSOR_PARAM_INVALID",
+                        "tensor_view_shapes is empty; it must give a shape for each tensor");
     bind_arguments();
     BoundCase bound{.spec = &spec_,
                     .ranges = ranges_,
@@ -55,20 +69,20 @@ class Binder {
                     .procedure = case_.procedure};
     if (!is_negative()) bound.sizes = apply_shape_rules(spec_, call_);
     check_layouts();
-    if (!is_negative()) {
-      order_outputs();
-      bound.criteria = read_criteria(row_, spec_, call_, settings_, bound.warnings);
-      if (!bound.criteria.empty()) call_.compute = bound.criteria.front().compute;
-    }
+    if (!is_negative()) order_outputs();
+    bound.may_be_refused = is_unpromised_layout();
     bound.call = std::move(call_);
     const auto spelled = take_spelled_data(bound.call);
     for (const auto& attribute : case_.attributes) {
       refuse_if_misspelt(attribute.first);
+      if (spec_.hooks && spec_.hooks->has_plugin) continue;
       bound.warnings.push_back(
           fmt::format("the attribute '{}' is no parameter of {} and was ignored",
                       excerpt(attribute.first), row_.api_name()));
     }
     fill_data(bound, spelled, row_.data_key(), settings_, replace_data);
+    attach_golden(bound);
+    if (!is_negative()) read_criteria(row_, settings_, bound);
     return bound;
   }
 
@@ -76,7 +90,15 @@ class Binder {
   bool is_negative() const { return case_.expected_status != 0; }
   bool is_aclnn() const { return settings_.api == Api::aclnn; }
   bool takes_slot(const Parameter& parameter) const {
-    return parameter.holds_tensors() && (is_aclnn() || parameter.role != Role::output);
+    return parameter.holds_tensors() &&
+           (is_aclnn() || parameter.role != Role::output || parameter.is_passed);
+  }
+  bool is_unpromised_layout() const {
+    return !spec_.is_built_in && row_.name().starts_with(fmt::format("{}@", row_.data_key())) &&
+           row_.cells.contains("tensor_view_strides");
+  }
+  bool takes_scalars(const Parameter& parameter) const {
+    return is_aclnn() && (parameter.kind == Kind::scalar || parameter.kind == Kind::scalar_list);
   }
   uint64_t key(std::string_view parameter) const {
     return derive_key(settings_.seed, row_.data_key(), parameter);
@@ -118,7 +140,7 @@ class Binder {
     for (const Signature::Entry& entry : signature_.entries) {
       const Parameter& parameter = spec_.parameter(entry.parameter);
       if (takes_slot(parameter)) slot_labels.emplace_back(entry.name());
-      if (parameter.kind == Kind::scalar && is_aclnn()) ++scalars;
+      if (takes_scalars(parameter)) ++scalars;
     }
     const auto wrong_count = [&] {
       return InvalidCase(is_aclnn() ? "Tensor_COUNT_MISMATCH" : "TENSOR_COUNT_MISMATCH",
@@ -137,7 +159,9 @@ class Binder {
     const bool some_dropped = case_.slots.size() < slot_labels.size();
     for (const Signature::Entry& entry : signature_.entries) {
       const Parameter& parameter = spec_.parameter(entry.parameter);
-      Argument argument{.name = parameter.name, .label = std::string(entry.name())};
+      Argument argument{.name = parameter.name,
+                        .label = std::string(entry.name()),
+                        .by_keyword = entry.by_keyword};
       const bool optional = parameter.optional || entry.optional;
       if (!parameter.holds_tensors()) {
         argument.value = bind_value(parameter, argument, optional);
@@ -159,16 +183,15 @@ class Binder {
   static bool suits(const Parameter& parameter, const Slot& slot) {
     if (slot.members.empty()) return true;
     const CaseTensor& tensor = slot.members.front();
-    const bool any_rank =
-        !parameter.shape_like.empty() || std::ranges::count(parameter.axes, "...") > 0;
+
     const bool any_dtype = parameter.dtypes.empty() || !parameter.dtype_like.empty();
-    return (any_rank || tensor.layout.shape.size() == parameter.axes.size()) &&
+    return (parameter.has_any_rank() || tensor.layout.shape.size() == parameter.axes.size()) &&
            (any_dtype || std::ranges::count(parameter.dtypes, tensor.dtype) > 0);
   }
 
   Argument::Value bind_slot(const Parameter& parameter, const Argument& argument, const Slot& slot,
                             bool optional) {
-    const bool is_output = parameter.role == Role::output;
+    const bool is_output = is_aclnn() && parameter.role == Role::output;
     if (slot.members.empty()) {
       flat_slots_.push_back({.is_output = is_output});
       if (optional || is_negative()) return {};
@@ -198,21 +221,49 @@ class Binder {
     const auto literal = take_attribute(argument);
     Argument::Value value;
     if (literal) value = attribute_value(*literal, parameter.kind, settings_.api, argument.label);
-    if (parameter.kind == Kind::scalar && is_aclnn()) {
-      const CaseScalar& scalar = case_.scalars[scalars_bound_++];
-      if (literal)
-        return Scalar{scalar.dtype, round_to(scalar.dtype, std::get<Scalar>(value).value)};
-      // One draw among so many is as good as never a forced value.
-      const auto source = make_random_source(
-          scalar.dtype, INT32_MAX, scalar.range.value_or(parameter.range), key(argument.name));
-      return Scalar{scalar.dtype, source->read_as_double({0, 1}).front()};
-    }
+    if (takes_scalars(parameter)) return bind_scalars(parameter, argument, value);
+    if (const auto* number = std::get_if<int64_t>(&value);
+        number != nullptr && (*number < parameter.lowest || *number > parameter.highest))
+      throw InvalidCase("PARAM_TYPE_MISMATCH", "the attribute {} is {}; its C type holds {} to {}",
+                        argument.label, *number, parameter.lowest, parameter.highest);
     if (!literal && !optional) {
       for (const auto& attribute : case_.attributes) refuse_if_misspelt(attribute.first);
       throw InvalidCase(is_aclnn() ? "PARAM_COUNT_MISMATCH" : "MISSING_REQUIRED_ATTR",
                         "attributes lacks '{}', which is required", argument.label);
     }
     return value;
+  }
+
+  // `given` is what the attributes say, if anything.
+  Argument::Value bind_scalars(const Parameter& parameter, const Argument& argument,
+                               const Argument::Value& given) {
+    const ScalarSlot& slot = case_.scalars[scalars_bound_++];
+    if (slot.members.empty() && !slot.is_list && !spec_.is_built_in) return {};
+    if (slot.is_list != (parameter.kind == Kind::scalar_list) || slot.members.empty())
+      throw InvalidCase("SCALAR_DTYPES_INVALID", "scalar_dtypes must have {} for {}",
+                        parameter.kind == Kind::scalar ? "one dtype" : "a tuple of dtypes",
+                        argument.label);
+    ScalarList values;
+    if (const auto* one = std::get_if<Scalar>(&given)) values.push_back(*one);
+    if (const auto* list = std::get_if<ScalarList>(&given)) values = *list;
+    if (given.index() != 0 && values.size() != slot.members.size())
+      throw InvalidCase("Scalar_COUNT_MISMATCH",
+                        "the attribute {} has {} values, and scalar_dtypes has {} dtypes for it",
+                        argument.label, values.size(), slot.members.size());
+    ScalarList scalars;
+    for (const CaseScalar& scalar : slot.members) {
+      const int64_t index = std::ssize(scalars);
+      // One draw among so many is as good as never a forced value.
+      const double value =
+          given.index() != 0
+              ? round_to(scalar.dtype, values[index].value)
+              : make_random_source(scalar.dtype, INT32_MAX, scalar.range.value_or(parameter.range),
+                                   key(argument.name))
+                    ->read_as_double({index, 1})
+                    .front();
+      scalars.push_back({scalar.dtype, value});
+    }
+    return slot.is_list ? Argument::Value(scalars) : Argument::Value(scalars.front());
   }
 
   void check_layouts() const {
@@ -253,11 +304,12 @@ class Binder {
       }
     };
     for (const int64_t index : case_.output_slots) {
-      if (!is_aclnn())
+      if (!is_aclnn() && spec_.is_built_in)
         throw InvalidCase("OUTPUT_INDEX_INVALID",
                           "output_tensor_indexes holds {}; {} takes no out= tensor", index,
                           row_.api_name());
-      const Argument& argument = indexed(index, "output_tensor_indexes", "OUTPUT_INDEX_INVALID");
+      const Argument& argument =
+          indexed(index, true, "output_tensor_indexes", "OUTPUT_INDEX_INVALID");
       if (spec_.parameter(argument.name).role == Role::input) {
         throw InvalidCase("OUTPUT_INDEX_MISMATCH",
                           "output_tensor_indexes holds {}, which is {}; that is not an output",
@@ -267,7 +319,7 @@ class Binder {
     }
     for (const int64_t index : case_.in_place_indexes) {
       const char* column = is_aclnn() ? "output_inplace_indexes" : "inplace_input_indexes";
-      const Argument& argument = indexed(index, column, "OUTPUT_INPLACE_INDEX_INVALID");
+      const Argument& argument = indexed(index, is_aclnn(), column, "OUTPUT_INPLACE_INDEX_INVALID");
       if (spec_.parameter(argument.name).role != Role::in_place) {
         throw InvalidCase("OUTPUT_INPLACE_INDEX_INVALID",
                           "{} holds {}, which is {}; that is not updated in place", column, index,
@@ -280,13 +332,13 @@ class Binder {
     std::ranges::for_each(call_.arguments, add);
   }
 
-  // An index counts slots on the C path, and arguments on the framework path.
-  const Argument& indexed(int64_t index, const char* column, const char* word) const {
-    const int64_t count = is_aclnn() ? std::ssize(slot_owners_) : std::ssize(call_.arguments);
+  // An index counts slots, or else arguments.
+  const Argument& indexed(int64_t index, bool of_slot, const char* column, const char* word) const {
+    const int64_t count = of_slot ? std::ssize(slot_owners_) : std::ssize(call_.arguments);
     if (index < -count || index >= count)
       throw InvalidCase(word, "{} holds {}; it must be below {}", column, index, count);
     const auto place = static_cast<std::size_t>(index < 0 ? index + count : index);
-    return call_.arguments[is_aclnn() ? slot_owners_[place] : place];
+    return call_.arguments[of_slot ? slot_owners_[place] : place];
   }
 
   std::map<std::string, Literal> take_spelled_data(const Call& call) {
@@ -316,9 +368,8 @@ class Binder {
 BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
                     const DataHook& replace_data) {
   Case parsed = parse_case(row, settings.api);
-  BoundCase bound =
-      Binder(row, std::move(parsed), require_operator(row, registry, settings.api), settings)
-          .bind(replace_data);
+  const OpSpec& spec = require_operator(row, parsed, registry, settings);
+  BoundCase bound = Binder(row, std::move(parsed), spec, settings).bind(replace_data);
   prepare_procedure(bound, row, registry, settings);
   return bound;
 }

@@ -15,6 +15,8 @@ namespace opgate {
 
 enum class GoldenMode : std::uint8_t { enable, disable, promote };
 
+class SpecSource;  // harness/cases/hooks.h
+
 // What decides a case's data and verdict, besides the row.
 struct CaseSettings {
   Api api = Api::aclnn;
@@ -26,23 +28,34 @@ struct CaseSettings {
   ComputeType compute;
   bool memory_checks = true;
   int64_t byte_limit = int64_t{30} << 30;
+  bool standard_given = false;  // and so goes before a plugin's
+  // Of this process. Without it there are only built-in operators, and no plugins.
+  const SpecSource* user_specs = nullptr;
 };
 
 // A member of one of the row's slots.
 struct FlatSlot {
   std::optional<TensorId> tensor;  // nothing for an absent one
-  bool is_output = false;          // and not an input too
+  bool is_output = false;          // and not an input too, on the C path
 };
 
 struct BoundCase {
   const OpSpec* spec = nullptr;
   Call call;
   std::vector<Criteria> criteria;  // one for each of call.outputs
+  // The further dtypes that a returned tensor may have.
+  std::map<TensorId, std::map<DType, Criteria>> other_dtypes;
   std::vector<std::string> warnings;
   AxisSizes sizes;
   std::map<TensorId, ValueRange> ranges;
   std::vector<FlatSlot> slots;
   bool has_golden = true;  // else the outputs are not judged
+  // Each thread makes its own. Empty for an operator that has none.
+  std::function<std::unique_ptr<Golden>(const Call&)> make_golden;
+  std::string golden_source;
+
+  // A probe of a layout, for an operator that never promised to take it.
+  bool may_be_refused = false;
   std::map<TensorId, SourcePtr> stored_goldens;
   bool deterministic = false;  // launches must agree, whatever the operator promises
 
@@ -53,10 +66,12 @@ struct BoundCase {
   std::map<TensorId, TensorId> spares;  // second buffers, for a procedure that moves tensors
 };
 
-// Puts other data in place of what was generated, before the operator checks it.
-using DataHook = std::function<void(BoundCase&)>;
+// Puts other data in place of what was generated, before the operator checks it. Says whether it
+// did.
+using DataHook = std::function<bool(BoundCase&)>;
 
-// Cheap, since only index tensors are made at once. Throws InvalidCase.
+// Cheap, since only index tensors are made at once, unless hooks run. Throws InvalidCase and
+// HookError.
 BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
                     const DataHook& replace_data = {});
 

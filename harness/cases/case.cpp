@@ -75,6 +75,7 @@ class SlotReader {
 
   std::vector<Slot> read() {
     read_shapes();
+    if (slots_.empty()) return {};
     for_each_entry("tensor_dtypes", Entry::value, Padding::refused,
                    [](auto& column, auto& entry, CaseTensor& tensor) {
                      tensor.dtype = read_dtype(column, entry, "TENSOR_DTYPES_INVALID");
@@ -108,9 +109,6 @@ class SlotReader {
         slot.members.push_back({.layout = Layout::dense(column.dims(shape))});
       }
     }
-    if (slots_.empty())
-      throw InvalidCase("TENSOR_PARAM_INVALID",
-                        "tensor_view_shapes is empty; it must give a shape for each tensor");
   }
 
   // An absent slot has an entry too, which is passed over.
@@ -167,18 +165,26 @@ class SlotReader {
   std::vector<Slot> slots_;
 };
 
-std::vector<CaseScalar> read_scalars(const CaseRow& row) {
+std::vector<ScalarSlot> read_scalars(const CaseRow& row) {
   const Column dtypes(row, "scalar_dtypes");
-  std::vector<CaseScalar> scalars;
-  for (const Literal& entry : dtypes.entries(Entry::value))
-    scalars.push_back({read_dtype(dtypes, entry, "SCALAR_DTYPES_INVALID")});
-  if (scalars.empty()) return scalars;
+  std::vector<ScalarSlot> slots;
+  std::vector<std::size_t> members;
+  for (const Literal& entry :
+       dtypes.literal().is_none() ? std::span<const Literal>() : dtypes.literal().items()) {
+    ScalarSlot& slot = slots.emplace_back(ScalarSlot{.is_list = entry.tuple() != nullptr});
+    for (const Literal& name : entry.is_none() ? std::span<const Literal>() : entry.items())
+      slot.members.push_back({read_dtype(dtypes, name, "SCALAR_DTYPES_INVALID")});
+    members.push_back(std::max<std::size_t>(slot.members.size(), 1));
+  }
+  if (slots.empty()) return slots;
   const Column ranges(row, "scalar_data_ranges");
-  const Literal::Tuple entries =
-      ranges.expand(std::vector<std::size_t>(scalars.size(), 1), Entry::tuple, Padding::with_none);
-  for (std::size_t i = 0; i < scalars.size(); ++i)
-    scalars[i].range = read_range(ranges, entries[i]);
-  return scalars;
+  const Literal::Tuple entries = ranges.expand(members, Entry::tuple, Padding::with_none);
+  auto next = entries.begin();
+  for (ScalarSlot& slot : slots) {
+    if (slot.members.empty()) ++next;
+    for (CaseScalar& scalar : slot.members) scalar.range = read_range(ranges, *next++);
+  }
+  return slots;
 }
 
 std::map<std::string, Literal> read_attributes(const CaseRow& row) {
@@ -226,12 +232,6 @@ Procedure read_procedure(const CaseRow& row) {
 
 // To run without these would test something else.
 void refuse_unsupported(const CaseRow& row) {
-  const std::string_view golden = read_word(row, "golden_api");
-  if (!golden.empty() && lower_case(golden) != "disable")
-    throw InvalidCase(
-        "UNSUPPORTED",
-        "golden_api is {}; opgate judges by its own golden, so leave it empty, or disable",
-        excerpt(golden));
   const std::string_view rank = read_word(row, "my_rank");
   const std::string_view devices = read_word(row, "device_ids");
   const bool many = lower_case(devices) == "all" || words_in(devices).size() > 1 ||
@@ -297,6 +297,8 @@ Case parse_case(const CaseRow& row, Api api) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "priority is '{}'; it must be an integer",
                       excerpt(row.cell("priority")));
   refuse_unsupported(row);
+  const std::string golden_api(read_word(row, "golden_api"));
+  const bool has_golden = lower_case(golden_api) != "disable";
   return {.slots = SlotReader(row).read(),
           .scalars = read_scalars(row),
           .attributes = read_attributes(row),
@@ -305,7 +307,8 @@ Case parse_case(const CaseRow& row, Api api) {
               row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes"),
           .expected_status = read_expected_status(row),
           .procedure = read_procedure(row),
-          .has_golden = read_word(row, "golden_api").empty()};
+          .has_golden = has_golden,
+          .golden_api = has_golden ? golden_api : ""};
 }
 
 std::optional<ComputeType> find_compute_type(std::string_view name) {

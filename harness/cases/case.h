@@ -33,15 +33,22 @@ struct CaseScalar {
   std::optional<ValueRange> range;
 };
 
+// One entry of scalar_dtypes. An absent scalar has no members.
+struct ScalarSlot {
+  bool is_list = false;
+  std::vector<CaseScalar> members;
+};
+
 struct Case {
   std::vector<Slot> slots;
-  std::vector<CaseScalar> scalars;
+  std::vector<ScalarSlot> scalars;
   std::map<std::string, Literal> attributes;
   std::vector<int64_t> output_slots;
   std::vector<int64_t> in_place_indexes;
   int expected_status = 0;
   Procedure procedure = Procedure::plain;
   bool has_golden = true;
+  std::string golden_api;  // empty for the usual golden
 };
 
 // False for a row that is switched off. Nothing where the cell, or the row, cannot be read.

@@ -96,7 +96,7 @@ constexpr auto kNotActedOn = std::to_array<std::pair<std::string_view, std::stri
      {"batch_axis", "slices are not compared across cases"},
      {"batch_slice_info", "slices are not compared across cases"},
      {"batch_seed", "slices are not compared across cases"},
-     {"manual_xpu_binaries", "it serves only cross_check"}});
+     {"manual_xpu_binaries", "cross_check takes a plugin's third_party"}});
 
 std::vector<std::string_view> all_columns(Api api) {
   std::vector<std::string_view> columns{"testcase_name", "api_name"};
@@ -130,7 +130,11 @@ class RowMaker {
     for (std::size_t i = 0; i < std::min(record.cells.size(), columns_.size()); ++i) {
       if (record.cells[i].empty()) continue;
       used_[i] = used_[i] || record.cells[i] != "None";
-      if (!columns_[i].empty()) row.cells.emplace(columns_[i], std::move(record.cells[i]));
+      if (columns_[i].empty()) {
+        row.unknown_cells.emplace(table_.header.cells[i], std::move(record.cells[i]));
+      } else {
+        row.cells.emplace(columns_[i], std::move(record.cells[i]));
+      }
     }
     if (record.cells.size() > columns_.size())
       row.defect = fmt::format(
@@ -182,6 +186,11 @@ class RowMaker {
 };
 
 }  // namespace
+
+std::string CaseRow::title() const {
+  return provider.name.empty() ? std::string(name())
+                               : fmt::format("{} [{}]", name(), provider.name);
+}
 
 std::string CaseRow::place() const { return fmt::format("{}:{}", file, line); }
 

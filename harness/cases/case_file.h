@@ -13,13 +13,23 @@
 
 namespace opgate {
 
+// Another implementation of a case's operator.
+struct Provider {
+  std::string name;
+  std::string path;  // of a Python callable
+};
+
 struct CaseRow {
   int index = 0;                                          // among the data rows, from 0
   int line = 0;                                           // in the file, from 1
   std::map<std::string, std::string, std::less<>> cells;  // known columns that are not empty
   std::string defect;                                     // why the row as a whole is unusable
   std::string file;  // with its sheet, or its member of an archive
+  Provider provider;
+  std::map<std::string, std::string> unknown_cells;  // for a plugin's describe hook
 
+  // The name, with the provider's if there is one.
+  std::string title() const;
   // "cases.csv:7"
   std::string place() const;
 

@@ -5,6 +5,7 @@
 
 #include "golden/comparator/ttk_rule.h"
 #include "harness/cases/columns.h"
+#include "harness/cases/hooks.h"
 
 namespace opgate {
 namespace {
@@ -18,16 +19,9 @@ std::vector<std::size_t> members_per_output(const Call& call) {
     const auto owner = std::ranges::find_if(call.arguments, [&](const Argument& argument) {
       return std::ranges::count(tensors_in(argument), call.outputs[i]) > 0;
     });
-    members.push_back(tensors_in(*owner).size());
+    members.push_back(owner != call.arguments.end() ? tensors_in(*owner).size() : 1);
   }
   return members;
-}
-
-ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
-  const std::string_view name = read_word(row, "compute_dtype");
-  if (const auto type = name.empty() ? fallback : find_compute_type(name)) return *type;
-  throw InvalidCase(kBadTolerance, "compute_dtype is '{}'; it must be {}", excerpt(name),
-                    kComputeDtypes);
 }
 
 // A spreadsheet that writes 0,5 for a half would otherwise give two outputs 0 and 5.
@@ -66,40 +60,73 @@ void override_number(const Column& column, const Literal& entry, double Toleranc
                   name_of(criteria.standard)));
 }
 
+Criteria default_criteria(const OpSpec& spec, DType dtype, const CaseSettings& settings) {
+  Hooks::Rule rule;
+  if (spec.hooks && spec.hooks->rules.contains(dtype)) rule = spec.hooks->rules.at(dtype);
+  Standard standard =
+      settings.standard_given ? settings.standard : rule.standard.value_or(settings.standard);
+  if (rule.is_quant && settings.standard != Standard::binary)
+    return {.standard = Standard::requant,
+            .tolerance = {.atol = 1, .miss_fraction = rule.miss_fraction.value_or(0)}};
+  if (spec.hooks && spec.hooks->has_compare) standard = Standard::compare_hook;
+  // Where no plugin is asked, there is no third party either.
+  if (standard == Standard::cross_check && settings.user_specs == nullptr)
+    standard = Standard::strict;
+  if (standard == Standard::compare_hook) return {.standard = standard};
+
+  Criteria criteria{.standard = standard, .tolerance = spec.tolerance(dtype)};
+  if (is_ttk(standard))
+    criteria = ttk_criteria(standard, dtype, settings.golden_mode == GoldenMode::promote);
+  // A plugin's numbers are for the standard that it names.
+  if (rule.standard.value_or(standard) != standard) return criteria;
+  Tolerance& tolerance = criteria.tolerance;
+  tolerance = {rule.rtol.value_or(tolerance.rtol), rule.atol.value_or(tolerance.atol),
+               rule.miss_fraction.value_or(tolerance.miss_fraction)};
+  criteria.limit = rule.limit;
+  return criteria;
+}
+
 }  // namespace
 
-std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, const Call& call,
-                                    const CaseSettings& settings,
-                                    std::vector<std::string>& warnings) {
+ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
+  const std::string_view name = read_word(row, "compute_dtype");
+  if (const auto type = name.empty() ? fallback : find_compute_type(name)) return *type;
+  throw InvalidCase(kBadTolerance, "compute_dtype is '{}'; it must be {}", excerpt(name),
+                    kComputeDtypes);
+}
+
+void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& bound) {
   if (!row.cell("absolute_precision").empty()) refuse_decimal_comma(row.cell("absolute_precision"));
-  const std::vector<std::size_t> members = members_per_output(call);
+  const Call& call = bound.call;
   const Column relative(row, "precision_tolerances");
   const Column absolute(row, "absolute_precision");
+  if (call.has_unknown_results) return;
+  const std::vector<std::size_t> members = members_per_output(call);
   const Literal::Tuple pairs =
       relative.expand(members, Column::Entry::tuple, Column::Padding::with_none);
   const Literal::Tuple atols =
       absolute.expand(members, Column::Entry::value, Column::Padding::with_none);
-  const ComputeType compute = read_compute_type(row, settings.compute);
 
-  std::vector<Criteria> all;
-  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
-    const DType dtype = call[call.outputs[i]].dtype;
-    Criteria criteria{.standard = settings.standard, .tolerance = spec.tolerance(dtype)};
-    if (is_ttk(settings.standard))
-      criteria =
-          ttk_criteria(settings.standard, dtype, settings.golden_mode == GoldenMode::promote);
-    criteria.compute = compute;
+  const auto criteria_for = [&](std::size_t i, DType dtype) {
+    Criteria criteria = default_criteria(*bound.spec, dtype, settings);
+    criteria.compute = call.compute;
     if (!pairs[i].is_none()) {
       const auto* pair = pairs[i].tuple();
       if (pair == nullptr || pair->size() != 2)
         relative.refuse(pairs[i], "an entry is (rtol, fraction that may fail)", kBadTolerance);
-      override_number(relative, pair->front(), &Tolerance::rtol, criteria, warnings);
-      override_number(relative, pair->back(), &Tolerance::miss_fraction, criteria, warnings);
+      override_number(relative, pair->front(), &Tolerance::rtol, criteria, bound.warnings);
+      override_number(relative, pair->back(), &Tolerance::miss_fraction, criteria, bound.warnings);
     }
-    override_number(absolute, atols[i], &Tolerance::atol, criteria, warnings);
-    all.push_back(criteria);
+    override_number(absolute, atols[i], &Tolerance::atol, criteria, bound.warnings);
+    return criteria;
+  };
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    bound.criteria.push_back(criteria_for(i, call[call.outputs[i]].dtype));
+    if (const auto others = bound.other_dtypes.find(call.outputs[i]);
+        others != bound.other_dtypes.end()) {
+      for (auto& [dtype, criteria] : others->second) criteria = criteria_for(i, dtype);
+    }
   }
-  return all;
 }
 
 }  // namespace opgate

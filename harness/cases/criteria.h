@@ -6,10 +6,10 @@
 
 namespace opgate {
 
-// One for each of call.outputs: the row's columns, else the operator's numbers, else the dtype's.
-// Throws InvalidCase.
-std::vector<Criteria> read_criteria(const CaseRow& row, const OpSpec& spec, const Call& call,
-                                    const CaseSettings& settings,
-                                    std::vector<std::string>& warnings);
+// Both throw InvalidCase.
+ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback);
+// Sets the criteria of each output: the row's columns, else a plugin's numbers, else the
+// operator's, else the dtype's.
+void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& bound);
 
 }  // namespace opgate

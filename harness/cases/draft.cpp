@@ -14,10 +14,6 @@ Dims row_major_order(std::size_t rank) {
   return order;
 }
 
-bool has_named_axes(const Parameter& parameter) {
-  return parameter.shape_like.empty() && std::ranges::count(parameter.axes, "...") == 0;
-}
-
 }  // namespace
 
 Spacing Spacing::of(const Layout& layout) {
@@ -60,6 +56,18 @@ Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
     return cell.first.starts_with("tensor_") || cell.first.starts_with("attributes") ||
            cell.first.starts_with("manual_") || cell.first == "input_data_ranges";
   });
+  // Attributes that are no parameters may be meant for a plugin.
+  Literal::Dict extras;
+  for (const auto& [key, value] : parsed.attributes) {
+    const std::string& name = key;
+    if (!spec->hooks || std::ranges::any_of(bound.call.arguments, [&](const Argument& each) {
+          return each.name == name || each.label == name;
+        }))
+      continue;
+    extras.keys.push_back(key);
+    extras.values.push_back(value);
+  }
+  if (!extras.keys.empty()) other_cells.cells["attributes1"] = repr(Literal{extras});
   for (const Argument& argument : bound.call.arguments) {
     const Parameter& parameter = spec->parameter(argument.name);
     for (const std::string& key : {argument.name, argument.label}) {
@@ -74,7 +82,7 @@ Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
                          .spacing = Spacing::of(tensor.layout),
                          .range = bound.ranges.at(id),
                          .format = std::string(format_name(tensor.acl_format))});
-      if (!has_named_axes(parameter) && parameter.shape_like.empty())
+      if (parameter.has_any_rank() && parameter.shape_like.empty())
         members.back().shape = tensor.layout.shape;
     }
   }
@@ -112,7 +120,7 @@ void Draft::set_present(const Parameter& parameter, bool present) {
   if (!present) {
     members.clear();
     attributes.erase(parameter.name);
-  } else if (members.empty()) {
+  } else if (members.empty() && parameter.optional) {
     const std::vector<DType> dtypes = dtypes_of(parameter);
     const auto hint = spec->probes.ranges.find(parameter.name);
     members.push_back(
@@ -156,7 +164,7 @@ CaseRow Draft::row() const {
     }
   }
   CaseRow row = other_cells;
-  row.cells.merge(expanded_cells(made));
+  if (!made.slots.empty()) row.cells.merge(expanded_cells(made));
   for (const char* column :
        {"tensor_storage_shapes", "tensor_view_strides", "tensor_view_offsets"}) {
     if (dense) row.cells.erase(column);

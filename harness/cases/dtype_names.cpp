@@ -43,9 +43,8 @@ std::string why_no_dtype(std::string_view name) {
   if (is_any({"int4", "s4", "uint4", "uint1", "u1", "s1", "int1"}) ||
       starts({"float4", "f4_", "fp4", "hif"}))
     return "4-bit, 1-bit and hifloat dtypes are not supported";
-  if (is_any({"uint16", "uint32", "uint64", "u16", "u32", "u64", "c32", "c64", "c128"}) ||
-      starts({"complex", "float8", "f8_", "fp8"}))
-    return "no operator of opgate takes that dtype";
+  if (bare.find("e8m0") != std::string::npos || bare.ends_with("fnuz"))
+    return "the only 8-bit floats are float8_e4m3fn and float8_e5m2";
   std::vector<std::string_view> names;
   for (const DTypeInfo& type : all_dtypes()) names.push_back(type.name);
   return fmt::format("a dtype must be one of {}{}", fmt::join(names, ", "),

@@ -5,6 +5,7 @@
 
 #include "core/errors.h"
 #include "harness/cases/attributes.h"
+#include "harness/cases/hooks.h"
 
 namespace opgate {
 namespace {
@@ -28,10 +29,9 @@ bool has_usable_shapes(const OpSpec& spec, const Call& call) {
     if (parameter.kind != Kind::tensor || parameter.role == Role::output) return true;
     const Tensor* tensor = call.tensor(parameter.name);
     if (tensor == nullptr) return parameter.optional;
-    const bool any_rank =
-        !parameter.shape_like.empty() || std::ranges::count(parameter.axes, "...") > 0;
+
     return tensor->layout.elements() > 0 &&
-           (any_rank || tensor->layout.shape.size() == parameter.axes.size());
+           (parameter.has_any_rank() || tensor->layout.shape.size() == parameter.axes.size());
   });
 }
 
@@ -90,7 +90,8 @@ void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
     }
   }
   fill_indices(bound, settings.index_fill, Random(key("indices")));
-  if (replace_data) replace_data(bound);
+  const bool is_replaced = replace_data && replace_data(bound);
+  if (spec.hooks && spec.hooks->customize && !is_replaced) spec.hooks->customize(call);
   const std::vector<Tensor> unfinished =
       settings.memory_checks ? std::vector<Tensor>() : call.tensors;
   if (spec.finish_inputs && bound.expected_status == 0) spec.finish_inputs(call);

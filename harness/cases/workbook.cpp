@@ -184,10 +184,10 @@ class WorkbookReader {
         first.column >= record->cells.size())
       return;
     const std::string text = record->cells[first.column];
-    while (++record != sheet_.records.end() && record->line <= last.row) {
+    for (++record; record != sheet_.records.end() && record->line <= last.row; ++record) {
       // The budget has not seen the empty cells that this may add.
       text_bytes_ +=
-          sizeof text * (first.column + 1 - std::min(first.column, record->cells.size()));
+          sizeof(std::string) * (first.column + 1 - std::min(first.column, record->cells.size()));
       put(*record, first.column, text);
     }
   }

@@ -52,7 +52,7 @@ void HostPath::refuse_fall_through() const {
 
 // The module needs PyTorch, which a Python worker has loaded only by now.
 void HostPath::prepare() {
-  if (allocator_ == nullptr && settings_.checks)
+  if (allocator_ == nullptr && settings_.checks && can_guard_allocations())
     allocator_ = Library(library_directory() / kAllocatorModule)
                      .require<const AllocatorHooks* (*)()>(kAllocatorEntry)();
 }
@@ -60,7 +60,7 @@ void HostPath::prepare() {
 void HostPath::launch() {
   if (allocator_ != nullptr) {
     const auto output = std::ranges::find_if(call_->tensors, &Tensor::returned);
-    const DType dtype = output != call_->tensors.end() ? output->dtype : DType::bfloat16;
+    const DType dtype = output != call_->tensors.end() ? part_of(output->dtype) : DType::bfloat16;
     uint64_t poison = 0;
     fill_poison(dtype, &poison, static_cast<int64_t>(sizeof poison) / element_bytes(dtype));
     allocator_->start(poison);
@@ -73,7 +73,7 @@ void HostPath::launch() {
     throw;
   }
   // A call that must be refused has no outputs to judge.
-  if (!call_->outputs.empty()) accept(returned);
+  if (!call_->outputs.empty() && !call_->has_unknown_results) accept(returned);
   stop_guarding(returned);
 }
 
@@ -118,7 +118,7 @@ void HostPath::accept(const std::vector<Returned>& returned) {
     storages_[i] = static_cast<std::byte*>(tensor.data);
     placements_[i] = {*dtype, layout};
 
-    if (layout.elements() == 0) continue;
+    if (layout.elements() == 0 || tensor.is_view) continue;
     results.push_back(tensor.data);
     if (std::ranges::any_of(earlier_results_, [&](const auto& earlier) {
           return std::ranges::count(earlier, tensor.data) > 0;

@@ -37,6 +37,7 @@ class HostPath : public Path {
     std::string dtype;
     Dims shape;
     Dims strides;
+    bool is_view = false;  // of an argument
   };
 
   const PathSettings& settings() const { return settings_; }
@@ -51,6 +52,7 @@ class HostPath : public Path {
  private:
   // Calls the operator.
   virtual std::vector<Returned> invoke() = 0;
+  virtual bool can_guard_allocations() const { return true; }
   void accept(const std::vector<Returned>& returned);
   void stop_guarding(const std::vector<Returned>& returned);
 

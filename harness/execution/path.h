@@ -45,6 +45,7 @@ struct PathSettings {
   int64_t kept_bytes = 0;  // of tensor memory, between cases
   bool checks = true;
   int device = 0;
+  bool has_named_libraries = false;  // else they are opgate's own
 };
 
 // What a path runs on.

@@ -28,6 +28,8 @@ inline constexpr const char* kOutOfMemory = "OUT_OF_MEMORY";
 inline constexpr const char* kSuppressed = "SUPPRESSED";
 inline constexpr const char* kPrepared = "MANUAL_DATA_PREPARED";
 
+inline constexpr const char* kNoGolden = "NO_GOLDEN";
+
 inline constexpr const char* kNotRunReason = "an earlier case failed, under --fail-fast";
 
 // Wall-clock seconds.
@@ -43,6 +45,8 @@ struct LegResult {
   std::string word;  // stands in the precision column where there are no comparisons
   std::string reason;
   std::string implementation;
+  std::string golden_source;
+  std::set<std::string> warnings;  // why a pass proves little
   std::vector<Comparison> outputs;
   // Equal for failures of the same kind, such as "out/guard".
   std::string symptom;

@@ -1,8 +1,16 @@
 #include "harness/execution/run_case.h"
 
+#include <fmt/format.h>
+
+#include "harness/cases/hooks.h"
 #include "harness/execution/procedures.h"
 
 namespace opgate {
+namespace {
+
+std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace
 
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
                    const Observer& observe) {
@@ -29,6 +37,17 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     // A sparse case reserves far more than it touches, which not every machine allows.
     abandon(bound.procedure == Procedure::sparse ? Outcome::skip : Outcome::error, kOutOfMemory,
             error);
+  } catch (const HookError& error) {
+    abandon(Outcome::error, error.word.c_str(), error);
+    result.tainted = bound.procedure != Procedure::plain;
+  } catch (const Refused& error) {
+    abandon(Outcome::error, "EXECUTE_FAILED", error);
+    if (bound.may_be_refused && !error.in_queued_work && !trial.has_failed())
+      result = {
+          .outcome = Outcome::skip,
+          .word = "UNSUPPORTED",
+          .reason = fmt::format("the operator refuses this layout: {}", first_line(error.what())),
+          .tainted = error.after_planning};
   } catch (const ExecutionError& error) {
     abandon(Outcome::error, "EXECUTE_FAILED", error);
   } catch (const std::exception& error) {

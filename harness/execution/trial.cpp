@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/cases/hooks.h"
 #include "harness/execution/judge.h"
 #include "harness/execution/stopwatch.h"
 #include "harness/execution/transfer.h"
@@ -68,10 +69,15 @@ void Trial::launch(bool timed) {
 bool Trial::judge(const BoundCase& bound) {
   const Stopwatch watch;
   std::vector<Comparison> outputs;
-  if (bound.has_golden) {
-    outputs = opgate::judge(bound, path_, settings_.threads);
+  if (bound.has_golden && bound.make_golden) {
+    outputs = opgate::judge(bound, results_on(path_, bound.call), settings_.threads);
+    result_.golden_source = bound.stored_goldens.empty() ? bound.golden_source : "stored";
+    if (const Hooks* hooks = bound.spec->hooks.get();
+        hooks != nullptr && !hooks->golden_source.empty())
+      std::ranges::copy(hooks->reference(bound.call)->warnings,
+                        std::inserter(result_.warnings, result_.warnings.end()));
   } else {
-    result_.word = kSuppressed;
+    result_.word = bound.has_golden ? kNoGolden : kSuppressed;
   }
   result_.times.judge += watch.seconds();
   const bool failed = any_is(outputs, Verdict::fail);
@@ -145,6 +151,12 @@ void Trial::conclude() {
   if (!has_failed() && result_.word == kSuppressed) {
     result_.outcome = Outcome::skip;
     result_.reason = "the golden is disabled, so the values were not judged";
+  }
+  if (!has_failed() && result_.word == kNoGolden) {
+    result_.outcome = Outcome::skip;
+    result_.reason =
+        "the operator has no golden, so the values were not judged; give it one with --plugin or "
+        "manual_golden_binaries";
   }
   if (!has_failed()) return;
   result_.outcome = Outcome::fail;

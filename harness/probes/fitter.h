@@ -17,7 +17,7 @@ class Fitter {
 
   const Registry& registry() const { return registry_; }
   const CaseSettings& settings() const { return settings_; }
-  const OperatorSupport& support(const OpSpec& spec) const { return support_.at(spec.name); }
+  const OperatorSupport& support(const OpSpec& spec) const { return support_.of(spec); }
 
   // Nothing if the row is no legal call.
   std::optional<BoundCase> bind(const CaseRow& row, bool any_size = false) const;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/cases/hooks.h"
 #include "harness/probes/candidates.h"
 
 namespace opgate {
@@ -179,7 +180,9 @@ class Maker {
     }
     add("padded", each_tensor(base_, {padded, padded_outside}));
     add("transposed", each_tensor(base_, {transposed}));
-    add("broadcast", each_tensor(base_, {broadcast}));
+    // What a hook writes into a broadcast view would not stay as it is.
+    if (!spec_.hooks || !spec_.hooks->has_customize)
+      add("broadcast", each_tensor(base_, {broadcast}));
   }
 
   void add_optionals() {
@@ -224,6 +227,7 @@ class Maker {
         add(label, with_variant(base_, {.attributes = {{parameter.name, value}}}));
       }
     }
+    if (!spec_.is_built_in) return;
     Variant full_ranges;
     for (const Parameter* parameter : base_.tensor_parameters())
       full_ranges.ranges[parameter->name] = parameter->range;

@@ -37,6 +37,12 @@ Draft plain_draft(const CaseRow& row, const BoundCase& bound, const CaseSettings
   // Under strict a probe has its own bound, and a case's tolerances suit only that case's data.
   if (settings.standard != Standard::strict)
     kept.insert({"precision_tolerances", "absolute_precision", "output_tensor_indexes"});
+  // A user's operator has its roles from the case, and may need the case's ranges to be legal.
+  const bool is_built_in = draft.spec->is_built_in;
+  if (!is_built_in)
+    kept.insert({"output_tensor_indexes", "output_inplace_indexes", "inplace_input_indexes",
+                 "precision_tolerances", "absolute_precision"});
+  kept.insert("attributes1");
   std::erase_if(draft.other_cells.cells,
                 [&](const auto& cell) { return !kept.contains(cell.first); });
   draft.other_cells.cells["data_key"] = row.data_key();
@@ -45,7 +51,8 @@ Draft plain_draft(const CaseRow& row, const BoundCase& bound, const CaseSettings
   for (auto& [name, members] : draft.tensors) {
     for (DraftTensor& member : members) {
       member.spacing = {};
-      member.range = hints.contains(name) ? hints.at(name) : draft.spec->parameter(name).range;
+      if (is_built_in)
+        member.range = hints.contains(name) ? hints.at(name) : draft.spec->parameter(name).range;
     }
   }
   return draft;
@@ -71,10 +78,11 @@ void halve_widths(Draft& draft) {
 // The plain draft at the smallest useful sizes that are supported; else at the case's own.
 Draft small_draft(Draft draft, const Fitter& fitter) {
   fitter.fit_arguments(draft);
-  fitter.attempt(draft, [](Draft& each) {
-    each.forget_spelled_data();
-    shorten_unnamed_axes(each);
-  });
+  if (draft.spec->is_built_in)
+    fitter.attempt(draft, [](Draft& each) {
+      each.forget_spelled_data();
+      shorten_unnamed_axes(each);
+    });
   for (const Variant& base : draft.spec->probes.bases) {
     const auto resize = [&](Draft& each) {
       each.forget_spelled_data();
@@ -148,6 +156,8 @@ std::vector<Probe> Prober::derive(const CaseRow& row, const BoundCase& bound,
     if (seen_.insert("widths " + identity(without_widths(base).row())).second)
       add(width_candidates(base, fitter_));
   }
+  // No other operator has promised to refuse anything, or has a golden that streams.
+  if (!base.spec->is_built_in) return probes;
   if (kinds.contains(ProbeKind::huge)) add(huge_candidates(base, fitter_));
   if (kinds.contains(ProbeKind::invalid)) add(invalid_candidates(base, fitter_));
   return probes;

@@ -27,6 +27,8 @@ bool is_value(const Literal& literal, const Call& call, const Parameter& paramet
   const Argument& argument = call.argument(parameter.name);
   if (const auto* text = std::get_if<std::string>(&argument.value))
     return literal.string() != nullptr && *literal.string() == *text;
+  if (const auto* expression = std::get_if<Expression>(&argument.value))
+    return repr(literal) == expression->text;
   if (const auto* array = std::get_if<IntArray>(&argument.value))
     return repr(literal) == tuple_text(*array);
   const auto number = literal.number();

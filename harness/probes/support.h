@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -43,12 +44,24 @@ struct OperatorSupport {
 // The reason for skipping a case that needs the extension.
 std::string outside_contract(const Extension& extension);
 
-// By the operator's name.
-using Support = std::map<std::string, OperatorSupport>;
+// The file of --supports. opgate's own library has every extension, and a foreign one none, unless
+// the file changes that. Its methods throw UsageError.
+class Support {
+ public:
+  // `user_operators` are the further names that the file may have.
+  Support(const std::optional<std::filesystem::path>& file, const Registry& registry, bool foreign,
+          const std::set<std::string>& user_operators = {});
 
-// opgate's own library has every extension, and a foreign one none. The file may change that.
-// Throws UsageError.
-Support read_support(const std::optional<std::filesystem::path>& file, const Registry& registry,
-                     bool foreign);
+  // Threads may call this at once.
+  const OperatorSupport& of(const OpSpec& spec) const;
+
+ private:
+  std::string place_;
+  std::map<std::string, OperatorSupport> built_in_;  // by the operator's name
+  // A user's operator has a spec for each form of call, so its entry is read when that is known.
+  std::map<std::string, std::string> entries_;
+  mutable std::map<const OpSpec*, OperatorSupport> read_;
+  mutable std::mutex mutex_;
+};
 
 }  // namespace opgate

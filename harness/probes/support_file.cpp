@@ -211,26 +211,41 @@ json parse_json(const std::filesystem::path& file) {
 
 }  // namespace
 
-Support read_support(const std::optional<std::filesystem::path>& file, const Registry& registry,
-                     bool foreign) {
-  Support support;
+Support::Support(const std::optional<std::filesystem::path>& file, const Registry& registry,
+                 bool foreign, const std::set<std::string>& user_operators) {
   std::map<std::string, const OpSpec*> specs;
   for (const OpSpec& spec : registry) {
-    OperatorSupport& own = support[spec.name];
+    OperatorSupport& own = built_in_[spec.name];
     for (const Extension& extension : spec.extensions) {
       if (!foreign) own.extensions.insert(extension.name);
     }
     for (const std::string& name : {spec.name, spec.aclnn.api_name, spec.torch.api_name})
       specs[name] = &spec;
   }
-  if (!file) return support;
+  if (!file) return;
+  place_ = file->string() + ":";
   specs.erase("");
-  Names known;
+  Names known(user_operators.begin(), user_operators.end());
   for (const auto& each : specs) known.push_back(each.first);
   const json content = parse_json(*file);
-  for (const auto& [name, node] : Node(content, file->string() + ":").members(known))
-    OperatorReader(*specs.at(name), support.at(specs.at(name)->name)).read(node);
-  return support;
+  for (const auto& [name, node] : Node(content, place_).members(known)) {
+    if (specs.contains(name)) {
+      OperatorReader(*specs.at(name), built_in_.at(specs.at(name)->name)).read(node);
+    } else {
+      entries_[name] = node.value().dump();
+    }
+  }
+}
+
+const OperatorSupport& Support::of(const OpSpec& spec) const {
+  if (spec.is_built_in) return built_in_.at(spec.name);
+  const std::scoped_lock lock(mutex_);
+  const auto [known, is_new] = read_.try_emplace(&spec);
+  if (is_new && entries_.contains(spec.name)) {
+    const json entry = json::parse(entries_.at(spec.name));
+    OperatorReader(spec, known->second).read({entry, place_ + " " + spec.name});
+  }
+  return known->second;
 }
 
 }  // namespace opgate

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "core/parallel.h"
+#include "harness/cases/reference.h"
 #include "harness/execution/transfer.h"
 #include "harness/replay/stored_data.h"
 
@@ -16,7 +18,8 @@ constexpr int64_t kRestPiece = 1 << 16;
 
 DType promoted(DType dtype) {
   if (!is_float(dtype)) return dtype;
-  return element_bytes(dtype) == 2 ? DType::float32 : DType::float64;
+  if (is_complex(dtype)) return dtype == DType::complex32 ? DType::complex64 : DType::complex128;
+  return element_bytes(dtype) <= 2 ? DType::float32 : DType::float64;
 }
 
 // An inexact value gets an odd last bit, so that rounding it again to 16 bits gives what one
@@ -30,7 +33,7 @@ float round_to_odd(double value) {
 }
 
 void write_values(const TensorWriter& writer, int64_t first, std::span<const double> values) {
-  const DType dtype = writer.dtype();
+  const DType dtype = part_of(writer.dtype());
   const int64_t offset = first * element_bytes(dtype);
   if (dtype == DType::float64) {
     writer.write(offset, std::as_bytes(values));
@@ -52,15 +55,22 @@ class GoldenFiles final : public GoldenSink {
   using Writers = std::map<TensorId, std::unique_ptr<TensorWriter>>;
 
   GoldenFiles(const BoundCase& bound, const Writers& writers)
-      : golden(bound.spec->golden()(bound.call)), writers_(writers) {}
+      : golden(bound.make_golden(bound.call)), writers_(writers) {}
 
   void emit(const GoldenRegion& region) override {
-    write_values(*writers_.at(region.tensor), region.first, region.values);
+    const TensorWriter& writer = *writers_.at(region.tensor);
+    if (region.exact.empty()) {
+      write_values(writer, region.first, region.values);
+    } else {
+      writer.write(region.first * element_bytes(writer.dtype()), std::as_bytes(region.exact));
+    }
+    if (region.condition == Condition::exempt) exempt.insert(region.tensor);
     covered[region.tensor].push_back({region.first, std::ssize(region.values)});
   }
 
   std::unique_ptr<Golden> golden;
   std::map<TensorId, std::vector<Interval>> covered;
+  std::set<TensorId> exempt;
 
  private:
   const Writers& writers_;
@@ -120,8 +130,9 @@ void CaseWriter::write_inputs(Api api) const {
   }
   static const Dims one_element{1};
   std::size_t index = 0;
-  for (const Argument* argument : scalar_arguments(bound_.call, api)) {
-    const Scalar scalar = std::get<Scalar>(argument->value);
+  std::vector<Argument> arguments = bound_.call.arguments;
+  for (const Scalar* each : scalars_in(arguments, api)) {
+    const Scalar& scalar = *each;
     const auto writer = open("scalar", index++, scalar.dtype, one_element);
     std::vector<std::byte> bytes(element_bytes(scalar.dtype));
     store_element(scalar.dtype, bytes.data(), 0, scalar.value);
@@ -133,7 +144,7 @@ void CaseWriter::write_inputs(Api api) const {
 void CaseWriter::write_goldens() const {
   remove_older("golden");
   const Call& call = bound_.call;
-  if (call.outputs.empty() || !bound_.has_golden) return;
+  if (call.outputs.empty() || !bound_.has_golden || !bound_.make_golden) return;
   GoldenFiles::Writers writers;
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     const Tensor& tensor = call[call.outputs[i]];
@@ -148,7 +159,10 @@ void CaseWriter::write_goldens() const {
 
   // What the golden leaves out stays as it was.
   for (const auto& entry : writers) {
-    const Tensor& tensor = call[entry.first];
+    const Tensor tensor = as_parts(call[entry.first]);
+    if (std::ranges::any_of(sinks,
+                            [&](const auto& sink) { return sink->exempt.contains(entry.first); }))
+      continue;
     std::vector<Interval> covered;
     for (const auto& sink : sinks)
       std::ranges::copy(sink->covered[entry.first], std::back_inserter(covered));

@@ -5,6 +5,7 @@
 #include "core/errors.h"
 #include "core/parallel.h"
 #include "harness/cases/columns.h"
+#include "harness/cases/hooks.h"
 #include "harness/files/file.h"
 #include "harness/files/sha256.h"
 
@@ -34,8 +35,10 @@ Description describe_case(const CaseRow& row, const BoundCase& bound, Api api) {
     if (!parsed.scalars.empty()) description[column] = repr(Column(row, column).literal());
   }
   std::string& outputs = description["output_tensor_indexes"];
-  for (const TensorId id : bound.call.outputs)
-    outputs += (outputs.empty() ? "" : ", ") + bound.call[id].name;
+  for (const TensorId id : bound.call.outputs) {
+    if (!bound.call[id].returned || !has_open_results(*bound.spec))
+      outputs += (outputs.empty() ? "" : ", ") + bound.call[id].name;
+  }
   return description;
 }
 

@@ -16,6 +16,9 @@ constexpr std::size_t kMaxRank = 64;
 std::string type_code(DType dtype) {
   if (dtype == DType::bfloat16) return "V2";
   if (dtype == DType::boolean) return "b1";
+  if (dtype == DType::complex32) return "V4";
+  if (is_complex(dtype)) return fmt::format("c{}", element_bytes(dtype));
+  if (is_float(dtype) && element_bytes(dtype) == 1) return "V1";
   const char* integer = info(dtype).lowest < 0 ? "i" : "u";
   return fmt::format("{}{}", is_float(dtype) ? "f" : integer, element_bytes(dtype));
 }
@@ -37,7 +40,7 @@ std::string_view take_header(std::string_view& bytes) {
 }  // namespace
 
 std::string npy_header(DType dtype, const Dims& shape) {
-  const bool has_order = element_bytes(dtype) > 1 && dtype != DType::bfloat16;
+  const bool has_order = element_bytes(dtype) > 1 && type_code(dtype).front() != 'V';
   std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",
                                  has_order ? '<' : '|', type_code(dtype), tuple_text(shape));
   constexpr std::size_t kFixedBytes = kMagic.size() + 5;
@@ -65,10 +68,9 @@ RawTensor parse_npy(const SharedBytes& bytes, const std::string& file) {
       dims->tuple() == nullptr || dims->tuple()->size() > kMaxRank)
     throw damaged();
 
-  // Some writers view bfloat16 as uint16.
   std::string_view name = *code->string();
   if (name.find_first_of("<|=") == 0) name.remove_prefix(1);
-  const auto type = std::ranges::find(all_dtypes(), name == "u2" ? "V2" : name,
+  const auto type = std::ranges::find(all_dtypes(), name == "f1" ? "V1" : name,
                                       [](const DTypeInfo& each) { return type_code(each.dtype); });
   if (type == all_dtypes().end())
     throw UsageError("{}: its dtype is '{}'; it must be little-endian numbers of a supported dtype",

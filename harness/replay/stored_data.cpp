@@ -7,6 +7,7 @@
 
 #include "harness/cases/columns.h"
 #include "harness/cases/dtype_names.h"
+#include "harness/cases/goldens.h"
 #include "harness/replay/manifest.h"
 #include "harness/replay/names.h"
 
@@ -18,8 +19,10 @@ namespace fs = std::filesystem;
 // A golden may be kept wider than its output.
 std::vector<DType> golden_dtypes(DType dtype) {
   std::vector<DType> dtypes{dtype};
-  for (const DType wider : {DType::float32, DType::float64, DType::int32, DType::int64}) {
-    if (is_float(wider) == is_float(dtype) && element_bytes(wider) > element_bytes(dtype))
+  for (const DType wider : {DType::float32, DType::float64, DType::int32, DType::int64,
+                            DType::complex64, DType::complex128}) {
+    if (is_float(wider) == is_float(dtype) && is_complex(wider) == is_complex(dtype) &&
+        element_bytes(wider) > element_bytes(dtype))
       dtypes.push_back(wider);
   }
   return dtypes;
@@ -69,6 +72,18 @@ class CaseFolder {
     return {{file, {*dtype}}};
   }
 
+  // For outputs that only a worker will know.
+  std::map<std::size_t, StoredFile> take_all_goldens() {
+    std::map<std::size_t, StoredFile> goldens;
+    std::erase_if(files_, [&](const auto& file) {
+      const auto dtype = dtype_named(file.second.dtype);
+      if (file.second.role != "golden") return false;
+      if (dtype) goldens[file.second.index] = {folder_ / file.first, {*dtype}};
+      return dtype || file.second.dtype == "none";
+    });
+    return goldens;
+  }
+
   StoredFile require(std::string_view role, std::size_t index, const std::string& label,
                      DType dtype, const Dims& shape) {
     if (auto file = take(role, index, {dtype}, shape)) return std::move(*file);
@@ -101,15 +116,15 @@ StoredData match_files(CaseFolder& folder, const BoundCase& bound, Api api) {
       folder.take("input", index++, {}, {});
     }
   }
-  index = 0;
-  for (const Argument* scalar : scalar_arguments(call, api))
-    stored.scalars[scalar->name] =
-        folder.require("scalar", index++, scalar->label, std::get<Scalar>(scalar->value).dtype, {});
-  index = 0;
-  for (const TensorId id : call.outputs) {
-    if (auto file =
-            folder.take("golden", index++, golden_dtypes(call[id].dtype), call[id].layout.shape))
-      stored.goldens[call[id].name] = std::move(*file);
+  std::vector<Argument> arguments = call.arguments;
+  for (const Scalar* scalar : scalars_in(arguments, api))
+    stored.scalars.push_back(
+        folder.require("scalar", stored.scalars.size(), "a scalar", scalar->dtype, {}));
+  if (call.has_unknown_results) stored.goldens = folder.take_all_goldens();
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Tensor& tensor = call[call.outputs[i]];
+    if (auto file = folder.take("golden", i, golden_dtypes(tensor.dtype), tensor.layout.shape))
+      stored.goldens[i] = std::move(*file);
   }
   folder.require_all_taken();
   return stored;
@@ -153,22 +168,31 @@ SourcePtr open_stored(const StoredFile& file, const Layout& layout) {
   return read_tensor(map_file(file.path), file.path, file.dtypes, layout);
 }
 
-void replace_data(BoundCase& bound, const StoredData& stored) {
-  for (const TensorId id : bound.call.tensor_ids()) {
-    Tensor& tensor = bound.call[id];
-    if (stored.inputs.contains(tensor.name))
+bool replace_inputs(Call& call, const StoredData& stored, Api api) {
+  for (Tensor& tensor : call.tensors) {
+    if (stored.inputs.contains(tensor.name) && tensor.role != Role::output)
       tensor.data = open_stored(stored.inputs.at(tensor.name), tensor.layout);
-    if (stored.goldens.contains(tensor.name))
-      bound.stored_goldens[id] =
-          open_stored(stored.goldens.at(tensor.name), Layout::dense(tensor.layout.shape));
   }
-  for (Argument& argument : bound.call.arguments) {
-    if (stored.scalars.contains(argument.name))
-      std::get<Scalar>(argument.value).value =
-          open_stored(stored.scalars.at(argument.name), Layout::dense({}))
-              ->read_as_double({0, 1})
-              .front();
+  const std::vector<Scalar*> scalars = scalars_in(call.arguments, api);
+  for (std::size_t i = 0; i < stored.scalars.size(); ++i)
+    scalars.at(i)->value =
+        open_stored(stored.scalars[i], Layout::dense({}))->read_as_double({0, 1}).front();
+  return !stored.inputs.empty();
+}
+
+void attach_stored_goldens(BoundCase& bound, const StoredData& stored) {
+  if (bound.call.has_unknown_results) return;
+  for (const auto& [index, file] : stored.goldens) {
+    if (index >= bound.call.outputs.size())
+      throw UsageError("{}: the case has only {} outputs", file.path, bound.call.outputs.size());
+    const TensorId id = bound.call.outputs[index];
+    const std::vector<DType> dtypes = golden_dtypes(bound.call[id].dtype);
+    const bool is_named =
+        file.dtypes.size() == 1 && std::ranges::count(dtypes, file.dtypes.front()) > 0;
+    bound.stored_goldens[id] = open_stored({file.path, is_named ? file.dtypes : dtypes},
+                                           Layout::dense(bound.call[id].layout.shape));
   }
+  fall_back_on_stored(bound);
 }
 
 }  // namespace
@@ -179,11 +203,14 @@ std::vector<FlatSlot> input_slots(const BoundCase& bound) {
   return slots;
 }
 
-std::vector<const Argument*> scalar_arguments(const Call& call, Api api) {
-  std::vector<const Argument*> scalars;
-  for (const Argument& argument : call.arguments) {
-    if (api == Api::aclnn && std::holds_alternative<Scalar>(argument.value))
-      scalars.push_back(&argument);
+std::vector<Scalar*> scalars_in(std::vector<Argument>& arguments, Api api) {
+  std::vector<Scalar*> scalars;
+  if (api != Api::aclnn) return scalars;
+  for (Argument& argument : arguments) {
+    if (auto* scalar = std::get_if<Scalar>(&argument.value)) scalars.push_back(scalar);
+    if (auto* list = std::get_if<ScalarList>(&argument.value)) {
+      for (Scalar& member : *list) scalars.push_back(&member);
+    }
   }
   return scalars;
 }
@@ -232,14 +259,18 @@ StoredData find_manual_files(const CaseRow& row, const BoundCase& bound, const f
                       files.size(), call.outputs.size());
   for (std::size_t i = 0; i < files.size(); ++i) {
     const Tensor& tensor = call[call.outputs[i]];
-    if (!files[i].empty()) stored.goldens[tensor.name] = {files[i], golden_dtypes(tensor.dtype)};
+    if (!files[i].empty()) stored.goldens[i] = {files[i], golden_dtypes(tensor.dtype)};
   }
   return stored;
 }
 
 BoundCase bind_stored(const CaseRow& row, const StoredData& stored, const Registry& registry,
                       const CaseSettings& settings) try {
-  return bind_case(row, registry, settings, [&](BoundCase& bound) { replace_data(bound, stored); });
+  BoundCase bound = bind_case(row, registry, settings, [&](BoundCase& each) {
+    return replace_inputs(each.call, stored, settings.api);
+  });
+  attach_stored_goldens(bound, stored);
+  return bound;
 } catch (const UsageError& error) {
   throw InvalidCase(kReadFailure, "{}", error.what());
 }

@@ -19,8 +19,9 @@ struct StoredFile {
 };
 
 struct StoredData {
-  // By the name of the tensor or the scalar.
-  std::map<std::string, StoredFile> inputs, scalars, goldens;
+  std::map<std::string, StoredFile> inputs;  // by the name of the tensor
+  std::vector<StoredFile> scalars;
+  std::map<std::size_t, StoredFile> goldens;  // by the place among the outputs
 
   bool empty() const { return inputs.empty() && scalars.empty() && goldens.empty(); }
 };
@@ -32,7 +33,7 @@ struct FoundData {
 
 // The slots that have a file of the role `input`, and the scalars that have one, in their order.
 std::vector<FlatSlot> input_slots(const BoundCase& bound);
-std::vector<const Argument*> scalar_arguments(const Call& call, Api api);
+std::vector<Scalar*> scalars_in(std::vector<Argument>& arguments, Api api);
 
 // All these throw InvalidCase. The first root that has the case decides, and its checksums are
 // verified.

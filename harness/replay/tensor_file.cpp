@@ -65,11 +65,18 @@ SharedBytes row_major_elements(const RawTensor& tensor) {
 
 SourcePtr read_tensor(const SharedBytes& bytes, const std::string& file,
                       const std::vector<DType>& dtypes, const Layout& layout) {
-  const RawTensor tensor = [&] {
+  RawTensor tensor = [&] {
     if (file.ends_with(".npy")) return parse_npy(bytes, file);
     if (file.ends_with(".pt") || file.ends_with(".pth")) return parse_torch_file(bytes.view, file);
     return parse_bin(bytes, file, dtypes, layout.storage_shape);
   }();
+  // NumPy lacks these dtypes, so its files hold them as raw bytes or as unsigned integers.
+  const DType wanted = dtypes.front();
+  const bool is_byte_float = is_float(wanted) && element_bytes(wanted) == 1;
+  if (file.ends_with(".npy") &&
+      ((wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
+       (is_byte_float && (tensor.dtype == DType::uint8 || tensor.dtype == DType::float8_e4m3fn))))
+    tensor.dtype = wanted;
   if (std::ranges::count(dtypes, tensor.dtype) == 0 ||
       !has_shape(tensor.layout.shape, layout.storage_shape))
     throw UsageError("{}: it holds {} {}; the case needs {} {}", file, tensor.dtype,

@@ -27,7 +27,13 @@ constexpr auto kStorageClasses = std::to_array<StorageClass>({
     {DType::int32, "torch\nIntStorage"},
     {DType::int64, "torch\nLongStorage"},
     {DType::boolean, "torch\nBoolStorage"},
+    {DType::complex64, "torch\nComplexFloatStorage"},
+    {DType::complex128, "torch\nComplexDoubleStorage"},
 });
+// Other dtypes have a storage of bytes, and are named in a further argument.
+constexpr std::string_view kRebuildWithDType = "torch._utils\n_rebuild_tensor_v3";
+constexpr std::string_view kUntypedStorage = "torch.storage\nUntypedStorage";
+constexpr std::string_view kDTypePrefix = "torch\n";
 
 std::string little_endian(uint64_t number, std::size_t bytes) {
   return {reinterpret_cast<const char*>(&number), bytes};
@@ -49,15 +55,13 @@ class TensorPickle {
  public:
   explicit TensorPickle(std::string_view bytes) : pickle_(parse_pickle(bytes)) {
     const auto& call = items(pickle_.root, Pickle::Kind::call, 2);
-    if (at(call[0], Pickle::Kind::global).text != kRebuildTensor) fail();
-    // A seventh argument would say that the values are lazily negated or conjugated.
-    const auto& arguments = items(call[1], Pickle::Kind::tuple, 6);
+    const bool names_dtype = at(call[0], Pickle::Kind::global).text == kRebuildWithDType;
+    if (!names_dtype && at(call[0], Pickle::Kind::global).text != kRebuildTensor) fail();
+    // One more argument would say that the values are lazily negated or conjugated.
+    const auto& arguments = items(call[1], Pickle::Kind::tuple, names_dtype ? 7 : 6);
     const auto& storage =
         items(items(arguments[0], Pickle::Kind::persistent, 1)[0], Pickle::Kind::tuple, 5);
-    const auto* const type = std::ranges::find(
-        kStorageClasses, at(storage[1], Pickle::Kind::global).text, &StorageClass::second);
-    if (type == kStorageClasses.end()) fail();
-    dtype = type->first;
+    dtype = dtype_of(at(names_dtype ? arguments[6] : storage[1], Pickle::Kind::global).text);
     key = at(storage[2], Pickle::Kind::text).text;
     layout = {
         .shape = dims(arguments[2]), .strides = dims(arguments[3]), .offset = size(arguments[1])};
@@ -71,6 +75,15 @@ class TensorPickle {
  private:
   [[noreturn]] static void fail() {
     throw SyntaxError("it holds no plain tensor of a supported dtype");
+  }
+
+  static DType dtype_of(std::string_view name) {
+    const auto* const type = std::ranges::find(kStorageClasses, name, &StorageClass::second);
+    if (type != kStorageClasses.end()) return type->first;
+    const auto named = name.starts_with(kDTypePrefix) ? find_dtype(name.substr(kDTypePrefix.size()))
+                                                      : std::nullopt;
+    if (!named) fail();
+    return *named;
   }
 
   const Pickle::Value& at(std::size_t index, Pickle::Kind kind) const {
@@ -102,16 +115,19 @@ class TensorPickle {
 
 void write_torch_file(const std::filesystem::path& file, DType dtype, const Dims& shape,
                       std::string_view elements) {
+  const auto* const type = std::ranges::find(kStorageClasses, dtype, &StorageClass::first);
+  const bool has_class = type != kStorageClasses.end();
   const std::string storage =
-      "(" + pickled_text("storage") +
-      pickled_global(std::ranges::find(kStorageClasses, dtype, &StorageClass::first)->second) +
-      pickled_text("0") + pickled_text("cpu") + pickled_integer(element_count(shape)) + "tQ";
+      "(" + pickled_text("storage") + pickled_global(has_class ? type->second : kUntypedStorage) +
+      pickled_text("0") + pickled_text("cpu") +
+      pickled_integer(has_class ? element_count(shape) : std::ssize(elements)) + "tQ";
   const std::string no_gradient_and_no_hooks =
       "\x89" + pickled_global("collections\nOrderedDict") + ")R";
-  const std::string pickle = "\x80\x02" + pickled_global(kRebuildTensor) + "(" + storage +
-                             pickled_integer(0) + pickled_dims(shape) +
-                             pickled_dims(row_major_strides(shape)) + no_gradient_and_no_hooks +
-                             "tR.";
+  const std::string pickle =
+      "\x80\x02" + pickled_global(has_class ? kRebuildTensor : kRebuildWithDType) + "(" + storage +
+      pickled_integer(0) + pickled_dims(shape) + pickled_dims(row_major_strides(shape)) +
+      no_gradient_and_no_hooks +
+      (has_class ? "" : pickled_global(fmt::format("{}{}", kDTypePrefix, dtype))) + "tR.";
   write_zip(file, {{"archive/data.pkl", pickle},
                    {"archive/byteorder", "little"},
                    {"archive/data/0", elements},

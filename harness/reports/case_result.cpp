@@ -13,6 +13,7 @@ Outcome CaseResult::outcome() const {
 std::set<std::string> CaseResult::warnings() const {
   std::set<std::string> texts;
   for (const LegResult& leg : legs) {
+    texts.insert(leg.warnings.begin(), leg.warnings.end());
     for (const Comparison& output : leg.outputs) {
       if (!is_probe && !output.warning.empty())
         texts.insert(fmt::format("{}: {}", output.label, output.warning));

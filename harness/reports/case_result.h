@@ -24,7 +24,7 @@ struct CaseResult {
   std::string rerun;            // a shell command that repeats this row
   bool is_probe = false;
   std::optional<uint64_t> stored_seed;
-  bool has_stored_golden = false;
+
   std::string shard;
 
   Outcome outcome() const;

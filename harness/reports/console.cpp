@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <ranges>
 #include <utility>
 
 namespace opgate {
@@ -54,6 +55,13 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string indented(std::string_view text) {
+  const std::size_t end = text.find('\n');
+  return end == std::string_view::npos
+             ? printable(text)
+             : printable(text.substr(0, end)) + "\n  " + indented(text.substr(end + 1));
+}
+
 void warn(std::string_view text) { fmt::print(stderr, "warning: {}\n", printable(text)); }
 
 Console::Console(RunFacts run, std::size_t cases, double total_cost, bool show_progress)
@@ -74,7 +82,8 @@ std::string Console::paint(Outcome outcome, std::string_view text) const {
 
 void Console::add(const CaseResult& result, double cost) {
   const Outcome outcome = result.outcome();
-  const std::string reason = printable(result.reason(run_));
+  const std::string whole_reason = result.reason(run_);
+  const std::string reason = printable(whole_reason.substr(0, whole_reason.find('\n')));
   ++done_;
   ++counts_[outcome];
   prepares_ = prepares_ || result.legs.front().word == kPrepared;
@@ -100,15 +109,15 @@ void Console::add(const CaseResult& result, double cost) {
     print_now(
         fmt::format("[{}/{}] {} {}{}{}\n", done_, cases_,
                     result.legs.front().word == kPrepared ? "PREPARED" : capitals(name_of(outcome)),
-                    printable(result.row->name()), reason.empty() ? "" : ": ", reason));
+                    printable(result.row->title()), reason.empty() ? "" : ": ", reason));
   }
 }
 
 std::string Console::describe(const CaseResult& result) const {
   std::string text = fmt::format("{} {} ({})\n  {}\n",
                                  paint(result.outcome(), capitals(name_of(result.outcome()))),
-                                 printable(result.row->name()), printable(result.row->place()),
-                                 printable(result.reason(run_)));
+                                 printable(result.row->title()), printable(result.row->place()),
+                                 indented(result.reason(run_)));
   const auto failed = std::ranges::find(result.legs, Outcome::fail, &LegResult::outcome);
   for (const Comparison& output :
        failed != result.legs.end() ? failed->outputs : std::vector<Comparison>()) {
@@ -167,9 +176,20 @@ void Console::summarise(const std::vector<std::string>& problems,
              watch_.seconds(), printable(run_.setting));
 
   for (std::size_t i = 0; i < run_.legs.size(); ++i) {
-    for (const std::string& implementation : implementations_[i])
+    for (const std::string& implementation : implementations_[i] | std::views::take(kRemarksShown))
       fmt::print("  {} ran {}\n", run_.legs[i], printable(implementation));
+    if (implementations_[i].size() > kRemarksShown)
+      fmt::print("  ... and {} more, in the result file\n",
+                 implementations_[i].size() - kRemarksShown);
   }
+  print_remarks();
+  for (const std::string& problem : problems) fmt::print("  error: {}\n", printable(problem));
+  for (const std::string& note : notes) fmt::print("  {}\n", printable(note));
+  if (with_timings) print_timings();
+  std::fflush(stdout);
+}
+
+void Console::print_remarks() const {
   std::size_t shown = 0;
   for (const auto& [remark, count] : remarks_) {
     if (!remark.starts_with("skipped") || shown++ < kRemarksShown)
@@ -177,10 +197,6 @@ void Console::summarise(const std::vector<std::string>& problems,
   }
   if (shown > kRemarksShown)
     fmt::print("  ... and {} more reasons for skips, in the result file\n", shown - kRemarksShown);
-  for (const std::string& problem : problems) fmt::print("  error: {}\n", printable(problem));
-  for (const std::string& note : notes) fmt::print("  {}\n", printable(note));
-  if (with_timings) print_timings();
-  std::fflush(stdout);
 }
 
 void Console::print_timings() const {

@@ -14,6 +14,8 @@ namespace opgate {
 
 // Users' text with control characters spelled out, so that it cannot drive a terminal.
 std::string printable(std::string_view text);
+// The same, but a text such as a traceback keeps its lines, which are indented.
+std::string indented(std::string_view text);
 // One line on standard error.
 void warn(std::string_view text);
 
@@ -36,6 +38,7 @@ class Console {
   void clear_bar();
   std::string paint(Outcome outcome, std::string_view text) const;
   std::string describe(const CaseResult& result) const;
+  void print_remarks() const;
   void print_timings() const;
 
   RunFacts run_;

@@ -61,13 +61,15 @@ Number number_in(const std::string& cell) {
 }
 
 Json case_of(const Cells& cells, Api api) {
-  Json entry{{"name", without_inert_mark(cells.at("testcase_name"))},
+  const CaseRow row{.cells = {{"testcase_name", without_inert_mark(cells.at("testcase_name"))}},
+                    .provider = {without_inert_mark(cells.at("provider"))}};
+  Json entry{{"name", row.title()},
              {"seed", number_in<uint64_t>(cells.at("seed"))},
              {"seconds", number_in<double>(cells.at("case_perf_us")) / 1e6},
              {"outputs", outputs_in(cells.at("precision_metrics"), api)}};
-  for (const char* column :
-       {"api_name", "target", "outcome", "reason", "implementation", "golden_source", "warning",
-        "unchecked", "rerun", "tensor_view_shapes", "tensor_dtypes", "attributes", "remark"})
+  for (const char* column : {"api_name", "provider", "target", "outcome", "reason",
+                             "implementation", "golden_source", "warning", "unchecked", "rerun",
+                             "tensor_view_shapes", "tensor_dtypes", "attributes", "remark"})
     entry[column] = without_inert_mark(cells.at(column));
   return entry;
 }

@@ -43,7 +43,7 @@ std::string metrics_text(const Comparison& output) {
       output.errors, python_number(output.max_absolute_error),
       python_number(output.max_relative_error));
   for (const auto& [name, figure] : output.figures)
-    text += fmt::format(", '{}': {}", name, python_number(figure));
+    text += fmt::format(", {}: {}", repr(name), python_number(figure));
   if (!output.second_opinion.empty()) text += ", 'second_opinion': " + repr(output.second_opinion);
   if (!output.histogram.empty()) {
     std::vector<std::string> maps(output.heat_maps.size());
@@ -79,11 +79,13 @@ std::string metrics_text(const LegResult& leg) {
 std::string precision_text(const Comparison& output) {
   if (output.verdict == Verdict::undecidable) return "UNDECIDABLE";
   const Standard standard = output.criteria.standard;
-  if (standard == Standard::stat_rel_err) return output.verdict == Verdict::pass ? "PASS" : "FAIL";
+  if (standard == Standard::stat_rel_err || standard >= Standard::cross_check)
+    return output.verdict == Verdict::pass ? "PASS" : "FAIL";
   if (output.verdict == Verdict::pass && (standard == Standard::binary || output.judged == 0))
     return "100%";
-  return repr(100 * (standard == Standard::cosine ? output.figures.at("precision")
-                                                  : output.pass_rate())) +
+  return repr(100 * (standard == Standard::cosine && output.figures.contains("precision")
+                         ? output.figures.at("precision")
+                         : output.pass_rate())) +
          "%";
 }
 
@@ -182,7 +184,7 @@ std::vector<std::string> result_columns(Api api) {
   add({"xpu_metrics", "npu_memory", "golden_device_perf_us", "golden_kernel_count",
        "golden_kernel_details", "golden_source"});
   add({"target", "implementation", "outcome", "reason", "seed", "rerun", "warning", "unchecked",
-       "fingerprint", "case_perf_us", "shard"});
+       "fingerprint", "case_perf_us", "shard", "provider"});
   columns.insert(columns.end(), input_columns(api).begin(), input_columns(api).end());
   return columns;
 }
@@ -201,7 +203,7 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
     if (!leg.implementation.empty()) implementations.push_back(leg.implementation);
     if (leg.outputs.empty()) continue;
     cells.emplace("golden_device_perf_us", fmt::format("{:.3f}", leg.times.judge * 1e6));
-    cells.emplace("golden_source", result.has_stored_golden ? "stored" : "builtin");
+    cells.emplace("golden_source", inert(leg.golden_source));
   }
   const Outcome outcome = result.outcome();
   cells["precision_status"] = outcome == Outcome::pass ? "PASS" : "SKIP";
@@ -214,6 +216,7 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
   cells["seed"] = std::to_string(result.stored_seed.value_or(run.seed));
   cells["case_perf_us"] = fmt::format("{:.3f}", seconds * 1e6);
   cells["shard"] = result.shard;
+  cells["provider"] = inert(result.row->provider.name);
   cells["rerun"] = result.rerun;
   cells["fingerprint"] = run.fingerprint;
   return cells;

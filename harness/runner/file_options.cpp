@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 
 std::optional<fs::path> file_of(const Flags& flags, const char* name) {
   if (!flags.has(name)) return {};
-  const fs::path file = flags.text(name);
+  fs::path file = flags.text(name);
   if (!file.has_filename())
     throw UsageError("--{} is '{}'; it must name a file", name, file.string());
   return file;

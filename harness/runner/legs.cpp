@@ -14,10 +14,19 @@
 namespace opgate {
 namespace {
 
-// Our package takes the place of the working folder, which must not shadow any import.
-constexpr const char* kStartPythonWorker =
-    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; "
-    "from opgate.worker import main; sys.exit(main(*sys.argv[2:]))";
+constexpr const char* kEagerPathModule = "libopgate_eager_path.so";
+
+// The working folder must shadow no import, and nothing that lies beside our package may come
+// along. Any Python 3 can read this, and so say that it is too old.
+constexpr const char* kStartPython = R"(import sys
+if sys.version_info < (3, 10):
+    sys.exit("opgate needs Python 3.10 or later; %s is %s" % (sys.executable, sys.version.split()[0]))
+sys.path[:] = filter(None, sys.path)
+from importlib import import_module, util
+spec = util.spec_from_file_location("opgate", sys.argv[1] + "/__init__.py")
+sys.modules["opgate"] = util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["opgate"])
+sys.exit(import_module(sys.argv[2]).main(sys.argv[3:])))";
 
 constexpr const char* kFindPackage =
     "import sys; sys.path[:] = filter(None, sys.path); import importlib.util; "
@@ -43,20 +52,35 @@ std::vector<std::string> libraries_of(const Program& program, const Options& opt
 }
 
 bool tests_foreign_library(const Program& program, const Options& options) {
-  return std::ranges::any_of(options.libraries, [&](const std::string& file) {
-    std::error_code ignored;
-    return !std::filesystem::equivalent(file, library_directory() / program.library, ignored);
-  });
+  return !options.user.providers.empty() ||
+         std::ranges::any_of(options.libraries, [&](const std::string& file) {
+           std::error_code ignored;
+           return !std::filesystem::equivalent(file, library_directory() / program.library,
+                                               ignored);
+         });
+}
+
+std::vector<std::string> command_for_module(const std::string& python, const std::string& module) {
+  const std::filesystem::path lib = library_directory();
+  // In a wheel, the package is around the programs.
+  const bool is_wheel = !std::filesystem::exists(lib / "python");
+  return {python, "-c", kStartPython,
+          is_wheel ? lib.parent_path().parent_path() : lib / "python/opgate", module};
+}
+
+std::vector<std::string> python_command(const Program& program, const Options& options) {
+  std::vector<std::string> command = command_for_module(options.python, "opgate.worker");
+  command.push_back(library_directory() / program.python_module);
+  return command;
 }
 
 std::vector<Leg> make_legs(const Program& program, const Options& options) {
-  const std::filesystem::path lib = library_directory();
+  const bool has_native_path =
+      program.api == Api::aclnn || std::filesystem::exists(library_directory() / kEagerPathModule);
   std::vector<Leg> legs;
   for (const std::string& name : options.legs) {
-    if (name.starts_with("graph_")) {
-      legs.push_back({name,
-                      {options.python, "-c", kStartPythonWorker, lib / "python",
-                       lib / program.python_module}});
+    if (name.starts_with("graph_") || options.runs_in_python || !has_native_path) {
+      legs.push_back({name, python_command(program, options)});
     } else {
       legs.push_back({name, native_worker_command(), program.api == Api::aclnn});
     }
@@ -64,13 +88,27 @@ std::vector<Leg> make_legs(const Program& program, const Options& options) {
   return legs;
 }
 
+WorkerSettings worker_settings(const Program& program, const Options& options,
+                               const std::filesystem::path& scratch) {
+  return {.cases = options.cases,
+          .run = options.run,
+          .path = {.libraries = libraries_of(program, options),
+                   .checks = options.run.checks,
+                   .has_named_libraries = !options.libraries.empty()},
+          .dump = options.data.dump,
+          .scratch = scratch,
+          .user = options.user};
+}
+
 std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings) {
   if (program.api == Api::aclnn) return make_aclnn_path(settings.path);
-  const Library module(library_directory() / "libopgate_eager_path.so");
+  const Library module(library_directory() / kEagerPathModule);
   return std::unique_ptr<Path>(module.require<EagerPathEntry>(kEagerPathEntry)(settings.path));
 }
 
 std::string default_python(const std::string& configured) {
+  if (const char* python = std::getenv("OPGATE_PYTHON"); python != nullptr && *python != '\0')
+    return python;
   const std::string beside = own_executable().parent_path() / "python";
   for (const std::string& python : {beside, configured}) {
     if (access(python.c_str(), X_OK) == 0) return python;

@@ -23,11 +23,16 @@ std::filesystem::path own_executable();
 // The files under test: those that the user named, else the program's own.
 std::vector<std::string> libraries_of(const Program& program, const Options& options);
 bool tests_foreign_library(const Program& program, const Options& options);
+// Calls main() of a module of our package, with the words that are added.
+std::vector<std::string> command_for_module(const std::string& python, const std::string& module);
+std::vector<std::string> python_command(const Program& program, const Options& options);
 std::vector<Leg> make_legs(const Program& program, const Options& options);
+WorkerSettings worker_settings(const Program& program, const Options& options,
+                               const std::filesystem::path& scratch);
 // The path of a worker that is this program itself.
 std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings);
-// The Python of the environment that the program is installed in, else the one that the build
-// found if it is still there, else the PATH's.
+// OPGATE_PYTHON, else the Python of the environment that the program is installed in, else the one
+// that the build found if it is still there, else the PATH's.
 std::string default_python(const std::string& configured);
 // False too where there is no such Python.
 bool python_can_import(const std::string& python, const std::string& package);

@@ -101,6 +101,7 @@ int merge_shards(const Options& options) {
   merger.require_whole();
 
   std::vector<Cells> rows;
+  rows.reserve(merger.rows.size());
   for (auto& entry : merger.rows) rows.push_back(std::move(entry.second));
   write_result_file(options.output, api, rows);
 
@@ -112,7 +113,8 @@ int merge_shards(const Options& options) {
   for (Cells& cells : rows) {
     const CaseRow row{.line = ++line,
                       .cells = {{"testcase_name", without_inert_mark(cells["testcase_name"])}},
-                      .file = options.output};
+                      .file = options.output,
+                      .provider = {without_inert_mark(cells["provider"])}};
     const CaseResult result{&row, {result_in(cells)}, cells["rerun"]};
     tally.add(result);
     console.add(result, 0);

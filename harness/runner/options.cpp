@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "harness/runner/file_options.h"
 #include "harness/runner/legs.h"
+#include "harness/runner/user_options.h"
 #include "harness/version.h"
 
 namespace opgate {
@@ -21,6 +22,7 @@ Examples:
   {0} -i cases.csv                      run every case; write cases_result.csv
   {0} -i cases.csv --ti 0,5-9 --seed 7  run some rows on other data
   {0} -i cases.csv --lib my.so --probe  test your library, on variants of each case too
+  {0} -i cases.csv --plugin specs/      take goldens and hooks from Python specs
   {0} -i cases.csv -t big --shrink      reduce a failing case to a smallest one
   {0} -i cases.csv --validate           check the file and run nothing
   {0} -i cases.csv --junit gate.xml --html gate.html
@@ -63,9 +65,10 @@ void check_targets(const Flags& flags) {
 }
 
 // A folder stands for its shared libraries, in the order of their names.
-std::vector<std::string> choose_libraries(const Flags& flags) {
+std::vector<std::string> choose_libraries(const Flags& flags, Api api) {
   namespace fs = std::filesystem;
   const char* origin = flags.has("lib") ? "--lib" : "OPGATE_LIBRARY_PATH";
+  if (!flags.has("lib") && !environment(origin) && api == Api::aclnn) origin = "TTK_OP_API_SO_PATH";
   std::vector<std::string> files;
   for (const std::string& name : flags.has("lib")
                                      ? flags.repeated("lib")
@@ -116,8 +119,7 @@ void refuse_ttk_values(const Flags& flags) {
     const char *flag, *value, *why;
   };
   for (const auto& [flag, value, why] :
-       {Refusal{"compare", "cross_check", "it needs a second implementation"},
-        {"compare", "quant", "it belongs to a plugin"},
+       {Refusal{"compare", "quant", "it belongs to a plugin's tolerance"},
         {"golden-mode", "xpu", "it needs TTK's remote third-party server"},
         {"golden-mode", "npu", "it needs Ascend hardware"},
         {"backend", "npusim", "it needs Ascend's simulator"}}) {
@@ -140,6 +142,7 @@ void refuse_combinations(const Flags& flags) {
   exclude("memory", {"no-memory-check"});
   // A report would show a pass where nothing was judged.
   exclude("validate", {"junit", "json", "html", "baseline", "no-prof", "shard"});
+  exclude("list", {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "probe"});
   exclude("no-prof", {"junit", "json", "html", "baseline", "probe", "shrink"});
 
   const std::set<std::string_view> for_merging{"merge", "output", "junit",
@@ -162,12 +165,14 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
           static_cast<IndexFill>(flags.choice("index-fill", std::array{"scrambled", "sequential"})),
       .distribution =
           static_cast<Distribution>(flags.choice("input-dist", std::array{"uniform", "normal"})),
-      .standard = static_cast<Standard>(flags.choice("compare", kStandardNames)),
+      .standard = static_cast<Standard>(
+          flags.choice("compare", std::span(kStandardNames).first(kStandardNames.size() - 1))),
       .golden_mode = static_cast<GoldenMode>(
           flags.choice("golden-mode", std::array{"Enable", "Disable", "Promote"})),
       .compute = *compute,
       .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
-      .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30)};
+      .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30),
+      .standard_given = flags.has("compare")};
 }
 
 Filters choose_filters(const Flags& flags) {
@@ -265,7 +270,11 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "eager",
                            "const",
                            "dynamic",
-                           "python"}) {
+                           "python",
+                           "torch-device",
+                           "compile-backend",
+                           "fullgraph",
+                           "plugin-only"}) {
     if (flags.has(name)) words.push_back(fmt::format("--{}={}", name, flags.text(name)));
   }
   for (const std::string& file : options.libraries) words.push_back("--lib=" + file);
@@ -297,7 +306,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
       .filters = choose_filters(flags),
       .shard = choose_shard(flags),
       .ignore_soc_series = flags.is_on("ignore-soc-series"),
-      .libraries = choose_libraries(flags),
+      .libraries = choose_libraries(flags, api),
       .supports = flags.optional("supports"),
       .probes = choose_probes(flags),
       .cases = choose_case_settings(flags, api),
@@ -310,6 +319,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
       .resume = flags.is_on("resume"),
       .shrink = flags.is_on("shrink"),
       .validate = flags.is_on("validate"),
+      .list = flags.is_on("list"),
       .fail_fast = flags.is_on("fail-fast"),
       .timings = flags.is_on("timings"),
       .show_progress = flags.is_on("print"),
@@ -320,6 +330,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
         "--dl {} acts as --dl 1: no device is set, and slices are not compared across cases",
         deterministic_level));
   options.deciding_flags = deciding_flags(flags, options);
+  choose_user_settings(flags, options);
   choose_workers(flags, options);
   choose_files(flags, options);
   choose_data(flags, options);

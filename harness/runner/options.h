@@ -69,11 +69,17 @@ struct Options {
   std::vector<std::string> legs;
 
   std::string python;
+  UserSettings user;
+  std::vector<Provider> providers;
+  // The case file has a say in these two.
+  bool reads_in_python = false;  // some case cannot be read without it
+  bool runs_in_python = false;   // the C and eager legs too
   PoolSettings pool;
   std::optional<int64_t> memory_bytes;
   bool resume = false;
   bool shrink = false;
   bool validate = false;
+  bool list = false;
   bool fail_fast = false;
   bool timings = false;
   bool show_progress = true;

@@ -4,14 +4,92 @@
 #include <cstdio>
 
 #include "harness/reports/console.h"
+#include "harness/runner/filters.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/merge.h"
 #include "harness/runner/rerun_failed.h"
 #include "harness/runner/run.h"
 #include "harness/runner/validate.h"
+#include "harness/user_operators/user_specs.h"
 #include "harness/workers/serve.h"
 
 namespace opgate {
+
+namespace {
+
+// A pass of our operator must never be taken for a pass of another package's. Where that package is
+// there, its operator runs. Returns a note for each that is not.
+std::vector<std::string> settle_stand_ins(CaseFile& file, const Program& program,
+                                          Options& options) {
+  std::vector<std::string> notes;
+  if (!options.providers.empty() || options.validate || options.data.mode == DataMode::prepare)
+    return notes;
+  std::map<std::string, bool> importable;
+  for (CaseRow& row : file.rows) {
+    const OpSpec* spec = find_operator(program.operators, program.api, row.api_name());
+    if (spec == nullptr || is_enabled(row) == false) continue;
+    for (const auto& [api_name, package] : spec->signature(program.api).stands_in_for) {
+      if (api_name != row.api_name()) continue;
+      const auto [known, is_new] = importable.try_emplace(package);
+      if (is_new) known->second = python_can_import(options.python, package);
+      if (is_new && !known->second)
+        notes.push_back(
+            fmt::format("{0} cannot be imported with {1}, so its cases ran on torch.ops.opgate and "
+                        "say nothing of {0}",
+                        package, options.python));
+      if (is_new && known->second) {
+        options.user.imports.push_back(package);
+        options.user.providers.push_back(package);
+        options.runs_in_python = true;
+      }
+      if (known->second) row.provider.path = api_name;
+    }
+  }
+  return notes;
+}
+
+int run_file(const Program& program, Options& options) {
+  CaseFile file = read_case_file(options.input, program.api, options.sheet);
+  if (options.list) {
+    for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed)) {
+      if (is_enabled(*wanted.row) != false) fmt::print("{}\n", printable(wanted.row->name()));
+    }
+    return 0;
+  }
+  const std::vector<std::string> notes = settle_stand_ins(file, program, options);
+  std::set<std::string> user_operators;
+  for (const CaseRow& row : file.rows) {
+    options.reads_in_python =
+        options.reads_in_python || needs_python(row, program.operators, program.api, options.user);
+    if (find_operator(program.operators, program.api, row.api_name()) == nullptr)
+      user_operators.emplace(row.api_name());
+  }
+  options.runs_in_python = options.runs_in_python || options.reads_in_python;
+
+  ErrandWorker errands(python_command(program, options), worker_settings(program, options, {}),
+                       options.pool.timeout_seconds);
+  const UserSpecs user_specs(
+      program.api, options.user, [&](const std::string& question) { return errands.ask(question); },
+      /*runs_hooks=*/false);
+  options.cases.user_specs = &user_specs;
+  bool uses_unknown_columns = false;
+  for (CaseRow& row : file.rows)
+    uses_unknown_columns = user_specs.complete(row) || uses_unknown_columns;
+  for (const std::string& warning : file.warnings) {
+    if (!uses_unknown_columns || warning.find("is unknown and was ignored") == std::string::npos)
+      warn(warning);
+  }
+
+  const Support support(options.supports, program.operators,
+                        tests_foreign_library(program, options), user_operators);
+  const Fitter fitter(program.operators, options.cases, support);
+  Selection selection = select_cases(file, fitter, options);
+  for (const std::string& warning : selection.warnings) warn(warning);
+  return options.validate ? report_validation(selection, fitter, options)
+                          : run_cases(program, selection, fitter, options, errands, notes);
+}
+
+}  // namespace
 
 int run_program(const Program& program, int argc, const char* const* argv) noexcept try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
@@ -29,17 +107,9 @@ int run_program(const Program& program, int argc, const char* const* argv) noexc
   // A file that outgrows a limit is then an error like a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
 
-  const CaseFile file = read_case_file(options->input, program.api, options->sheet);
-  for (const std::string& warning : file.warnings) warn(warning);
-  const Support support =
-      read_support(options->supports, program.operators, tests_foreign_library(program, *options));
-  const Fitter fitter(program.operators, options->cases, support);
-  Selection selection = select_cases(file, fitter, *options);
-  for (const std::string& warning : selection.warnings) warn(warning);
-  return options->validate ? report_validation(selection, fitter, *options)
-                           : run_cases(program, selection, fitter, *options);
+  return run_file(program, *options);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "%s: %s\n", program.name.c_str(), printable(error.what()).c_str());
+  std::fprintf(stderr, "%s: %s\n", program.name.c_str(), indented(error.what()).c_str());
   return 2;
 }
 

@@ -14,7 +14,7 @@ struct Program {
   // Files in the lib/ folder. The first holds the operators under test: C functions, or torch
   // registrations. The second is what a Python worker loads to get the harness and the same specs.
   std::string library;
-  std::string python_module;
+  std::string python_module = "libopgate_python.so";
 };
 
 // Returns the exit status. The program starts itself again for its native workers.

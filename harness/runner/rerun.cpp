@@ -38,7 +38,11 @@ std::string RerunCommands::for_row(const CaseRow& row,
                                    const std::vector<const CaseRow*>& history) const {
   // A spreadsheet's cell holds no more.
   constexpr std::size_t kMaxListBytes = 30'000;
-  if (row.name().empty()) return start_ + fmt::format("--ti {}", row.index);
+  const std::string start =
+      row.provider.name.empty()
+          ? start_
+          : start_ + shell_word("--provider=" + row.provider.name + "=" + row.provider.path) + " ";
+  if (row.name().empty()) return start + fmt::format("--ti {}", row.index);
   std::string names(row.name());
   for (const CaseRow* earlier : history | std::views::reverse) {
     const bool listable = row.name().find(',') == std::string_view::npos &&
@@ -46,7 +50,7 @@ std::string RerunCommands::for_row(const CaseRow& row,
     if (listable && names.size() < kMaxListBytes)
       names = fmt::format("{},{}", earlier->name(), names);
   }
-  return start_ +
+  return start +
          (names.front() == '-' ? shell_word("--testcase=" + names) : "-t " + shell_word(names));
 }
 

@@ -46,7 +46,8 @@ void go_by_earlier_results(const Program& program, Options& options) {
     const bool left_out = cell_of(table, record, "reason") == kNotRunReason;
     const std::string name = cell_of(table, record, "testcase_name");
     if (status == "PASS" || (status == "SKIP" && !left_out) || name == kAfterLastCase) continue;
-    options.filters.failed_names.push_back(name);
+    if (options.filters.failed_names.empty() || options.filters.failed_names.back() != name)
+      options.filters.failed_names.push_back(name);
     seeds.insert(cell_of(table, record, "seed"));
     if (std::string own = cell_of(table, record, "rerun"); !own.empty()) command = std::move(own);
     if (cell_of(table, record, "reason").find("depends on earlier calls") != std::string::npos)
@@ -69,6 +70,11 @@ void go_by_earlier_results(const Program& program, Options& options) {
         "{}: those cases failed with {}; name the library with --lib, or opgate's own {} would run "
         "in its place",
         file, earlier, program.library);
+  if (options.providers.empty() && command.find("--provider=") != std::string::npos)
+    throw UsageError(
+        "{}: those cases failed on a provider; name it with --provider, or another implementation "
+        "would run in its place",
+        file);
   if (!command.empty() && earlier != flags_in(RerunCommands(own_executable(), options).start()))
     options.warnings.push_back(fmt::format("{}: those cases failed with other flags: {}", file,
                                            earlier.empty() ? "none" : earlier));

@@ -32,6 +32,18 @@ bool describes(const Cells& cells, const CaseRow& row, Api api) {
 
 std::string fingerprint_of(std::vector<std::string> libraries, const Options& options) {
   if (options.supports) libraries.push_back(*options.supports);
+  const UserSettings& user = options.user;
+  for (const auto* files : {&user.loaded_libraries, &user.imports, &user.plugins}) {
+    for (const std::string& name : *files) {
+      std::error_code ignored;
+      std::set<std::string> found{name};
+      for (const auto& entry : std::filesystem::recursive_directory_iterator(
+               files == &user.plugins ? name : "", ignored)) {
+        if (entry.path().extension() == ".py") found.insert(entry.path());
+      }
+      libraries.insert(libraries.end(), found.begin(), found.end());
+    }
+  }
   std::vector<std::string> entries;
   for (const std::filesystem::path file : libraries) {
     if (std::filesystem::is_regular_file(file))
@@ -49,9 +61,10 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
     return kept;
   const std::string file = options.output.string();
 
-  std::map<std::string, const SelectedCase*> by_name;
+  std::map<std::pair<std::string, std::string>, const SelectedCase*> by_name;
   for (const SelectedCase& each : selection.cases)
-    by_name.emplace(inert(std::string(each.row->name())), &each);
+    by_name.emplace(std::pair(inert(std::string(each.row->name())), inert(each.row->provider.name)),
+                    &each);
   for (Cells& cells : read_result_file(file, options.cases.api)) {
     if (!is_kept(cells)) continue;
     const std::string& name = cells.at("testcase_name");
@@ -60,16 +73,19 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
                        excerpt(name), cells.at("rerun").substr(0, rerun_start.size() * 2));
     if (cells.at("fingerprint") != fingerprint)
       throw UsageError(
-          "{}: a library or the file of --supports has changed since it was written; run without "
+          "{}: a library, a plugin or the file of --supports has changed since it was written; run "
+          "without "
           "--resume",
           file);
-    const auto selected = by_name.find(name);
+    const auto selected = by_name.find({name, cells.at("provider")});
     if (selected == by_name.end())
       throw UsageError(
           "{}: it holds {}, which this run does not cover; --resume needs the same cases", file,
           excerpt(name));
     const SelectedCase& each = *selected->second;
-    if (!each.refusal && describes(cells, *each.row, options.cases.api))
+    // The code behind a provider has no fingerprint, so its rows always run anew.
+    if (!each.refusal && each.row->provider.path.empty() &&
+        describes(cells, *each.row, options.cases.api))
       kept[each.position] = std::move(cells);
   }
   return kept;

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "harness/replay/prepare.h"
 #include "harness/reports/console.h"
 #include "harness/reports/progress_file.h"
 #include "harness/reports/result_file.h"
@@ -16,6 +15,7 @@
 #include "harness/runner/scheduler.h"
 #include "harness/runner/shards.h"
 #include "harness/runner/shrinking.h"
+#include "harness/workers/jobs.h"
 #include "harness/workers/memory_budget.h"
 
 namespace opgate {
@@ -37,46 +37,23 @@ void stop_on_signals() {
   std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, a worker's exit status would be lost
 }
 
-// A pass of our operator must never be taken for a pass of another package's. Returns notes.
-std::vector<std::string> settle_stand_ins(Selection& selection, const Options& options) {
-  std::vector<std::string> notes;
-  std::map<std::string, bool> importable;
-  for (SelectedCase& each : selection.cases) {
-    const std::string& package = each.stands_in_for;
-    if (package.empty()) continue;
-    if (!importable.contains(package)) {
-      importable[package] = python_can_import(options.python, package);
-      if (!importable[package])
-        notes.push_back(
-            fmt::format("{0} cannot be imported with {1}, so its cases ran on torch.ops.opgate and "
-                        "say nothing of {0}",
-                        package, options.python));
-    }
-    if (!importable[package]) continue;
-    each.refusal = {.outcome = Outcome::error,
-                    .word = "UNSUPPORTED",
-                    .reason = fmt::format("{} is installed, so opgate's own operator does not "
-                                          "stand in for {}; name torch.ops.opgate to test ours",
-                                          package, each.row->api_name())};
-  }
-  return notes;
-}
-
 class Run {
  public:
   Run(const Program& program, Selection& selection, const Fitter& fitter, const Options& options,
-      std::string fingerprint, std::optional<ShardMark> shard)
+      ErrandWorker& errands, std::string fingerprint, std::optional<ShardMark> shard)
       : cases_(selection.cases),
         fitter_(fitter),
         options_(options),
+        errands_(errands),
         shard_(std::move(shard)),
         reports_(options.reports),
         rerun_(own_executable(), options),
         fingerprint_(std::move(fingerprint)),
         kept_(marked(rows_to_keep(selection, options, fingerprint_, rerun_.start()))),
-        pool_(make_legs(program, options), worker_settings(program), options.pool),
-        on_host_(program.api != Api::aclnn || prepares() ||
-                 !tests_foreign_library(program, options)),
+        pool_(make_legs(program, options), worker_settings(program, options, scratch_.path()),
+              options.pool),
+        on_host_(prepares() || (program.api == Api::aclnn ? !tests_foreign_library(program, options)
+                                                          : options.user.torch_device == "cpu")),
         device_(on_host_ ? Device{"cpu"} : pool_.device()),
         memory_bytes_(options.memory_bytes.value_or(available_memory())),
         scheduler_(
@@ -120,7 +97,9 @@ class Run {
  private:
   bool prepares() const { return options_.data.mode == DataMode::prepare; }
   // The CPU, and a stack that does not name its device, are of no series.
-  bool knows_soc() const { return device_.name != "cpu" && device_.name != "foreign"; }
+  bool knows_soc() const {
+    return options_.cases.api == Api::aclnn && device_.name != "cpu" && device_.name != "foreign";
+  }
 
   RunFacts facts() const {
     const std::string setting =
@@ -154,14 +133,6 @@ class Run {
     return total;
   }
 
-  WorkerSettings worker_settings(const Program& program) const {
-    return {.cases = options_.cases,
-            .run = options_.run,
-            .path = {.libraries = libraries_of(program, options_), .checks = options_.run.checks},
-            .dump = options_.data.dump,
-            .scratch = scratch_.path()};
-  }
-
   // The result of a case that is not to be started. It is asked once for each.
   std::optional<LegResult> settle(SelectedCase& each) const {
     if (kept_.contains(each.position)) return result_in(kept_.at(each.position));
@@ -177,7 +148,9 @@ class Run {
     attach_stored_data(each, fitter_, options_);
     if (each.refusal) return each.refusal;
     if (prepares() || (options_.data.mode == DataMode::store && !each.is_probe)) {
-      if (LegResult result = prepare(each); prepares() || fails_run(result.outcome)) return result;
+      if (LegResult result = write_data(Errand::Kind::prepare, each, options_.data.prepared);
+          prepares() || fails_run(result.outcome))
+        return result;
     }
     if (!on_host_ || each.bytes <= memory_bytes_) return {};
     return {
@@ -189,13 +162,12 @@ class Run {
              static_cast<double>(memory_bytes_) * 0x1p-30)}};
   }
 
-  LegResult prepare(const SelectedCase& each) const try {
-    prepare_case(*each.row, each.data.files, fitter_.registry(), options_.cases,
-                 options_.data.prepared, options_.run.threads * options_.pool.lanes);
-    return {.outcome = Outcome::pass, .word = kPrepared};
-  } catch (const std::exception& error) {
-    return {
-        .outcome = Outcome::error, .word = "MANUAL_DATA_PREPARE_FAILURE", .reason = error.what()};
+  LegResult write_data(Errand::Kind kind, const SelectedCase& each,
+                       const DumpSettings& files) const {
+    const Errand errand{.kind = kind, .job = {*each.row, each.data.files}, .files = files};
+    return options_.reads_in_python ? errands_.run(errand)
+                                    : run_errand(errand, fitter_.registry(), options_.cases,
+                                                 options_.run.threads * options_.pool.lanes);
   }
 
   void start_cases() {
@@ -215,10 +187,9 @@ class Run {
   // A worker that was lost, or whose call was refused, has dumped nothing.
   void dump_for_worker(const SelectedCase& each, LegResult& result) const {
     if (!options_.data.dump.any() || result.outcome < Outcome::error) return;
-    Dumper dumper(options_.data.dump, *each.row, options_.cases.api, "", options_.run.threads);
-    dumper.observe(bind_stored(*each.row, each.data.files, fitter_.registry(), options_.cases),
-                   nullptr, /*failed=*/true);
-    dumper.report(result);
+    const LegResult dumped = write_data(Errand::Kind::dump, each, options_.data.dump);
+    if (fails_run(dumped.outcome) && !result.reason.ends_with(dumped.reason))
+      result.reason += ". " + dumped.reason;
   }
 
   void record(WorkerPool::Finished finished) {
@@ -231,7 +202,7 @@ class Run {
                             .rerun = rerun_.for_row(*each.row, history),
                             .is_probe = each.is_probe,
                             .stored_seed = each.data.seed,
-                            .has_stored_golden = !each.data.files.goldens.empty(),
+
                             .shard = mark_for(each.position)};
     tally_.add(result);
     ++recorded_;
@@ -245,7 +216,8 @@ class Run {
         std::ranges::find(result.legs, outcome, &LegResult::outcome)->symptom;
     if (fails_run(outcome) && outcome != Outcome::timeout && !symptom.empty() && history.empty() &&
         to_shrink_.size() < kMaxShrunk &&
-        symptoms_.insert(each.is_probe ? symptom : std::string(each.row->name())).second)
+        symptoms_.insert(each.is_probe ? symptom + each.row->provider.name : each.row->title())
+            .second)
       to_shrink_.push_back(each.row);
   }
 
@@ -300,6 +272,7 @@ class Run {
   std::vector<SelectedCase>& cases_;
   const Fitter& fitter_;
   const Options& options_;
+  ErrandWorker& errands_;
   std::optional<ShardMark> shard_;
   Reports reports_;
   RerunCommands rerun_;
@@ -326,14 +299,14 @@ class Run {
 }  // namespace
 
 int run_cases(const Program& program, Selection& selection, const Fitter& fitter,
-              const Options& options) {
+              const Options& options, ErrandWorker& errands, std::vector<std::string> notes) {
   stop_on_signals();
-  std::vector<std::string> notes;
+  if (options.data.mode == DataMode::generate && !options.shrink) errands.rest();
   if (selection.disabled > 0)
     notes.push_back(fmt::format("disabled rows, not run: {}", selection.disabled));
-  if (!selection.probes.empty())
-    notes.push_back(fmt::format("{} of the {} rows are probes", selection.probes.size(),
-                                selection.cases.size()));
+  if (const auto probes = std::ranges::count(selection.cases, true, &SelectedCase::is_probe);
+      probes > 0)
+    notes.push_back(fmt::format("{} of the {} rows are probes", probes, selection.cases.size()));
   std::string fingerprint = fingerprint_of(libraries_of(program, options), options);
   std::optional<ShardMark> shard;
   if (options.shard) {
@@ -341,9 +314,8 @@ int run_cases(const Program& program, Selection& selection, const Fitter& fitter
     notes.push_back(fmt::format("shard {}/{} has {} of the {} rows", options.shard->index,
                                 options.shard->count, selection.cases.size(), shard->total));
   }
-  if (options.data.mode != DataMode::prepare)
-    std::ranges::move(settle_stand_ins(selection, options), std::back_inserter(notes));
-  return Run(program, selection, fitter, options, std::move(fingerprint), std::move(shard))
+
+  return Run(program, selection, fitter, options, errands, std::move(fingerprint), std::move(shard))
       .execute(std::move(notes));
 }
 

@@ -2,11 +2,12 @@
 
 #include "harness/runner/program.h"
 #include "harness/runner/selection.h"
+#include "harness/workers/errand_worker.h"
 
 namespace opgate {
 
 // Runs the cases in workers, writes the reports, and returns the exit status.
 int run_cases(const Program& program, Selection& selection, const Fitter& fitter,
-              const Options& options);
+              const Options& options, ErrandWorker& errands, std::vector<std::string> notes);
 
 }  // namespace opgate

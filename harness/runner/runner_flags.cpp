@@ -32,6 +32,7 @@ FlagGroup choosing_flags() {
           {"merge", list, "FILES", nullptr,
            "join the shards' result files into -o, and run nothing"},
           {"validate", boolean, "B", "false", "check the cases and run nothing"},
+          {"list", boolean, "B", "false", "print the names of the enabled cases and run nothing"},
       }};
 }
 
@@ -45,7 +46,8 @@ FlagGroup judging_flags() {
           {"supports", value, "FILE", nullptr, "JSON that says what a specialised kernel takes"},
           {"targets", value, "LIST", nullptr, "cpu (default OPGATE_TEST_TARGETS, else cpu)"},
           {"compare", value, "NAME", "strict",
-           "strict, isclose, or TTK's mixed, close, stat_rel_err, cosine, binary or requant"},
+           "strict, isclose, or TTK's mixed, close, stat_rel_err, cosine, binary, requant or "
+           "cross_check"},
           {"golden-mode", value, "MODE", "Enable",
            "Disable judges no values; Promote keeps the golden unrounded for TTK's standards"},
           {"compute-dtype", value, "NAME", "float32",
@@ -119,17 +121,46 @@ FlagGroup leg_flags() {
           {"const,c", boolean, "B", "false", "also call through torch.compile, with static shapes"},
           {"dynamic,d", boolean, "B", "false",
            "also call through torch.compile, with dynamic shapes"},
-          {"python", value, "PATH", nullptr, "the interpreter for -c and -d (default: opgate's)"},
-          {"cpu", optional_value, "", "true", "the legs always run on the CPU", ignored},
-          {"fullgraph", optional_value, "", "1", "a compiled leg never allows a graph break",
-           ignored},
-          {"sig,signature", repeats, "", nullptr, "opgate has the signatures of its operators",
+          {"torch-device", value, "DEVICE", "cpu", "where the tensors are, such as cuda:1"},
+          {"compile-backend", value, "NAME", "inductor",
+           "a back end of torch.compile, or the dotted path of a function that makes one"},
+          {"fullgraph", boolean, "B", "true", "a compiled leg allows no graph break"},
+          {"cpu", optional_value, "", "true", "--torch-device decides where the legs run", ignored},
+          {"sig,signature", repeats, "", nullptr, "signatures come from the callable itself",
            ignored},
           {"aclgraph", boolean, "", nullptr, kAscendOnly, refused},
           {"super-kernel", boolean, "", nullptr, kAscendOnly, refused},
           {"binary,b", optional_value, "", "true", kAscendOnly, refused},
           {"core-limit", value, "", nullptr, kAscendOnly, refused},
       }};
+}
+
+FlagGroup user_flags(Api api) {
+  FlagGroup group{"Your own operator",
+                  {
+                      {"plugin", repeats, "PATHS", nullptr,
+                       "Python files or folders with specs: goldens, hooks and declarations"},
+                      {"plugin-only", boolean, "B", "false",
+                       "run a built-in operator only with a plugin's hooks"},
+                      {"python", value, "PATH", nullptr,
+                       "the interpreter for all that runs in Python (default: opgate's)"},
+                  }};
+  if (api == Api::aclnn) {
+    group.flags.insert(
+        group.flags.end(),
+        {{"headers", repeats, "DIRS", nullptr,
+          "where other aclnn functions are declared; then TTK_OP_API_HEADER_PATH"},
+         {"provider", value, "", nullptr,
+          "it takes a Python callable on e2e_runner, and no remote third-party server", refused}});
+  } else {
+    group.flags.insert(
+        group.flags.end(),
+        {{"import", repeats, "MODULES", nullptr, "import these modules or .py files first"},
+         {"load-library", repeats, "FILES", nullptr, "load these into torch.ops first"},
+         {"provider", repeats, "NAME=PATH", nullptr,
+          "run the cases on this Python callable, in a row of its own"}});
+  }
+  return group;
 }
 
 FlagGroup other_flags() {
@@ -140,8 +171,6 @@ FlagGroup other_flags() {
           {"version,v", nothing, "", nullptr, "show the version"},
           {"backend", value, "", nullptr, "the library under test decides where a case runs",
            ignored},
-          {"plugin", value, "", nullptr,
-           "opgate's own golden and input rules are used, and no hook runs", ignored},
           {"config", value, "", nullptr, "opgate has no settings file", ignored},
           {"task-prof", optional_value, "", "true", "times always come from the host's clock",
            ignored},
@@ -152,7 +181,7 @@ FlagGroup other_flags() {
           {"single-log", optional_value, "", "true",
            "there are no log files; all goes to the console", ignored},
           {"rerun", optional_value, "", "true", "use --rerun-failed with a result file", refused},
-          {"provider", value, "", nullptr, kRemoteOnly, refused},
+
           {"xpu-perf", boolean, "", nullptr, kRemoteOnly, refused},
       }};
 }
@@ -160,8 +189,8 @@ FlagGroup other_flags() {
 }  // namespace
 
 std::vector<FlagGroup> runner_flags(Api api) {
-  std::vector<FlagGroup> groups{choosing_flags(), judging_flags(), data_flags(), report_flags(),
-                                worker_flags()};
+  std::vector<FlagGroup> groups{choosing_flags(), judging_flags(), user_flags(api),
+                                data_flags(),     report_flags(),  worker_flags()};
   if (api == Api::torch) groups.push_back(leg_flags());
   groups.push_back(other_flags());
   for (const char* names :

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 #include "core/errors.h"
 #include "core/parallel.h"
@@ -59,8 +60,11 @@ class Selector {
     constexpr int64_t kRowsPerThread = 500;
     std::vector<SelectedCase>& cases = selection.cases;
     std::vector<std::vector<std::string>> warnings(cases.size());
-    const int threads = static_cast<int>(std::min<int64_t>(
-        options_.run.threads * options_.pool.lanes, 1 + std::ssize(cases) / kRowsPerThread));
+    const int threads =
+        options_.reads_in_python
+            ? 1
+            : static_cast<int>(std::min<int64_t>(options_.run.threads * options_.pool.lanes,
+                                                 1 + std::ssize(cases) / kRowsPerThread));
     parallel_for(std::ssize(cases), threads,
                  [&](int /*thread*/, int64_t item) { warnings[item] = examine(cases[item]); });
     std::set<std::string> seen;
@@ -86,10 +90,6 @@ class Selector {
             "DUPLICATE_NAME", "testcase_name is '{}', as on line {}{}; names must differ",
             excerpt(row.name()), first->line, first->file == row.file ? "" : " of " + first->file);
       selected.bytes = touched_bytes(bound.call);
-      for (const auto& [api_name, package] :
-           bound.spec->signature(options_.cases.api).stands_in_for) {
-        if (api_name == row.api_name()) selected.stands_in_for = package;
-      }
       if (const auto reason = fitter_.support(*bound.spec).excludes(bound)) skip(selected, *reason);
       return std::move(bound.warnings);
     } catch (const InvalidCase& error) {
@@ -103,7 +103,7 @@ class Selector {
     if (firsts_.contains(probe.row.name()) || !probe_names_.emplace(probe.row.name()).second)
       return;
     selection.cases.push_back(
-        {.row = &selection.probes.emplace_back(std::move(probe.row)), .is_probe = true});
+        {.row = &selection.made_rows.emplace_back(std::move(probe.row)), .is_probe = true});
     if (!probe.skip_reason.empty()) skip(selection.cases.back(), probe.skip_reason);
   }
 
@@ -127,6 +127,18 @@ class Selector {
   std::map<const CaseRow*, std::vector<Probe>> all_probes_;
   std::set<std::string> probe_names_;
 };
+
+void give_to_providers(Selection& selection, const std::vector<Provider>& providers) {
+  if (providers.empty()) return;
+  for (SelectedCase& each : std::exchange(selection.cases, {})) {
+    CaseRow row = *each.row;
+    for (const Provider& provider : providers) {
+      row.provider = provider;
+      each.row = &selection.made_rows.emplace_back(row);
+      selection.cases.push_back(each);
+    }
+  }
+}
 
 // The order of the case file, with each case's probes after it.
 void set_positions(std::vector<SelectedCase>& cases) {
@@ -153,6 +165,8 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
         "disabled",
         options.input.string(), file.rows.size(), selection.disabled);
   }
+  if (!options.validate && options.data.mode != DataMode::prepare)
+    give_to_providers(selection, options.providers);
   set_positions(selection.cases);
   return std::move(selection);
 }

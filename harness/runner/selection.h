@@ -18,14 +18,13 @@ struct SelectedCase {
   int64_t bytes = 0;
   // The result of a case that cannot run.
   std::optional<LegResult> refusal;
-  // The package whose operator the row names, where ours is to run in its place.
-  std::string stands_in_for;
+
   FoundData data;
 };
 
 struct Selection {
   std::vector<SelectedCase> cases;  // in the order in which they run
-  std::list<CaseRow> probes;
+  std::list<CaseRow> made_rows;     // of probes and providers
   std::size_t disabled = 0;
   std::vector<std::string> warnings;
 };

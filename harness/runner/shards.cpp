@@ -16,7 +16,12 @@ constexpr std::size_t kRunDigits = 12;
 
 std::string run_identity(const Selection& selection, const Options& options,
                          const std::string& fingerprint) {
-  WorkerSettings settings{.cases = options.cases, .run = options.run};
+  const UserSettings& user = options.user;
+  WorkerSettings settings{.cases = options.cases,
+                          .run = options.run,
+                          .user = {.plugin_only = user.plugin_only,
+                                   .providers = user.providers,
+                                   .compile_backend = user.compile_backend}};
   settings.run.threads = 0;
   const DataMode mode =
       options.data.mode == DataMode::store ? DataMode::generate : options.data.mode;

@@ -71,7 +71,8 @@ std::vector<std::string> shrink_failures(const std::vector<const CaseRow*>& fail
       return symptom_of(each, pool, must_stop) == symptom;
     }));
     small.cells["data_key"] = std::string(small.data_key());
-    small.cells["testcase_name"] = fmt::format("{}_shrunk", row->name());
+    small.cells["testcase_name"] = fmt::format(
+        "{}{}{}_shrunk", row->name(), row->provider.name.empty() ? "" : "_", row->provider.name);
     if (const auto result = fitter.bind(small))
       notes.push_back(fmt::format("{} shrinks to {}", row->name(), sizes_text(*result)));
   }

@@ -96,6 +96,15 @@ int Process::stop(double patience_seconds) {
   return status;
 }
 
+Process::Environment thread_budget(int threads) {
+  const std::string count = std::to_string(threads);
+  // An idle OpenMP team would otherwise spin on the cores that the golden needs next.
+  return {{"OPGATE_NUM_THREADS", count},
+          {"OMP_NUM_THREADS", count},
+          {"MKL_NUM_THREADS", count},
+          {"OMP_WAIT_POLICY", "PASSIVE"}};
+}
+
 std::string describe_end(int wait_status) {
   if (WIFSIGNALED(wait_status))
     return fmt::format("was killed by signal {} (SIG{}, {})", WTERMSIG(wait_status),

@@ -35,6 +35,9 @@ class Process {
   std::optional<int> status_;
 };
 
+// What holds a worker, and all that it loads, to this many threads.
+Process::Environment thread_budget(int threads);
+
 // "was killed by signal 11 (Segmentation fault)", or "exited with status 3".
 std::string describe_end(int wait_status);
 

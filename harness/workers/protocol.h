@@ -11,6 +11,7 @@
 #include "harness/execution/run_case.h"
 #include "harness/replay/dump.h"
 #include "harness/replay/stored_data.h"
+#include "harness/user_operators/settings.h"
 #include "harness/workers/channel.h"
 
 namespace opgate {
@@ -22,12 +23,27 @@ struct WorkerSettings {
   PathSettings path;
   DumpSettings dump;
   std::string scratch;  // a folder that the runner removes
+  UserSettings user;
 };
 
 struct Job {
   CaseRow row;
   StoredData stored;
 };
+
+// What the runner has a Python do that runs no operator. The answer is a LegResult, with the reply
+// to a question as its reason.
+struct Errand {
+  enum class Kind : std::uint8_t { question, prepare, dump };
+
+  Kind kind = Kind::question;
+  std::string question;
+  Job job;
+  DumpSettings files;
+};
+
+// The leg of a worker that takes errands in place of jobs.
+inline constexpr const char* kErrandLeg = "errands";
 
 struct Greeting {
   std::string problem;  // why the worker cannot start; empty when it is ready
@@ -39,5 +55,7 @@ template <class Value>
 Message encode(const Value& value);
 template <class Value>
 Value decode(const Message& message);
+
+std::string json_text(const WorkerSettings& settings);
 
 }  // namespace opgate

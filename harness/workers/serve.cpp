@@ -7,28 +7,24 @@
 #include <cstdio>
 #include <fstream>
 
-#include "core/errors.h"
+#include "harness/user_operators/messages.h"
+#include "harness/user_operators/user_specs.h"
+#include "harness/workers/jobs.h"
 
 namespace opgate {
 namespace {
 
-LegResult run_job(const Job& job, const Registry& registry, const WorkerSettings& settings,
-                  Path& path) try {
-  const BoundCase bound = bind_stored(job.row, job.stored, registry, settings.cases);
-  Dumper dumper(settings.dump, job.row, settings.cases.api, settings.leg, settings.run.threads);
-  LegResult result = run_case(bound, path, settings.run, [&](const BoundCase& step, bool failed) {
-    dumper.observe(step, &path, failed);
-  });
-  dumper.report(result);
-  return result;
-} catch (const InvalidCase& error) {
-  // Its files have changed since the runner checked them.
-  return {.outcome = Outcome::invalid, .word = error.word(), .reason = error.what()};
+LegResult answer(const Errand& errand, const Registry& registry, const WorkerSettings& settings,
+                 const PythonCall& python) {
+  if (errand.kind == Errand::Kind::question)
+    return {.outcome = Outcome::pass, .reason = python(errand.question)};
+  return run_errand(errand, registry, settings.cases, settings.run.threads);
 }
 
 }  // namespace
 
-int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
+int serve(const Registry& registry, const PathFactory& make_path, const PythonCall& python) noexcept
+    try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // When memory runs out, the kernel should take a worker, and not the runner or a bystander.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
@@ -37,19 +33,25 @@ int serve(const Registry& registry, const PathFactory& make_path) noexcept try {
   const Channel channel(kWorkerChannel);
   const auto greeting = channel.receive();
   if (!greeting) return 2;
-  const auto settings = decode<WorkerSettings>(*greeting);
+  auto settings = decode<WorkerSettings>(*greeting);
+  const UserSpecs user_specs(settings.cases.api, settings.user, python, /*runs_hooks=*/true);
+  settings.cases.user_specs = &user_specs;
 
   std::unique_ptr<Path> path;
   try {
-    path = make_path(settings);
-    channel.send(encode(Greeting{.device = path->device()}));
+    if (python)
+      ask_python(python,
+                 {{"step", "start"}, {"settings", nlohmann::json::parse(json_text(settings))}});
+    if (settings.leg != kErrandLeg) path = make_path(settings);
+    channel.send(encode(Greeting{.device = path ? path->device() : Device()}));
   } catch (const std::exception& error) {
     channel.send(encode(Greeting{.problem = error.what()}));
     return 2;
   }
 
   while (const auto job = channel.receive()) {
-    const LegResult result = run_job(decode<Job>(*job), registry, settings, *path);
+    const LegResult result = path ? run_job(decode<Job>(*job), registry, settings, *path)
+                                  : answer(decode<Errand>(*job), registry, settings, python);
     channel.send(encode(result));
     // Work may still be queued on the case's memory, so nothing is freed.
     if (result.tainted) std::_Exit(0);

@@ -12,6 +12,8 @@ namespace opgate {
 using PathFactory = std::function<std::unique_ptr<Path>(const WorkerSettings&)>;
 
 // Runs cases until the runner has no more, and returns the process's exit status.
-int serve(const Registry& registry, const PathFactory& make_path) noexcept;
+// `python` is empty unless the process is one.
+int serve(const Registry& registry, const PathFactory& make_path,
+          const PythonCall& python = {}) noexcept;
 
 }  // namespace opgate

@@ -20,15 +20,6 @@ constexpr double kExitSeconds = 20;
 constexpr double kStartSeconds = 300;
 constexpr double kQuickStartSeconds = 10;
 
-Process::Environment thread_budget(int threads) {
-  const std::string count = std::to_string(threads);
-  // An idle OpenMP team would otherwise spin on the cores that the golden needs next.
-  return {{"OPGATE_NUM_THREADS", count},
-          {"OMP_NUM_THREADS", count},
-          {"MKL_NUM_THREADS", count},
-          {"OMP_WAIT_POLICY", "PASSIVE"}};
-}
-
 }  // namespace
 
 WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool)

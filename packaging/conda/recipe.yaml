@@ -19,6 +19,8 @@ build:
         -DOPGATE_TESTS=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Python3=ON
       - cmake --build build
       - cmake --install build --strip
+      # So that the environment's Python imports the package.
+      - for site in "$PREFIX"/lib/python3.*/site-packages; do echo ../../python >"$site/opgate.pth"; done
 
 requirements:
   build:
@@ -39,12 +41,14 @@ requirements:
     - nlohmann_json
     - openssl
     - pugixml
+    - python
     - pytorch-cpu
   run:
     # Inductor compiles the code that it generates.
     - gxx_linux-64 ${{ gxx_linux_64 }}.*
+    - cloudpickle
     - numpy
-    - python >=3.10
+    - python
     # The compiled legs load libopgate_torch.so, and LibTorch has no stable C++ interface.
     - ${{ pin_compatible("pytorch", upper_bound="x.x.x") }}
 
@@ -53,6 +57,7 @@ tests:
       - cases=$PREFIX/share/opgate/assets/recurrent_gated_delta_rule
       - aclnn_runner -i "$cases/smoke_aclnn.csv"
       - e2e_runner -i "$cases/smoke_e2e.csv" --ti 0 -c
+      - python -c "import opgate; opgate.generate_inputs('recurrent_gated_delta_rule')"
 
 about:
   summary: Validates an operator's kernel on the C API, eager LibTorch and torch.compile

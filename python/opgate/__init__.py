@@ -1,1 +1,35 @@
-"""The Python side of opgate: the worker that runs cases through torch.compile."""
+"""Gates an operator from Python. docs/pytest.md is the manual."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opgate.gate import GateFailure, Report, Row, check
+    from opgate.operators import Expected, assert_close, generate_inputs, golden
+    from opgate.testing import Case, parametrize
+
+__all__ = [
+    "Case",
+    "Expected",
+    "GateFailure",
+    "Report",
+    "Row",
+    "assert_close",
+    "check",
+    "generate_inputs",
+    "golden",
+    "parametrize",
+]
+
+_MODULES = {
+    **dict.fromkeys(("GateFailure", "Report", "Row", "check"), "gate"),
+    **dict.fromkeys(("Expected", "assert_close", "generate_inputs", "golden"), "operators"),
+    **dict.fromkeys(("Case", "parametrize"), "testing"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on demand, since a worker must set its environment before it imports torch."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'opgate' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"opgate.{_MODULES[name]}"), name)

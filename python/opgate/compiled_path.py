@@ -1,40 +1,58 @@
-"""Calls an operator inside a graph that torch.compile and inductor really compiled."""
+"""Calls an operator inside a graph that torch.compile really compiled."""
 
-import time
-from collections import deque
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch._dynamo
 import torch._dynamo.exc
-import torch._inductor.config
 import torch._inductor.metrics
-from torch.utils._pytree import tree_leaves
 
-from opgate.tensors import describe, view_of
+from opgate.arguments import Argument, as_passed
+from opgate.environment import Callee, Environment
+from opgate.plugins import Spec
+from opgate.problems import Problem, Refusal, blamed_on, explain
+from opgate.tensors import ORDINARY, is_same_view, leaves_of
+from opgate.torch_path import Json, TorchPath
 
 # Dynamo checks the guards of every graph that it keeps, so the dynamic leg starts afresh here.
 MAX_KEPT_GRAPHS = 64
 
 
-class CompileError(Exception):
-    """The call did not run as a compiled graph."""
+def find_backend(name: str, environment: Environment) -> Callable[..., Any]:
+    """By its name, or by the dotted path of a back end or of a function that makes one."""
+    if "." not in name:
+        known = torch._dynamo.list_backends(exclude_tags=())
+        if name not in known:
+            raise Problem(
+                f"--compile-backend is {name!r}; it must be a dotted path, or one of "
+                f"{', '.join(known)}"
+            )
+        backend: Callable[..., Any] = torch._dynamo.lookup_backend(name)
+        return backend
+    backend = environment.resolve(name, "--compile-backend", Problem)
+    with blamed_on(f"--compile-backend {name}", "", Problem):
+        parameters = inspect.signature(backend).parameters.values()
+        is_factory = all(
+            each.default is not each.empty or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            for each in parameters
+        )
+        return backend() if is_factory else backend  # type: ignore[no-any-return]
 
 
-class Inductor:
-    """The inductor back end, counting what it compiles and how often that code runs."""
+class CountingBackend:
+    """Counts what a back end compiles, and how often that code runs."""
 
-    def __init__(self) -> None:
+    def __init__(self, backend: Callable[..., Any]) -> None:
+        self._backend = backend
         self.graphs = 0
         self.runs = 0
         self.last_run: dict[str, int] = {}
 
     def __call__(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         kernels_before = torch._inductor.metrics.generated_kernel_count
-        compiled = torch._dynamo.lookup_backend("inductor")(graph, inputs)
+        compiled = self._backend(graph, inputs)
         self.graphs += 1
         facts = {
             "generated_kernels": torch._inductor.metrics.generated_kernel_count - kernels_before,
@@ -49,160 +67,155 @@ class Inductor:
         return run
 
 
-@dataclass
-class BoundCall:
-    operator: Any
-    values: list[Any]
-    # Generated code makes this argument, and reads these ones after the operator.
-    produced: int | None
-    mutated: dict[int, str]  # with their labels
-    graphs_before: int
+def is_dense(value: Any) -> bool:
+    return (
+        isinstance(value, torch.Tensor)
+        and value.is_contiguous()
+        and int(value.storage_offset()) == 0
+    )
 
 
-def is_dense(tensor: torch.Tensor) -> bool:
-    return tensor.is_contiguous() and int(tensor.storage_offset()) == 0
-
-
-def samples(values: list[Any]) -> list[torch.Tensor]:
+def samples(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """Of each tensor that is not empty, one element for each index of its first axis."""
-    tensors = [each for each in tree_leaves(values) if each.numel() > 0]
-    return [each[(..., *[0] * (each.dim() - 1))] for each in tensors]
+    return [
+        each[(..., *[0] * (each.dim() - 1))]
+        for each in tensors
+        if each.numel() > 0 and each.dtype in ORDINARY
+    ]
+
+
+def through(value: Any, keep: torch.Tensor) -> Any:
+    if not isinstance(value, torch.Tensor) or value.dtype not in ORDINARY:
+        return value
+    return torch.where(keep, value, torch.zeros((), dtype=value.dtype, device=value.device))
 
 
 def call_in_graph(
-    operator: Any,
-    values: list[Any],
-    keywords: list[str],
+    function: Any,
+    positional: list[Any],
+    keywords: dict[str, Any],
     produced: int | None,
-    mutated: list[int],
+    written: list[list[torch.Tensor]],
     keep: torch.Tensor,
-) -> tuple[list[torch.Tensor], list[list[torch.Tensor]]]:
+) -> tuple[list[Any], list[Any], list[list[torch.Tensor]]]:
     """What gets compiled.
 
     A graph that held only the operator would pass its tensors straight through. Here generated
     code makes an input, consumes the outputs and reads the mutated tensors. It selects on `keep`,
     which is true, so it changes no value, and the compiler cannot know that.
     """
-    values = list(values)
+    positional = list(positional)
     if produced is not None:
-        values[produced] = through(values[produced], keep)
-    positional = len(values) - len(keywords)
-    result = operator(*values[:positional], **dict(zip(keywords, values[positional:], strict=True)))
-    outputs = [through(each, keep) for each in tree_leaves(result) if each is not None]
-    return outputs, [[through(each, keep) for each in samples([values[i]])] for i in mutated]
+        positional[produced] = through(positional[produced], keep)
+    results = leaves_of(function(*positional, **keywords))
+    return (
+        results,
+        [through(each, keep) for each in results],
+        [[through(each, keep) for each in samples(tensors)] for tensors in written],
+    )
 
 
-def through(tensor: torch.Tensor, keep: torch.Tensor) -> torch.Tensor:
-    return torch.where(keep, tensor, torch.zeros((), dtype=tensor.dtype))
+def is_refusal(error: Exception, ran: bool) -> bool:
+    """Whether the operator or its meta kernel raised the error, and not the compiler."""
+    from_compiler = isinstance(error, torch._dynamo.exc.TorchDynamoException)
+    return isinstance(error, torch._dynamo.exc.TorchRuntimeError) or (ran and not from_compiler)
 
 
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(((a == b) | (a.isnan() & b.isnan())).all())
 
 
-def is_refusal(error: RuntimeError, ran: bool) -> bool:
-    """Whether the operator or its meta kernel raised the error, and not the compiler."""
-    from_compiler = isinstance(error, torch._dynamo.exc.TorchDynamoException)
-    return isinstance(error, torch._dynamo.exc.TorchRuntimeError) or (ran and not from_compiler)
-
-
-def find_operator(function: str) -> Any:
-    """The overload that a dispatcher name such as "aten::add.Tensor" means."""
-    namespace, _, rest = function.partition("::")
-    name, _, overload = rest.partition(".")
-    return getattr(getattr(getattr(torch.ops, namespace), name), overload or "default")
-
-
-def to_python(argument: dict[str, Any]) -> Any:
-    [(kind, value)] = argument.items()
-    if kind == "tensor":
-        return view_of(value)
-    if kind == "tensors":
-        return [view_of(member) for member in value]
-    return float(value) if kind == "float" else value
-
-
-class CompiledPath:
-    """The steps of one compiled leg, for one case after another."""
-
-    def __init__(self, libraries: list[str], dynamic: bool, results_kept: int) -> None:
-        self._libraries = libraries
-        self._origins = dict.fromkeys(torch._C._dispatch_get_all_op_names(), "PyTorch")
-        for library in libraries:
-            torch.ops.load_library(library)  # type: ignore[no-untyped-call]
-            for name in torch._C._dispatch_get_all_op_names():
-                self._origins.setdefault(name, str(Path(library).absolute()))
-        self._dynamic = dynamic
-        self._inductor = Inductor()
-        self._graphs_at_reset = 0
-        self._compiled = torch.compile(
-            call_in_graph, backend=self._inductor, fullgraph=True, dynamic=dynamic
+class CompiledPath(TorchPath):
+    def __init__(self, environment: Environment, settings: Json, results_kept: int) -> None:
+        super().__init__(environment, settings, results_kept)
+        user = settings["user"]
+        self._dynamic = settings["leg"] == "graph_dyn"
+        self._backend = CountingBackend(find_backend(user["compile_backend"], environment))
+        self._setting = (
+            f"{user['compile_backend']}, {'dynamic' if self._dynamic else 'static'} shapes"
         )
-        self._call: BoundCall | None = None
-        self._results: deque[list[torch.Tensor]] = deque(maxlen=results_kept + 1)
-        torch._dynamo.config.recompile_limit = 2 * MAX_KEPT_GRAPHS
+        self._graphs_at_reset = self._graphs_at_bind = 0
+        self._function: Any = None
+        self._compiled = torch.compile(
+            call_in_graph, backend=self._backend, fullgraph=user["fullgraph"], dynamic=self._dynamic
+        )
+        torch._dynamo.config.cache_size_limit = 2 * MAX_KEPT_GRAPHS
+        torch._dynamo.config.capture_dynamic_output_shape_ops = True
+        torch._dynamo.config.capture_scalar_outputs = True
 
-    def bind(self, function: str, arguments: list[dict[str, Any]]) -> dict[str, Any]:
-        self.unbind()
-        if function not in self._origins:
-            raise LookupError(f"no file under test registers {function}: {self._libraries}")
-        if not self._dynamic or self._inductor.graphs - self._graphs_at_reset >= MAX_KEPT_GRAPHS:
+    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
+        label = super().bind(callee, spec, arguments)
+        function = callee.function
+        # It calls the operator by its own name, so it cannot stand for a provider.
+        if spec.member("torch_graph") is not None and not callee.is_provider:
+            with blamed_on(f"torch_graph of {spec}", "GRAPH_EXEC_FAILURE"):
+                function = spec.member("torch_graph")()
+            label = f"{label}, through torch_graph of {spec}"
+        if (
+            not self._dynamic
+            or function is not self._function
+            or self._backend.graphs - self._graphs_at_reset >= MAX_KEPT_GRAPHS
+        ):
             torch._dynamo.reset()
-            self._graphs_at_reset = self._inductor.graphs
-        values = [to_python(argument) for argument in arguments]
-        tensors = [each.get("tensors") or [each.get("tensor", {})] for each in arguments]
-        mutated = {i: each[0]["label"] for i, each in enumerate(tensors) if each[0].get("in_place")}
-        # Only a dense input, so that the operator still meets the case's own strides.
+            self._graphs_at_reset = self._backend.graphs
+        self._function = function
+        self._graphs_at_bind = self._backend.graphs
+        return f"{label}, under torch.compile {torch.__version__} ({self._setting})"
+
+    def _forward(self, arguments: list[Argument]) -> Any:
+        positional, keywords = as_passed(arguments)
+        written = [each for each in arguments if each.role != "input"]
+        # Only a dense input, so that the operator still meets the case's own strides; and not the
+        # only input, or an undeclared write to it would go unseen.
+        passed = [each for each in arguments if not each.by_keyword]
         candidates = [
             index
-            for index, value in enumerate(values)
-            if isinstance(value, torch.Tensor) and index not in mutated and is_dense(value)
+            for index, each in enumerate(passed)
+            if each.role == "input" and is_dense(each.value)
         ]
-        produced = min(candidates, key=lambda index: values[index].numel(), default=None)
-        self._call = BoundCall(
-            find_operator(function), values, produced, mutated, self._inductor.graphs
-        )
-        return {
-            "implementation": f"{function} from {self._origins[function]}, under torch.compile"
-            f" {torch.__version__} (inductor, {'dynamic' if self._dynamic else 'static'} shapes)"
-        }
-
-    def launch(self) -> dict[str, Any]:
-        call = self._call
-        assert call is not None
-        keywords = [each.name for each in call.operator._schema.arguments if each.kwarg_only]
-        keep = torch.tensor(True)
-        runs_before = self._inductor.runs
-        start = time.perf_counter()
+        produced = min(candidates, key=lambda index: positional[index].numel(), default=None)
+        if sum(len(each.tensors) for each in arguments) < 2:
+            produced = None
+        keep = torch.tensor(True, device=self.device)
+        runs_before = self._backend.runs
         try:
-            outputs, seen = self._compiled(
-                call.operator, call.values, keywords, call.produced, list(call.mutated), keep
+            results, consumed, seen = self._compiled(
+                self._function,
+                positional,
+                keywords,
+                produced,
+                [each.tensors for each in written],
+                keep,
             )
-        except RuntimeError as error:
-            if not is_refusal(error, ran=self._inductor.runs > runs_before):
-                raise
-            return {"refusal": str(error).strip()}
-        seconds = time.perf_counter() - start
+        except Exception as error:
+            if is_refusal(error, ran=self._backend.runs > runs_before):
+                raise Refusal(str(error).strip()) from error
+            raise Problem(
+                explain(error)
+                if not isinstance(error, torch._dynamo.exc.TorchDynamoException)
+                else f"{type(error).__name__}: {str(error).strip()}"
+            ) from error
+        if self._backend.runs == runs_before:
+            raise Problem("no compiled graph ran; is torch.compile switched off?")
 
-        if self._inductor.runs == runs_before:
-            raise CompileError("no compiled graph ran; is torch.compile switched off?")
-        self._results.append(outputs)
-        unseen = [
-            label
-            for (index, label), read in zip(call.mutated.items(), seen, strict=True)
-            if not call.operator._schema.arguments[index].is_write
-            or not all(map(same_values, read, samples([call.values[index]])))
-        ]
-        return {
-            "returned": [describe(output) for output in outputs],
-            "unseen_updates": unseen,
-            "microseconds": seconds * 1e6,
-            "evidence": {
-                "graphs_compiled": self._inductor.graphs - call.graphs_before,
-                **self._inductor.last_run,
-            },
+        undeclared = self._undeclared_writes()
+        for each, read in zip(written, seen, strict=True):
+            if each.name in undeclared or not all(map(same_values, read, samples(each.tensors))):
+                self._findings.append(
+                    (
+                        each.name,
+                        "declared",
+                        "a compiled graph can lose its in-place update; the schema must "
+                        "declare it, as Tensor(a!)",
+                    )
+                )
+        self._evidence = {
+            "graphs_compiled": self._backend.graphs - self._graphs_at_bind,
+            **self._backend.last_run,
         }
-
-    def unbind(self) -> None:
-        self._call = None
-        self._results.clear()
+        tensors = [tensor for each in written for tensor in each.tensors]
+        return [
+            new
+            for old, new in zip(results, consumed, strict=True)
+            if not any(is_same_view(old, each) for each in tensors)
+        ]

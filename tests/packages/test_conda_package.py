@@ -20,7 +20,7 @@ def test_the_installed_package_works_without_the_checkout(tmp_path):
     if not conda or not shutil.which("git"):
         pytest.skip("it needs git, and micromamba, mamba or conda")
     checkout = copy_checkout(tmp_path / "checkout")
-    succeed(checkout / "dev", "package")
+    succeed(checkout / "dev", "package", "conda")
     channel = tmp_path / "channel"
     for platform in ("linux-64", "noarch"):
         shutil.copytree(checkout / "build/channel" / platform, channel / platform)

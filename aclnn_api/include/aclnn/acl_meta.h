@@ -16,6 +16,7 @@ typedef struct aclIntArray aclIntArray;
 typedef struct aclFloatArray aclFloatArray;
 typedef struct aclBoolArray aclBoolArray;
 typedef struct aclTensorList aclTensorList;
+typedef struct aclScalarList aclScalarList;
 typedef struct aclOpExecutor aclOpExecutor;
 
 enum { OK = 0 };
@@ -32,14 +33,16 @@ ACLNN_API aclIntArray* aclCreateIntArray(const int64_t* value, uint64_t size);
 ACLNN_API aclFloatArray* aclCreateFloatArray(const float* value, uint64_t size);
 ACLNN_API aclBoolArray* aclCreateBoolArray(const bool* value, uint64_t size);
 ACLNN_API aclTensorList* aclCreateTensorList(const aclTensor* const* value, uint64_t size);
+ACLNN_API aclScalarList* aclCreateScalarList(const aclScalar* const* value, uint64_t size);
 
-/* Null is accepted. Device memory stays with the caller. A list destroys its tensors too. */
+/* Null is accepted. Device memory stays with the caller. A list destroys its members too. */
 ACLNN_API aclnnStatus aclDestroyTensor(const aclTensor* tensor);
 ACLNN_API aclnnStatus aclDestroyScalar(const aclScalar* scalar);
 ACLNN_API aclnnStatus aclDestroyIntArray(const aclIntArray* array);
 ACLNN_API aclnnStatus aclDestroyFloatArray(const aclFloatArray* array);
 ACLNN_API aclnnStatus aclDestroyBoolArray(const aclBoolArray* array);
 ACLNN_API aclnnStatus aclDestroyTensorList(const aclTensorList* list);
+ACLNN_API aclnnStatus aclDestroyScalarList(const aclScalarList* list);
 
 /* Release *values with delete[] in C++, or with opgateFreeArray in C. */
 ACLNN_API aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** values, uint64_t* count);
@@ -52,6 +55,7 @@ ACLNN_API aclnnStatus aclGetFormat(const aclTensor* tensor, aclFormat* format);
 ACLNN_API aclnnStatus aclGetDataType(const aclTensor* tensor, aclDataType* dataType);
 ACLNN_API aclnnStatus aclGetIntArraySize(const aclIntArray* array, uint64_t* size);
 ACLNN_API aclnnStatus aclGetTensorListSize(const aclTensorList* list, uint64_t* size);
+ACLNN_API aclnnStatus aclGetScalarListSize(const aclScalarList* list, uint64_t* size);
 ACLNN_API aclnnStatus aclGetRawTensorAddr(const aclTensor* tensor, void** addr);
 /* Later launches of executors that were planned with this descriptor use the new address. */
 ACLNN_API aclnnStatus aclSetRawTensorAddr(aclTensor* tensor, void* addr);

@@ -23,7 +23,7 @@ class Verdicts : public testing::TestWithParam<Standard> {
 
   // Requires that the output is still right.
   Comparison state_verdict() const {
-    const std::vector<Comparison> results = judge(bound, *path, 2);
+    const std::vector<Comparison> results = judge(bound, results_on(*path, bound.call), 2);
     EXPECT_EQ(results.at(1).label, "out");
     EXPECT_EQ(results.at(1).verdict, Verdict::pass);
     return results.at(0);
@@ -62,7 +62,7 @@ TEST_P(Verdicts, FailASecondLaunchOnTheSameState) {
   path->plan();
   path->launch();
   path->synchronize();
-  EXPECT_EQ(judge(bound, *path, 1).at(0).verdict, Verdict::fail);
+  EXPECT_EQ(judge(bound, results_on(*path, bound.call), 1).at(0).verdict, Verdict::fail);
 }
 
 INSTANTIATE_TEST_SUITE_P(Under, Verdicts, testing::Values(Standard::strict, Standard::isclose),

@@ -5,3 +5,9 @@ channels:
   - nodefaults
 dependencies:
   - rattler-build=0.63.0
+  - python=3.13
+  - python-build
+  - scikit-build-core
+  - auditwheel
+  - patchelf
+  - wheel

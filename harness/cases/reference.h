@@ -1,0 +1,35 @@
+// A golden that exists in one piece, as that of a Python function or of a file does.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/golden.h"
+
+namespace opgate {
+
+struct Reference {
+  // The vectors are those of a GoldenRegion.
+  struct Output {
+    DType dtype = DType::float32;
+    // A plugin's golden may widen its results, so a returned tensor may have one of these instead.
+    std::vector<DType> other_dtypes;
+    Dims shape;
+    std::vector<double> values, magnitudes, others;
+    std::vector<uint64_t> exact;
+    bool is_exempt = false;
+  };
+
+  std::vector<Output> outputs;  // in the order of Call::outputs
+  std::size_t returned = 0;     // how many of them the callee returns
+  std::vector<std::string> warnings;
+};
+
+// Keeps a reference to the call.
+std::unique_ptr<Golden> make_golden(const Call& call, std::shared_ptr<const Reference> reference);
+
+// A complex tensor as a real one with a last axis of two. Any other stays as it is.
+Tensor as_parts(Tensor tensor);
+
+}  // namespace opgate

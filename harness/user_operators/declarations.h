@@ -1,0 +1,17 @@
+// What opgate/plugins.py says of a spec, laid over what the signature gives. Python has checked it.
+#pragma once
+
+#include "harness/cases/hooks.h"
+#include "harness/user_operators/messages.h"
+
+namespace opgate {
+
+Parameter parameter_in(const nlohmann::json& description);
+Hooks hooks_in(const nlohmann::json& reply);
+
+// Says whether the constraint with that rule holds.
+using ConstraintTest = std::function<bool(const std::string&, const AxisSizes&)>;
+void apply_declarations(OpSpec& spec, const nlohmann::json& declarations,
+                        const ConstraintTest& holds);
+
+}  // namespace opgate

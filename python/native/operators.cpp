@@ -1,0 +1,147 @@
+#include "python/native/operators.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/parallel.h"
+#include "harness/cases/goldens.h"
+#include "harness/execution/judge.h"
+#include "harness/user_operators/messages.h"
+
+namespace opgate {
+namespace {
+
+using nlohmann::json;
+
+json describe_operator(const OpSpec& spec) {
+  json parameters = json::array();
+  for (const Signature::Entry& entry : spec.torch.entries) {
+    const Parameter& parameter = spec.parameter(entry.parameter);
+    if (parameter.role == Role::output) continue;
+    std::vector<std::string_view> dtypes;
+    for (const DType dtype : parameter.dtypes) dtypes.push_back(info(dtype).name);
+    parameters.push_back({{"name", entry.name()},
+                          {"is_tensor", parameter.holds_tensors()},
+                          {"optional", parameter.optional},
+                          {"axes", parameter.axes},
+                          {"dtypes", dtypes},
+                          {"dtype_like", parameter.dtype_like},
+                          {"values", parameter.tried_values}});
+  }
+  constexpr int64_t kWidth = 64;
+  AxisSizes sizes = spec.probes.bases.empty() ? AxisSizes() : spec.probes.bases.front().sizes;
+  for (const Axis& axis : spec.axes)
+    sizes.try_emplace(axis.name, std::clamp(axis.is_width ? kWidth : 1, axis.low, axis.high));
+  return {{"name", spec.name},
+          {"api_name", spec.torch.api_name},
+          {"parameters", parameters},
+          {"sizes", sizes}};
+}
+
+// The tensor is dense.
+Actual lent_tensor(const json& tensor) {
+  const std::string name = tensor.at("dtype");
+  const auto dtype = find_dtype(name);
+  if (!dtype) throw std::runtime_error("opgate cannot judge a tensor of " + name);
+  const Dims shape = tensor.at("shape");
+  const auto* first = pointer_in<const std::byte>(tensor.at("address"));
+  return {shape, make_repeating_source(
+                     *dtype, {first, first + element_count(shape) * element_bytes(*dtype)})};
+}
+
+// Without poison, since the data is the caller's.
+BoundCase bind_request(const Registry& registry, const json& request) {
+  const json& given = request.at("given");
+  BoundCase bound =
+      bind_case({.cells = request.at("row")}, registry,
+                {.api = Api::torch, .seed = request.at("seed"), .memory_checks = false},
+                [&](BoundCase& each) {
+                  for (Tensor& tensor : each.call.tensors) {
+                    if (given.contains(tensor.label))
+                      tensor.data = lent_tensor(given.at(tensor.label)).data;
+                  }
+                  return true;
+                });
+  for (Tensor& tensor : bound.call.tensors) tensor.poisoned_around = true;
+  return bound;
+}
+
+json verdicts_of(const std::vector<Comparison>& comparisons) {
+  json failures = json::array();
+  for (const Comparison& output : comparisons) {
+    if (output.verdict == Verdict::pass) continue;
+    std::string text = fmt::format("{}: {}", output.label, output.reason);
+    if (!output.pattern.empty()) text += fmt::format(" ({})", output.pattern);
+    for (const Difference& worst : output.worst)
+      text += fmt::format("\n  {}[{}] is {:.9g}, expected {:.9g}", output.label,
+                          fmt::join(worst.coordinates, ", "), worst.actual, worst.expected);
+    failures.push_back(text);
+  }
+  return {{"failures", failures}};
+}
+
+// Against a tensor of the caller's, of which only the values are known.
+Comparison compare_plain(const OpSpec& spec, const json& pair) {
+  const Actual actual = lent_tensor(pair.at("actual"));
+  const Actual golden = lent_tensor(pair.at("expected"));
+  const Tensor expected{.label = pair.at("label"),
+                        .role = Role::output,
+                        .dtype = actual.data->dtype(),
+                        .layout = Layout::dense(golden.shape)};
+  const Criteria criteria{.standard = Standard::isclose,
+                          .tolerance = spec.tolerance(expected.dtype)};
+  const double no_magnitude = 0;
+  Comparator comparator(expected, actual, criteria);
+  comparator.compare({.values = golden.data->read_as_double({0, expected.layout.elements()}),
+                      .magnitudes = {&no_magnitude, 1}});
+  return comparator.result();
+}
+
+json answer_request(const Registry& registry, const json& request) {
+  const std::string step = request.at("step");
+  json reply = json::array();
+  if (step == "operators") {
+    for (const OpSpec& spec : registry) reply.push_back(describe_operator(spec));
+    return {{"operators", reply}};
+  }
+  if (step == "compare") {
+    std::vector<Comparison> comparisons;
+    for (const json& pair : request.at("pairs"))
+      comparisons.push_back(compare_plain(
+          *find_operator(registry, Api::torch, request.at("api_name").get<std::string>()), pair));
+    return verdicts_of(comparisons);
+  }
+  const BoundCase bound = bind_request(registry, request);
+  if (step == "judge") {
+    std::vector<Actual> actuals;
+    for (const json& tensor : request.at("results")) actuals.push_back(lent_tensor(tensor));
+    return verdicts_of(judge(bound, actuals, usable_cores()));
+  }
+  // Python copies these before it asks again.
+  thread_local LentTensors copies;
+  copies = {};
+  if (step == "inputs") {
+    for (const Tensor& tensor : bound.call.tensors) {
+      if (!tensor.returned) reply.push_back(copies.lend(tensor));
+    }
+    return {{"tensors", reply}};
+  }
+  for (const std::vector<double>& values : golden_values(bound)) {
+    Tensor tensor = bound.call[bound.call.outputs[reply.size()]];
+    tensor.dtype = DType::float64;
+    tensor.data = make_listed_source(DType::float64, values);
+    reply.push_back(copies.lend(tensor));
+  }
+  return {{"tensors", reply}};
+}
+
+}  // namespace
+
+std::string answer_for_operators(const Registry& registry, const std::string& request) try {
+  return answer_request(registry, json::parse(request)).dump();
+} catch (const std::exception& error) {
+  return json{{"error", error.what()}}.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace opgate

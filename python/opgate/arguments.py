@@ -1,0 +1,130 @@
+"""The arguments of one call, and the ways in which they are passed."""
+
+import ast
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from opgate.tensors import view_of
+
+Passed = tuple[list[Any], dict[str, Any]]
+
+
+class _NonFinite(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant({"inf": math.inf, "nan": math.nan}[node.id])
+
+
+def parse_literal(text: str) -> Any:
+    """Reads what the harness wrote. Its tuples become lists."""
+
+    def with_lists(value: Any) -> Any:
+        return [with_lists(each) for each in value] if isinstance(value, tuple) else value
+
+    return with_lists(ast.literal_eval(_NonFinite().visit(ast.parse(text, mode="eval"))))
+
+
+@dataclass
+class Argument:
+    name: str
+    value: Any
+    by_keyword: bool = False
+    # What the harness says of each of its tensors.
+    descriptions: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def described(cls, entry: dict[str, Any]) -> "Argument":
+        name, by_keyword = entry["name"], entry["by_keyword"]
+        if "tensor" in entry:
+            return cls(name, view_of(entry["tensor"]), by_keyword, [entry["tensor"]])
+        if "tensors" in entry:
+            return cls(
+                name, [view_of(each) for each in entry["tensors"]], by_keyword, entry["tensors"]
+            )
+        return cls(name, parse_literal(entry["literal"]), by_keyword)
+
+    @property
+    def role(self) -> str:
+        return str(self.descriptions[0]["role"]) if self.descriptions else "input"
+
+    @property
+    def tensors(self) -> list[torch.Tensor]:
+        if not self.descriptions:
+            return []
+        return self.value if isinstance(self.value, list) else [self.value]
+
+    def mapped(self, change: Callable[[torch.Tensor, dict[str, Any]], torch.Tensor]) -> "Argument":
+        """The same argument with other tensors."""
+        made = list(map(change, self.tensors, self.descriptions))
+        if not made:
+            return self
+        return replace(self, value=made if isinstance(self.value, list) else made[0])
+
+
+def labelled_tensors(arguments: list[Argument]) -> dict[str, torch.Tensor]:
+    return {
+        description["label"]: tensor
+        for each in arguments
+        for description, tensor in zip(each.descriptions, each.tensors, strict=True)
+    }
+
+
+def as_passed(arguments: list[Argument]) -> Passed:
+    """As the API takes them. Several tensors for out= are named out[0], out[1] and so on."""
+    keywords: dict[str, Any] = {}
+    for each in arguments:
+        if re.fullmatch(r"out\[\d+\]", each.name):
+            keywords["out"] = (*keywords.get("out", ()), each.value)
+        elif each.by_keyword:
+            keywords[each.name] = each.value
+    return [each.value for each in arguments if not each.by_keyword], keywords
+
+
+def _ways_to_pass(arguments: list[Argument]) -> Iterator[Passed]:
+    inputs = [each for each in arguments if each.role != "output"]
+    yield as_passed(arguments)
+    yield as_passed(inputs)
+    for some in (arguments, inputs):
+        yield as_passed(
+            [replace(each, by_keyword=each.by_keyword or not each.descriptions) for each in some]
+        )
+        yield [each.value for each in some], {}
+
+
+def call_hook(
+    hook: Callable[..., Any], arguments: list[Argument], extras: dict[str, Any], is_aclnn: bool
+) -> Any:
+    """Passes the arguments in the API's order, or else in the first way that the hook takes."""
+    try:
+        signature = inspect.signature(hook)
+    except (TypeError, ValueError):
+        signature = None
+    kinds = {each.kind for each in signature.parameters.values()} if signature else set()
+    is_torch_function = signature is None or str(getattr(hook, "__module__", "")).startswith(
+        "torch."
+    )
+    if is_aclnn and is_torch_function:
+        # C has no keywords, and PyTorch's functions make their own outputs.
+        arguments = [
+            replace(each, by_keyword=not each.descriptions and signature is None)
+            for each in arguments
+            if each.role != "output" and each.value is not None
+        ]
+    if signature is not None and not is_torch_function:
+        takes_any = inspect.Parameter.VAR_KEYWORD in kinds
+        extras = {
+            key: value for key, value in extras.items() if takes_any or key in signature.parameters
+        }
+        for positional, keywords in _ways_to_pass(arguments):
+            try:
+                signature.bind(*positional, **keywords, **extras)
+            except TypeError:
+                continue
+            return hook(*positional, **keywords, **extras)
+    positional, keywords = as_passed(arguments)
+    return hook(*positional, **keywords)

@@ -1,0 +1,228 @@
+"""Checks a spec's tolerances and declarations, and puts them in the harness's terms."""
+
+import difflib
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import torch
+
+from opgate.plugins import Spec
+from opgate.signatures import ACL_DTYPES, dtype_of
+from opgate.tensors import name_of
+
+Json = dict[str, Any]
+
+# TTK's isclose is its `close`.
+STANDARDS = {"mix_tolerance": "mixed", "isclose": "close", "binary_equal": "binary"} | {
+    name: name
+    for name in (
+        "strict",
+        "mixed",
+        "close",
+        "stat_rel_err",
+        "cosine",
+        "binary",
+        "requant",
+        "cross_check",
+        "quant",
+    )
+}
+NUMBERS = ("rtol", "atol", "ptol", "required_matched_ratio", "max_abs_error_limit", "threshold")
+LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
+TENSOR_KEYS = ("shape", "dtype", "role", "range", "optional", "indexes", "distinct")
+LARGEST_SIZE = 2**31 - 1
+
+
+class Reader:
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    def table(
+        self, value: Any, place: str, keys: Collection[str] | None = None
+    ) -> Mapping[Any, Any]:
+        if value is not None and not isinstance(value, Mapping):
+            raise self.spec.refusal(f"{place} is {value!r}; it must be a dict")
+        for key in value or {}:
+            if keys is not None:
+                self.choice(key, f"a key of {place}", keys)
+        return value or {}
+
+    def choice(self, value: Any, place: str, choices: Collection[str]) -> str:
+        if not isinstance(value, str) or value not in choices:
+            advice = "".join(
+                f"; did you mean {near!r}?"
+                for near in difflib.get_close_matches(str(value), choices, 1)
+            )
+            raise self.spec.refusal(
+                f"{place} is {value!r}; it must be one of {', '.join(choices) or 'none'}{advice}"
+            )
+        return value
+
+    def dtype(self, value: Any, place: str) -> str:
+        found = dtype_of(value)
+        return self.choice(
+            name_of(found) if isinstance(found, torch.dtype) else value,
+            place,
+            list(ACL_DTYPES.values()),
+        )
+
+    def number(self, value: Any, place: str, low: float, high: float) -> float:
+        if not isinstance(value, int | float) or not low <= value <= high:
+            raise self.spec.refusal(
+                f"{place} is {value!r}; it must be a number from {low:g} to {high:g}"
+            )
+        return value
+
+
+def read_tolerance(spec: Spec) -> dict[str, Json]:
+    """By the name of the dtype."""
+    read = Reader(spec)
+    rules = {}
+    for dtype, entry in read.table(spec.member("tolerance"), "tolerance").items():
+        place = f"tolerance[{dtype!r}]"
+        rule: Json = {}
+        for key, value in read.table(entry, place, ("standard", "level", *NUMBERS)).items():
+            if key == "standard":
+                rule[key] = STANDARDS[read.choice(value, f"the standard of {place}", STANDARDS)]
+            elif key == "level":
+                rule[key] = read.choice(value, f"the level of {place}", LEVELS)
+            else:
+                rule[key] = read.number(
+                    value,
+                    f"the {key} of {place}",
+                    0,
+                    1 if key in ("ptol", "required_matched_ratio") else 1e38,
+                )
+        if "required_matched_ratio" in rule:
+            rule["ptol"] = 1 - rule["required_matched_ratio"]
+        rule["limit"] = rule.get("max_abs_error_limit", rule.get("threshold", 0))
+        rules[read.dtype(dtype, "a key of tolerance")] = rule
+    return rules
+
+
+def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Json:
+    place = f"tensors[{name!r}]"
+    given = read.table({"shape": entry} if isinstance(entry, str) else entry, place, TENSOR_KEYS)
+    made: Json = {key: bool(given[key]) for key in ("optional", "distinct") if key in given}
+    for key, like in (("shape", "shape_like"), ("dtype", "dtype_like")):
+        if isinstance(given.get(key), str) and given[key].startswith("like "):
+            made[like] = read.choice(
+                given[key].removeprefix("like "),
+                f"the model of the {key} of {place}, a tensor that is always passed before it,",
+                earlier,
+            )
+    if "shape" in given and "shape_like" not in made:
+        shape = given["shape"]
+        made["axes"] = (
+            shape.replace(",", " ").split() if isinstance(shape, str) else list(map(str, shape))
+        )
+        if made["axes"] != ["..."] and not all(
+            axis.isidentifier() or axis.isdigit() for axis in made["axes"]
+        ):
+            raise read.spec.refusal(
+                f"the shape of {place} is {shape!r}; it must be names and numbers, as in "
+                "'T D 2', or 'like x', or '...'"
+            )
+    if "dtype" in given and "dtype_like" not in made:
+        dtypes = given["dtype"] if isinstance(given["dtype"], list | tuple) else [given["dtype"]]
+        made["dtypes"] = [read.dtype(each, f"a dtype of {place}") for each in dtypes]
+    if "role" in given:
+        made["role"] = read.choice(
+            given["role"], f"the role of {place}", ("input", "in_place", "output")
+        )
+    if "range" in given:
+        if not isinstance(given["range"], list | tuple) or len(given["range"]) != 2:
+            raise read.spec.refusal(
+                f"the range of {place} is {given['range']!r}; it must be (low, high)"
+            )
+        made["range"] = [
+            read.number(each, f"a bound of {place}", -1e308, 1e308) for each in given["range"]
+        ]
+    if "indexes" in given:
+        made["indexes"] = given["indexes"]
+    return made
+
+
+def read_axes(read: Reader, tensors: dict[str, Json]) -> list[Json]:
+    """The last axis of a tensor of data is a width, unless the spec says otherwise."""
+    shapes = [each["axes"] for each in tensors.values() if each.get("axes", ["..."]) != ["..."]]
+    names = list(dict.fromkeys(axis for shape in shapes for axis in shape))
+    inner = {axis for shape in shapes for axis in shape[:-1]}
+    inner |= {
+        axis for each in tensors.values() if "indexes" in each for axis in each.get("axes", [])
+    }
+    given = read.table(read.spec.member("axes"), "axes", names)
+    for name, each in tensors.items():
+        if "indexes" in each:
+            inner.add(read.choice(each["indexes"], f"the axis that {name} indexes", names))
+    axes = []
+    for name in names:
+        entry = read.table(given.get(name), f"axes[{name!r}]", ("min", "max", "width"))
+        low, high = (
+            (int(name),) * 2
+            if name.isdigit()
+            else (entry.get("min", 1), entry.get("max", LARGEST_SIZE))
+        )
+        low = int(read.number(low, f"the min of axes[{name!r}]", 0, LARGEST_SIZE))
+        high = int(read.number(high, f"the max of axes[{name!r}]", low, 2**62))
+        axes.append(
+            {
+                "name": name,
+                "low": low,
+                "high": high,
+                "is_width": bool(entry.get("width", name not in inner and low < high)),
+            }
+        )
+    return axes
+
+
+def read_declarations(spec: Spec, parameters: dict[str, bool]) -> Json:
+    """`parameters` says of each, in order, whether it is a tensor. Others are not passed here."""
+    read = Reader(spec)
+    names = [name for name, is_tensor in parameters.items() if is_tensor]
+    given = read.table(spec.member("tensors"), "tensors")
+    tensors: dict[str, Json] = {}
+    for name in given:
+        near = difflib.get_close_matches(str(name), set(names) - set(given), 1)
+        if name not in names and (
+            near or not isinstance(given[name], Mapping) or not given[name].get("optional")
+        ):
+            read.choice(name, "a key of tensors", names)
+    for place, name in enumerate(names):
+        if name in given:
+            earlier = [each for each in names[:place] if not tensors.get(each, {}).get("optional")]
+            tensors[name] = read_tensor(read, name, given[name], earlier)
+    shaped = [name for name, each in tensors.items() if "axes" in each or "shape_like" in each]
+    if shaped and (missing := [name for name in names if name not in shaped]):
+        raise spec.refusal(
+            f"tensors gives no shape for {', '.join(missing)}; probes resize all tensors, "
+            "so each needs one, or '...'"
+        )
+
+    axes = read_axes(read, tensors)
+    constraints = read.table(spec.member("constraints"), "constraints")
+    for rule, test in constraints.items():
+        if not callable(test):
+            raise spec.refusal(f"constraints[{rule!r}] is {test!r}; it must be a function of axes")
+        for name in inspect.signature(test).parameters:
+            read.choice(
+                name, f"a parameter of constraints[{rule!r}]", [axis["name"] for axis in axes]
+            )
+    values = {}
+    for name, tried in read.table(spec.member("values"), "values").items():
+        if not isinstance(tried, list | tuple) or parameters.get(name):
+            raise spec.refusal(
+                f"values[{name!r}] is {tried!r}; it must be a list of values for a "
+                "parameter that is no tensor"
+            )
+        values[name] = [
+            repr(name_of(each) if isinstance(each, torch.dtype) else each) for each in tried
+        ]
+    return {
+        "tensors": tensors,
+        "axes": axes,
+        "constraints": list(constraints),
+        "values": values,
+        "repeatable": bool(spec.member("repeatable")),
+    }

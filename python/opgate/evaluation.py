@@ -1,0 +1,99 @@
+"""One run of a golden on private copies of the inputs, with its results in the outputs' order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from opgate.arguments import Argument, labelled_tensors
+from opgate.problems import HookFailure
+from opgate.tensors import as_tensor, bits_of, is_same_view, leaves_of
+
+
+@dataclass
+class Results:
+    returned: list[torch.Tensor | None]
+    written: list[torch.Tensor | None]
+    # The written arguments that the golden left as they were.
+    unchanged: list[str]
+
+    @property
+    def tensors(self) -> list[torch.Tensor | None]:
+        return self.returned + self.written
+
+    @property
+    def shapes(self) -> list[torch.Size | None]:
+        return [None if each is None else each.shape for each in self.tensors]
+
+
+@dataclass
+class Evaluation:
+    run: Callable[[list[Argument]], Any]
+    arguments: list[Argument]
+    written: list[str]  # the labels of the outputs that are arguments
+    returned: int | None  # how many more the callee returns, if that is known
+    is_itself: bool = False
+
+    def __call__(self, copy: Callable[[torch.Tensor], torch.Tensor]) -> Results:
+        def private(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
+            # A golden may read what it is to overwrite, and must not meet poison there.
+            return copy(
+                torch.ones(tensor.shape).to(tensor.dtype)
+                if description["role"] == "output"
+                else tensor
+            )
+
+        arguments = [each.mapped(private) for each in self.arguments]
+        tensors = labelled_tensors(arguments)
+        targets = {label: tensors[label] for label in self.written}
+        on_cpu = all(each.device.type == "cpu" for each in targets.values())
+        before = {
+            label: (each._version, bits_of(each) if on_cpu else None)
+            for label, each in targets.items()
+        }
+        result = self.run(arguments)
+        changed = [
+            label
+            for label, (version, bits) in before.items()
+            if targets[label]._version != version
+            or (bits is not None and not torch.equal(bits, bits_of(targets[label])))
+        ]
+        leaves = [] if result is None else leaves_of(result)
+        return self._sort(leaves, targets, changed)
+
+    def _sort(
+        self, leaves: list[Any], targets: dict[str, torch.Tensor], changed: list[str]
+    ) -> Results:
+        """A golden gives a written argument by changing it, or as one of its last results."""
+        unchanged = [label for label in targets if label not in changed]
+        if self.returned is None or len(leaves) != self.returned + len(targets) or self.is_itself:
+            given = list(targets) if self.is_itself else changed
+            leaves = [
+                each
+                for each in leaves
+                if not any(is_same_view(each, targets[label]) for label in given)
+            ]
+            if self.returned != 0:
+                leaves = [each for each in leaves if each is not None]
+            missing = [label for label in targets if label not in given]
+        else:
+            missing = list(targets)
+        count = len(leaves) - len(missing)
+        if count < 0 or self.returned not in (None, count) or not (leaves or targets):
+            wanted = ["a result"] * (self.returned or 0) + missing
+            raise HookFailure(
+                f"the golden returned {len(leaves)} tensors; it must return "
+                f"{', '.join(wanted) or 'something'}",
+                "GOLDEN_FAILURE",
+            )
+        results = [None if each is None else as_tensor(each) for each in leaves]
+        by_label = {
+            **{label: as_tensor(each) for label, each in targets.items()},
+            **dict(zip(missing, results[count:], strict=True)),
+        }
+        return Results(
+            results[:count],
+            [by_label[label] for label in self.written],
+            [label for label in unchanged if label not in missing],
+        )

@@ -1,0 +1,108 @@
+"""A form of call: all of a case but its shapes, dtypes and data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from opgate import signatures
+from opgate.arguments import Argument, as_passed, call_hook, parse_literal
+from opgate.declarations import read_declarations, read_tolerance
+from opgate.environment import BACKWARD, Environment, overloads_of
+from opgate.gradients import with_gradients
+from opgate.plugins import Spec
+
+Json = dict[str, Any]
+ITSELF = "the same call, on the CPU in float64"
+
+
+@dataclass
+class Golden:
+    source: str
+    function: Any
+    run: Callable[[list[Argument]], Any]
+    is_plugin: bool = False
+
+
+class Form:
+    def __init__(self, form: Json, environment: Environment, spec: Spec) -> None:
+        self.api_name: str = form["api_name"]
+        self.is_aclnn: bool = form["is_aclnn"]
+        self.spec = spec
+        self._form = form
+        self._environment = environment
+        self._is_torch_callable = not self.is_aclnn and not form["is_built_in"]
+        self._attributes = {name: parse_literal(text) for name, text in form["attributes"].items()}
+
+    def _function(self) -> Any:
+        return self._environment.resolve(self.api_name.removesuffix(BACKWARD), "api_name")
+
+    def call(self, hook: Callable[..., Any], arguments: list[Argument]) -> Any:
+        """Attributes that are no parameters go to a hook that takes them."""
+        names = {each.name for each in arguments}
+        extras = {name: value for name, value in self._attributes.items() if name not in names}
+        return call_hook(hook, arguments, extras, self.is_aclnn)
+
+    def runner(self, hook: Callable[..., Any]) -> Callable[[list[Argument]], Any]:
+        return self._with_backward(lambda arguments: self.call(hook, arguments))
+
+    def _with_backward(
+        self, forward: Callable[[list[Argument]], Any]
+    ) -> Callable[[list[Argument]], Any]:
+        if not self.api_name.endswith(BACKWARD):
+            return forward
+        return lambda arguments: with_gradients(forward, arguments)
+
+    def golden(self) -> Golden | None:
+        """From golden_api, else from the plugin, else the call itself."""
+        if name := self._form["golden_api"]:
+            other = self._environment.resolve(name, "golden_api")
+            return Golden(name, other, self.runner(other))
+        if hook := self.spec.hook("golden"):
+            return Golden(f"the golden of {self.spec}", hook, self.runner(hook), is_plugin=True)
+        if not self._is_torch_callable:
+            return None
+        function = self._function()
+
+        def itself(arguments: list[Argument]) -> Any:
+            positional, keywords = as_passed(arguments)
+            return function(*positional, **keywords)
+
+        return Golden(ITSELF, function, self._with_backward(itself))
+
+    def is_under_test(self, function: Any, provider: str) -> bool:
+        if self.is_aclnn or (self._form["is_built_in"] and not provider):
+            return False
+        tested = self._environment.callee(self.api_name, self.api_name, provider).function
+        return function is tested or bool(set(overloads_of(function)) & set(overloads_of(tested)))
+
+    def describe(self) -> tuple[Json, Json]:
+        """What the harness makes a spec of, and the attributes in the types that they need."""
+        form, spec = self._form, self.spec
+        spec.check_members()
+        binding = signatures.Binding()
+        parameters = {name: form["parameters"][name] for name in form.get("order", [])}
+        if self._is_torch_callable:
+            binding = signatures.bind(
+                self._function(),
+                self.api_name.removesuffix(BACKWARD),
+                form["slots"],
+                self._attributes,
+                form["outputs"],
+                form["in_place"],
+            )
+            parameters = {each["name"]: each["kind"] != "value" for each in binding.parameters}
+        if source := form["golden_api"]:
+            self._environment.resolve(source, "golden_api")
+        elif spec.member("golden") is not None:
+            source = f"the golden of {spec}"
+        reply = {
+            "parameters": binding.parameters,
+            "has_plugin": bool(spec),
+            "golden_source": source or (ITSELF if self._is_torch_callable else ""),
+            "has_customize": spec.member("customize_inputs") is not None,
+            "has_compare": spec.member("compare") is not None,
+            "has_pre_compare": spec.member("pre_compare") is not None,
+            "tolerance": read_tolerance(spec),
+            "declarations": {} if form["is_built_in"] else read_declarations(spec, parameters),
+        }
+        return reply, binding.values

@@ -1,0 +1,304 @@
+"""check(): the cases and probes of e2e_runner, for a function in hand."""
+
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opgate import native, shipping
+from opgate.operators import built_in_operators
+from opgate.plugins import ANY_API
+from opgate.tensors import name_of
+
+Cases = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+SHORT_NAMES = {
+    "name": "testcase_name",
+    "shapes": "tensor_view_shapes",
+    "dtypes": "tensor_dtypes",
+    "ranges": "input_data_ranges",
+}
+FAILURES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Row:
+    """One case or probe. `details` is its entry in the JSON report."""
+
+    name: str
+    outcome: str
+    reason: str
+    details: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("pass", "skip")
+
+    def diagnosis(self) -> str:
+        lines = [
+            f"{self.outcome.upper()} {self.name}: {self.reason}",
+            f"shapes {self.details['tensor_view_shapes']}, dtypes {self.details['tensor_dtypes']}",
+        ]
+        for output in self.details["outputs"]:
+            for worst in output.get("worst", [])[:1]:
+                lines.append(
+                    f"worst on {output['leg']}: {output['name']}{worst['at']} is "
+                    f"{worst['actual']}, expected {worst['golden']}"
+                )
+        return "\n".join(lines).replace("\n", "\n  ")
+
+
+@dataclass(frozen=True)
+class Report:
+    rows: list[Row]
+    problems: list[str]
+
+    def raise_unless_passed(self) -> None:
+        """A run that judged nothing has not passed."""
+        __tracebackhide__ = True
+        failures = [row for row in self.rows if row.failed]
+        if failures or self.problems:
+            shown = [row.diagnosis() for row in failures[:FAILURES_SHOWN]]
+            more = [f"... and {len(failures) - len(shown)} more"] * (len(failures) > len(shown))
+            raise GateFailure(
+                "\n".join(
+                    [
+                        f"{len(failures)} of {len(self.rows)} cases failed",
+                        *shown,
+                        *more,
+                        *self.problems,
+                    ]
+                ),
+                self,
+            )
+        if all(row.outcome == "skip" for row in self.rows):
+            raise GateFailure(
+                "no case was judged: " + "; ".join(dict.fromkeys(row.reason for row in self.rows)),
+                self,
+            )
+
+
+class GateFailure(AssertionError):
+    def __init__(self, text: str, report: Report | None = None) -> None:
+        super().__init__(text)
+        self.report = report
+
+
+def cell_of(value: Any) -> str:
+    def plain(each: Any) -> Any:
+        if isinstance(each, Mapping):
+            return {key: plain(item) for key, item in each.items()}
+        if isinstance(each, list | tuple):
+            return tuple(map(plain, each))
+        if isinstance(each, torch.dtype):
+            return name_of(each)
+        return each.tolist() if hasattr(each, "tolist") else each
+
+    return value if isinstance(value, str) else repr(plain(value))
+
+
+def write_cases(cases: Iterable[Mapping[str, Any]], api_name: str, file: Path) -> Path:
+    rows = []
+    for number, case in enumerate(cases):
+        row = {SHORT_NAMES.get(key, key): value for key, value in case.items()}
+        if isinstance(row.get("tensor_dtypes"), str) and row["tensor_dtypes"].isidentifier():
+            row["tensor_dtypes"] = [row["tensor_dtypes"]]
+        rows.append(
+            {"testcase_name": f"case{number}", "api_name": api_name}
+            | {key: cell_of(value) for key, value in row.items()}
+        )
+    if not rows:
+        raise ValueError("cases is empty")
+    with file.open("w", newline="", encoding="utf-8") as stream:
+        writer = csv.DictWriter(stream, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return file
+
+
+@dataclass
+class Job:
+    """One run of e2e_runner."""
+
+    fn: Callable[..., Any] | None
+    op: str | None
+    cases: Cases | None
+    caller: str
+    golden: Callable[..., Any] | None = None
+    spec: type | None = None
+    probe: bool | str = False
+    compile: bool | str = False
+    device: str = "cpu"
+    seed: int = 0
+    compute_dtype: str = "float32"
+    supports: Mapping[str, Any] | None = None
+    only: Sequence[str] = ()
+    flags: Sequence[str] = ()
+
+    def _name(self) -> str:
+        name = re.sub(r"\W", "", getattr(self.fn, "__name__", ""))
+        return name if name.isidentifier() and name not in ("lambda", "unpack") else "function"
+
+    def _api_name(self) -> str:
+        if self.op in built_in_operators():
+            return str(built_in_operators()[self.op]["api_name"])
+        if self.op is not None and "." not in self.op:
+            raise ValueError(
+                f"op is {self.op!r}; it must be a dotted path, or one of "
+                f"{', '.join(built_in_operators())}"
+            )
+        return self.op or shipping.operator_path(self.fn) or f"{shipping.MODULE}.{self._name()}"
+
+    def _case_file(self, folder: Path) -> Path:
+        if self.cases is None and self.op not in built_in_operators():
+            raise ValueError("only a built-in operator has cases of its own; give cases")
+        if self.cases is None:
+            return native.bundled_cases(built_in_operators()[str(self.op)]["name"])
+        if isinstance(self.cases, str | os.PathLike):
+            return Path(self.cases)
+        return write_cases(self.cases, self._api_name(), folder / "cases.csv")
+
+    def _shipping_flags(self, folder: Path) -> list[str]:
+        values: dict[str, Any] = {self._name(): self.fn}
+        spec = self.spec
+        if self.golden is not None:
+            spec = type(
+                spec.__name__ if spec else "check",
+                (spec,) if spec else (),
+                {"golden": staticmethod(self.golden)},
+            )
+        if spec is not None:
+            values["__spec__"] = {ANY_API: spec}
+        file = shipping.pack(folder, values, [self.fn, self.golden, self.spec], self.caller)
+        flags = [f"--import={file}"] + [f"--plugin={file}"] * (spec is not None)
+        # A file's rows may name any API, so there the function must be named as what runs.
+        if self.fn is not None and (
+            self.op is not None or isinstance(self.cases, str | os.PathLike)
+        ):
+            flags.append(f"--provider={self._name()}={shipping.MODULE}.{self._name()}")
+        return flags
+
+    def _flags(self, folder: Path) -> list[str]:
+        legs = {False: [], True: ["-c"], "static": ["-c"], "dynamic": ["-d"], "both": ["-c", "-d"]}
+        if self.compile not in legs:
+            raise ValueError(
+                f"compile is {self.compile!r}; it must be a bool, 'static', 'dynamic' or 'both'"
+            )
+        flags = [
+            f"--python={sys.executable}",
+            f"--torch-device={self.device}",
+            f"--seed={self.seed}",
+            f"--compute-dtype={self.compute_dtype}",
+            f"--probe={str(self.probe).lower()}",
+            *legs[self.compile],
+        ]
+        if self.supports is not None:
+            (folder / "supports.json").write_text(json.dumps({self._api_name(): self.supports}))
+            flags.append(f"--supports={folder / 'supports.json'}")
+        if self.only:
+            flags.append(
+                f"--testcase={self.only if isinstance(self.only, str) else ','.join(self.only)}"
+            )
+        return [*flags, *self._shipping_flags(folder), *self.flags]
+
+    def _call(self, folder: Path, flags: list[str]) -> subprocess.CompletedProcess[str]:
+        command = [native.tree() / "bin/e2e_runner", f"--input={self._case_file(folder)}", *flags]
+        return subprocess.run(
+            command, capture_output=True, text=True, errors="replace", check=False
+        )
+
+    def case_names(self) -> list[str]:
+        with tempfile.TemporaryDirectory() as name:
+            done = self._call(Path(name), ["--list"])
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr.strip())
+        return done.stdout.splitlines()
+
+    def run(self) -> Report:
+        if "OPGATE_IN_WORKER" in os.environ:
+            raise RuntimeError(
+                "opgate.check ran while a worker imported its module; call it in a test, "
+                "or under `if __name__ == '__main__'`"
+            )
+        with tempfile.TemporaryDirectory() as name:
+            file = Path(name, "report.json")
+            done = self._call(
+                Path(name),
+                [f"--json={file}", f"--output={name}/result.csv", *self._flags(Path(name))],
+            )
+            if not file.exists() or done.returncode not in (0, 1, 2):
+                raise RuntimeError(
+                    done.stderr.strip() or f"e2e_runner ended with status {done.returncode}"
+                )
+            sys.stderr.write(done.stderr)
+            report = json.loads(file.read_text(encoding="utf-8"))
+        rows = [
+            Row(
+                each["name"].removesuffix(f" [{each['provider']}]"),
+                each["outcome"],
+                each["reason"],
+                each,
+            )
+            for each in report["cases"]
+        ]
+        for text in dict.fromkeys(row.details["warning"] for row in rows if row.details["warning"]):
+            warnings.warn(f"opgate: {text}", stacklevel=3)
+        return Report(rows, report["problems"])
+
+
+def calling_module() -> str:
+    return str(sys._getframe(2).f_globals.get("__name__", "__main__"))
+
+
+def check(
+    fn: Callable[..., Any],
+    op: str | None = None,
+    cases: Cases | None = None,
+    *,
+    golden: Callable[..., Any] | None = None,
+    spec: type | None = None,
+    probe: bool | str = False,
+    compile: bool | str = False,
+    device: str = "cpu",
+    seed: int = 0,
+    compute_dtype: str = "float32",
+    supports: Mapping[str, Any] | None = None,
+    only: Sequence[str] = (),
+    flags: Sequence[str] = (),
+) -> Report:
+    """Runs the cases on `fn` in a worker process, and raises GateFailure with the diagnosis.
+
+    `op` is what `fn` implements: a built-in operator, or a torch callable by its dotted path.
+    Otherwise `golden`, or a plugin class as `spec`, says what is right. `cases` is a case file, or
+    dicts by column.
+    """
+    __tracebackhide__ = True
+    if not callable(fn):
+        raise TypeError(f"fn is {fn!r}; it must be callable")
+    report = Job(
+        fn,
+        op,
+        cases,
+        calling_module(),
+        golden,
+        spec,
+        probe,
+        compile,
+        device,
+        seed,
+        compute_dtype,
+        supports,
+        only,
+        flags,
+    ).run()
+    report.raise_unless_passed()
+    return report

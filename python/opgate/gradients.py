@@ -1,0 +1,38 @@
+"""The suffix .backward: a call's results, then the gradients of its inexact inputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opgate.arguments import Argument
+from opgate.tensors import is_inexact, leaves_of
+
+
+def cotangent(result: torch.Tensor, number: int) -> torch.Tensor:
+    """Quarters from -1 to 1, which every dtype holds exactly. Ones would hide many a fault."""
+    generator = torch.Generator().manual_seed(number)
+    quarters = torch.randint(1, 5, result.shape, generator=generator)
+    signs = 2 * torch.randint(0, 2, result.shape, generator=generator) - 1
+    return (quarters * signs / 4).to(result.device, result.dtype)
+
+
+def with_gradients(
+    forward: Callable[[list[Argument]], Any], arguments: list[Argument]
+) -> list[Any]:
+    def as_leaf(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
+        wanted = is_inexact(tensor) and description["role"] == "input"
+        return tensor.detach().requires_grad_() if wanted else tensor
+
+    arguments = [each.mapped(as_leaf) for each in arguments]
+    inputs = [tensor for each in arguments for tensor in each.tensors if tensor.requires_grad]
+    with torch.enable_grad():
+        results = [each for each in leaves_of(forward(arguments)) if each is not None]
+        roots = [each for each in results if isinstance(each, torch.Tensor) and each.requires_grad]
+        if not roots:
+            raise RuntimeError("no result has a gradient, so .backward has nothing to test")
+        cotangents = [cotangent(each, number) for number, each in enumerate(roots)]
+        gradients = torch.autograd.grad(
+            roots, inputs, cotangents, allow_unused=True, materialize_grads=True
+        )
+    return [*results, *gradients]

@@ -1,0 +1,193 @@
+"""A built-in operator's inputs, golden and comparison, for a test that makes the call itself."""
+
+import ast
+import functools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from opgate import native
+from opgate.tensors import as_tensor, describe, name_of, view_of
+
+Json = dict[str, Any]
+
+
+@functools.cache
+def built_in_operators() -> dict[str, Json]:
+    """By name, and by API name."""
+    operators = native.ask(step="operators")["operators"]
+    return {name: each for each in operators for name in (each["name"], each["api_name"])}
+
+
+def _operator(name: str) -> Json:
+    if name not in built_in_operators():
+        raise ValueError(f"op is {name!r}; it must be one of {', '.join(built_in_operators())}")
+    return built_in_operators()[name]
+
+
+def _require_known(what: str, given: Collection[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{name!r} is no {what}; there are {', '.join(known)}")
+
+
+def _row(
+    operator: Json, tensors: Mapping[str, tuple[Sequence[int], str]], attributes: Mapping[str, Any]
+) -> dict[str, str]:
+    slots = [tensors.get(each["name"]) for each in operator["parameters"] if each["is_tensor"]]
+    return {
+        "testcase_name": operator["name"],
+        "api_name": operator["api_name"],
+        "tensor_view_shapes": repr([slot and tuple(slot[0]) for slot in slots]),
+        "tensor_dtypes": repr([slot and slot[1] for slot in slots]),
+        "attributes": repr(dict(attributes)),
+    }
+
+
+def _copies(reply: Json) -> dict[str, torch.Tensor]:
+    return {each["label"]: view_of(each).clone() for each in reply["tensors"]}
+
+
+def _on_host(value: Any) -> torch.Tensor:
+    return as_tensor(value).to("cpu", copy=True, memory_format=torch.contiguous_format)
+
+
+def generate_inputs(
+    op: str,
+    *,
+    dtypes: Mapping[str, torch.dtype] | None = None,
+    optional: Collection[str] = (),
+    values: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+    **sizes: int,
+) -> dict[str, Any]:
+    """Legal arguments by their names, in the order of the PyTorch operator.
+
+    `sizes` go by the operator's axes, and those that are left out are small. `optional` names the
+    optional tensors that are wanted. `values` gives attributes, or the data of tensors.
+    """
+    operator = _operator(op)
+    parameters = {each["name"]: each for each in operator["parameters"]}
+    _require_known(f"axis of {op}", sizes, operator["sizes"])
+    _require_known(f"parameter of {op}", [*(dtypes or {}), *optional, *(values or {})], parameters)
+    sizes = operator["sizes"] | sizes
+    chosen = {name: name_of(dtype) for name, dtype in (dtypes or {}).items()}
+    attributes = {
+        name: ast.literal_eval(each["values"][0])
+        for name, each in parameters.items()
+        if each["values"]
+    }
+    attributes.update(values or {})
+
+    def dtype_of(name: str) -> str:
+        each = parameters[name]
+        return chosen.get(name) or (
+            each["dtypes"][0] if each["dtypes"] else dtype_of(each["dtype_like"])
+        )
+
+    tensors = {
+        name: ([sizes[axis] for axis in each["axes"]], dtype_of(name))
+        for name, each in parameters.items()
+        if each["is_tensor"] and (not each["optional"] or name in (*optional, *chosen, *attributes))
+    }
+    made = _copies(
+        native.ask(step="inputs", row=_row(operator, tensors, attributes), seed=seed, given={})
+    )
+    return {
+        name: made[name].to(device) if name in made else attributes[name]
+        for name in parameters
+        if name in made or name in attributes
+    }
+
+
+class Expected(dict[str, torch.Tensor]):
+    """The golden of each output by its name, in float64. It keeps a copy of its inputs."""
+
+    def __init__(self, operator: Json, tensors: dict[str, torch.Tensor], attributes: Json) -> None:
+        self.operator = operator["name"]
+        self._tensors = tensors
+        self._row = _row(
+            operator,
+            {name: (each.shape, name_of(each.dtype)) for name, each in tensors.items()},
+            attributes,
+        )
+        super().__init__(_copies(self._ask("golden")))
+
+    def _ask(self, step: str, row: Json | None = None, **fields: Any) -> Json:
+        given = {name: describe(each) for name, each in self._tensors.items()}
+        return native.ask(step=step, row=self._row | (row or {}), seed=0, given=given, **fields)
+
+    def failures(self, results: list[torch.Tensor], compute_dtype: str) -> list[str]:
+        row = {"compute_dtype": compute_dtype}
+        return list(self._ask("judge", row, results=list(map(describe, results)))["failures"])
+
+
+def golden(op: str, *arguments: Any, **keywords: Any) -> Expected:
+    """Takes the PyTorch operator's arguments and changes none, so call it before the kernel."""
+    operator = _operator(op)
+    parameters = {each["name"]: each for each in operator["parameters"]}
+    _require_known(f"parameter of {op}", keywords, parameters)
+    if len(arguments) > len(parameters) or keywords.keys() & list(parameters)[: len(arguments)]:
+        raise TypeError(f"{op} takes each of {', '.join(parameters)} once")
+    given = {
+        name: value
+        for name, value in (*zip(parameters, arguments, strict=False), *keywords.items())
+        if value is not None
+    }
+    tensors = {
+        name: _on_host(value) for name, value in given.items() if parameters[name]["is_tensor"]
+    }
+    return Expected(
+        operator,
+        tensors,
+        {name: as_tensor(value).item() for name, value in given.items() if name not in tensors},
+    )
+
+
+Tensors = torch.Tensor | Sequence[torch.Tensor] | Mapping[str, torch.Tensor]
+
+
+def _by_name(tensors: Tensors, names: Sequence[str] | None = None) -> dict[str, torch.Tensor]:
+    if isinstance(tensors, Mapping):
+        return {name: _on_host(each) for name, each in tensors.items()}
+    listed = [tensors] if isinstance(tensors, torch.Tensor) else list(tensors)
+    names = (
+        names
+        if names and len(names) == len(listed)
+        else [f"output {index}" for index in range(len(listed))]
+    )
+    return {name: _on_host(each) for name, each in zip(names, listed, strict=True)}
+
+
+def assert_close(
+    op: str, actual: Tensors, expected: Tensors, *, compute_dtype: str = "float32"
+) -> None:
+    """Holds results to what golden() gave by `strict`, and to any other tensors by `isclose`.
+
+    `actual` has every output, in-place ones included: in the order of `expected`, or by name.
+    """
+    __tracebackhide__ = True
+    operator = _operator(op)
+    wanted = expected if isinstance(expected, Expected) else _by_name(expected)
+    found = _by_name(actual, list(wanted))
+    if found.keys() != wanted.keys() or not found:
+        raise ValueError(
+            f"actual must have a tensor for each of {', '.join(wanted) or 'the outputs'}; "
+            f"it has {len(found)}"
+        )
+    if isinstance(expected, Expected):
+        if expected.operator != operator["name"]:
+            raise ValueError(f"expected is a golden of {expected.operator}, and op is {op}")
+        failures = expected.failures([found[name] for name in wanted], compute_dtype)
+    else:
+        pairs = [
+            {"label": name, "actual": describe(found[name]), "expected": describe(wanted[name])}
+            for name in wanted
+        ]
+        failures = native.ask(step="compare", api_name=operator["api_name"], pairs=pairs)[
+            "failures"
+        ]
+    if failures:
+        raise AssertionError("\n".join([f"{op} does not match", *failures]))

@@ -1,0 +1,96 @@
+"""Runs a user's golden in a chosen precision, and watches what it does."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+UNIT = 2.0**-24
+# An inexact value this near to a boundary, in units of its tensor's size, may fall on either side.
+BOUNDARY = 128 * UNIT
+WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+JUMPING = {
+    "round",
+    "floor",
+    "ceil",
+    "trunc",
+    "frac",
+    "sign",
+    "sgn",
+    "signbit",
+    "remainder",
+    "fmod",
+    "floor_divide",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "heaviside",
+    "threshold",
+    "threshold_backward",
+    "bucketize",
+}
+
+
+def widened(tensor: torch.Tensor, real: torch.dtype | None) -> torch.Tensor:
+    """A dense copy, with inexact elements in that precision; or in their own, for None."""
+    dtype = tensor.dtype
+    if real is not None and tensor.is_floating_point():
+        dtype = real
+    elif real is not None and tensor.is_complex():
+        dtype = torch.complex128 if real == torch.float64 else torch.complex64
+    return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)
+
+
+class Watch(TorchDispatchMode):
+    """Keeps a golden in float64 where it asks for float32, and finds its rounding boundaries.
+
+    With a `push` of 1 or -1, what goes into a step function is moved by a kernel's rounding error,
+    unless float32 holds it exactly: a kernel must get an exact tie right.
+    """
+
+    def __init__(self, promotes: bool, push: int = 0) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.promotes = promotes
+        self.push = push
+        self.has_steps = False
+        self.reads_bits = False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        args = list(args)
+        name = func.overloadpacket.__name__.rstrip("_")
+        if name == "view" and isinstance(args[1], torch.dtype):
+            self.reads_bits |= args[0].is_floating_point() or args[1].is_floating_point
+        elif self.promotes and kwargs.get("dtype") in WIDER:
+            kwargs["dtype"] = WIDER[kwargs["dtype"]]
+        place = int(name == "copy")
+        target = (
+            args[0].dtype if name == "copy" else kwargs.get("dtype") if name == "_to_copy" else None
+        )
+        value = args[place] if len(args) > place else None
+        narrows = target is not None and target not in (*WIDER, *WIDER.values())
+        is_step = narrows or name in JUMPING or bool(kwargs.get("rounding_mode"))
+        if is_step and isinstance(value, torch.Tensor) and value.dtype == torch.float64:
+            self.has_steps = True
+            if self.push and value.numel() > 0:
+                writes_it = place == 0 and func._schema.is_mutable and "out" not in kwargs
+                args[place] = value.copy_(self._pushed(value)) if writes_it else self._pushed(value)
+        return func(*args, **kwargs)
+
+    def _pushed(self, value: torch.Tensor) -> torch.Tensor:
+        size = value.abs().nan_to_num(0, 0, 0)
+        step = self.push * BOUNDARY * torch.maximum(size, size.median())
+        return torch.where(value.to(torch.float32) == value, value, value + step)
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

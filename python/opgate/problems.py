@@ -1,0 +1,66 @@
+"""What a worker tells the harness in place of a reply."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent
+
+
+class Problem(Exception):
+    kind = "error"
+
+    def __init__(self, text: str, word: str = "") -> None:
+        super().__init__(text)
+        self.word = word
+
+
+class Invalid(Problem):
+    """The case, or its spec, describes no legal call."""
+
+    kind = "invalid"
+
+
+class HookFailure(Problem):
+    kind = "hook"
+
+
+class Refusal(Problem):
+    """The operator under test raised."""
+
+    kind = "refusal"
+
+
+class Unable(Problem):
+    kind = "unable"
+
+
+def explain(error: BaseException) -> str:
+    """The exception, then its traceback without opgate's own frames."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent != PACKAGE and not frame.filename.startswith("<frozen")
+    ]
+    text = f"{type(error).__name__}: {error}".strip()
+    if not frames:
+        return text
+    return "\n".join(
+        [
+            text,
+            "Traceback (most recent call last):",
+            "".join(traceback.format_list(frames)).rstrip(),
+        ]
+    )
+
+
+@contextmanager
+def blamed_on(what: str, word: str, problem: type[Problem] = HookFailure) -> Iterator[None]:
+    """Turns what a user's code raises, sys.exit included, into a problem of one case."""
+    try:
+        yield
+    except Problem:
+        raise
+    except BaseException as error:
+        raise problem(f"{what} raised {explain(error)}", word) from error

@@ -1,0 +1,113 @@
+"""The steps that the harness asks of a worker. Each method takes the fields of its request."""
+
+from typing import Any
+
+from opgate.arguments import Argument
+from opgate.environment import Environment
+from opgate.forms import Form
+from opgate.hooks import complete_row, customize_inputs, review_results
+from opgate.plugins import Plugins
+from opgate.reference import make_reference
+from opgate.torch_path import EagerPath, TorchPath
+
+Json = dict[str, Any]
+
+
+class Steps:
+    def __init__(self, settings: Json) -> None:
+        self._settings = settings
+        self._environment = Environment(settings)
+        self._plugins = Plugins(settings["user"]["plugins"])
+        self._path: TorchPath
+        # The attributes in the types that their parameters want, by API, name and text.
+        self._values: dict[tuple[str, str, str], Any] = {}
+        # What the latest reply gave addresses of.
+        self._lent: list[Any] = []
+
+    def _form(self, form: Json) -> Form:
+        return Form(form, self._environment, self._plugins.find(form["api_name"]))
+
+    def _arguments(self, api_name: str, arguments: list[Json]) -> list[Argument]:
+        made = [Argument.described(each) for each in arguments]
+        for argument, each in zip(made, arguments, strict=True):
+            argument.value = self._values.get(
+                (api_name, argument.name, each.get("literal", "")), argument.value
+            )
+        return made
+
+    def describe(self, form: Json) -> Json:
+        made = self._form(form)
+        reply, values = made.describe()
+        for name, value in values.items():
+            self._values[made.api_name, name, form["attributes"][name]] = value
+        return reply
+
+    def complete(self, api_name: str, columns: dict[str, str]) -> Json:
+        return complete_row(self._plugins.find(api_name), columns)
+
+    def constraint(self, api_name: str, rule: str, sizes: dict[str, int]) -> Json:
+        return {"holds": self._plugins.find(api_name).holds(rule, sizes)}
+
+    def customize(self, form: Json, arguments: list[Json], **_: Any) -> Json:
+        customize_inputs(self._form(form), self._arguments(form["api_name"], arguments))
+        return {}
+
+    def golden(
+        self,
+        form: Json,
+        arguments: list[Json],
+        provider: str,
+        written: list[str],
+        returned: int | None,
+    ) -> Json:
+        self._lent = []
+        return make_reference(
+            self._form(form),
+            self._arguments(form["api_name"], arguments),
+            provider,
+            written,
+            returned,
+            self._lent,
+        )
+
+    def review(
+        self,
+        form: Json,
+        arguments: list[Json],
+        written: list[str],
+        returned: int,
+        results: list[Json],
+        **_: Any,
+    ) -> Json:
+        self._lent = []
+        made = self._arguments(form["api_name"], arguments)
+        return {
+            "answers": review_results(
+                self._form(form), made, written, returned, results, self._lent
+            )
+        }
+
+    def open(self, results_kept: int, our_torch: str) -> Json:
+        self._environment.open(our_torch)
+        path: type[TorchPath] = EagerPath
+        if self._settings["leg"] != "eager":
+            from opgate.compiled_path import CompiledPath
+
+            path = CompiledPath
+        self._path = path(self._environment, self._settings, results_kept)
+        return {"device": str(self._path.device), "can_guard": self._path.can_guard}
+
+    def bind(self, function: str, api_name: str, provider: str, arguments: list[Json]) -> Json:
+        callee = self._environment.callee(function, api_name, provider)
+        return {
+            "implementation": self._path.bind(
+                callee, self._plugins.find(api_name), self._arguments(api_name, arguments)
+            )
+        }
+
+    def launch(self) -> Json:
+        return self._path.launch()
+
+    def unbind(self) -> Json:
+        self._path.unbind()
+        return {}

@@ -1,0 +1,216 @@
+"""The steps of a leg that runs in Python, for one case after another."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from opgate.arguments import Argument, as_passed
+from opgate.environment import Callee, Environment, overloads_of
+from opgate.gradients import with_gradients
+from opgate.plugins import Spec
+from opgate.problems import Problem, Refusal, explain
+from opgate.staging import Stage, open_device
+from opgate.tensors import as_tensor, describe, is_same_view, leaves_of
+
+Json = dict[str, Any]
+Finding = tuple[str, str, str]  # the tensor, the check and the text
+
+
+@contextlib.contextmanager
+def poisoned_allocations() -> Iterator[None]:
+    """PyTorch fills what it allocates with NaN, or the largest integer, only in this mode."""
+    before = (
+        torch.are_deterministic_algorithms_enabled(),
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+    )
+    torch._C._set_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch._C._set_deterministic_algorithms(before[0], warn_only=before[1])
+
+
+def layout_text(tensor: torch.Tensor) -> str:
+    """A stride means nothing on an axis of one element, or in an empty tensor."""
+    strides = [
+        stride if size > 1 and tensor.numel() else 0
+        for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ]
+    return f"{tensor.dtype} {tuple(tensor.shape)} with strides {tuple(strides)}"
+
+
+class TorchPath:
+    """A subclass makes the call."""
+
+    def __init__(self, environment: Environment, settings: Json, results_kept: int) -> None:
+        self.device = open_device(environment.device_name)
+        self.can_guard = environment.is_our_torch and self.device.type == "cpu"
+        self._checks: bool = settings["path"]["checks"]
+        self._results: deque[list[Any]] = deque(maxlen=results_kept + 1)
+        self._stage = Stage(self.device, [])
+        self._callee: Callee
+        self._findings: list[Finding] = []
+        self._unchecked: list[str] = []
+        self._evidence: dict[str, int] = {}
+
+    def _forward(self, arguments: list[Argument]) -> Any:
+        raise NotImplementedError
+
+    def _inspect(self, results: list[torch.Tensor]) -> None:
+        """Looks at the first launch of a case."""
+
+    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
+        """Returns what will run."""
+        self.unbind()
+        self._callee = callee
+        self._stage = Stage(self.device, arguments)
+        return callee.label
+
+    def unbind(self) -> None:
+        self._stage = Stage(self.device, [])
+        self._results.clear()
+
+    def _written(self) -> list[torch.Tensor]:
+        return [
+            tensor
+            for each in self._stage.arguments
+            if each.role != "input"
+            for tensor in each.tensors
+        ]
+
+    def _run(self) -> list[torch.Tensor]:
+        arguments = self._stage.arguments
+        with (
+            poisoned_allocations()
+            if self._checks and not self.can_guard
+            else contextlib.nullcontext()
+        ):
+            result = (
+                with_gradients(self._forward, arguments)
+                if self._callee.has_backward
+                else self._forward(arguments)
+            )
+        self._stage.synchronize()
+        # A written argument that is returned too is judged once.
+        return [
+            each
+            for each in leaves_of(result)
+            if each is not None
+            and not any(is_same_view(each, tensor) for tensor in self._written())
+        ]
+
+    def launch(self) -> Json:
+        self._findings, self._unchecked = [], []
+        self._stage.upload()
+        start = time.perf_counter()
+        try:
+            leaves = self._run()
+        except Refusal:
+            self._stage.download()
+            raise
+        seconds = time.perf_counter() - start
+        self._stage.download()
+
+        results = [as_tensor(each) for each in leaves]
+        if not self._results:
+            self._inspect(results)
+        on_host = [each.cpu() for each in results]
+        self._results.append([results, on_host])
+        if self._checks and not self.can_guard:
+            self._unchecked.append(
+                "guard bands around what the call allocates, which need opgate's own "
+                "PyTorch and the CPU"
+            )
+        storages = {
+            tensor.untyped_storage().data_ptr()
+            for each in self._stage.arguments
+            for tensor in each.tensors
+        }
+        return {
+            "returned": [
+                describe(each) | {"is_view": each.untyped_storage().data_ptr() in storages}
+                for each in on_host
+            ],
+            "findings": self._findings,
+            "unchecked": self._unchecked,
+            "microseconds": seconds * 1e6,
+            "evidence": self._evidence,
+        }
+
+    def _undeclared_writes(self) -> list[str]:
+        """The written arguments that no schema of the operator declares as such."""
+        positional = [each.name for each in self._stage.arguments if not each.by_keyword]
+        declared = {
+            name
+            for overload in overloads_of(self._callee.function)
+            for place, each in enumerate(overload._schema.arguments)
+            if each.alias_info is not None and each.alias_info.is_write
+            for name in (each.name, *positional[place : place + 1])
+        }
+        is_operator = any(each.namespace != "aten" for each in overloads_of(self._callee.function))
+        return [
+            each.name
+            for each in self._stage.arguments
+            if is_operator and each.role != "input" and each.name not in declared
+        ]
+
+
+class EagerPath(TorchPath):
+    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
+        return f"{super().bind(callee, spec, arguments)}, under PyTorch {torch.__version__}"
+
+    def _forward(self, arguments: list[Argument]) -> Any:
+        positional, keywords = as_passed(arguments)
+        try:
+            return self._callee.function(*positional, **keywords)
+        except Problem:
+            raise
+        except Exception as error:
+            raise Refusal(explain(error)) from error
+
+    def _inspect(self, results: list[torch.Tensor]) -> None:
+        for name in self._undeclared_writes():
+            self._findings.append(
+                (
+                    name,
+                    "declared",
+                    "it is updated in place, but the schema does not declare that, as "
+                    "Tensor(a!) would",
+                )
+            )
+        if not self._callee.has_backward and any(
+            each.namespace != "aten" for each in overloads_of(self._callee.function)
+        ):
+            self._check_meta_kernel(results)
+
+    def _check_meta_kernel(self, results: list[torch.Tensor]) -> None:
+        def on_meta(tensor: torch.Tensor, _: Json) -> torch.Tensor:
+            return torch.empty_strided(
+                tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta"
+            )
+
+        arguments = [each.mapped(on_meta) for each in self._stage.arguments]
+        written = [tensor for each in arguments if each.role != "input" for tensor in each.tensors]
+        try:
+            promised = [
+                each
+                for each in leaves_of(self._forward(arguments))
+                if each is not None and all(each is not tensor for tensor in written)
+            ]
+        except Refusal:
+            self._unchecked.append("declared layouts, since no fake or meta kernel took the call")
+            return
+        for real, meta in zip(results, promised, strict=False):
+            if isinstance(meta, torch.Tensor) and layout_text(real) != layout_text(meta):
+                self._findings.append(
+                    (
+                        "",
+                        "meta",
+                        f"the meta kernel promises {layout_text(meta)}, but it is "
+                        f"{layout_text(real)}",
+                    )
+                )
