@@ -20,3 +20,11 @@ endif()
 # consumer/ is a project of its own, which tests/packages/ builds. This target is for clang-tidy.
 add_library(example_consumer OBJECT EXCLUDE_FROM_ALL consumer/delta_rule.cpp)
 target_link_libraries(example_consumer PRIVATE opgate::acl_headers)
+
+# tests/user_operators/ gates these two.
+foreach(name IN ITEMS rms_norm faulty_rms_norm)
+  add_library(example_${name} MODULE own_library/rms_norm.c)
+  set_target_properties(example_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+  target_link_libraries(example_${name} PRIVATE opgate::aclnn m)
+endforeach()
+target_compile_definitions(example_faulty_rms_norm PRIVATE FAULTY)

@@ -38,6 +38,7 @@ opgate_add_gtest(operator_test LABEL unit SOURCES ${sources} fuzz/parsers.cpp fu
 
 add_subdirectory(second_operator)
 add_subdirectory(zoo)
+add_subdirectory(user_operators)
 add_subdirectory(converters)
 add_subdirectory(cluster)
 add_subdirectory(packages)

@@ -11,5 +11,10 @@ def _scratch_folder(tmp_path, monkeypatch):
         "OPGATE_LIBRARY_PATH",
         "NO_COLOR",
         "NPU_DUMP_PATH",
+        "OPGATE_PYTHON",
+        "TTK_OP_API_HEADER_PATH",
+        "TTK_OP_API_SO_PATH",
     ):
         monkeypatch.delenv(name, raising=False)
+    # Inductor would spend seconds of each run on trying the toolchain's compiler out.
+    monkeypatch.setenv("TORCHINDUCTOR_VEC_ISA_OK", "1")

@@ -1,7 +1,5 @@
 """Gates the operator: run `pytest` in this folder."""
 
-from typing import Any, ClassVar
-
 import pytest
 import torch
 from swiglu import faulty_swiglu, swiglu
@@ -21,7 +19,7 @@ def reference(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
 class Shapes:
     """With these, probes try other sizes too."""
 
-    tensors: ClassVar[dict[str, Any]] = {"gate": "T D", "up": "like gate"}
+    tensors = {"gate": "T D", "up": "like gate"}
 
 
 def test_compiled() -> None:

@@ -291,7 +291,9 @@ void Comparator::sample(const GoldenRegion& region) {
   const double factor = is_strict() ? error_per_magnitude(kBoundRoundoffs) : 0;
   const double negligible = is_strict() ? 0 : criteria_.tolerance.atol;
   const std::size_t count = region.values.size();
-  for (std::size_t i = 0; i < count; i += count / 3 + 1) {
+  const bool is_whole = std::ssize(region.values) == expected_.layout.elements();
+  const std::size_t step = std::min<std::size_t>(count / (is_whole ? 256 : 3) + 1, 1021);
+  for (std::size_t i = 0; i < count; i += step) {
     const double size = std::fabs(round_to(expected_.dtype, region.values[i]));
     ++counts_.sampled;
     if (!std::isfinite(size)) {

@@ -55,6 +55,7 @@ class Binder {
     call_.function = signature_.function;
     call_.api_name = row_.api_name();
     call_.provider = row_.provider.path;
+    if (spec_.hooks) call_.form = spec_.hooks->form;
     call_.compute = read_compute_type(row_, settings_.compute);
     if (case_.slots.empty() && spec_.is_built_in)
       throw InvalidCase("TENSOR_PARAM_INVALID",

@@ -29,6 +29,7 @@ struct Hooks {
     double limit = 0;
   };
 
+  std::string form;  // as in Call
   bool has_plugin = false;
   std::map<DType, Rule> rules;
   std::string golden_source;  // empty where Python has no golden

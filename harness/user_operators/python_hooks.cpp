@@ -79,7 +79,7 @@ void take_verdict(Comparison& comparison, const Criteria& criteria, const json& 
 
 class PythonHooks {
  public:
-  PythonHooks(PythonCall python, json form) : python_(std::move(python)), form_(std::move(form)) {}
+  explicit PythonHooks(PythonCall python) : python_(std::move(python)) {}
 
   void customize(Call& call) const {
     LentTensors copies;
@@ -154,7 +154,7 @@ class PythonHooks {
 
   json ask(const json& question) const { return ask_python(python_, question); }
 
-  json request(const char* step, const Call& call, LentTensors& copies, TensorList& lent) const {
+  static json request(const char* step, const Call& call, LentTensors& copies, TensorList& lent) {
     json written = json::array();
     json returned = call.has_unknown_results ? json() : json(0);
     for (const TensorId id : call.outputs) {
@@ -165,7 +165,7 @@ class PythonHooks {
       }
     }
     return {{"step", step},
-            {"form", form_},
+            {"form", call.form},
             {"provider", call.provider},
             {"written", written},
             {"returned", returned},
@@ -175,7 +175,7 @@ class PythonHooks {
   }
 
   PythonCall python_;
-  json form_;
+
   // For all forms together, so that memory does not grow with their number.
   static inline std::mutex mutex_;
   static inline std::deque<Kept> kept_;
@@ -183,8 +183,8 @@ class PythonHooks {
 
 }  // namespace
 
-void connect_hooks(Hooks& hooks, const PythonCall& python, const json& form) {
-  const auto link = std::make_shared<PythonHooks>(python, form);
+void connect_hooks(Hooks& hooks, const PythonCall& python) {
+  const auto link = std::make_shared<PythonHooks>(python);
   if (hooks.has_customize) hooks.customize = [link](Call& call) { link->customize(call); };
   hooks.reference = [link](const Call& call) { return link->reference(call); };
   hooks.review = [link](const BoundCase& bound, const std::vector<Actual>& actuals,

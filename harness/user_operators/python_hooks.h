@@ -6,7 +6,6 @@
 
 namespace opgate {
 
-// `form` is what the request "describe" said of the case.
-void connect_hooks(Hooks& hooks, const PythonCall& python, const nlohmann::json& form);
+void connect_hooks(Hooks& hooks, const PythonCall& python);
 
 }  // namespace opgate

@@ -107,7 +107,7 @@ std::unique_ptr<OpSpec> UserSpecs::make(const std::string& form_text, const Case
           spec->parameter(entry.parameter).holds_tensors();
       form["order"].push_back(entry.name());
     }
-    const json reply = ask_python(python_, {{"step", "describe"}, {"form", form}});
+    const json reply = ask_python(python_, {{"step", "describe"}, {"form", form.dump()}});
     for (const json& each : reply.at("parameters")) {
       spec->parameters.push_back(parameter_in(each));
       spec->parameters.back().is_passed = true;
@@ -117,7 +117,8 @@ std::unique_ptr<OpSpec> UserSpecs::make(const std::string& form_text, const Case
     auto hooks = std::make_shared<Hooks>(hooks_in(reply));
     if (built_in != nullptr && !hooks->has_plugin && hooks->golden_source.empty()) return nullptr;
     hooks->has_open_results = built_in == nullptr && api_ == Api::torch;
-    if (runs_hooks_) connect_hooks(*hooks, python_, form);
+    hooks->form = form.dump();
+    if (runs_hooks_) connect_hooks(*hooks, python_);
     spec->hooks = std::move(hooks);
     if (built_in == nullptr)
       apply_declarations(*spec, reply.at("declarations"),

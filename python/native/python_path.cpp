@@ -37,6 +37,7 @@ class PythonPath final : public HostPath {
                            {"function", call.function},
                            {"api_name", call.api_name},
                            {"provider", call.provider},
+                           {"form", call.form},
                            {"arguments", arguments}})
                           .at("implementation");
   }

@@ -75,8 +75,8 @@ class Form:
         tested = self._environment.callee(self.api_name, self.api_name, provider).function
         return function is tested or bool(set(overloads_of(function)) & set(overloads_of(tested)))
 
-    def describe(self) -> tuple[Json, Json]:
-        """What the harness makes a spec of, and the attributes in the types that they need."""
+    def describe(self) -> tuple[Json, signatures.Binding]:
+        """What the harness makes a spec of, and how a torch callable takes the case."""
         form, spec = self._form, self.spec
         spec.check_members()
         binding = signatures.Binding()
@@ -105,4 +105,4 @@ class Form:
             "tolerance": read_tolerance(spec),
             "declarations": {} if form["is_built_in"] else read_declarations(spec, parameters),
         }
-        return reply, binding.values
+        return reply, binding

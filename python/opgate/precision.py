@@ -66,13 +66,19 @@ class Watch(TorchDispatchMode):
             self.reads_bits |= args[0].is_floating_point() or args[1].is_floating_point
         elif self.promotes and kwargs.get("dtype") in WIDER:
             kwargs["dtype"] = WIDER[kwargs["dtype"]]
+        rounding = "floor" if name == "floor_divide" else kwargs.get("rounding_mode")
+        if rounding and self.push and args[0].dtype == torch.float64:
+            # The step comes after the division.
+            quotient = getattr(torch, rounding)(self._pushed(args[0] / args[1]))
+            target = kwargs.get("out", args[0] if func._schema.is_mutable else None)
+            return quotient if target is None else target.copy_(quotient)
         place = int(name == "copy")
         target = (
             args[0].dtype if name == "copy" else kwargs.get("dtype") if name == "_to_copy" else None
         )
         value = args[place] if len(args) > place else None
         narrows = target is not None and target not in (*WIDER, *WIDER.values())
-        is_step = narrows or name in JUMPING or bool(kwargs.get("rounding_mode"))
+        is_step = narrows or name in JUMPING or bool(rounding)
         if is_step and isinstance(value, torch.Tensor) and value.dtype == torch.float64:
             self.has_steps = True
             if self.push and value.numel() > 0:

@@ -80,6 +80,8 @@ class Binding:
     parameters: list[dict[str, Any]] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
     misfits: int = 0
+    # The arguments that only the case declares as written.
+    claimed: list[str] = field(default_factory=list)
 
 
 class Misfit(Exception):
@@ -329,6 +331,16 @@ def bind(
             misfits[0][2],
         )
     best = max(bindings, key=lambda each: (len(each.values), -each.misfits))
+    # Without an attribute that was only misspelt, the case would test something else.
+    names = {
+        each.name for signature in signatures_of(function, path) for each in signature.parameters
+    }
+    for key in attributes.keys() - names - best.values.keys():
+        for near in difflib.get_close_matches(key, names - attributes.keys(), 1, 0.75):
+            raise Invalid(
+                f"the attribute {key!r} is no parameter of {path}; did you mean {near!r}?",
+                "PARAM_TYPE_MISMATCH",
+            )
     positional = [each for each in best.parameters if each["role"] != "output"]
     for index in [0] * changes_first + in_place:
         if not -len(positional) <= index < len(positional) or positional[index]["kind"] == "value":
@@ -337,5 +349,7 @@ def bind(
                 f"arguments {', '.join(each['name'] for each in positional)}",
                 "OUTPUT_INDEX_INVALID",
             )
+        if positional[index]["role"] == "input" and not (changes_first and index == 0):
+            best.claimed.append(positional[index]["name"])
         positional[index]["role"] = "in_place"
     return best

@@ -1,5 +1,7 @@
 """The steps that the harness asks of a worker. Each method takes the fields of its request."""
 
+import json
+from dataclasses import replace
 from typing import Any
 
 from opgate.arguments import Argument
@@ -8,6 +10,7 @@ from opgate.forms import Form
 from opgate.hooks import complete_row, customize_inputs, review_results
 from opgate.plugins import Plugins
 from opgate.reference import make_reference
+from opgate.signatures import Binding
 from opgate.torch_path import EagerPath, TorchPath
 
 Json = dict[str, Any]
@@ -19,27 +22,21 @@ class Steps:
         self._environment = Environment(settings)
         self._plugins = Plugins(settings["user"]["plugins"])
         self._path: TorchPath
-        # The attributes in the types that their parameters want, by API, name and text.
-        self._values: dict[tuple[str, str, str], Any] = {}
+        self._bindings: dict[str, Binding] = {}  # by the text of the form
         # What the latest reply gave addresses of.
         self._lent: list[Any] = []
 
-    def _form(self, form: Json) -> Form:
-        return Form(form, self._environment, self._plugins.find(form["api_name"]))
+    def _form(self, form: str) -> Form:
+        fields = json.loads(form)
+        return Form(fields, self._environment, self._plugins.find(fields["api_name"]))
 
-    def _arguments(self, api_name: str, arguments: list[Json]) -> list[Argument]:
+    def _arguments(self, form: str, arguments: list[Json]) -> list[Argument]:
+        values = self._bindings.get(form, Binding()).values
         made = [Argument.described(each) for each in arguments]
-        for argument, each in zip(made, arguments, strict=True):
-            argument.value = self._values.get(
-                (api_name, argument.name, each.get("literal", "")), argument.value
-            )
-        return made
+        return [replace(each, value=values.get(each.name, each.value)) for each in made]
 
-    def describe(self, form: Json) -> Json:
-        made = self._form(form)
-        reply, values = made.describe()
-        for name, value in values.items():
-            self._values[made.api_name, name, form["attributes"][name]] = value
+    def describe(self, form: str) -> Json:
+        reply, self._bindings[form] = self._form(form).describe()
         return reply
 
     def complete(self, api_name: str, columns: dict[str, str]) -> Json:
@@ -48,13 +45,13 @@ class Steps:
     def constraint(self, api_name: str, rule: str, sizes: dict[str, int]) -> Json:
         return {"holds": self._plugins.find(api_name).holds(rule, sizes)}
 
-    def customize(self, form: Json, arguments: list[Json], **_: Any) -> Json:
-        customize_inputs(self._form(form), self._arguments(form["api_name"], arguments))
+    def customize(self, form: str, arguments: list[Json], **_: Any) -> Json:
+        customize_inputs(self._form(form), self._arguments(form, arguments))
         return {}
 
     def golden(
         self,
-        form: Json,
+        form: str,
         arguments: list[Json],
         provider: str,
         written: list[str],
@@ -63,7 +60,7 @@ class Steps:
         self._lent = []
         return make_reference(
             self._form(form),
-            self._arguments(form["api_name"], arguments),
+            self._arguments(form, arguments),
             provider,
             written,
             returned,
@@ -72,7 +69,7 @@ class Steps:
 
     def review(
         self,
-        form: Json,
+        form: str,
         arguments: list[Json],
         written: list[str],
         returned: int,
@@ -80,7 +77,7 @@ class Steps:
         **_: Any,
     ) -> Json:
         self._lent = []
-        made = self._arguments(form["api_name"], arguments)
+        made = self._arguments(form, arguments)
         return {
             "answers": review_results(
                 self._form(form), made, written, returned, results, self._lent
@@ -97,11 +94,14 @@ class Steps:
         self._path = path(self._environment, self._settings, results_kept)
         return {"device": str(self._path.device), "can_guard": self._path.can_guard}
 
-    def bind(self, function: str, api_name: str, provider: str, arguments: list[Json]) -> Json:
+    def bind(
+        self, function: str, api_name: str, provider: str, form: str, arguments: list[Json]
+    ) -> Json:
+        self._path.claimed = self._bindings.get(form, Binding()).claimed
         callee = self._environment.callee(function, api_name, provider)
         return {
             "implementation": self._path.bind(
-                callee, self._plugins.find(api_name), self._arguments(api_name, arguments)
+                callee, self._plugins.find(api_name), self._arguments(form, arguments)
             )
         }
 

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from opgate.gradients import with_gradients
 from opgate.plugins import Spec
 from opgate.problems import Problem, Refusal, explain
 from opgate.staging import Stage, open_device
-from opgate.tensors import as_tensor, describe, is_same_view, leaves_of
+from opgate.tensors import as_tensor, bits_of, describe, is_same_view, leaves_of
 
 Json = dict[str, Any]
 Finding = tuple[str, str, str]  # the tensor, the check and the text
@@ -53,6 +53,9 @@ class TorchPath:
         self._results: deque[list[Any]] = deque(maxlen=results_kept + 1)
         self._stage = Stage(self.device, [])
         self._callee: Callee
+        # The arguments that only the case declares as written.
+        self.claimed: Collection[str] = ()
+
         self._findings: list[Finding] = []
         self._unchecked: list[str] = []
         self._evidence: dict[str, int] = {}
@@ -106,6 +109,13 @@ class TorchPath:
     def launch(self) -> Json:
         self._findings, self._unchecked = [], []
         self._stage.upload()
+        # A schema or a name may declare a write that only some data brings about. A case may not.
+        idle = [
+            each
+            for each in self._stage.arguments
+            if each.role == "in_place" and each.name in self.claimed and not self._results
+        ]
+        before = [[(tensor._version, bits_of(tensor)) for tensor in each.tensors] for each in idle]
         start = time.perf_counter()
         try:
             leaves = self._run()
@@ -115,6 +125,18 @@ class TorchPath:
         seconds = time.perf_counter() - start
         self._stage.download()
 
+        for each, earlier in zip(idle, before, strict=True):
+            if all(
+                tensor._version == version and torch.equal(bits_of(tensor), bits)
+                for tensor, (version, bits) in zip(each.tensors, earlier, strict=True)
+            ):
+                self._findings.append(
+                    (
+                        each.name,
+                        "declared",
+                        "it is declared as written, but the call left it as it was",
+                    )
+                )
         results = [as_tensor(each) for each in leaves]
         if not self._results:
             self._inspect(results)

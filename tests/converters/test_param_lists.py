@@ -94,7 +94,7 @@ def test_counts_that_a_flag_turns_off_are_named():
         ({"batch_size": [2**31 - 1], "mtp": [2**31 - 1]}, "it must be from 1 to 2147483647"),
         ({"block_num": [2**31 - 1]}, "the limit is 30 GiB"),
         ({"has_gamma": ["maybe"]}, "has_gamma is 'maybe'; it must be True or False"),
-        ({"data_type": ["torch.float8_e5m2"]}, "data_type is 'torch.float8_e5m2'; it must be one"),
+        ({"data_type": ["torch.qint8"]}, "data_type is 'torch.qint8'; it must be one"),
         ({"data_type": ["float32"]}, "dtype float32; it must be bfloat16 or float16"),
         ({"key_datarange": [[1, -1]]}, "key_datarange is (1, -1); its low end must not be above"),
         ({"key_datarange": [[1]]}, "key_datarange is (1,); it must be a range"),

@@ -8,6 +8,7 @@
 #include "harness/cases/binding.h"
 #include "harness/files/zip_archive.h"
 #include "harness/replay/names.h"
+#include "harness/user_operators/header.h"
 
 namespace opgate {
 namespace {
@@ -87,6 +88,8 @@ bool run_parser(std::string_view input) try {
       read_six_floats("a.pt",
                       archive_of({{"a/data.pkl", rest}, {"a/data/0", "six floats take 24 bytes"}}));
       break;
+    case 'H':
+      return parse_signature(rest, "aclnnF", "f.h").has_value();
     case 'F':
       read_names(rest);
       break;

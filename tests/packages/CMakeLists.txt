@@ -11,6 +11,6 @@ function(add_package_test name)
 endfunction()
 
 add_package_test(test_installed_tree TIMEOUT 900)
-foreach(name IN ITEMS fetch_content conda_package debian_build aarch64_build)
+foreach(name IN ITEMS fetch_content conda_package wheel debian_build aarch64_build)
   add_package_test(test_${name} LABELS slow RUN_SERIAL ON TIMEOUT 7200)
 endforeach()

@@ -69,7 +69,8 @@ def test_a_case_may_disable_its_golden():
     result = run(
         E2E_RUNNER, [ROWS[0] | {"golden_api": "disable"}, ROWS[1] | {"golden_api": "torch.add"}]
     )
-    assert result.column("outcome") == ["skip", "invalid"]
+    assert result.column("outcome") == ["skip", "error"]
+    assert "with the hooks: the golden (torch.add) failed" in result.rows[1]["reason"]
 
 
 @pytest.mark.parametrize(
@@ -82,4 +83,4 @@ def test_an_ascend_flag_is_refused_by_name(flag):
 def test_other_flags_of_ttk_are_taken():
     flags = ["--aclgraph=false", "--backend=cpu", "--cpu", "--fullgraph=0", "--sig=a.pyi"]
     result = run(E2E_RUNNER, ROWS, "--validate", *flags)
-    assert (result.status, result.stderr.count("is not acted on")) == (0, 4)
+    assert (result.status, result.stderr.count("is not acted on")) == (0, 3)

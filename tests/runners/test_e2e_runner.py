@@ -60,8 +60,8 @@ def test_the_compiled_leg_needs_its_compiler():
 
 
 def test_eager_needs_no_python_and_a_missing_one_is_named():
-    assert run(E2E_RUNNER, ROWS[2:3], "--python", "/no/python").status == 0
-    result = run(E2E_RUNNER, ROWS[2:3], "-c", "--python", "/no/python")
+    assert run(E2E_RUNNER, ROWS[2:3], OPGATE_PYTHON="/no/python").status == 0
+    result = run(E2E_RUNNER, ROWS[2:3], "--python", "/no/python")
     assert result.status == 2
     assert "/no/python" in result.stderr
 
@@ -74,9 +74,12 @@ def test_ours_stands_in_for_torch_npu_only_where_that_is_missing():
     assert "libopgate_torch.so" in result.rows[0]["implementation"]
 
     Path("site").mkdir()
-    Path("site/torch_npu.py").touch()
+    Path("site/torch_npu.py").write_text(
+        "def npu_recurrent_gated_delta_rule(query, key, value, *_, **__):\n    return value * 0"
+    )
     result = run(E2E_RUNNER, [ROWS[2] | THEIRS], PYTHONPATH=str(Path("site").resolve()))
-    assert (result.status, result.column("outcome")) == (1, ["error"])
+    assert (result.status, result.column("outcome")) == (1, ["fail"])
+    assert "site/torch_npu.py" in result.rows[0]["implementation"]
 
 
 def test_the_second_operator_passes_on_every_leg():

@@ -176,7 +176,8 @@ def test_files_of_the_first_formats_still_open():
     )
     assert "0 new failures, 1 fixed, 0 vanished" in result.stdout
     merged = run_with(ACLNN_RUNNER, "--json=run.json", "--merge", stored / "shard.csv")
-    assert (merged.status, report()["cases"]) == (1, report(stored / "run.json")["cases"])
+    cases = [each | {"provider": ""} for each in report(stored / "run.json")["cases"]]
+    assert (merged.status, report()["cases"]) == (1, cases)
 
 
 def test_failed_rows_are_run_again_on_their_seed():

@@ -117,7 +117,6 @@ def test_a_case_may_ask_for_repeatable_launches():
 @pytest.mark.parametrize(
     "flag",
     [
-        "--plugin=specs",
         "--config=ttk.yaml",
         "--backend=npu",
         "--task-prof",
@@ -150,7 +149,7 @@ def test_a_flag_that_is_not_acted_on_says_so_in_one_line(flag):
         "--golden-mode=XPU",
         "--golden-mode=NPU",
         "--dump=xpu",
-        "--compare=cross_check",
+        "--compare=quant",
     ],
 )
 def test_a_flag_that_is_left_out_is_refused_by_name(flag):
