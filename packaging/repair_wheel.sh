@@ -5,20 +5,23 @@ wheel=$1 toolchain=$2 folder=$3
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-wheel unpack --dest "$scratch" "$wheel"
-native=$(echo "$scratch"/opgate-*/opgate/_native)
+auditwheel repair --wheel-dir "$scratch" "$wheel"
+wheel unpack --dest "$scratch" "$scratch"/*.whl
+root=$(echo "$scratch"/opgate-*/)
+rm "$scratch"/*.whl
 
-# The programs and Boost need a newer C++ runtime than old systems have, and auditwheel takes that
+# The programs and Boost need a newer C++ runtime than many systems have, and auditwheel takes that
 # one for granted. So they get a copy under a name of its own. The modules, which are loaded into a
 # user's Python, have theirs linked in.
 runtime=libstdc++-opgate.so.6
-boost=$(patchelf --print-needed "$native/bin/aclnn_runner" | grep boost)
-"$toolchain"/bin/*-gnu-strip --strip-unneeded -o "$native/lib/$runtime" "$toolchain/lib/libstdc++.so.6"
-cp "$toolchain/lib/$boost" "$native/lib/$boost"
-patchelf --set-soname "$runtime" "$native/lib/$runtime"
-for file in "$native"/bin/* "$native/lib/$boost"; do
+"$toolchain"/bin/*-gnu-strip --strip-unneeded -o "$root/opgate.libs/$runtime" "$toolchain/lib/libstdc++.so.6"
+patchelf --set-soname "$runtime" --remove-rpath "$root/opgate.libs/$runtime"
+for file in "$root"/opgate/_native/bin/* "$root"/opgate.libs/libboost*; do
   patchelf --replace-needed libstdc++.so.6 "$runtime" "$file"
 done
 
-wheel pack --dest-dir "$scratch" "$scratch"/opgate-*/
-auditwheel repair --wheel-dir "$folder" "$scratch"/*.whl
+# What is left to the system is GCC 12's libgcc_s, for Highway's float16.
+wheel pack --dest-dir "$scratch" "$root"
+wheel tags --remove --platform-tag "manylinux_2_35_$(uname -m)" "$scratch"/*.whl
+mkdir -p "$folder"
+mv "$scratch"/*.whl "$folder"
