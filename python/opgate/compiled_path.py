@@ -38,7 +38,7 @@ def find_backend(name: str, environment: Environment) -> Callable[..., Any]:
             each.default is not each.empty or each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
             for each in parameters
         )
-        return backend() if is_factory else backend  # type: ignore[no-any-return]
+        return backend() if is_factory else backend
 
 
 class CountingBackend:
@@ -78,7 +78,7 @@ def is_dense(value: Any) -> bool:
 def samples(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     """Of each tensor that is not empty, one element for each index of its first axis."""
     return [
-        each[(..., *[0] * (each.dim() - 1))]
+        each[(slice(None),) * min(each.dim(), 1) + (0,) * (each.dim() - 1)]
         for each in tensors
         if each.numel() > 0 and each.dtype in ORDINARY
     ]
@@ -190,11 +190,8 @@ class CompiledPath(TorchPath):
         except Exception as error:
             if is_refusal(error, ran=self._backend.runs > runs_before):
                 raise Refusal(str(error).strip()) from error
-            raise Problem(
-                explain(error)
-                if not isinstance(error, torch._dynamo.exc.TorchDynamoException)
-                else f"{type(error).__name__}: {str(error).strip()}"
-            ) from error
+            cause = getattr(error, "inner_exception", error)
+            raise Problem(f"it was not compiled: {explain(cause, frames_kept=4)}") from error
         if self._backend.runs == runs_before:
             raise Problem("no compiled graph ran; is torch.compile switched off?")
 

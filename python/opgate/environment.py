@@ -72,7 +72,7 @@ def overloads_of(function: Any) -> list[Any]:
     if isinstance(function, torch._ops.OpOverload):
         return [function]
     if isinstance(function, torch._ops.OpOverloadPacket):
-        return [getattr(function, name) for name in function.overloads()]
+        return [getattr(function, name) for name in function.overloads()]  # type: ignore[no-untyped-call]
     return []
 
 

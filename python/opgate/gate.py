@@ -211,7 +211,11 @@ class Job:
         return [*flags, *self._shipping_flags(folder), *self.flags]
 
     def _call(self, folder: Path, flags: list[str]) -> subprocess.CompletedProcess[str]:
-        command = [native.tree() / "bin/e2e_runner", f"--input={self._case_file(folder)}", *flags]
+        command = [
+            str(native.tree() / "bin/e2e_runner"),
+            f"--input={self._case_file(folder)}",
+            *flags,
+        ]
         return subprocess.run(
             command, capture_output=True, text=True, errors="replace", check=False
         )

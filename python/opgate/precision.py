@@ -54,7 +54,7 @@ class Watch(TorchDispatchMode):
     def __init__(self, promotes: bool, push: int = 0) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.promotes = promotes
-        self.push = push
+        self._push = push
         self.has_steps = False
         self.reads_bits = False
 
@@ -67,9 +67,9 @@ class Watch(TorchDispatchMode):
         elif self.promotes and kwargs.get("dtype") in WIDER:
             kwargs["dtype"] = WIDER[kwargs["dtype"]]
         rounding = "floor" if name == "floor_divide" else kwargs.get("rounding_mode")
-        if rounding and self.push and args[0].dtype == torch.float64:
+        if rounding and self._push and args[0].dtype == torch.float64:
             # The step comes after the division.
-            quotient = getattr(torch, rounding)(self._pushed(args[0] / args[1]))
+            quotient = getattr(torch, rounding)(self._moved(args[0] / args[1]))
             target = kwargs.get("out", args[0] if func._schema.is_mutable else None)
             return quotient if target is None else target.copy_(quotient)
         place = int(name == "copy")
@@ -81,14 +81,14 @@ class Watch(TorchDispatchMode):
         is_step = narrows or name in JUMPING or bool(rounding)
         if is_step and isinstance(value, torch.Tensor) and value.dtype == torch.float64:
             self.has_steps = True
-            if self.push and value.numel() > 0:
+            if self._push and value.numel() > 0:
                 writes_it = place == 0 and func._schema.is_mutable and "out" not in kwargs
-                args[place] = value.copy_(self._pushed(value)) if writes_it else self._pushed(value)
+                args[place] = value.copy_(self._moved(value)) if writes_it else self._moved(value)
         return func(*args, **kwargs)
 
-    def _pushed(self, value: torch.Tensor) -> torch.Tensor:
+    def _moved(self, value: torch.Tensor) -> torch.Tensor:
         size = value.abs().nan_to_num(0, 0, 0)
-        step = self.push * BOUNDARY * torch.maximum(size, size.median())
+        step = self._push * BOUNDARY * torch.maximum(size, size.median())
         return torch.where(value.to(torch.float32) == value, value, value + step)
 
 

@@ -36,7 +36,7 @@ class Unable(Problem):
     kind = "unable"
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, frames_kept: int = 20) -> str:
     """The exception, then its traceback without opgate's own frames."""
     frames = [
         frame
@@ -50,7 +50,7 @@ def explain(error: BaseException) -> str:
         [
             text,
             "Traceback (most recent call last):",
-            "".join(traceback.format_list(frames)).rstrip(),
+            "".join(traceback.format_list(frames[-frames_kept:])).rstrip(),
         ]
     )
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 import torch
+from torch._library.custom_ops import CustomOpDef
 
 from opgate.environment import import_file, overloads_of
 
@@ -31,9 +32,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def operator_path(function: Any) -> str | None:
     """Of one of the dispatcher's operators. None for any other callable."""
-    if not isinstance(
-        function, torch._ops.OpOverload | torch._ops.OpOverloadPacket | torch.library.CustomOpDef
-    ):
+    if not isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket | CustomOpDef):
         return None
     return f"torch.ops.{getattr(function, '_opoverload', function)}".removesuffix(".default")
 

@@ -286,6 +286,19 @@ class Binder:
         self._add(parameter.name, "value", "input", self._by_keyword)
 
 
+def refuse_misspelt(
+    attributes: dict[str, Any], binding: Binding, signatures: list[Signature], path: str
+) -> None:
+    """Without an attribute that was only misspelt, the case would test something else."""
+    names = {each.name for signature in signatures for each in signature.parameters}
+    for key in sorted(attributes.keys() - names - binding.values.keys()):
+        for meant in difflib.get_close_matches(key, names - attributes.keys(), 1, 0.75):
+            raise Invalid(
+                f"the attribute {key!r} is no parameter of {path}; did you mean {meant!r}?",
+                "PARAM_TYPE_MISMATCH",
+            )
+
+
 def bind(
     function: Callable[..., Any],
     path: str,
@@ -331,16 +344,7 @@ def bind(
             misfits[0][2],
         )
     best = max(bindings, key=lambda each: (len(each.values), -each.misfits))
-    # Without an attribute that was only misspelt, the case would test something else.
-    names = {
-        each.name for signature in signatures_of(function, path) for each in signature.parameters
-    }
-    for key in attributes.keys() - names - best.values.keys():
-        for near in difflib.get_close_matches(key, names - attributes.keys(), 1, 0.75):
-            raise Invalid(
-                f"the attribute {key!r} is no parameter of {path}; did you mean {near!r}?",
-                "PARAM_TYPE_MISMATCH",
-            )
+    refuse_misspelt(attributes, best, signatures_of(function, path), path)
     positional = [each for each in best.parameters if each["role"] != "output"]
     for index in [0] * changes_first + in_place:
         if not -len(positional) <= index < len(positional) or positional[index]["kind"] == "value":

@@ -74,9 +74,7 @@ def lend(tensor: torch.Tensor | None, lent: list[Any]) -> dict[str, int] | None:
 
 def as_tensor(value: Any) -> torch.Tensor:
     """A result of any kind as a tensor whose memory holds its values."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = torch.from_numpy(np.array(value))
-    if isinstance(value, bool | int | float | complex):
+    if isinstance(value, np.ndarray | np.generic | bool | int | float | complex):
         value = torch.from_numpy(np.array(value))
     if not isinstance(value, torch.Tensor):
         raise TypeError(
@@ -84,7 +82,8 @@ def as_tensor(value: Any) -> torch.Tensor:
         )
     if value.layout != torch.strided:
         value = value.to_dense()
-    return value.detach().resolve_conj().resolve_neg()
+    tensor: torch.Tensor = value.detach().resolve_conj().resolve_neg()
+    return tensor
 
 
 def leaves_of(result: Any) -> list[Any]:

@@ -27,6 +27,9 @@ def configure_inductor(scratch: str) -> None:
     # A conda environment's compiler is not on the PATH unless the environment is activated.
     for compiler in Path(sys.executable).parent.glob("*-conda-linux-gnu-g++"):
         os.environ.setdefault("CXX", str(compiler))
+    # Some of conda-forge's builds of PyTorch find their headers by this.
+    if Path(sys.base_prefix, "conda-meta").is_dir():
+        os.environ["CONDA_PREFIX"] = sys.base_prefix
 
 
 def require_packages() -> None:

@@ -1,6 +1,7 @@
 """--plugin on e2e_runner."""
 
 import ast
+import shutil
 from pathlib import Path
 
 from support import ASSETS, E2E_RUNNER, read_rows, run
@@ -129,3 +130,26 @@ def test_a_plugin_that_cannot_be_imported_stops_the_run():
     result = run(E2E_RUNNER, [DELTA_RULE], "--plugin=bad.py")
     assert (result.status, result.rows) == (2, [])
     assert "No module named 'absent_package'" in result.stderr
+
+
+def test_ttks_command_lines_validate_prepare_and_replay():
+    Path("plugin").mkdir()
+    shutil.copy(HERE / "specs.py", "plugin")
+    rows = [row("customized", **LOOKUP), row("too_far")]
+    assert run(E2E_RUNNER, rows, "--plugin", "plugin", "--validate").status == 0
+    result = run(E2E_RUNNER, rows, "--plugin", "plugin", "--no-prof", "--dump", "in,golden")
+    assert result.column("eager_precision") == ["MANUAL_DATA_PREPARED"] * 2
+    result = run(
+        E2E_RUNNER,
+        rows,
+        "--plugin",
+        "plugin",
+        "--manual-data-dirs",
+        "plugin/manual_data",
+        "--seed",
+        "3",
+    )
+    assert (result.column("outcome"), result.column("golden_source")) == (
+        ["pass", "fail"],
+        ["stored"] * 2,
+    )
