@@ -37,11 +37,12 @@ bool same_value(double a, double b) {
 // are distinct, and those of a region are found without a table.
 class ForcedValues {
  public:
-  ForcedValues(std::vector<double> values, int64_t elements, uint64_t key)
+  ForcedValues(std::vector<double> values, int64_t elements, uint64_t key, int64_t most_of_each)
       : values_(std::move(values)), key_(key) {
     const int64_t kinds = std::ssize(values_);
     if (kinds < 2 || elements == 0) return;
-    strata_ = std::min(elements, kinds * std::clamp<int64_t>(elements / (4 * kinds), 1, 2048));
+    strata_ =
+        std::min(elements, kinds * std::clamp<int64_t>(elements / (4 * kinds), 1, most_of_each));
     stratum_ = elements / strata_;
   }
 
@@ -93,19 +94,21 @@ double of_any_magnitude(const DTypeInfo& type, uint64_t bits) {
 class RandomSource final : public Source {
  public:
   RandomSource(DType dtype, double low, double high, ForcedValues forced, uint64_t key,
-               Distribution distribution)
+               Distribution distribution, int64_t row_length)
       : Source(dtype),
         low_(low),
         high_(high),
         forced_(std::move(forced)),
         key_(key),
+        uneven_row_(row_length),
         is_normal_(distribution == Distribution::normal),
         spans_dtype_(is_float(dtype) && dtype != DType::float64 && !is_normal_ &&
                      std::min(-low, high) >= 0.99 * info(dtype).highest) {}
 
   void read(Interval part, void* out) const override {
     const int64_t bytes = element_bytes(dtype());
-    if (is_float(dtype()) && (bytes == 2 || bytes == 4) && !is_normal_ && !spans_dtype_) {
+    if (is_float(dtype()) && (bytes == 2 || bytes == 4) && !is_normal_ && !spans_dtype_ &&
+        uneven_row_ == 0) {
       read_narrow_floats(part, out);
     } else if (is_wide_integer(dtype())) {
       read_wide_integers(part, out);
@@ -126,7 +129,18 @@ class RandomSource final : public Source {
     if (spans_dtype_) return std::clamp(of_any_magnitude(info(dtype()), bits), low_, high_);
     const double fraction = is_normal_ ? truncated_normal(bits)
                                        : static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
-    return std::clamp((low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2), low_, high_);
+    double value = (low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2);
+    if (uneven_row_ > 0) {
+      const double anchor = std::clamp(0.0, low_, high_);
+      value = anchor + (value - anchor) * size_of(2 * (index / uneven_row_)) *
+                           size_of(2 * (index % uneven_row_) + 1);
+    }
+    return std::clamp(value, low_, high_);
+  }
+
+  // Of a row or a column, from a half to one.
+  double size_of(int64_t line) const {
+    return 1 - static_cast<double>(hash(hash(~key_, 1), line) >> 11) * 0x1p-54;
   }
 
   // In unsigned arithmetic, since a double would lose their low bits.
@@ -162,6 +176,7 @@ class RandomSource final : public Source {
   double low_, high_;
   ForcedValues forced_;
   uint64_t key_;
+  int64_t uneven_row_;  // its length, or 0
   bool is_normal_, spans_dtype_;
 };
 
@@ -195,11 +210,11 @@ std::vector<int64_t> Random::distinct(int64_t count, int64_t limit) {
 }
 
 SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key,
-                             Distribution distribution) {
+                             Distribution distribution, int64_t row_length) {
   if (is_complex(dtype))
     return make_complex_source(
-        dtype,
-        make_random_source(part_of(dtype), element_count({elements, 2}), range, key, distribution));
+        dtype, make_random_source(part_of(dtype), element_count({elements, 2}), range, key,
+                                  distribution, element_count({row_length, 2})));
   if (range.low > range.high) {
     throw InvalidCase("INPUT_GEN_FAILURE",
                       "the range is ({}, {}); its low end must not exceed its high end", range.low,
@@ -228,9 +243,11 @@ SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& ra
   std::ranges::for_each(range.extras, force);
   if (forced.size() == 1) return make_listed_source(dtype, forced);
 
+  const bool is_uneven = distribution == Distribution::uneven && is_float(dtype);
   return std::make_shared<RandomSource>(
       dtype, std::min(sampled(low), sampled(high)), std::max(sampled(low), sampled(high)),
-      ForcedValues(std::move(forced), elements, hash(~key, 0)), key, distribution);
+      ForcedValues(std::move(forced), elements, hash(~key, 0), is_uneven ? 1 : 2048), key,
+      distribution, is_uneven ? row_length : 0);
 }
 
 }  // namespace opgate

@@ -33,12 +33,15 @@ struct ValueRange {
 };
 
 // The normal one is for floats, and is cut off at the bounds, three deviations from its middle.
-enum class Distribution : std::uint8_t { uniform, normal };
+// The uneven one gives each row and column of floats a size of its own, and forces each value in
+// once.
+enum class Distribution : std::uint8_t { uniform, normal, uneven };
 
 // Over the closed range. Its bounds and extras are also forced in at a few places. A range that
 // spans a float dtype other than float64 is spread evenly over the exponents.
 // Throws InvalidCase if the range is reversed or holds no value of an integer dtype.
 SourcePtr make_random_source(DType dtype, int64_t elements, const ValueRange& range, uint64_t key,
-                             Distribution distribution = Distribution::uniform);
+                             Distribution distribution = Distribution::uniform,
+                             int64_t row_length = 0);
 
 }  // namespace opgate

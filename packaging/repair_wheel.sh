@@ -14,7 +14,8 @@ rm "$scratch"/*.whl
 # one for granted. So they get a copy under a name of its own. The modules, which are loaded into a
 # user's Python, have theirs linked in.
 runtime=libstdc++-opgate.so.6
-"$toolchain"/bin/*-gnu-strip --strip-unneeded -o "$root/opgate.libs/$runtime" "$toolchain/lib/libstdc++.so.6"
+"$toolchain/bin/$(uname -m)-conda-linux-gnu-strip" --strip-unneeded \
+  -o "$root/opgate.libs/$runtime" "$toolchain/lib/libstdc++.so.6"
 patchelf --set-soname "$runtime" --remove-rpath "$root/opgate.libs/$runtime"
 for file in "$root"/opgate/_native/bin/* "$root"/opgate.libs/libboost*; do
   patchelf --replace-needed libstdc++.so.6 "$runtime" "$file"

@@ -38,5 +38,7 @@ jobs:
       - run: ./dev package
       - uses: actions/upload-artifact@v4
         with:
-          name: conda-package
-          path: build/channel/linux-64/*.conda
+          name: packages
+          path: |
+            build/channel/linux-64/*.conda
+            build/wheels/*.whl

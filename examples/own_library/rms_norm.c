@@ -25,7 +25,7 @@ static bool read_matrix(const aclTensor* tensor, uint64_t wanted_rank, Matrix* m
   int64_t offset = 0;
   void* data = NULL;
   aclDataType dtype = ACL_DT_UNDEFINED;
-  const bool legal =
+  const int legal =
       aclGetViewShape(tensor, &shape, &rank) == 0 &&
       aclGetViewStrides(tensor, &strides, &rank) == 0 && aclGetViewOffset(tensor, &offset) == 0 &&
       aclGetRawTensorAddr(tensor, &data) == 0 && aclGetDataType(tensor, &dtype) == 0 &&
@@ -35,7 +35,7 @@ static bool read_matrix(const aclTensor* tensor, uint64_t wanted_rank, Matrix* m
         (Matrix){(float*)data + offset, rank == 2 ? shape[0] : 1, shape[rank - 1], strides[0]};
   opgateFreeArray(shape);
   opgateFreeArray(strides);
-  return legal;
+  return legal != 0;
 }
 
 static void run(void* planned) {

@@ -24,15 +24,16 @@ Literal unquoted(const Literal& literal) {
   }
 }
 
-Scalar widest_scalar(const Literal& literal, double number) {
-  if (std::holds_alternative<bool>(literal.value)) return {DType::boolean, number};
-  return {std::holds_alternative<int64_t>(literal.value) ? DType::int64 : DType::float64, number};
-}
-
 bool is_beyond_double(const Literal& literal) {
   const auto* whole = std::get_if<int64_t>(&literal.value);
   return whole != nullptr &&
          static_cast<long double>(static_cast<double>(*whole)) != static_cast<long double>(*whole);
+}
+
+Scalar widest_scalar(const Literal& literal, double number, std::string_view label) {
+  if (is_beyond_double(literal)) refuse(label, literal, "at most 2^53 in size");
+  if (std::holds_alternative<bool>(literal.value)) return {DType::boolean, number};
+  return {std::holds_alternative<int64_t>(literal.value) ? DType::int64 : DType::float64, number};
 }
 
 template <class Element>
@@ -91,9 +92,7 @@ Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
     return number == 1;
   }
   if (!number) refuse(label, literal, "a number");
-  if (kind == Kind::scalar && is_beyond_double(value))
-    refuse(label, literal, "at most 2^53 in size");
-  if (kind == Kind::scalar) return widest_scalar(value, *number);
+  if (kind == Kind::scalar) return widest_scalar(value, *number, label);
   if (kind == Kind::float64) return *number;
   const double narrowed = round_to(DType::float32, *number);
   if (std::isinf(narrowed) && std::isfinite(*number))

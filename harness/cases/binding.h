@@ -28,6 +28,7 @@ struct CaseSettings {
   ComputeType compute;
   bool memory_checks = true;
   int64_t byte_limit = int64_t{30} << 30;
+  bool distribution_given = false;
   bool standard_given = false;  // and so goes before a plugin's
   // Of this process. Without it there are only built-in operators, and no plugins.
   const SpecSource* user_specs = nullptr;

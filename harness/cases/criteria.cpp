@@ -24,15 +24,19 @@ std::vector<std::size_t> members_per_output(const Call& call) {
   return members;
 }
 
-// A spreadsheet that writes 0,5 for a half would otherwise give two outputs 0 and 5.
-void refuse_decimal_comma(std::string_view cell) {
-  const std::size_t comma = cell.find_first_not_of("0123456789");
-  if (comma > 0 && comma < cell.size() - 1 && cell[comma] == ',' &&
-      cell.find_first_not_of("0123456789eE+-", comma + 1) == std::string_view::npos)
-    throw InvalidCase(
-        "CASE_FIELD_AMBIGUOUS",
-        "absolute_precision is {}; write a point for a decimal comma, or brackets for two values",
-        excerpt(cell));
+// A spreadsheet that writes 0,5 for a half would otherwise give the two numbers 0 and 5.
+void refuse_decimal_comma(const CaseRow& row, std::string_view column) {
+  const std::string_view cell = row.cell(column);
+  const std::size_t comma = std::min(cell.find(','), cell.find("，"));
+  if (comma == 0 || comma == std::string_view::npos ||
+      cell.find_first_not_of("0123456789 ") != comma)
+    return;
+  const std::string_view rest =
+      cell.substr(comma + (cell[comma] == ',' ? 1 : std::string_view("，").size()));
+  if (!rest.empty() && rest.find_first_not_of("0123456789eE+- ") == std::string_view::npos)
+    throw InvalidCase("CASE_FIELD_AMBIGUOUS",
+                      "{} is {}; write a point for a decimal comma, or brackets for two values",
+                      column, excerpt(cell));
 }
 
 void override_number(const Column& column, const Literal& entry, double Tolerance::* field,
@@ -48,6 +52,8 @@ void override_number(const Column& column, const Literal& entry, double Toleranc
                   kBadTolerance);
   }
   if (!is_ttk(criteria.standard) || ttk_takes(criteria.standard, field)) {
+    if (is_fraction && number == 1)
+      warnings.emplace_back("precision_tolerances lets every element be not close");
     criteria.tolerance.*field = number;
     criteria.stated_by_case = true;
     return;
@@ -96,7 +102,8 @@ ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
 }
 
 void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& bound) {
-  if (!row.cell("absolute_precision").empty()) refuse_decimal_comma(row.cell("absolute_precision"));
+  refuse_decimal_comma(row, "precision_tolerances");
+  refuse_decimal_comma(row, "absolute_precision");
   const Call& call = bound.call;
   const Column relative(row, "precision_tolerances");
   const Column absolute(row, "absolute_precision");

@@ -36,7 +36,13 @@ void require_fit(const Call& call, const Reference& reference) {
   for (std::size_t i = 0; i < call.outputs.size(); ++i) {
     const Tensor& tensor = call[call.outputs[i]];
     const Reference::Output& output = reference.outputs[i];
-    if (std::ssize(output.values) != as_parts(tensor).layout.elements())
+    // A golden may merge or split axes, but not swap them.
+    Dims given = output.shape;
+    Dims wanted = tensor.layout.shape;
+    std::erase(given, 1);
+    std::erase(wanted, 1);
+    if (std::ssize(output.values) != as_parts(tensor).layout.elements() ||
+        (given.size() == wanted.size() && given != wanted))
       throw HookError("GOLDEN_FAILURE",
                       fmt::format("the golden of {} is {} {}, which does not fit {} {}",
                                   tensor.label, output.dtype, tuple_text(output.shape),

@@ -17,7 +17,9 @@ SourcePtr constant(DType dtype, double value) {
 SourcePtr random_data(const Tensor& tensor, const ValueRange& range, uint64_t key,
                       Distribution distribution) {
   try {
-    return make_random_source(tensor.dtype, tensor.layout.elements(), range, key, distribution);
+    const Dims& shape = tensor.layout.shape;
+    return make_random_source(tensor.dtype, tensor.layout.elements(), range, key, distribution,
+                              shape.size() > 1 ? shape.back() : 0);
   } catch (const InvalidCase& error) {
     throw InvalidCase(error.word(), "input_data_ranges, for {}: {}", tensor.label, error.what());
   }
@@ -73,6 +75,10 @@ void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
   const auto key = [&](std::string_view parameter) {
     return derive_key(settings.seed, data_key, parameter);
   };
+  // With even data every row has the same maximum, which hides faults of scales and selections.
+  const Distribution distribution = spec.is_built_in || settings.distribution_given
+                                        ? settings.distribution
+                                        : Distribution::uneven;
   for (const Argument& argument : call.arguments) {
     for (const TensorId id : tensors_in(argument)) {
       Tensor& tensor = call[id];
@@ -84,7 +90,7 @@ void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
             as_seen_through(attribute_data(spelled.at(argument.name), tensor), tensor.layout);
       } else if (!spec.parameter(argument.name).is_index) {
         tensor.data = as_seen_through(
-            random_data(tensor, bound.ranges.at(id), key(tensor.name), settings.distribution),
+            random_data(tensor, bound.ranges.at(id), key(tensor.name), distribution),
             tensor.layout);
       }
     }

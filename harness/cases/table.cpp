@@ -25,7 +25,13 @@ using NextRecord = std::function<std::optional<CsvRecord>()>;
 void refuse_if_case(const CsvRecord& title, const Table& table) {
   const std::vector<std::string>& columns = table.header.cells;
   for (std::size_t i = 0; i < std::min(title.cells.size(), columns.size()); ++i) {
-    if (letters_of(columns[i]) == "tensorviewshapes" && title.cells[i].find_first_of("([") == 0)
+    const std::string& cell = title.cells[i];
+    const bool has_bracket =
+        cell.find_first_of("([") == 0 || cell.starts_with("（") || cell.starts_with("［");
+    const bool names_api = (cell.starts_with("aclnn") || cell.starts_with("torch.")) &&
+                           cell.find(' ') == std::string::npos && title.cells.size() > 2;
+    if ((letters_of(columns[i]) == "tensorviewshapes" && has_bracket) ||
+        (letters_of(columns[i]) == "apiname" && names_api))
       throw UsageError(
           "{}:{}: this case stands above the header, which is on line {}; move the header to the "
           "top",

@@ -14,7 +14,7 @@ std::string_view first_line(std::string_view text) { return text.substr(0, text.
 
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
                    const Observer& observe) {
-  LegResult result;
+  LegResult result{.warnings = {bound.warnings.begin(), bound.warnings.end()}};
   Trial trial(path, settings, result, observe);
   const auto abandon = [&](Outcome outcome, const char* word, const std::exception& error) {
     result.outcome = outcome;

@@ -25,12 +25,12 @@ class CaseWriter {
   // One size wider than their outputs. A case that must be refused has none.
   void write_goldens() const;
   void write_outputs(Path& path, const std::string& role) const;
+  void remove_older(const std::string& role) const;
 
  private:
   std::unique_ptr<TensorWriter> open(const std::string& role, std::size_t index, DType dtype,
                                      const Dims& shape) const;
   void write_tensor(const std::string& role, std::size_t index, const Tensor& tensor) const;
-  void remove_older(const std::string& role) const;
 
   const BoundCase& bound_;
   std::filesystem::path folder_;

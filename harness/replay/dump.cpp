@@ -29,10 +29,15 @@ void Dumper::observe(const BoundCase& step, Path* path, bool failed) try {
                                          : settings_.root;
   const CaseWriter writer(step, root / folder_name(name_), settings_.format,
                           CaseWriter::Purpose::dump, threads_);
-  if (all || settings_.inputs) writer.write_inputs(api_);
+  const std::string outputs = api_ == Api::aclnn ? "output" : "output_" + leg_;
+  if (all || settings_.inputs) {
+    writer.write_inputs(api_);
+    // They belong to other inputs, unless an earlier leg of this run has just failed.
+    if (!settings_.on_fail || api_ == Api::aclnn) writer.remove_older("golden");
+    writer.remove_older(outputs);
+  }
   if (all || settings_.goldens) writer.write_goldens();
-  if ((all || settings_.outputs) && path != nullptr)
-    writer.write_outputs(*path, api_ == Api::aclnn ? "output" : "output_" + leg_);
+  if ((all || settings_.outputs) && path != nullptr) writer.write_outputs(*path, outputs);
 } catch (const std::exception& error) {
   problem_ = error.what();
 }

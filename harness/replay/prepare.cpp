@@ -17,6 +17,11 @@ void require_replaceable(const fs::path& folder, const std::string& function) {
       throw UsageError("{}: it holds {}, which is no replay data, so it is not replaced",
                        folder.string(), name);
   }
+  if (!fs::is_empty(folder) && !fs::exists(Manifest::file_for(folder)))
+    throw UsageError(
+        "{}: it has no manifest, so its data may be another tool's, and is not replaced; remove "
+        "it, or choose another folder",
+        folder.string());
   std::string other = function;
   try {
     if (auto manifest = Manifest::read(folder)) other = manifest->description["api_name"];

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/errors.h"
 #include "harness/cases/literal.h"
@@ -16,6 +17,25 @@ namespace {
 constexpr double kGrowthFactor = 2;
 constexpr std::size_t kChangesShown = 10;
 
+// What a run tested, without what a new build or another folder changes.
+std::string subject_of(const Json& document) {
+  std::set<std::string> names;
+  for (const Json& library : document.at("libraries"))
+    names.insert(library.at("name").get<std::string>());
+  return fmt::format("{} on the {} path", fmt::join(names, ", "),
+                     document.at("path").get<std::string>());
+}
+
+// Empty if nothing was judged.
+std::string standards_of(const Json& document) {
+  std::set<std::string> standards;
+  for (const Json& each : document.at("cases")) {
+    for (const Json& output : each.at("outputs"))
+      standards.insert(output.at("standard").get<std::string>());
+  }
+  return fmt::format("{}", fmt::join(standards, ", "));
+}
+
 }  // namespace
 
 Baseline::Baseline(const std::filesystem::path& file) : file_(file) {
@@ -27,6 +47,8 @@ Baseline::Baseline(const std::filesystem::path& file) : file_(file) {
       throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one", file_,
                        version, kReportVersion);
     entries_ = entries_in(document);
+    subject_ = subject_of(document);
+    standards_ = standards_of(document);
   } catch (const Json::exception& error) {
     throw UsageError("{}: --baseline needs a file that --json wrote: {}", file_,
                      excerpt(error.what()));
@@ -70,6 +92,12 @@ Json Baseline::changes_in(const Json& document) const {
   const auto add = [&](const char* list, const Entry& entry, const std::string& note) {
     changes[list].push_back({{"name", entry.name}, {"note", note}});
   };
+  if (const std::string now = standards_of(document);
+      now != standards_ && !now.empty() && !standards_.empty())
+    changes["caution"] =
+        fmt::format("the baseline was judged by {}, and this run by {}", standards_, now);
+  if (const std::string now = subject_of(document); now != subject_)
+    changes["caution"] = fmt::format("the baseline ran {}, and this run {}", subject_, now);
   std::multimap<std::string_view, const Entry*> unmatched;
   for (const Entry& entry : entries_) unmatched.emplace(entry.name, &entry);
 
@@ -100,6 +128,8 @@ std::vector<std::string> describe_changes(const Json& changes) {
       "against the baseline: {} new failures, {} fixed, {} vanished, {} with errors that grew",
       changes.at("new_failures").size(), changes.at("fixed").size(), changes.at("vanished").size(),
       changes.at("grown").size())};
+  if (changes.contains("caution"))
+    lines.push_back("  caution: " + changes.at("caution").get<std::string>());
   for (const auto& [list, label] : {std::pair{"new_failures", "new failure"},
                                     {"fixed", "fixed"},
                                     {"vanished", "vanished"},

@@ -15,7 +15,8 @@ class Baseline {
   // Throws UsageError.
   explicit Baseline(const std::filesystem::path& file);
 
-  // The lists new_failures, fixed, vanished and grown. An entry has a name and a note.
+  // The lists new_failures, fixed, vanished and grown. An entry has a name and a note. A caution
+  // says that the baseline tested something else.
   Json changes_in(const Json& document) const;
 
  private:
@@ -30,6 +31,8 @@ class Baseline {
   static std::string growth(const Entry& before, const Entry& now);
 
   std::string file_;
+  std::string subject_;
+  std::string standards_;
   std::vector<Entry> entries_;
 };
 

@@ -19,7 +19,10 @@ std::set<std::string> CaseResult::warnings() const {
         texts.insert(fmt::format("{}: {}", output.label, output.warning));
       if (output.verdict == Verdict::pass && !output.second_opinion.empty())
         texts.insert(fmt::format("{}: {} passes it, but {}", output.label,
-                                 name_of(output.criteria.standard), output.second_opinion));
+                                 is_ttk(output.criteria.standard)
+                                     ? name_of(output.criteria.standard)
+                                     : "the plugin's rule",
+                                 output.second_opinion));
     }
   }
   return texts;

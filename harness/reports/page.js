@@ -160,7 +160,7 @@ function showHeader() {
 function showBaseline() {
   const titles = {new_failures: "New failures", fixed: "Fixed", vanished: "Vanished", grown: "Errors that grew"};
   byId("baseline").hidden = false;
-  fill(byId("baseline"), {}, [html("h2", {}, "Against the baseline"), Object.entries(titles).map(([key, title]) =>
+  fill(byId("baseline"), {}, [html("h2", {}, "Against the baseline"), html("p", {}, report.baseline.caution ?? ""), Object.entries(titles).map(([key, title]) =>
     html("details", {}, html("summary", {}, `${title}: ${report.baseline[key].length}`),
       html("ul", {}, report.baseline[key].map((change) => html("li", {}, html("b", {}, change.name), ` ${change.note}`)))))]);
 }

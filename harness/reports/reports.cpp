@@ -22,6 +22,14 @@ Reports::Reports(ReportFiles files) : files_(std::move(files)) {
 }
 
 std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& end) const {
+  const std::size_t problems = end.problems.size();
+  std::vector<std::string> notes = write_each(rows, end);
+  // The reports that were written must have that failure too.
+  if (RunEnd again = end; end.problems.size() > problems) write_each(rows, again);
+  return notes;
+}
+
+std::vector<std::string> Reports::write_each(const std::vector<Cells>& rows, RunEnd& end) const {
   std::vector<std::string> notes;
   if (!files_.any()) return notes;
   Json document = make_document(rows, end);

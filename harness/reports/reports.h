@@ -36,6 +36,8 @@ class Reports {
   std::vector<std::string> write(const std::vector<Cells>& rows, RunEnd& end) const;
 
  private:
+  std::vector<std::string> write_each(const std::vector<Cells>& rows, RunEnd& end) const;
+
   ReportFiles files_;
   std::shared_ptr<const Baseline> baseline_;
 };

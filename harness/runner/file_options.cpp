@@ -102,7 +102,15 @@ DataMode data_mode(const Flags& flags, const DataSettings& data,
   }
   if (data.roots.empty()) return DataMode::generate;
   const bool all_empty = std::ranges::all_of(data.roots, holds_nothing);
-  if (all_empty && data.dump.inputs) return DataMode::store;
+  if (all_empty && data.dump.inputs) {
+    if (flags.has("shard"))
+      throw UsageError(
+          "the first shard would store its data, and the next would try to replay it; prepare the "
+          "data with --no-prof first");
+    warnings.push_back(fmt::format("{} holds no data, so the data is generated, and stored there",
+                                   data.roots.front().string()));
+    return DataMode::store;
+  }
   for (const fs::path& root : data.roots) {
     if (!fs::is_directory(root))
       throw UsageError("--manual-data-dirs names '{}', which is no folder", root.string());
@@ -133,6 +141,23 @@ void choose_files(const Flags& flags, Options& options) {
   refuse_overwriting(flags, options);
 }
 
+void discard_earlier_outputs(const Flags& flags) {
+  Options options{.filters = {.earlier_results = flags.optional("rerun-failed")},
+                  .supports = flags.optional("supports")};
+  choose_files(flags, options);
+  std::vector files{options.reports.junit, options.reports.json, options.reports.html};
+  if (flags.has("shard") && !flags.is_on("resume")) files.emplace_back(options.output);
+  for (const auto& file : files) {
+    const auto is_read = [&](const char* flag) {
+      return file && flags.has(flag) && is_same_file(*file, flags.text(flag));
+    };
+    std::error_code ignored;
+    if (file && fs::is_regular_file(*file, ignored) && !is_read("baseline") &&
+        !is_read("rerun-failed"))
+      fs::remove(fs::canonical(*file, ignored), ignored);
+  }
+}
+
 void choose_data(const Flags& flags, Options& options) {
   DataSettings& data = options.data;
   data.dump = dump_settings(flags);
@@ -142,6 +167,11 @@ void choose_data(const Flags& flags, Options& options) {
   }
   data.mode = data_mode(flags, data, options.warnings);
   if (data.mode == DataMode::replay) {
+    for (const char* flag : {"seed", "input-dist", "index-fill"}) {
+      if (flags.has(flag))
+        options.warnings.push_back(
+            fmt::format("--{} is not acted on for data that is replayed", flag));
+    }
     options.deciding_flags.emplace_back("--manual-data-dirs");
     options.deciding_flags.insert(options.deciding_flags.end(), data.roots.begin(),
                                   data.roots.end());

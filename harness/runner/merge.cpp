@@ -103,6 +103,11 @@ int merge_shards(const Options& options) {
   std::vector<Cells> rows;
   rows.reserve(merger.rows.size());
   for (auto& entry : merger.rows) rows.push_back(std::move(entry.second));
+  if (options.reports.any() && std::ranges::any_of(rows, [](const Cells& cells) {
+        return result_in(cells).word == kPrepared;
+      }))
+    throw UsageError(
+        "the shards only prepared data, so a report would show passes where nothing was judged");
   write_result_file(options.output, api, rows);
 
   Console console({.legs = {"the shards"},

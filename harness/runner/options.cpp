@@ -158,21 +158,21 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
   if (!compute)
     throw UsageError("--compute-dtype is '{}'; it must be {}", flags.text("compute-dtype"),
                      kComputeDtypes);
-  return {
-      .api = api,
-      .seed = flags.number<uint64_t>("seed", 0, UINT64_MAX),
-      .index_fill =
-          static_cast<IndexFill>(flags.choice("index-fill", std::array{"scrambled", "sequential"})),
-      .distribution =
-          static_cast<Distribution>(flags.choice("input-dist", std::array{"uniform", "normal"})),
-      .standard = static_cast<Standard>(
-          flags.choice("compare", std::span(kStandardNames).first(kStandardNames.size() - 1))),
-      .golden_mode = static_cast<GoldenMode>(
-          flags.choice("golden-mode", std::array{"Enable", "Disable", "Promote"})),
-      .compute = *compute,
-      .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
-      .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30),
-      .standard_given = flags.has("compare")};
+  return {.api = api,
+          .seed = flags.number<uint64_t>("seed", 0, UINT64_MAX),
+          .index_fill = static_cast<IndexFill>(
+              flags.choice("index-fill", std::array{"scrambled", "sequential"})),
+          .distribution = static_cast<Distribution>(
+              flags.choice("input-dist", std::array{"uniform", "normal", "uneven"})),
+          .standard = static_cast<Standard>(
+              flags.choice("compare", std::span(kStandardNames).first(kStandardNames.size() - 1))),
+          .golden_mode = static_cast<GoldenMode>(
+              flags.choice("golden-mode", std::array{"Enable", "Disable", "Promote"})),
+          .compute = *compute,
+          .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
+          .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30),
+          .distribution_given = flags.has("input-dist"),
+          .standard_given = flags.has("compare")};
 }
 
 Filters choose_filters(const Flags& flags) {
@@ -297,8 +297,9 @@ std::optional<Options> parse_options(Api api, const std::string& program,
     fmt::print("{} (opgate) {}\n", program, kVersion);
     return {};
   }
-  refuse_ttk_values(flags);
   refuse_combinations(flags);
+  discard_earlier_outputs(flags);
+  refuse_ttk_values(flags);
   check_targets(flags);
 
   const int deterministic_level = flags.number("dl", 0, 3);

@@ -25,7 +25,9 @@ struct Filters {
 
   std::optional<std::size_t> sample;
   std::optional<std::filesystem::path> earlier_results;
-  std::vector<std::string> failed_names;  // read from those
+  // Read from those.
+  std::vector<std::string> failed_names;
+  std::set<std::string, std::less<>> earlier_names;
 };
 
 struct Shard {

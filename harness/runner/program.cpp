@@ -56,7 +56,7 @@ int run_file(const Program& program, Options& options) {
     }
     return 0;
   }
-  const std::vector<std::string> notes = settle_stand_ins(file, program, options);
+  std::vector<std::string> notes = settle_stand_ins(file, program, options);
   std::set<std::string> user_operators;
   for (const CaseRow& row : file.rows) {
     options.reads_in_python =
@@ -85,6 +85,12 @@ int run_file(const Program& program, Options& options) {
   const Fitter fitter(program.operators, options.cases, support);
   Selection selection = select_cases(file, fitter, options);
   for (const std::string& warning : selection.warnings) warn(warning);
+  std::set<std::string> api_names;
+  for (const SelectedCase& each : selection.cases) api_names.emplace(each.row->api_name());
+  for (const std::string& remark : user_specs.remarks_on(api_names)) {
+    warn(remark);
+    notes.push_back(remark);
+  }
   return options.validate ? report_validation(selection, fitter, options)
                           : run_cases(program, selection, fitter, options, errands, notes);
 }

@@ -27,6 +27,24 @@ std::string_view flags_in(std::string_view command) {
   return first == std::string_view::npos ? "" : command.substr(first + 1);
 }
 
+void compare_flags(const std::string& command, const std::string& file, const Program& program,
+                   Options& options) {
+  const std::string_view earlier = flags_in(command);
+  if (options.libraries.empty() && earlier.find("--lib=") != std::string_view::npos)
+    throw UsageError(
+        "{}: those cases failed with {}; name the library with --lib, or opgate's own {} would run "
+        "in its place",
+        file, earlier, program.library);
+  if (options.providers.empty() && command.find("--provider=") != std::string::npos)
+    throw UsageError(
+        "{}: those cases failed on a provider; name it with --provider, or another implementation "
+        "would run in its place",
+        file);
+  if (!command.empty() && earlier != flags_in(RerunCommands(own_executable(), options).start()))
+    options.warnings.push_back(fmt::format("{}: those cases failed with other flags: {}", file,
+                                           earlier.empty() ? "none" : earlier));
+}
+
 }  // namespace
 
 void go_by_earlier_results(const Program& program, Options& options) {
@@ -45,6 +63,7 @@ void go_by_earlier_results(const Program& program, Options& options) {
     const std::string status = cell_of(table, record, "precision_status");
     const bool left_out = cell_of(table, record, "reason") == kNotRunReason;
     const std::string name = cell_of(table, record, "testcase_name");
+    options.filters.earlier_names.insert(name);
     if (status == "PASS" || (status == "SKIP" && !left_out) || name == kAfterLastCase) continue;
     if (options.filters.failed_names.empty() || options.filters.failed_names.back() != name)
       options.filters.failed_names.push_back(name);
@@ -58,26 +77,16 @@ void go_by_earlier_results(const Program& program, Options& options) {
   if (options.filters.failed_names.empty())
     throw UsageError("{}: no row has failed, so there is no case to run", file);
 
+  if (seeds.size() > 1 && !options.seed_given)
+    options.warnings.push_back(fmt::format(
+        "{}: those cases failed on several seeds, and this run has seed 0; see --seed", file));
   if (const std::string& seed = *seeds.begin();
       !options.seed_given && seeds.size() == 1 && !seed.empty() && seed != "0") {
     options.cases.seed = parse_number<uint64_t>(file + ": seed", seed, 0, UINT64_MAX);
     options.deciding_flags.insert(options.deciding_flags.begin() + (options.sheet ? 1 : 0),
                                   "--seed=" + seed);
   }
-  const std::string_view earlier = flags_in(command);
-  if (options.libraries.empty() && earlier.find("--lib=") != std::string_view::npos)
-    throw UsageError(
-        "{}: those cases failed with {}; name the library with --lib, or opgate's own {} would run "
-        "in its place",
-        file, earlier, program.library);
-  if (options.providers.empty() && command.find("--provider=") != std::string::npos)
-    throw UsageError(
-        "{}: those cases failed on a provider; name it with --provider, or another implementation "
-        "would run in its place",
-        file);
-  if (!command.empty() && earlier != flags_in(RerunCommands(own_executable(), options).start()))
-    options.warnings.push_back(fmt::format("{}: those cases failed with other flags: {}", file,
-                                           earlier.empty() ? "none" : earlier));
+  compare_flags(command, file, program, options);
 }
 
 }  // namespace opgate

@@ -8,6 +8,7 @@
 #include "harness/cases/csv.h"
 #include "harness/files/file.h"
 #include "harness/files/sha256.h"
+#include "harness/replay/names.h"
 #include "harness/runner/shards.h"
 
 namespace opgate {
@@ -26,6 +27,27 @@ bool describes(const Cells& cells, const CaseRow& row, Api api) {
          std::ranges::all_of(input_columns(api), [&](std::string_view column) {
            return own[std::string(column)] == cells.find(column)->second;
          });
+}
+
+// Of the manifests, which hold the data's own checksums, and of the other files' names and sizes.
+std::string digest_of_replay_data(const std::vector<std::filesystem::path>& roots) {
+  std::string text;
+  for (const std::filesystem::path& root : roots) {
+    std::set<std::string> lines;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::recursive_directory_iterator(root, ignored)) {
+      const std::string name = entry.path().lexically_relative(root);
+      const bool is_manifest = name.ends_with("@manifest.json");
+      const auto data = DataName::parse(entry.path().filename().string());
+      if (entry.is_regular_file(ignored) &&
+          (is_manifest || (data && !data->role.starts_with("output"))))
+        lines.insert(fmt::format(
+            "{} {}", name,
+            is_manifest ? sha256(map_file(entry).view) : std::to_string(entry.file_size(ignored))));
+    }
+    text += fmt::format("{}\n", fmt::join(lines, " "));
+  }
+  return sha256(text);
 }
 
 }  // namespace
@@ -49,6 +71,8 @@ std::string fingerprint_of(std::vector<std::string> libraries, const Options& op
     if (std::filesystem::is_regular_file(file))
       entries.push_back(file.filename().string() + "=" + sha256(map_file(file).view));
   }
+  if (options.data.mode == DataMode::replay)
+    entries.push_back("replay data=" + digest_of_replay_data(options.data.roots));
   return inert(fmt::format("{}", fmt::join(entries, "; ")));
 }
 
@@ -73,7 +97,8 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
                        excerpt(name), cells.at("rerun").substr(0, rerun_start.size() * 2));
     if (cells.at("fingerprint") != fingerprint)
       throw UsageError(
-          "{}: a library, a plugin or the file of --supports has changed since it was written; run "
+          "{}: a library, a plugin, the replay data or the file of --supports has changed since it "
+          "was written; run "
           "without "
           "--resume",
           file);

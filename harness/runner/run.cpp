@@ -102,9 +102,10 @@ class Run {
   }
 
   RunFacts facts() const {
-    const std::string setting =
-        fmt::format("{}, target {}, seed {}", name_of(options_.cases.standard), device_.name,
-                    options_.cases.seed);
+    const std::string setting = fmt::format(
+        "{}, target {}, {}", name_of(options_.cases.standard), device_.name,
+        options_.data.mode == DataMode::replay ? "replayed data"
+                                               : fmt::format("seed {}", options_.cases.seed));
     return {
         options_.cases.api,  device_.name,
         options_.cases.seed, options_.legs,

@@ -65,7 +65,8 @@ FlagGroup data_flags() {
   return {"Data",
           {
               {"seed,random-seed", value, "N", "0", "the seed of all input data"},
-              {"input-dist", value, "NAME", "uniform", "uniform, or normal"},
+              {"input-dist", value, "NAME", "uniform",
+               "uniform, normal, or uneven, which is the default for your own operators"},
               {"index-fill", value, "HOW", "scrambled", "scrambled, or sequential"},
               {"manual-data-dirs", list, "DIRS", nullptr,
                "replay the data in these folders; with --no-prof, store it there"},

@@ -159,6 +159,19 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
     selector.add(wanted);
   selector.examine_all();
   Selection& selection = selector.selection;
+  if (const Filters& filters = options.filters; filters.earlier_results) {
+    const auto missing = std::ranges::count_if(file.rows, [&](const CaseRow& row) {
+      return is_enabled(row) != false && !filters.earlier_names.contains(row.name());
+    });
+    if (missing > 0)
+      selection.warnings.push_back(
+          fmt::format("{} has no row for {} of the file's cases, and they do not run now either; "
+                      "--resume finishes a run that was stopped",
+                      filters.earlier_results->string(), missing));
+  }
+  if (selection.cases.empty() && selection.disabled == 0)
+    throw UsageError("{}: no case to run; the flags choose none of its {} rows",
+                     options.input.string(), file.rows.size());
   if (selection.cases.empty()) {
     throw UsageError(
         "{}: no case to run; the file has {} rows, and {} of those that the flags choose are "

@@ -102,7 +102,7 @@ class PythonHooks {
     for (const Kept& each : kept_) {
       if (each.owner == this && each.inputs == inputs) return each.reference;
     }
-    if (kept_.size() == kKept) kept_.pop_front();
+    if (kept_.size() == kKept) kept_.erase(kept_.begin());
     LentTensors copies;
     TensorList lent;
     auto made =
@@ -178,7 +178,7 @@ class PythonHooks {
 
   // For all forms together, so that memory does not grow with their number.
   static inline std::mutex mutex_;
-  static inline std::deque<Kept> kept_;
+  static inline std::vector<Kept> kept_;
 };
 
 }  // namespace

@@ -139,6 +139,11 @@ std::unique_ptr<OpSpec> UserSpecs::make(const std::string& form_text, const Case
   return spec;
 }
 
+std::vector<std::string> UserSpecs::remarks_on(const std::set<std::string>& api_names) const {
+  if (!has_plugins_) return {};
+  return ask_python(python_, {{"step", "remarks"}, {"api_names", api_names}}).at("remarks");
+}
+
 bool UserSpecs::complete(CaseRow& row) const {
   if (!has_plugins_ || is_enabled(row) != true ||
       (row.cells.contains("tensor_view_shapes") && row.cells.contains("tensor_dtypes")))

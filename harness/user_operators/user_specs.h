@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "harness/cases/hooks.h"
 #include "harness/user_operators/header.h"
@@ -24,6 +25,8 @@ class UserSpecs final : public SpecSource {
   // Lets a plugin's describe hook give the shapes and dtypes that the row lacks. Says whether it
   // did.
   bool complete(CaseRow& row) const;
+  // A line for each API that no plugin serves, if there are plugins.
+  std::vector<std::string> remarks_on(const std::set<std::string>& api_names) const;
 
  private:
   std::unique_ptr<OpSpec> make(const std::string& form_text, const Case& parsed,

@@ -22,6 +22,9 @@ LegResult run_once(const Job& job, const Registry& registry, const WorkerSetting
 } catch (const HookError& error) {
   return {
       .outcome = Outcome::error, .word = error.word, .reason = error.what(), .symptom = error.word};
+} catch (const ExecutionError& error) {
+  return {
+      .outcome = Outcome::error, .word = "GOLDEN_FAILURE", .reason = error.what(), .tainted = true};
 }
 
 bool is_built_in_with_hooks(const CaseRow& row, const Registry& registry,

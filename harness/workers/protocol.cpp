@@ -6,7 +6,8 @@ namespace opgate {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ComputeType, roundoff, smallest_normal, largest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, distribution, standard,
-                                   golden_mode, compute, memory_checks, byte_limit, standard_given)
+                                   golden_mode, compute, memory_checks, byte_limit,
+                                   distribution_given, standard_given)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks, device,
                                    has_named_libraries)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserSettings, headers, plugins, plugin_only, imports,

@@ -20,6 +20,7 @@ json describe_operator(const OpSpec& spec) {
     const Parameter& parameter = spec.parameter(entry.parameter);
     if (parameter.role == Role::output) continue;
     std::vector<std::string_view> dtypes;
+    dtypes.reserve(parameter.dtypes.size());
     for (const DType dtype : parameter.dtypes) dtypes.push_back(info(dtype).name);
     parameters.push_back({{"name", entry.name()},
                           {"is_tensor", parameter.holds_tensors()},

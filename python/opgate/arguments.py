@@ -4,7 +4,7 @@ import ast
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -85,8 +85,10 @@ def as_passed(arguments: list[Argument]) -> Passed:
     return [each.value for each in arguments if not each.by_keyword], keywords
 
 
-def _ways_to_pass(arguments: list[Argument]) -> Iterator[Passed]:
+def _ways_to_pass(arguments: list[Argument], names: Collection[str]) -> Iterator[Passed]:
     inputs = [each for each in arguments if each.role != "output"]
+    if all(each.name in names for each in inputs):
+        yield [], {each.name: each.value for each in arguments if each.name in names}
     yield as_passed(arguments)
     yield as_passed(inputs)
     for some in (arguments, inputs):
@@ -99,7 +101,7 @@ def _ways_to_pass(arguments: list[Argument]) -> Iterator[Passed]:
 def call_hook(
     hook: Callable[..., Any], arguments: list[Argument], extras: dict[str, Any], is_aclnn: bool
 ) -> Any:
-    """Passes the arguments in the API's order, or else in the first way that the hook takes."""
+    """Passes the arguments by name if the hook has them all, else in the API's order."""
     try:
         signature = inspect.signature(hook)
     except (TypeError, ValueError):
@@ -120,11 +122,16 @@ def call_hook(
         extras = {
             key: value for key, value in extras.items() if takes_any or key in signature.parameters
         }
-        for positional, keywords in _ways_to_pass(arguments):
+        for positional, keywords in _ways_to_pass(arguments, signature.parameters):
             try:
                 signature.bind(*positional, **keywords, **extras)
             except TypeError:
                 continue
             return hook(*positional, **keywords, **extras)
+        names = ", ".join(each.name for each in arguments)
+        raise TypeError(
+            f"it takes {signature}, and the call has ({names}); a spec's functions take "
+            "no self of their class"
+        )
     positional, keywords = as_passed(arguments)
     return hook(*positional, **keywords)

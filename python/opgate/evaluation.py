@@ -1,7 +1,7 @@
 """One run of a golden on private copies of the inputs, with its results in the outputs' order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -10,6 +10,8 @@ from opgate.arguments import Argument, labelled_tensors
 from opgate.problems import HookFailure
 from opgate.tensors import as_tensor, bits_of, is_same_view, leaves_of
 
+NOTHING = "a result, or change an argument that inplace_input_indexes declares"
+
 
 @dataclass
 class Results:
@@ -17,6 +19,8 @@ class Results:
     written: list[torch.Tensor | None]
     # The written arguments that the golden left as they were.
     unchanged: list[str]
+    # The other arguments that it changed.
+    strays: list[str] = field(default_factory=list)
 
     @property
     def tensors(self) -> list[torch.Tensor | None]:
@@ -47,20 +51,25 @@ class Evaluation:
         arguments = [each.mapped(private) for each in self.arguments]
         tensors = labelled_tensors(arguments)
         targets = {label: tensors[label] for label in self.written}
-        on_cpu = all(each.device.type == "cpu" for each in targets.values())
         before = {
-            label: (each._version, bits_of(each) if on_cpu else None)
-            for label, each in targets.items()
+            label: (each._version, bits_of(each))
+            for label, each in tensors.items()
+            if not each.is_meta
         }
         result = self.run(arguments)
+        altered = [
+            label
+            for label, (_, bits) in before.items()
+            if not torch.equal(bits, bits_of(tensors[label]))
+        ]
         changed = [
             label
-            for label, (version, bits) in before.items()
-            if targets[label]._version != version
-            or (bits is not None and not torch.equal(bits, bits_of(targets[label])))
+            for label, each in targets.items()
+            if label in altered or each._version != before.get(label, (0,))[0]
         ]
-        leaves = [] if result is None else leaves_of(result)
-        return self._sort(leaves, targets, changed)
+        results = self._sort([] if result is None else leaves_of(result), targets, changed)
+        results.strays = [label for label in altered if label not in targets]
+        return results
 
     def _sort(
         self, leaves: list[Any], targets: dict[str, torch.Tensor], changed: list[str]
@@ -74,9 +83,11 @@ class Evaluation:
                 for each in leaves
                 if not any(is_same_view(each, targets[label]) for label in given)
             ]
-            if self.returned != 0:
-                leaves = [each for each in leaves if each is not None]
             missing = [label for label in targets if label not in given]
+            last = len(leaves) - len(missing)
+            leaves = [
+                each for place, each in enumerate(leaves) if each is not None or place >= last
+            ]
         else:
             missing = list(targets)
         count = len(leaves) - len(missing)
@@ -84,7 +95,7 @@ class Evaluation:
             wanted = ["a result"] * (self.returned or 0) + missing
             raise HookFailure(
                 f"the golden returned {len(leaves)} tensors; it must return "
-                f"{', '.join(wanted) or 'something'}",
+                f"{', '.join(wanted) or NOTHING}",
                 "GOLDEN_FAILURE",
             )
         results = [None if each is None else as_tensor(each) for each in leaves]

@@ -17,7 +17,7 @@ import torch
 
 from opgate import native, shipping
 from opgate.operators import built_in_operators
-from opgate.plugins import ANY_API
+from opgate.plugins import ANY_API, letters_of
 from opgate.tensors import name_of
 
 Cases = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -144,6 +144,16 @@ class Job:
     only: Sequence[str] = ()
     flags: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        if self.cases is not None and not isinstance(self.cases, str | os.PathLike):
+            self.cases = list(self.cases)
+
+    def _names_own_api(self) -> bool:
+        """Whether the cases may name another callable than `fn`."""
+        if self.op is not None or self.cases is None or isinstance(self.cases, str | os.PathLike):
+            return True
+        return any(letters_of(key) == "apiname" for case in self.cases for key in case)
+
     def _name(self) -> str:
         name = re.sub(r"\W", "", getattr(self.fn, "__name__", ""))
         return name if name.isidentifier() and name not in ("lambda", "unpack") else "function"
@@ -180,10 +190,7 @@ class Job:
             values["__spec__"] = {ANY_API: spec}
         file = shipping.pack(folder, values, [self.fn, self.golden, self.spec], self.caller)
         flags = [f"--import={file}"] + [f"--plugin={file}"] * (spec is not None)
-        # A file's rows may name any API, so there the function must be named as what runs.
-        if self.fn is not None and (
-            self.op is not None or isinstance(self.cases, str | os.PathLike)
-        ):
+        if self.fn is not None and self._names_own_api():
             flags.append(f"--provider={self._name()}={shipping.MODULE}.{self._name()}")
         return flags
 
@@ -243,6 +250,10 @@ class Job:
                 raise RuntimeError(
                     done.stderr.strip() or f"e2e_runner ended with status {done.returncode}"
                 )
+            if isinstance(self.cases, list) and (
+                key := re.search("('.*'), is unknown and was ignored", done.stderr)
+            ):
+                raise ValueError(f"cases has the key {key[1]}, which is no column of a case file")
             sys.stderr.write(done.stderr)
             report = json.loads(file.read_text(encoding="utf-8"))
         rows = [

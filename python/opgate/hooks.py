@@ -171,6 +171,10 @@ def review_results(
                 raise ValueError(
                     f"it returned {len(arrays)} arrays; it must return none, or all {2 * count}"
                 )
+            if any(
+                np.size(new) == 0 < old.numel() for new, old in zip(arrays, tensors, strict=False)
+            ):
+                raise ValueError("it left no element of an output to judge")
             answers = [
                 arrays_to_judge(arrays[i], arrays[count + i], tensors[i].dtype, lent)
                 for i in range(count)

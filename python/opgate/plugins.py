@@ -70,7 +70,7 @@ class Spec:
     def check_members(self) -> None:
         """A hook that was only misspelt would never run."""
         for name in dir(self.source):
-            near = difflib.get_close_matches(name, MEMBERS, 1, 0.85)
+            near = difflib.get_close_matches(name.lower(), MEMBERS, 1, 0.85)
             if near and name not in MEMBERS and not hasattr(self.source, near[0]):
                 raise self.refusal(f"it has a member {name}; did you mean {near[0]}?")
 
@@ -128,7 +128,26 @@ class Plugins:
         for name in dict.fromkeys((api_name, api_name.removesuffix(BACKWARD))):
             if name in self._by_api:
                 return self._by_api[name]
-            for part in (name, name.rpartition(".")[2], name.removeprefix("aclnn")):
+            last = name.rpartition(".")[2]
+            for part in (name, last, last.removeprefix("npu_"), name.removeprefix("aclnn")):
                 if letters_of(part) in self._by_class and part != BACKWARD[1:]:
                     return self._by_class[letters_of(part)]
         return self._by_api.get(ANY_API, Spec())
+
+    def remarks_on(self, api_names: list[str]) -> list[str]:
+        """A spec under a misspelt name would leave its cases to a weaker golden."""
+        used = {self.find(name).source for name in api_names}
+        spare = [key for key, spec in self._by_api.items() if spec.source not in used]
+        spare += [
+            spec.source.__name__
+            for spec in self._by_class.values()
+            if spec.source and spec.source not in used
+        ]
+        return [
+            f"no spec of --plugin serves {name}"
+            + "".join(
+                f"; is {near} meant to?" for near in difflib.get_close_matches(name, spare, 1, 0.4)
+            )
+            for name in api_names
+            if not self.find(name)
+        ]

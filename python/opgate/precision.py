@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -100,3 +101,21 @@ def default_dtype(dtype: torch.dtype) -> Iterator[None]:
         yield
     finally:
         torch.set_default_dtype(before)
+
+
+@contextmanager
+def limits_of(asked: list[torch.dtype], records: bool) -> Iterator[None]:
+    """Notes the dtypes that a golden gives torch.finfo, or answers for those in the same order.
+
+    So finfo(x.dtype).min stays that of the case's dtype when x is wider.
+    """
+    real = torch.finfo
+    answers = iter([] if records else asked)
+
+    def finfo(dtype: torch.dtype = torch.float32) -> Any:
+        if records:
+            asked.append(dtype)
+        return real(next(answers, dtype))
+
+    with mock.patch.object(torch, "finfo", finfo):
+        yield

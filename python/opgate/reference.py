@@ -1,19 +1,21 @@
 """A Python golden's values and magnitudes, as the harness's Reference."""
 
 import contextlib
-from dataclasses import dataclass
+import random
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from opgate import bounds
 from opgate.arguments import Argument, labelled_tensors
 from opgate.evaluation import Evaluation, Results
 from opgate.forms import ITSELF, Form
-from opgate.precision import UNIT, Watch, default_dtype, widened
+from opgate.precision import UNIT, Watch, default_dtype, limits_of, widened
 from opgate.problems import HookFailure, Problem, explain
-from opgate.tensors import as_doubles, is_inexact, lend, name_of
+from opgate.tensors import as_doubles, bits_of, is_inexact, lend, name_of
 
 Json = dict[str, Any]
 # Few elements have few fellows to go by, and are cheap to run again.
@@ -35,11 +37,11 @@ def run_in(evaluate: Evaluation, real: torch.dtype | None, watch: Watch) -> Resu
         with default_dtype(torch.float64 if watch.promotes else torch.float32), watch:
             return evaluate.run(arguments)
 
-    return Evaluation(**{**vars(evaluate), "run": watched})(partial(widened, real=real))
+    return replace(evaluate, run=watched)(partial(widened, real=real))
 
 
 def attempt(evaluate: Evaluation, copy: Any) -> Results | None:
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception, SystemExit):
         return evaluate(copy)
     return None
 
@@ -94,17 +96,59 @@ def pushed_runs(evaluate: Evaluation, precise: Precise) -> list[Results]:
     return [each for each in runs if each.shapes == precise.results.shapes]
 
 
+def with_limits(evaluate: Evaluation, asked: list[torch.dtype], records: bool) -> Evaluation:
+    def run(arguments: list[Argument]) -> Any:
+        with limits_of(asked, records):
+            return evaluate.run(arguments)
+
+    return replace(evaluate, run=run)
+
+
+def random_state() -> Any:
+    return torch.get_rng_state().tolist(), repr(np.random.get_state()), random.getstate()
+
+
+def refuse_chance(evaluate: Evaluation, first: Results, source: str) -> None:
+    """Its own scatter would pass for rounding noise, and excuse any result."""
+    again = evaluate(partial(widened, real=None))
+    for a, b in zip(first.tensors, again.tensors, strict=True):
+        if a is not None and b is not None and not torch.equal(bits_of(a), bits_of(b)):
+            raise HookFailure(
+                f"the golden ({source}) draws random numbers, and gives other results each time",
+                "GOLDEN_FAILURE",
+            )
+
+
 class Outputs:
     """All the runs of one golden."""
 
     def __init__(self, evaluate: Evaluation, source: str) -> None:
         # In the case's own dtypes, which tell those of the results.
-        self.own = attempt(evaluate, partial(widened, real=None)) or attempt(
-            evaluate, lambda each: each.to("meta")
-        )
+        asked: list[torch.dtype] = []
+        before = random_state()
+        self.own = attempt(with_limits(evaluate, asked, records=True), partial(widened, real=None))
+        if self.own is not None and random_state() != before:
+            refuse_chance(evaluate, self.own, source)
+        self._own_has_values = self.own is not None
+        self.own = self.own or attempt(evaluate, lambda each: each.to("meta"))
+        if asked:
+            evaluate = with_limits(evaluate, asked, records=False)
         self.precise = run_precisely(evaluate, self.own, source)
+        strays = [
+            label
+            for label in self.precise.results.strays
+            if not self._own_has_values or label in getattr(self.own, "strays", ())
+        ]
+        if strays and not evaluate.is_itself:
+            raise HookFailure(
+                f"the golden ({source}) changes {', '.join(strays)}, which is not "
+                "declared as written; declare it in the case or the spec, or let the "
+                "golden work on a copy",
+                "GOLDEN_FAILURE",
+            )
         if self.own is not None and len(self.own.tensors) != len(self.precise.results.tensors):
-            self.own = None
+            self.own, self._own_has_values = None, False
+        self._is_itself = evaluate.is_itself
         self._narrow = float32_runs(evaluate, self.precise)
         inputs = [
             each for each in labelled_tensors(evaluate.arguments).values() if is_inexact(each)
@@ -113,6 +157,26 @@ class Outputs:
             each.dtype in (torch.float64, torch.complex128) for each in inputs
         )
         self._pushed = [] if self._is_all_double else pushed_runs(evaluate, self.precise)
+
+    def _own_values(self, index: int, like: torch.Tensor) -> torch.Tensor | None:
+        own = self.own.tensors[index] if self.own and self._own_has_values else None
+        return as_doubles(own) if own is not None and own.shape == like.shape else None
+
+    def is_float32_within(self, index: int, golden: torch.Tensor) -> bool:
+        """Whether a float64 result has float32's errors, as float(x) has."""
+        own, values = self._own_values(index, golden), as_doubles(golden)
+        return (
+            own is not None
+            and not self._is_all_double
+            and bool(((own - values).abs() > 2.0**-40 * values.abs()).any())
+        )
+
+    def untouched(self, index: int, golden: torch.Tensor, before: torch.Tensor) -> torch.Tensor:
+        """Where an in-place tensor keeps its value, in float64 and in float32."""
+        runs = [golden, *(run.tensors[index] for run in self._narrow[: not self._is_all_double])]
+        values = as_doubles(before).reshape(-1)
+        same = [as_doubles(each).reshape(-1) == values for each in runs if each is not None]
+        return torch.stack(same).all(0)
 
     def bound(
         self, index: int, golden: torch.Tensor
@@ -127,6 +191,13 @@ class Outputs:
         candidates = pushed + (
             narrow[:1] if (has_steps or not is_inexact(golden)) and not self._is_all_double else []
         )
+        # PyTorch rounds a number to the dtype of the tensor that it is compared with.
+        if (
+            self._is_itself
+            and golden.dtype == torch.bool
+            and (own := self._own_values(index, golden)) is not None
+        ):
+            candidates.append(own)
         others, spread = (
             bounds.across_boundaries(values, candidates) if candidates else (None, None)
         )
@@ -161,6 +232,75 @@ def warnings_for(outputs: Outputs, source: str, is_under_test: bool) -> list[str
     return texts
 
 
+def dtypes_of_result(
+    outputs: Outputs, index: int, golden: torch.Tensor, inputs: set[torch.dtype], is_plugin: bool
+) -> list[torch.dtype]:
+    """The dtype that a returned tensor must have, then those that it may have instead."""
+    own = outputs.own.tensors[index] if outputs.own else None
+    dtype = (golden if own is None else own).dtype
+    # A plugin's golden may well compute in float32 and never convert back.
+    is_widened = (
+        is_plugin
+        and dtype.itemsize >= 4
+        and not (dtype == torch.float64 and outputs.is_float32_within(index, golden))
+    )
+    if not is_inexact(golden) or not (own is None or is_widened):
+        return [dtype]
+    others = inputs | ({torch.float32} if own is None or dtype == torch.float64 else set())
+    return [dtype, *(each for each in others if each.is_complex == dtype.is_complex)]
+
+
+def describe_output(
+    outputs: Outputs,
+    index: int,
+    golden: torch.Tensor,
+    dtypes: list[torch.dtype],
+    before: torch.Tensor | None,
+    lent: list[Any],
+) -> Json:
+    """`before` is what an in-place tensor held."""
+    dtype = dtypes[0]
+    magnitudes, others = outputs.bound(index, golden)
+    if (
+        magnitudes is not None
+        and dtypes == [torch.float64]
+        and outputs.is_float32_within(index, golden)
+    ):
+        magnitudes = magnitudes * 2.0**29
+    if (
+        magnitudes is not None
+        and before is not None
+        and as_doubles(before).numel() == magnitudes.numel()
+    ):
+        magnitudes = torch.where(
+            outputs.untouched(index, golden, before), 0, magnitudes.reshape(-1)
+        )
+    is_wide_integer = dtype in (torch.int64, torch.uint64) and not is_inexact(golden)
+    return {
+        "dtype": name_of(dtype),
+        "other_dtypes": sorted(map(name_of, dtypes[1:])),
+        "shape": list(golden.shape),
+        "values": lend(as_doubles(golden), lent),
+        "magnitudes": lend(magnitudes, lent),
+        "others": lend(others, lent),
+        "exact": lend(golden.to(dtype) if is_wide_integer else None, lent),
+        "is_exempt": False,
+    }
+
+
+def describe_exempt(target: torch.Tensor, lent: list[Any]) -> Json:
+    values = lend(torch.zeros_like(as_doubles(target)), lent)
+    nothing = dict.fromkeys(("magnitudes", "others", "exact"))
+    return {
+        "dtype": name_of(target.dtype),
+        "other_dtypes": [],
+        "shape": list(target.shape),
+        "values": values,
+        "is_exempt": True,
+        **nothing,
+    }
+
+
 def make_reference(
     form: Form,
     arguments: list[Argument],
@@ -181,58 +321,25 @@ def make_reference(
             "GOLDEN_FAILURE",
         )
     given = labelled_tensors(arguments)
+    in_place = labelled_tensors([each for each in arguments if each.role == "in_place"])
     input_dtypes = {each.dtype for each in given.values() if is_inexact(each)}
 
     entries = []
-    for index, tensor in enumerate(results.tensors):
-        place = index - len(results.returned)
-        target = given[written[place]] if place >= 0 else None
-        if tensor is None and target is None:
+    for index, tensor in enumerate(results.returned):
+        if tensor is None:
             raise HookFailure(
                 f"{golden.source} gave None for a tensor that the call returns", "GOLDEN_FAILURE"
             )
-        own = outputs.own.tensors[index] if outputs.own else None
-        values = (
-            tensor
-            if tensor is not None
-            else torch.zeros(given[written[place]].shape, dtype=given[written[place]].dtype)
-        )
-        dtype = next(each for each in (target, own, values) if each is not None).dtype
-        if dtype.is_complex and not values.is_complex():
-            raise HookFailure(
-                f"{golden.source} gave {name_of(values.dtype)} for an output of {name_of(dtype)}",
-                "GOLDEN_FAILURE",
+        dtypes = dtypes_of_result(outputs, index, tensor, input_dtypes, golden.is_plugin)
+        entries.append(describe_output(outputs, index, tensor, dtypes, None, lent))
+    for label, tensor in zip(written, results.written, strict=True):
+        if tensor is None:
+            entries.append(describe_exempt(given[label], lent))
+        else:
+            entries.append(
+                describe_output(
+                    outputs, len(entries), tensor, [given[label].dtype], in_place.get(label), lent
+                )
             )
-        magnitudes, others = outputs.bound(index, values) if tensor is not None else (None, None)
-        is_wide_integer = dtype in (torch.int64, torch.uint64) and not is_inexact(values)
-        # A plugin's golden may well compute in float32 and never convert back.
-        is_open = (
-            target is None
-            and is_inexact(values)
-            and (own is None or (golden.is_plugin and dtype.itemsize >= 4))
-        )
-        alike = {
-            each
-            for each in input_dtypes
-            | ({torch.float32} if own is None or dtype == torch.float64 else set())
-            if each.is_complex == dtype.is_complex
-        }
-        entries.append(
-            {
-                "dtype": name_of(dtype),
-                "other_dtypes": sorted(map(name_of, alike)) if is_open else [],
-                "shape": list(values.shape),
-                "values": lend(as_doubles(values), lent),
-                "magnitudes": lend(magnitudes, lent),
-                "others": lend(others, lent),
-                "exact": lend(values.to(dtype) if is_wide_integer else None, lent),
-                "is_exempt": tensor is None,
-            }
-        )
-    return {
-        "outputs": entries,
-        "returned": len(results.returned),
-        "warnings": warnings_for(
-            outputs, golden.source, form.is_under_test(golden.function, provider)
-        ),
-    }
+    warnings = warnings_for(outputs, golden.source, form.is_under_test(golden.function, provider))
+    return {"outputs": entries, "returned": len(results.returned), "warnings": warnings}

@@ -42,6 +42,9 @@ class Steps:
     def complete(self, api_name: str, columns: dict[str, str]) -> Json:
         return complete_row(self._plugins.find(api_name), columns)
 
+    def remarks(self, api_names: list[str]) -> Json:
+        return {"remarks": self._plugins.remarks_on(api_names)}
+
     def constraint(self, api_name: str, rule: str, sizes: dict[str, int]) -> Json:
         return {"holds": self._plugins.find(api_name).holds(rule, sizes)}
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_leaves
 
 # Most of PyTorch's kernels take these. The other dtypes can be little more than stored.
 ORDINARY = (
@@ -87,9 +86,12 @@ def as_tensor(value: Any) -> torch.Tensor:
 
 
 def leaves_of(result: Any) -> list[Any]:
-    """The values in a result, however it nests them. None keeps its place."""
-    leaves: list[Any] = tree_leaves(result)
-    return leaves
+    """The values in a result, however it nests them. None keeps its place, and keys are sorted."""
+    if isinstance(result, dict):
+        result = [result[key] for key in sorted(result)]
+    if isinstance(result, (list, tuple)):
+        return [leaf for each in result for leaf in leaves_of(each)]
+    return [result]
 
 
 def is_same_view(a: Any, b: torch.Tensor) -> bool:

@@ -2,7 +2,6 @@
 
 import fnmatch
 import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -63,8 +62,6 @@ def parametrize(
     """
     if callable(providers):
         providers = {getattr(providers, "__name__", "function"): providers}
-    if cases is not None and not isinstance(cases, str | os.PathLike):
-        cases = list(cases)
     job = Job(None, op, cases, calling_module(), **options)
     names = job.case_names()
     patterns = {**(skip or {}), **(xfail or {})}

@@ -107,6 +107,24 @@ TEST(Random, PicksDistinctNumbers) {
   for (int64_t i = 0; i < 100; ++i) EXPECT_EQ(all[i], i);
 }
 
+TEST(Generator, GivesUnevenRowsMaximaOfTheirOwnInsideTheRange) {
+  constexpr int64_t kRows = 64;
+  constexpr int64_t kWidth = 4096;
+  for (const double low : {-2.0, 1.0}) {
+    const auto source = make_random_source(DType::bfloat16, kRows * kWidth, {low, 2}, 7,
+                                           Distribution::uneven, kWidth);
+    std::set<double> maxima;
+    for (int64_t row = 0; row < kRows; ++row) {
+      const auto [least, most] =
+          std::ranges::minmax(source->read_as_double({row * kWidth, kWidth}));
+      EXPECT_GE(least, low);
+      maxima.insert(most);
+    }
+    EXPECT_EQ(*maxima.rbegin(), 2);
+    EXPECT_GT(maxima.size(), kRows / 2);
+  }
+}
+
 TEST(Generator, DrawsATruncatedNormal) {
   constexpr int64_t kCount = 400'000;
   const auto values = make_random_source(DType::float32, kCount, {4, 10}, 1, Distribution::normal)

@@ -169,3 +169,10 @@ def test_an_unusable_file_is_named(content, message):
 def test_the_release_sweep_is_valid():
     result = run(ACLNN_RUNNER, ASSETS / "rgdr_rdv_aclnn.csv", "--validate")
     assert (result.status, result.column("status")) == (0, ["VALID"] * 276)
+
+
+@pytest.mark.parametrize("column", ["precision_tolerances", "absolute_precision"])
+@pytest.mark.parametrize("cell", ["0,1", "0, 1", "0\uff0c1"])
+def test_a_decimal_comma_is_no_pair_of_tolerances(column, cell):
+    [row] = run(ACLNN_RUNNER, [ROWS[0] | {column: cell}]).rows
+    assert "decimal comma" in row["reason"]

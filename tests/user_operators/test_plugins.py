@@ -21,6 +21,7 @@ TIES = {
 }
 WANTED = {
     "plain": ({"tensor_dtypes": "'bfloat16'"}, "pass", ""),
+    "double": ({}, "pass", ""),
     "too_far": ({}, "fail", "outside the strict bound"),
     "dotted": ({}, "pass", ""),
     "called": ({"tensor_dtypes": "'float16'"}, "pass", ""),
@@ -67,6 +68,8 @@ def test_each_member_acts_and_a_broken_one_costs_its_case_alone():
     assert found["described"]["tensor_view_shapes"] == "((5, 3),)"
     assert found["plain"]["golden_source"] == "the golden of PlainTestSpec of specs.py"
     assert ast.literal_eval(found["compared"]["precision_metrics"])["eager"][0]["largest"] > 1e-4
+    assert "strict fails it" in found["sorted_first"]["warning"]
+    assert "no spec of --plugin serves specs.double" in result.stdout
     assert "ignored" not in result.stderr
 
 

@@ -58,7 +58,8 @@ def test_check_raises_with_the_diagnosis():
 
 def test_check_takes_closures_and_outlives_a_crash():
     factor = 3
-    cases = [*SMALL, {"shapes": [(1,)], "dtypes": "float32"}]
+    # The function is what runs, whatever a case names.
+    cases = [*SMALL, {"shapes": [(1,)], "dtypes": "float32", "api_name": "torch.exp"}]
     with pytest.raises(opgate.GateFailure, match="SIGABRT") as raised:
         opgate.check(
             lambda x: x * factor if x.dim() > 1 else os.abort(),

@@ -23,4 +23,5 @@ def read_mark(mark: Any, names: dict[str, Any]) -> Mark:
     # As in pytest, a condition in quotes is an expression over the module's names.
     holds = [eval(each, names) if isinstance(each, str) else each for each in conditions]
     reason = mark.kwargs.get("reason") or " or ".join(texts)
-    return Mark(mark.name, str(reason), not conditions or any(holds))
+    name = mark.name if mark.kwargs.get("run", True) else "skip"
+    return Mark(name, str(reason), not conditions or any(holds))

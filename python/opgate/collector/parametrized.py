@@ -1,6 +1,7 @@
 """A test module, as pytest itself collects it. No test and no fixture runs."""
 
 import contextlib
+import inspect
 import io
 import math
 import os
@@ -13,6 +14,16 @@ import pytest
 from opgate.collector.lists import collect_list, no_param_set
 from opgate.collector.marks import read_marks
 from opgate.collector.plain import Collected, Entry, Flattener, Refusal, Request
+
+PYTEST_FIXTURES = {
+    "request",
+    "tmp_path",
+    "monkeypatch",
+    "capsys",
+    "capfd",
+    "caplog",
+    "pytestconfig",
+}
 
 
 def path_of(node: Any) -> list[str]:
@@ -33,6 +44,7 @@ class Recorder:
         self.module: ModuleType | None = None
         self.items: list[Any] = []
         self.paths: list[list[str]] = []
+        self.notes: list[str] = []
         self.failure: BaseException | None = None
 
     def has_list(self) -> bool:
@@ -45,7 +57,22 @@ class Recorder:
     def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[Any] | None:
         self.module = collector.module
         if self.has_list() or not self.request.or_tests:
+            if (
+                any(
+                    mark.name == "parametrize"
+                    for mark in getattr(obj, "pytestmark", [])
+                    if inspect.isfunction(obj)
+                )
+                and self.request.or_tests
+            ):
+                self.notes.append(
+                    f"the test {name} is left out, since there is a list; --test picks it"
+                )
             return []
+        if isinstance(obj, type) and collector.istestclass(obj, name) and "__init__" in vars(obj):
+            self.notes.append(
+                f"the class {name} has an __init__, so pytest collects no test from it"
+            )
         if isinstance(obj, type) or not collector.istestfunction(obj, name):
             return None
         classes = [each.name for each in collector.listchain() if isinstance(each, pytest.Class)]
@@ -109,9 +136,20 @@ def make_entry(item: Any, flattener: Flattener) -> Entry:
     )
 
 
+def notes_on_arguments(item: Any) -> list[str]:
+    """A default or a plain fixture may be what decides the test's call."""
+    return [
+        f"{'::'.join(path_of(item))} has the argument {name}, which is not parametrized "
+        "and so not converted; see --default"
+        for name in inspect.signature(item.obj).parameters
+        if name not in item.callspec.params and name not in PYTEST_FIXTURES
+    ]
+
+
 def collect_with_pytest(request: Request) -> Collected:
     recorder = run_pytest(request)
     if recorder.module is not None and (found := collect_list(recorder.module, request)):
+        found.notes += recorder.notes
         return found
     for name in request.tests:
         if not any(is_named(path, name) for path in recorder.paths):
@@ -126,5 +164,9 @@ def collect_with_pytest(request: Request) -> Collected:
     return Collected(
         next(iter(tests)) if len(tests) == 1 else f"{len(tests)} tests",
         [make_entry(item, flattener) for item in items],
-        [f"{name} has no parameters, so it gives no case" for name in others],
+        [
+            *recorder.notes,
+            *dict.fromkeys(note for item in items for note in notes_on_arguments(item)),
+            *(f"{name} has no parameters, so it gives no case" for name in others),
+        ],
     )
