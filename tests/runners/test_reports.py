@@ -137,7 +137,7 @@ def test_a_baseline_lists_what_changed():
         )
         return result.status, lists
 
-    run(ACLNN_RUNNER, ROWS, zoo(), "--json=run.json", ZOO_KERNEL="float64")
+    run(ACLNN_RUNNER, ROWS, zoo(), "--compare=isclose", "--json=run.json", ZOO_KERNEL="float64")
     assert changes(ROWS, "float64") == (0, {})
     assert changes(ROWS, "K20_out_truncated") == (0, {"grown": ["only_gk", "only_accepted"]})
     assert changes(ROWS, FAULT["ZOO_KERNEL"]) == (1, {"new_failures": ["only_accepted"]})
