@@ -2,17 +2,24 @@ add_library(opgate_builtin STATIC builtin_operators.cpp)
 opgate_sees_folder(opgate_builtin PUBLIC apps)
 target_link_libraries(opgate_builtin PUBLIC opgate_core PRIVATE opgate_assets)
 
+# A runner links nothing under test. Its workers load that.
+function(opgate_add_runner name)
+  add_executable(${name} ${name}.cpp)
+  add_executable(opgate::${name} ALIAS ${name})
+  target_link_libraries(${name} PRIVATE opgate_builtin opgate_harness)
+endfunction()
+
+opgate_add_runner(aclnn_runner)
+add_dependencies(aclnn_runner opgate_aclnn)
+
+if(NOT TARGET opgate_python_path)
+  return()
+endif()
 opgate_add_module(opgate_python python_worker.cpp)
 target_link_libraries(opgate_python PRIVATE opgate_builtin opgate_python_path)
-
-# A runner links nothing under test. Its workers load that.
-foreach(runner IN ITEMS aclnn_runner e2e_runner)
-  add_executable(${runner} ${runner}.cpp)
-  add_executable(opgate::${runner} ALIAS ${runner})
-  target_link_libraries(${runner} PRIVATE opgate_builtin opgate_harness)
-  add_dependencies(${runner} opgate_python)
-endforeach()
-add_dependencies(aclnn_runner opgate_aclnn)
+opgate_add_runner(e2e_runner)
+add_dependencies(aclnn_runner opgate_python)
+add_dependencies(e2e_runner opgate_python)
 if(OPGATE_TORCH)
   add_dependencies(e2e_runner opgate_torch opgate_eager_path opgate_allocator)
 endif()

@@ -1,6 +1,11 @@
 file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python")
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/opgate" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate" SYMBOLIC)
 
+# Python cannot load a sanitized module.
+if(OPGATE_SANITIZE AND NOT OPGATE_TORCH)
+  return()
+endif()
+
 # The native part of the package. It links neither Python nor LibTorch, so it suits any of both.
 add_library(opgate_python_path STATIC native/operators.cpp native/python_path.cpp)
 opgate_sees_folder(opgate_python_path PUBLIC python/native)

@@ -45,8 +45,9 @@ add_subdirectory(packages)
 opgate_add_pytest(runners/test_aclnn_runner.py)
 opgate_add_pytest(runners/test_case_files.py)
 opgate_add_pytest(runners/test_second_operator.py)
+opgate_add_pytest(runners/test_supports.py COST 20)
 foreach(name IN ITEMS checks isolation libraries negative_cases probes replay reports saved_forms
-                      shards shrink stale_files supports ttk_flags)
+                      shards shrink stale_files ttk_flags)
   opgate_add_pytest(runners/test_${name}.py)
 endforeach()
 

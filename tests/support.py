@@ -13,6 +13,7 @@ ASSETS = SOURCE / "assets/recurrent_gated_delta_rule"
 
 ACLNN_RUNNER = BUILD / "bin/aclnn_runner"
 E2E_RUNNER = BUILD / "bin/e2e_runner"
+HAS_TORCH = (LIB / "libopgate_torch.so").exists()
 FOREACH_ACLNN_RUNNER = BUILD / "tests/foreach_aclnn_runner"
 FOREACH_E2E_RUNNER = BUILD / "tests/foreach_e2e_runner"
 

@@ -1,12 +1,16 @@
 """Runs a user's golden in a chosen precision, and watches what it does."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import CodeType
 from typing import Any
 from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+
+Asked = dict[tuple[CodeType, int], list[torch.dtype]]  # by the line that asks
 
 UNIT = 2.0**-24
 # An inexact value this near to a boundary, in units of its tensor's size, may fall on either side.
@@ -104,18 +108,21 @@ def default_dtype(dtype: torch.dtype) -> Iterator[None]:
 
 
 @contextmanager
-def limits_of(asked: list[torch.dtype], records: bool) -> Iterator[None]:
+def limits_of(asked: Asked, records: bool) -> Iterator[None]:
     """Notes the dtypes that a golden gives torch.finfo, or answers for those in the same order.
 
     So finfo(x.dtype).min stays that of the case's dtype when x is wider.
     """
     real = torch.finfo
-    answers = iter([] if records else asked)
+    answers = {place: iter(dtypes) for place, dtypes in asked.items()}
 
-    def finfo(dtype: torch.dtype = torch.float32) -> Any:
+    def finfo(dtype: torch.dtype | None = None) -> Any:
+        caller = sys._getframe(1)
+        place = caller.f_code, caller.f_lineno
+        dtype = dtype or torch.get_default_dtype()
         if records:
-            asked.append(dtype)
-        return real(next(answers, dtype))
+            asked.setdefault(place, []).append(dtype)
+        return real(next(answers.get(place, iter(())), dtype))
 
     with mock.patch.object(torch, "finfo", finfo):
         yield

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from converters.converting import ACLNN_FILE, CONVERTER, E2E_FILE, OPERATOR, SMALL, convert, write
-from support import ACLNN_RUNNER, E2E_RUNNER, run
+from support import ACLNN_RUNNER, E2E_RUNNER, HAS_TORCH, run
 
 WIDTHS = ["--default=nk=1", "--default=nv=2", "--default=dk=4", "--default=dv=8"]
 
@@ -55,8 +55,8 @@ def test_a_suites_param_set_passes_on_the_runners():
     }
     assert result.parsed("tensor_storage_shapes")[-1][3] == (9, 4, 9, 16)
     assert run(ACLNN_RUNNER, ACLNN_FILE).column("outcome") == ["pass"] * 12
-    if not E2E_RUNNER.exists():
-        pytest.skip("the C path passed; this build has no e2e_runner")
+    if not HAS_TORCH:
+        pytest.skip("the C path passed; this build has no LibTorch")
     assert run(E2E_RUNNER, E2E_FILE).column("outcome") == ["pass"] * 12
 
 

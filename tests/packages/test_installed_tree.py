@@ -14,7 +14,7 @@ from packages.projects import (
     setting,
     succeed,
 )
-from support import BUILD, E2E_RUNNER, SOURCE, read_rows
+from support import BUILD, HAS_TORCH, SOURCE, read_rows
 
 CMAKE = setting("CMAKE_COMMAND")
 CTEST = setting("CMAKE_CTEST_COMMAND")
@@ -22,7 +22,7 @@ ZOO = BUILD / "tests/zoo"
 CASES = 'CASES "${OPGATE_ASSETS_DIR}/recurrent_gated_delta_rule/smoke_aclnn.csv"'
 E2E_CASES = "RUNNER e2e " + CASES.replace("aclnn", "e2e")
 
-needs_torch = pytest.mark.skipif(not E2E_RUNNER.exists(), reason="built without LibTorch")
+needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="built without LibTorch")
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from support import LIB
 sys.path.insert(0, str(LIB / "python"))
 from opgate.arguments import Argument
 from opgate.evaluation import Evaluation
+from opgate.golden_runs import GoldenRuns
 from opgate.precision import UNIT
-from opgate.reference import Outputs
 
 SEEDS = 40
 
@@ -81,7 +81,7 @@ def errors(golden, kernel, shapes, limits, seed):
         Argument(str(i), each, descriptions=[{"label": str(i), "role": "input"}])
         for i, each in enumerate(inputs)
     ]
-    outputs = Outputs(
+    outputs = GoldenRuns(
         Evaluation(lambda given: golden(*(each.value for each in given)), arguments, [], None), ""
     )
     [exact] = outputs.precise.results.tensors
