@@ -30,6 +30,7 @@ compile() {
 objects=()
 compile core core/*.cpp golden/loader.cpp golden/comparator/ttk_rule.cpp
 compile cases harness/cases/*.cpp
+compile header harness/user_operators/header.cpp
 compile files harness/files/*.cpp harness/replay/{names,npy,pickle,tensor_file,torch_file}.cpp
 for folder in assets/*/; do compile "$(basename "$folder")" "$folder"*.cpp; done
 compile entry apps/builtin_operators.cpp tests/fuzz/parsers.cpp
