@@ -98,9 +98,7 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
     if (cells.at("fingerprint") != fingerprint)
       throw UsageError(
           "{}: a library, a plugin, the replay data or the file of --supports has changed since it "
-          "was written; run "
-          "without "
-          "--resume",
+          "was written; run without --resume",
           file);
     const auto selected = by_name.find({name, cells.at("provider")});
     if (selected == by_name.end())

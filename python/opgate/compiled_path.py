@@ -13,7 +13,7 @@ from opgate.arguments import Argument, as_passed
 from opgate.environment import Callee, Environment
 from opgate.plugins import Spec
 from opgate.problems import Problem, Refusal, blamed_on, explain
-from opgate.tensors import ORDINARY, is_same_view, leaves_of
+from opgate.tensors import ORDINARY, are_same, is_same_view, leaves_of
 from opgate.torch_path import Json, TorchPath
 
 # Dynamo checks the guards of every graph that it keeps, so the dynamic leg starts afresh here.
@@ -122,7 +122,7 @@ def is_refusal(error: Exception, ran: bool) -> bool:
 
 
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(((a == b) | (a.isnan() & b.isnan())).all())
+    return bool(are_same(a, b).all())
 
 
 class CompiledPath(TorchPath):

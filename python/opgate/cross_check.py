@@ -7,7 +7,7 @@ import torch
 
 from opgate.declarations import LEVELS
 from opgate.problems import HookFailure
-from opgate.tensors import name_of
+from opgate.tensors import are_same, name_of
 
 # The size below which a golden is small, and the error that counts there.
 LIMITS = {
@@ -24,10 +24,6 @@ def statistics(values: torch.Tensor, golden: torch.Tensor) -> list[float]:
     error = (values - golden).abs()
     relative = error / (golden.abs() + 1e-7)
     return [float(relative.max()), float(relative.mean()), float(error.square().mean().sqrt())]
-
-
-def are_same(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
-    return (a == b) | (a.isnan() & b.isnan())
 
 
 def cross_check(

@@ -320,7 +320,8 @@ def bind(
     if changes_first:
         outputs = [slot for slot in outputs if slot != 0]
     bindings, misfits = [], []
-    for signature in signatures_of(function, path):
+    signatures = signatures_of(function, path)
+    for signature in signatures:
         try:
             bindings.append(Binder(signature, slots, attributes, outputs).bind())
         except Misfit as misfit:
@@ -344,7 +345,7 @@ def bind(
             misfits[0][2],
         )
     best = max(bindings, key=lambda each: (len(each.values), -each.misfits))
-    refuse_misspelt(attributes, best, signatures_of(function, path), path)
+    refuse_misspelt(attributes, best, signatures, path)
     positional = [each for each in best.parameters if each["role"] != "output"]
     for index in [0] * changes_first + in_place:
         if not -len(positional) <= index < len(positional) or positional[index]["kind"] == "value":

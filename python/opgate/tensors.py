@@ -104,6 +104,10 @@ def is_same_view(a: Any, b: torch.Tensor) -> bool:
     )
 
 
+def are_same(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a == b) | (a.isnan() & b.isnan())
+
+
 def bits_of(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.detach().reshape(-1)
     return (

@@ -43,6 +43,10 @@ def layout_text(tensor: torch.Tensor) -> str:
     return f"{tensor.dtype} {tuple(tensor.shape)} with strides {tuple(strides)}"
 
 
+def written_tensors(arguments: list[Argument]) -> list[torch.Tensor]:
+    return [tensor for each in arguments if each.role != "input" for tensor in each.tensors]
+
+
 class TorchPath:
     """A subclass makes the call."""
 
@@ -77,14 +81,6 @@ class TorchPath:
         self._stage = Stage(self.device, [])
         self._results.clear()
 
-    def _written(self) -> list[torch.Tensor]:
-        return [
-            tensor
-            for each in self._stage.arguments
-            if each.role != "input"
-            for tensor in each.tensors
-        ]
-
     def _run(self) -> list[torch.Tensor]:
         arguments = self._stage.arguments
         with (
@@ -98,12 +94,12 @@ class TorchPath:
                 else self._forward(arguments)
             )
         self._stage.synchronize()
+        written = written_tensors(arguments)
         # A written argument that is returned too is judged once.
         return [
             each
             for each in leaves_of(result)
-            if each is not None
-            and not any(is_same_view(each, tensor) for tensor in self._written())
+            if each is not None and not any(is_same_view(each, tensor) for tensor in written)
         ]
 
     def launch(self) -> Json:
@@ -216,7 +212,7 @@ class EagerPath(TorchPath):
             )
 
         arguments = [each.mapped(on_meta) for each in self._stage.arguments]
-        written = [tensor for each in arguments if each.role != "input" for tensor in each.tensors]
+        written = written_tensors(arguments)
         try:
             promised = [
                 each
