@@ -4,6 +4,7 @@ project(opgate VERSION 0.1.0 LANGUAGES C CXX)
 option(OPGATE_TORCH "Build the LibTorch operator, and the eager path that needs no Python" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_INSTALL "Give cmake --install its rules" ${PROJECT_IS_TOP_LEVEL})
+set(OPGATE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
 set(OPGATE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -38,6 +39,7 @@ endif()
 
 include(cmake/helpers.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 
 add_subdirectory(aclnn_api)
 add_subdirectory(core)

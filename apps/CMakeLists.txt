@@ -11,6 +11,9 @@ endfunction()
 
 opgate_add_runner(aclnn_runner)
 add_dependencies(aclnn_runner opgate_aclnn)
+if(TARGET opgate_cuda_sim)
+  add_dependencies(aclnn_runner opgate_cuda_sim)
+endif()
 
 if(NOT TARGET opgate_python_path)
   return()

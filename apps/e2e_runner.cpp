@@ -5,6 +5,7 @@ int main(int argc, char** argv) {
   return opgate::run_program({.name = "e2e_runner",
                               .api = opgate::Api::torch,
                               .operators = opgate::builtin_operators(),
-                              .library = "libopgate_torch.so"},
+                              .library = "libopgate_torch.so",
+                              .has_all_targets = true},
                              argc, argv);
 }

@@ -2,6 +2,10 @@
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
+# Only cuda-sim needs it, and TSan cannot follow its fibers.
+if(NOT OPGATE_SANITIZE MATCHES thread)
+  find_package(Boost CONFIG QUIET COMPONENTS context)
+endif()
 find_package(Eigen3 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
@@ -71,5 +75,5 @@ endif()
 
 if(OPGATE_TESTS)
   find_package(GTest CONFIG REQUIRED)
-  find_package(benchmark CONFIG REQUIRED)
+  
 endif()

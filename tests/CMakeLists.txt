@@ -3,18 +3,31 @@ include(GoogleTest)
 # A runner finds its libraries in ../lib, so test programs sit beside bin/.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
-function(opgate_add_gtest name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "LABEL" "SOURCES;LIBRARIES")
-  add_executable(${name} ${test_SOURCES})
-  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} GTest::gmock_main)
-  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_compile_definitions(${name} PRIVATE "OPGATE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
-  # The code under test is optimised. Optimising the tests too would only slow the build.
-  target_compile_options(${name} PRIVATE -O0)
-  opgate_compile_by_folder(${name})
+function(opgate_add_test_program name label filter)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
   # A test's parameters may depend on the machine that runs it.
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
-    PROPERTIES TIMEOUT 300 LABELS "${test_LABEL}")
+    TEST_FILTER "${filter}" PROPERTIES TIMEOUT 300)
+  configure_file("${PROJECT_SOURCE_DIR}/tests/label_targets.cmake.in" ${name}_labels.cmake @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${CMAKE_CURRENT_BINARY_DIR}/${name}_labels.cmake")
+endfunction()
+
+# With ON_TARGETS the program links our C library, and a twin, <name>_sim, links cuda-sim's.
+function(opgate_add_gtest name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "ON_TARGETS" "LABEL" "SOURCES;LIBRARIES")
+  set(code ${name}_code)
+  add_library(${code} OBJECT ${test_SOURCES})
+  target_link_libraries(${code} PUBLIC ${test_LIBRARIES} opgate_acl_headers GTest::gmock_main)
+  target_include_directories(${code} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_compile_definitions(${code} PRIVATE "OPGATE_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+  # The code under test is optimised. Optimising the tests too would only slow the build.
+  target_compile_options(${code} PRIVATE -O0)
+  opgate_compile_by_folder(${code})
+  opgate_add_test_program(${name} ${test_LABEL} * ${code} ${test_LIBRARIES} $<$<BOOL:${test_ON_TARGETS}>:opgate::aclnn>)
+  if(test_ON_TARGETS AND TARGET opgate_cuda_sim)
+    opgate_add_test_program(${name}_sim ${test_LABEL} */cuda_sim ${code} opgate::cuda_sim)
+  endif()
 endfunction()
 
 function(opgate_add_pytest file)
@@ -25,7 +38,7 @@ function(opgate_add_pytest file)
     ENVIRONMENT "OPGATE_BUILD_DIR=${PROJECT_BINARY_DIR}" ${ARGN})
 endfunction()
 
-opgate_add_gtest(aclnn_api_test LABEL threads LIBRARIES opgate::aclnn
+opgate_add_gtest(aclnn_api_test ON_TARGETS LABEL threads
   SOURCES aclnn_api/descriptor_test.cpp aclnn_api/executor_test.cpp aclnn_api/refusal_test.cpp
           aclnn_api/runtime_test.cpp aclnn_api/stream_test.cpp)
 
@@ -33,11 +46,12 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp harness/*.cpp)
 opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_highway)
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
-opgate_add_gtest(operator_test LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp
-  LIBRARIES opgate_builtin opgate_harness opgate::aclnn nlohmann_json::nlohmann_json)
+opgate_add_gtest(operator_test ON_TARGETS LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp
+  LIBRARIES opgate_builtin opgate_harness nlohmann_json::nlohmann_json)
 
 add_subdirectory(second_operator)
 add_subdirectory(zoo)
+add_subdirectory(cuda)
 add_subdirectory(user_operators)
 add_subdirectory(converters)
 add_subdirectory(cluster)
@@ -47,7 +61,7 @@ opgate_add_pytest(runners/test_case_files.py)
 opgate_add_pytest(runners/test_second_operator.py)
 opgate_add_pytest(runners/test_supports.py COST 20)
 foreach(name IN ITEMS checks isolation libraries negative_cases probes replay reports saved_forms
-                      shards shrink stale_files ttk_flags)
+                      shards shrink stale_files targets ttk_flags)
   opgate_add_pytest(runners/test_${name}.py)
 endforeach()
 

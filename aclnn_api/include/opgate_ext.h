@@ -9,20 +9,33 @@
 extern "C" {
 #endif
 
-/* The back ends that can run on this machine: "cpu", then "cpu-<instruction set>", best first.
- * Null past the last one. */
+/* The back ends that can run on this machine: "cpu", then "cpu-<instruction set>", best first,
+ * then "cuda". Null past the last one. libopgate_cuda_sim.so has only "cuda-sim". */
 ACL_FUNC_VISIBILITY const char* opgateGetBackendName(uint32_t index);
-/* Selects the calling thread's back end, for the devices and streams that it sets up next. */
+/* The same, with those that cannot run here. `absence` may be null. It is set to the reason, or to
+ * null for a back end that can run. */
+ACL_FUNC_VISIBILITY const char* opgateGetTargetName(uint32_t index, const char** absence);
+/* Selects the calling thread's back end, for the devices and streams that it sets up next. The
+ * default is OPGATE_TARGET, else "cuda" where it can run, else "cpu". */
 ACL_FUNC_VISIBILITY aclError opgateSetBackend(const char* name);
+/* Of the thread's device. 0 where its memory is the host's. */
+ACL_FUNC_VISIBILITY aclError opgateGetFreeDeviceMemory(size_t* bytes);
 
-/* Wraps a stream that another runtime owns; needs no device or context. On the CPU the only
+/* Wraps a stream that another runtime owns; needs no context. On CUDA it is a cudaStream_t of the
+ * current CUDA device, and a bad index value is a device-side assertion there. On the CPU the only
  * such stream is null, which stands for the caller itself: work is done before a launch returns.
- * Release the wrapper with aclrtDestroyStream. */
+ * Release the wrapper with aclrtDestroyStream, which waits for the stream. */
 ACL_FUNC_VISIBILITY aclError opgateWrapStream(void* nativeStream, aclrtStream* stream);
+/* The same for a named back end and device, whatever the thread has selected. */
+ACL_FUNC_VISIBILITY aclError opgateWrapDeviceStream(const char* backend, int32_t deviceId,
+                                                    void* nativeStream, aclrtStream* stream);
+/* The cudaStream_t behind a stream, for your own kernels or a graph capture. Null on the CPU. */
+ACL_FUNC_VISIBILITY aclError opgateGetNativeStream(aclrtStream stream, void** nativeStream);
 /* Sets how many host threads later launches on the stream may use, from 1 to 1024. The default
  * is OPGATE_NUM_THREADS, else the number of usable cores. */
 ACL_FUNC_VISIBILITY aclError opgateSetStreamThreadCount(aclrtStream stream, uint32_t count);
-/* Runs function(userData) on the host, in stream order. Later work waits for its return. */
+/* Runs function(userData) on the host, in stream order. Later work waits for its return. On CUDA
+ * it must not call this API. */
 ACL_FUNC_VISIBILITY aclError opgateLaunchHostFunc(aclrtStream stream, void (*function)(void*),
                                                   void* userData);
 

@@ -5,16 +5,19 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
+#include <optional>
+#include <string>
+#include <string_view>
 
 #include "acl/acl_base.h"
+#include "aclnn_api/runtime/refusal.h"
 
 namespace opgate::acl {
 
 class Backend;
 
 // Picks an operator's kernel, and the concrete type behind a Stream or an Event.
-enum class BackendKind : std::uint8_t { cpu };
+enum class BackendKind : std::uint8_t { cpu, cuda };
 enum class MemoryKind : std::uint8_t { device, pinned_host };
 
 // The base of objects that are known by their identity.
@@ -47,6 +50,8 @@ class Stream : public Pinned {
   Stream(Backend& backend, int device) : backend_(backend), device_(device) {}
   Backend& backend() const { return backend_; }
   int device() const { return device_; }
+  // The runtime's own handle. Null on the CPU.
+  virtual void* native() const { return nullptr; }
 
   virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
   virtual void fill(void* to, int byte, std::size_t bytes) = 0;
@@ -67,11 +72,25 @@ class Stream : public Pinned {
   int device_;
 };
 
+// The first fault that a stream has not yet reported, for each audience. It takes no lock.
+class PendingFaults {
+ public:
+  void add(const Refusal& fault);
+  void report(Stream::Audience audience);
+
+ private:
+  std::optional<Refusal> for_stream_, for_device_;
+};
+
 class Backend : public Pinned {
  public:
   virtual const char* name() const = 0;
   virtual BackendKind kind() const = 0;
   virtual int device_count() const = 0;
+  // Makes it the calling thread's device for the underlying runtime too.
+  virtual void select(int /*device*/) {}
+  // 0 where the device's memory is the host's.
+  virtual std::size_t free_bytes(int /*device*/) { return 0; }
 
   // Null when there is no room.
   virtual void* allocate(int device, MemoryKind kind, std::size_t bytes, bool huge_pages) = 0;
@@ -80,12 +99,21 @@ class Backend : public Pinned {
   virtual void fill(void* to, int byte, std::size_t bytes) = 0;
 
   virtual std::shared_ptr<Stream> create_stream(int device) = 0;
-  virtual std::shared_ptr<Stream> wrap_stream(void* native_stream) = 0;
-  virtual std::shared_ptr<Event> create_event() = 0;
+  // Without a device, it is the underlying runtime's current one.
+  virtual std::shared_ptr<Stream> wrap_stream(void* native_stream, std::optional<int> device) = 0;
+  virtual std::shared_ptr<Event> create_event(int device) = 0;
 };
 
-// The back ends that can run here. The first is the default.
-std::span<Backend* const> usable_backends();
+// A back end by its name, whether or not it can run here.
+struct Target {
+  std::string name;
+  Backend* backend = nullptr;  // lives as long as the process
+  std::string absence;         // why there is none
+};
+
+// These refuse a target that is unknown or absent. `origin` is where the name came from.
+Backend& backend_named(std::string_view name, const char* origin);
 Backend& thread_backend();
+void require_device(const Backend& backend, int device);
 
 }  // namespace opgate::acl

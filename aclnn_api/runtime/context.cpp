@@ -36,15 +36,13 @@ DefaultContexts& defaults() {
 
 std::pair<Backend*, int> checked_device(int32_t device) {
   Backend& backend = thread_backend();
-  if (device < 0 || device >= backend.device_count()) {
-    refuse(ACL_ERROR_RT_INVALID_DEVICEID, "deviceId is ", device, "; it must be from 0 to ",
-           backend.device_count() - 1, " on the ", backend.name(), " back end");
-  }
+  require_device(backend, device);
   return {&backend, device};
 }
 
 aclrtContext create_context(int32_t device) {
   Backend* backend = checked_device(device).first;
+  backend->select(device);
   return Handles<Context>::add(
       std::make_shared<Context>(Context{backend, device, backend->create_stream(device)}));
 }
@@ -58,9 +56,9 @@ void fall_back_on_default(const Context& gone) {
 
 void destroy_context(aclrtContext context) {
   const auto gone = Handles<Context>::take(context, "context");
-  gone->default_stream->drain();
   if (current == context) current = nullptr;
   fall_back_on_default(*gone);
+  gone->default_stream->drain();
   gone->default_stream->report_fault(Stream::Audience::device);
 }
 
@@ -111,6 +109,7 @@ aclnnStatus aclnnFinalize() { return ACLNN_SUCCESS; }
 aclError aclrtSetDevice(int32_t deviceId) {
   return runtime_call(__func__, [&] {
     const auto key = checked_device(deviceId);
+    key.first->select(deviceId);
     const std::scoped_lock lock(defaults().mutex);
     auto entry = defaults().entries.find(key);
     if (entry == defaults().entries.end()) {
@@ -184,7 +183,8 @@ aclError aclrtDestroyContext(aclrtContext context) {
 aclError aclrtSetCurrentContext(aclrtContext context) {
   return runtime_call(__func__, [&] {
     require_pointer(context, "context", ACL_ERROR_INVALID_PARAM);
-    Handles<Context>::get(context, "context");
+    const auto chosen = Handles<Context>::get(context, "context");
+    chosen->backend->select(chosen->device);
     current = context;
   });
 }

@@ -6,6 +6,7 @@
 #include "acl/acl_rt.h"
 #include "aclnn_api/runtime/context.h"
 #include "aclnn_api/runtime/refusal.h"
+#include "opgate_ext.h"
 
 namespace opgate::acl {
 namespace {
@@ -55,13 +56,25 @@ void release(void* memory, const char* argument, MemoryKind kind, const char* al
   allocation.backend->release(memory, kind, allocation.bytes);
 }
 
-bool is_pageable(const void* pointer) {
+// Null for memory that is not ours.
+Backend* owner_of(const void* pointer) {
   const auto address = reinterpret_cast<std::uintptr_t>(pointer);
   const std::scoped_lock lock(allocations().mutex);
   auto entry = allocations().by_address.upper_bound(address);
-  if (entry == allocations().by_address.begin()) return true;
+  if (entry == allocations().by_address.begin()) return nullptr;
   --entry;
-  return address - entry->first >= entry->second.bytes;
+  return address - entry->first < entry->second.bytes ? entry->second.backend : nullptr;
+}
+
+bool is_pageable(const void* pointer) { return owner_of(pointer) == nullptr; }
+
+// The memory decides, so that any thread can reach it, whatever back end the thread has.
+Backend& backend_for(const void* to, const void* from) {
+  Backend* owner = owner_of(to);
+  if (owner == nullptr || owner->kind() == BackendKind::cpu) {
+    if (Backend* other = owner_of(from)) owner = other;
+  }
+  return owner != nullptr ? *owner : thread_backend();
 }
 
 // False when there is nothing to write.
@@ -116,10 +129,18 @@ aclError aclrtFreeHost(void* hostPtr) {
       __func__, [&] { release(hostPtr, "hostPtr", MemoryKind::pinned_host, "aclrtMallocHost"); });
 }
 
+aclError opgateGetFreeDeviceMemory(size_t* bytes) {
+  return runtime_call(__func__, [&] {
+    require_pointer(bytes, "bytes", ACL_ERROR_INVALID_PARAM);
+    const auto context = current_context();
+    *bytes = context->backend->free_bytes(context->device);
+  });
+}
+
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
   return runtime_call(__func__, [&] {
-    if (check_copy(dst, destMax, src, count, kind)) thread_backend().copy(dst, src, count);
+    if (check_copy(dst, destMax, src, count, kind)) backend_for(dst, src).copy(dst, src, count);
   });
 }
 
@@ -136,7 +157,7 @@ aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t cou
 aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
   return runtime_call(__func__, [&] {
     if (check_destination(devPtr, "devPtr", maxCount, "maxCount", count)) {
-      thread_backend().fill(devPtr, value, count);
+      backend_for(devPtr, nullptr).fill(devPtr, value, count);
     }
   });
 }

@@ -1,32 +1,17 @@
 // A tensor argument of an operator: the checks of phase 1, and the address that phase 2 uses.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
 
 #include "aclnn_api/runtime/descriptors.h"
+#include "aclnn_api/runtime/kernel_types.h"
 
 namespace opgate::acl {
 
 enum class Access : std::uint8_t { input, optional_input, in_place, output };
-
-// What a kernel sees. Strides count elements; data is null for an absent optional.
-template <std::size_t Rank>
-struct Strided {
-  void* data = nullptr;
-  std::array<int64_t, Rank> strides{};
-
-  template <class Element, class... Index>
-  Element* at(Index... index) const {
-    int64_t offset = 0;
-    std::size_t axis = 0;
-    ((offset += index * strides[axis++]), ...);
-    return static_cast<Element*>(data) + offset;
-  }
-};
 
 class Operand {
  public:

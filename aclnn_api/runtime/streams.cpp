@@ -33,7 +33,8 @@ aclError create_event(const char* function, aclrtEvent* event, uint32_t flag) {
       refuse(ACL_ERROR_INVALID_PARAM, "flag is ", flag,
              "; it may combine only ACL_EVENT_SYNC and ACL_EVENT_TIME_LINE");
     }
-    *event = Handles<Event>::add(current_context()->backend->create_event());
+    const auto context = current_context();
+    *event = Handles<Event>::add(context->backend->create_event(context->device));
   });
 }
 
@@ -60,7 +61,25 @@ aclError aclrtCreateStream(aclrtStream* stream) {
 aclError opgateWrapStream(void* nativeStream, aclrtStream* stream) {
   return runtime_call(__func__, [&] {
     require_pointer(stream, "stream", ACL_ERROR_INVALID_PARAM);
-    *stream = Handles<Stream>::add(thread_backend().wrap_stream(nativeStream));
+    *stream = Handles<Stream>::add(thread_backend().wrap_stream(nativeStream, std::nullopt));
+  });
+}
+
+aclError opgateWrapDeviceStream(const char* backend, int32_t deviceId, void* nativeStream,
+                                aclrtStream* stream) {
+  return runtime_call(__func__, [&] {
+    require_pointer(backend, "backend", ACL_ERROR_INVALID_PARAM);
+    require_pointer(stream, "stream", ACL_ERROR_INVALID_PARAM);
+    Backend& owner = backend_named(backend, "backend");
+    require_device(owner, deviceId);
+    *stream = Handles<Stream>::add(owner.wrap_stream(nativeStream, deviceId));
+  });
+}
+
+aclError opgateGetNativeStream(aclrtStream stream, void** nativeStream) {
+  return runtime_call(__func__, [&] {
+    require_pointer(nativeStream, "nativeStream", ACL_ERROR_INVALID_PARAM);
+    *nativeStream = resolve_stream(stream)->native();
   });
 }
 

@@ -1,9 +1,13 @@
 #include "e2e/ops/acl_call.h"
 
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
-#include <c10/core/CPUAllocator.h>
+#include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "opgate_ext.h"
 
@@ -37,10 +41,16 @@ aclDataType acl_dtype(const char* name, at::ScalarType dtype) {
   }
 }
 
+// OPGATE_TARGET may pick an instruction set. The tensors decide between the CPU and CUDA.
+const char* host_backend() {
+  const char* name = std::getenv("OPGATE_TARGET");
+  return name != nullptr && std::string_view(name).starts_with("cpu") ? name : "cpu";
+}
+
 // On the CPU, torch's stream is the calling thread.
 class ThreadStream {
  public:
-  ThreadStream() { check(opgateWrapStream(nullptr, &handle_)); }
+  ThreadStream() { check(opgateWrapDeviceStream(host_backend(), 0, nullptr, &handle_)); }
   ThreadStream(const ThreadStream&) = delete;
   ThreadStream& operator=(const ThreadStream&) = delete;
   ~ThreadStream() { aclrtDestroyStream(handle_); }
@@ -51,11 +61,28 @@ class ThreadStream {
   aclrtStream handle_ = nullptr;
 };
 
+aclrtStream host_stream() {
+  thread_local const ThreadStream stream;
+  check(opgateSetStreamThreadCount(stream.get(), std::clamp(at::get_num_threads(), 1, 1024)));
+  return stream.get();
+}
+
+// Torch takes its streams from a small pool and never destroys them, so the wrappers stay too.
+aclrtStream current_cuda_stream(c10::DeviceIndex device) {
+  static std::mutex mutex;
+  static auto& wrappers = *new std::map<std::pair<int, void*>, aclrtStream>;
+  void* native = at::accelerator::getCurrentStream(device).native_handle();
+  const std::scoped_lock lock(mutex);
+  aclrtStream& wrapper = wrappers[{device, native}];
+  if (wrapper == nullptr) check(opgateWrapDeviceStream("cuda", device, native, &wrapper));
+  return wrapper;
+}
+
 }  // namespace
 
-Descriptor::Descriptor(const char* name, const std::optional<at::Tensor>& tensor) {
+Descriptor::Descriptor(const char* name, const std::optional<at::Tensor>& tensor) : name_(name) {
   if (!tensor || !tensor->defined()) return;
-  TORCH_CHECK(tensor->is_cpu(), name, " is on ", tensor->device(), "; it must be on the CPU");
+  device_ = tensor->device();
   const auto storage_elements =
       static_cast<int64_t>(tensor->storage().nbytes() / tensor->itemsize());
   handle_ =
@@ -71,17 +98,34 @@ void check(int status) {
   TORCH_CHECK(false, message != nullptr ? message : "opgate's C API refused the call");
 }
 
-void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor) {
-  thread_local const ThreadStream stream;
+void Placement::add(const Descriptor& tensor) {
+  const auto device = tensor.device();
+  if (!device) return;
+  if (first_ == nullptr) {
+    first_ = tensor.name();
+    device_ = *device;
+  }
+  TORCH_CHECK(*device == device_, tensor.name(), " is on ", *device, "; it must be on ", device_,
+              ", as ", first_, " is");
+}
+
+void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor,
+             at::Device device) {
+  aclrtStream stream = nullptr;
   try {
-    const c10::DataPtr workspace = c10::GetCPUAllocator()->allocate(workspace_bytes);
-    check(opgateSetStreamThreadCount(stream.get(), std::clamp(at::get_num_threads(), 1, 1024)));
-    check(function(workspace.get(), workspace_bytes, executor, stream.get()));
+    stream = device.is_cpu() ? host_stream() : current_cuda_stream(device.index());
+    // Torch's allocator lets only later work of the same stream reuse it.
+    const at::Tensor workspace = workspace_bytes == 0
+                                     ? at::Tensor()
+                                     : at::empty({static_cast<int64_t>(workspace_bytes)},
+                                                 at::dtype(at::kByte).device(device));
+    check(function(workspace.defined() ? workspace.data_ptr() : nullptr, workspace_bytes, executor,
+                   stream));
   } catch (...) {
     aclDestroyAclOpExecutor(executor);  // only a launch that was queued frees it
     throw;
   }
-  check(aclrtSynchronizeStream(stream.get()));
+  if (device.is_cpu()) check(aclrtSynchronizeStream(stream));
 }
 
 void mark_mutated(const at::Tensor& tensor) {

@@ -36,13 +36,13 @@ Tensor run(const Tensor& query, const Tensor& key, const Tensor& value, const Te
   Tensor out =
       make_output(query, key, value, state, beta, scale, lengths, slots, accepted, gate, key_gate);
   call(aclnnRecurrentGatedDeltaRuleGetWorkspaceSize, aclnnRecurrentGatedDeltaRule,
-       Descriptor("query", query).get(), Descriptor("key", key).get(),
-       Descriptor("value", value).get(), Descriptor("beta", beta).get(),
-       Descriptor("state", state).get(), Descriptor("actual_seq_lengths", lengths).get(),
-       Descriptor("ssm_state_indices", slots).get(), Descriptor("g", gate).get(),
-       Descriptor("gk", key_gate).get(), Descriptor("num_accepted_tokens", accepted).get(),
+       Descriptor("query", query), Descriptor("key", key), Descriptor("value", value),
+       Descriptor("beta", beta), Descriptor("state", state),
+       Descriptor("actual_seq_lengths", lengths), Descriptor("ssm_state_indices", slots),
+       Descriptor("g", gate), Descriptor("gk", key_gate),
+       Descriptor("num_accepted_tokens", accepted),
        static_cast<float>(scale.value_or(1 / std::sqrt(static_cast<double>(query.size(2))))),
-       Descriptor("out", out).get());
+       Descriptor("out", out));
   mark_mutated(state);
   return out;
 }
@@ -56,7 +56,8 @@ TORCH_LIBRARY_FRAGMENT(opgate, library) {
       "Tensor? ssm_state_indices=None, Tensor? num_accepted_tokens=None, Tensor? g=None, "
       "Tensor? gk=None) -> Tensor",
       {at::Tag::pt2_compliant_tag});
-  library.impl("recurrent_gated_delta_rule", c10::DispatchKey::CPU, TORCH_FN(run));
+  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA})
+    library.impl("recurrent_gated_delta_rule", key, TORCH_FN(run));
   library.impl("recurrent_gated_delta_rule", c10::DispatchKey::Meta, TORCH_FN(make_output));
 }
 

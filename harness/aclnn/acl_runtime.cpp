@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "harness/cases/status.h"
+#include "opgate_ext.h"
 
 namespace opgate {
 namespace {
@@ -29,7 +30,8 @@ thread_local const AclRuntime* selected = nullptr;
 
 }  // namespace
 
-AclRuntime::AclRuntime(const std::vector<std::string>& files, int device)
+AclRuntime::AclRuntime(const std::vector<std::string>& files, const std::string& backend,
+                       int device)
     : stack_(files), device_(device) {
   std::vector<const char*> missing(kRequired.begin(), kRequired.end());
   std::erase_if(missing, [&](const char* name) { return stack_.find(name) != nullptr; });
@@ -42,8 +44,12 @@ AclRuntime::AclRuntime(const std::vector<std::string>& files, int device)
   destroy_stream_ = OPGATE_ACL(*this, aclrtDestroyStream);
   reset_device_ = OPGATE_ACL(*this, aclrtResetDevice);
   finalize_ = OPGATE_ACL(*this, aclFinalize);
-  is_thread_safe_ = stack_.is_ours(address("aclrtMemcpy"));
+  is_ours_ = stack_.is_ours(address("aclrtMemcpy"));
 
+  if (is_ours_)
+    check(OPGATE_ACL(*this, opgateSetBackend)(
+              backend.empty() ? OPGATE_ACL(*this, opgateGetBackendName)(0) : backend.c_str()),
+          "opgateSetBackend");
   const aclError status = OPGATE_ACL(*this, aclInit)(nullptr);
   if (status != ACL_ERROR_REPEAT_INITIALIZE) check(status, "aclInit");
   check(OPGATE_ACL(*this, aclrtSetDevice)(device_), fmt::format("aclrtSetDevice({})", device_));
@@ -73,7 +79,25 @@ Device AclRuntime::device() const {
   std::size_t total = 0;
   if (memory_info != nullptr && memory_info(kHighBandwidthMemory, &free, &total) == 0)
     device.free_bytes = static_cast<int64_t>(free);
+  if (is_ours_ && OPGATE_ACL(*this, opgateGetFreeDeviceMemory)(&free) == 0)
+    device.free_bytes = static_cast<int64_t>(free);
+
+  const auto device_count = OPGATE_OPTIONAL_ACL(*this, aclrtGetDeviceCount);
+  if (uint32_t count = 0; device_count != nullptr && device_count(&count) == 0)
+    device.count = static_cast<int>(count);
   return device;
+}
+
+std::vector<std::pair<std::string, std::string>> AclRuntime::backends() const {
+  std::vector<std::pair<std::string, std::string>> found;
+  if (!is_ours_) return found;
+  const char* absence = nullptr;
+  while (const char* name = OPGATE_ACL(*this, opgateGetTargetName)(found.size(), &absence)) {
+    if (std::string_view(name).starts_with("cpu-") && !stack_.is_all_ours())
+      absence = kOnlyOurKernels;
+    found.emplace_back(name, absence != nullptr ? absence : "");
+  }
+  return found;
 }
 
 void* AclRuntime::allocate(std::size_t bytes) const {
@@ -94,13 +118,11 @@ void AclRuntime::read(const std::byte* device, std::span<std::byte> bytes) {
 void AclRuntime::copy(void* to, const void* from, std::size_t bytes, aclrtMemcpyKind kind) {
   if (bytes == 0) return;
   std::unique_lock lock(mutex_, std::defer_lock);
-  if (!is_thread_safe_) {
-    lock.lock();
-    if (std::exchange(selected, this) != this)
-      check(context_ != nullptr ? OPGATE_ACL(*this, aclrtSetCurrentContext)(context_)
-                                : OPGATE_ACL(*this, aclrtSetDevice)(device_),
-            "selecting the device for a thread");
-  }
+  if (!is_ours_) lock.lock();
+  if (std::exchange(selected, this) != this)
+    check(context_ != nullptr ? OPGATE_ACL(*this, aclrtSetCurrentContext)(context_)
+                              : OPGATE_ACL(*this, aclrtSetDevice)(device_),
+          "selecting the device for a thread");
   check(copy_(to, bytes, from, bytes, kind), "aclrtMemcpy");
 }
 

@@ -22,7 +22,7 @@ namespace opgate {
 // Only the copies may be called from several threads.
 class AclRuntime {
  public:
-  AclRuntime(const std::vector<std::string>& files, int device);
+  AclRuntime(const std::vector<std::string>& files, const std::string& backend, int device);
   AclRuntime(const AclRuntime&) = delete;
   AclRuntime& operator=(const AclRuntime&) = delete;
   ~AclRuntime();
@@ -30,6 +30,8 @@ class AclRuntime {
   const LibraryStack& stack() const { return stack_; }
   aclrtStream stream() const { return stream_; }
   Device device() const;
+  // Empty for a foreign runtime.
+  std::vector<std::pair<std::string, std::string>> backends() const;
 
   // Throws if the stack has none.
   template <class Function>
@@ -57,7 +59,7 @@ class AclRuntime {
   aclrtStream stream_ = nullptr;
   aclrtContext context_ = nullptr;
   std::mutex mutex_;
-  bool is_thread_safe_ = false;
+  bool is_ours_ = false;  // then it is thread-safe
   // Found at the start, so that copies are quick and the destructor cannot fail.
   decltype(&aclrtMemcpy) copy_ = nullptr;
   decltype(&aclrtFree) free_ = nullptr;

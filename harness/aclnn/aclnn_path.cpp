@@ -23,13 +23,19 @@ class AclnnPath final : public Path {
  public:
   explicit AclnnPath(const PathSettings& settings)
       : checks_(settings.checks),
-        runtime_(settings.libraries, settings.device),
+        has_backend_(!settings.backend.empty()),
+        runtime_(settings.libraries, settings.backend, settings.device),
         synchronize_(OPGATE_ACL(runtime_, aclrtSynchronizeStream)),
         arena_({[this](std::size_t bytes) { return runtime_.allocate(bytes); },
                 [this](void* memory) { runtime_.release(memory); }},
                settings.kept_bytes) {}
 
-  Device device() override { return runtime_.device(); }
+  Device device() override {
+    Device device = runtime_.device();
+    if (!has_backend_) device.backends = runtime_.backends();
+    return device;
+  }
+
   std::string implementation() const override {
     return operator_.library != nullptr ? operator_.library->file().string() : "";
   }
@@ -186,6 +192,7 @@ class AclnnPath final : public Path {
   }
 
   bool checks_;
+  bool has_backend_;
   AclRuntime runtime_;
   decltype(&aclrtSynchronizeStream) synchronize_;
   Arena arena_;

@@ -52,6 +52,8 @@ std::string suspicion(const Library& library, const std::string& function) {
   return "";
 }
 
+bool is_opgate(const Library& library) { return library.find_own(kOurMark) != nullptr; }
+
 // Loads what can be loaded now, and gives the first reason why a file cannot.
 std::string load_more(const std::vector<std::string>& files,
                       std::vector<std::optional<Library>>& loaded) {
@@ -106,12 +108,10 @@ void* LibraryStack::find(const std::string& symbol) const {
 
 LibraryStack::Operator LibraryStack::find_operator(const std::string& function) const {
   const std::string sizing = function + kSizing;
-  const auto is_opgate = [](const Library& library) {
-    return library.find_own(kOurMark) != nullptr;
-  };
+
   for (const Library& library : libraries_) {
     // Named beside another file, ours is only the runtime, whatever it is called.
-    if (is_opgate(library) && !std::ranges::all_of(libraries_, is_opgate)) continue;
+    if (is_opgate(library) && !is_all_ours()) continue;
     const Operator found{library.find_own(sizing), library.find_own(function), &library};
     if (found.plan != nullptr && found.execute != nullptr) return found;
     const std::string hint = suspicion(library, function);
@@ -128,6 +128,8 @@ bool LibraryStack::is_ours(const void* function) const {
   const void* mark = find(kOurMark);
   return mark != nullptr && file_holding(mark) == file_holding(function);
 }
+
+bool LibraryStack::is_all_ours() const { return std::ranges::all_of(libraries_, is_opgate); }
 
 std::string LibraryStack::file_names() const {
   std::vector<std::string> names;

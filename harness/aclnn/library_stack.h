@@ -25,6 +25,8 @@ class LibraryStack {
   Operator find_operator(const std::string& function) const;
   // Whether the function is part of opgate's own runtime.
   bool is_ours(const void* function) const;
+  // Whether every file is a build of opgate's library.
+  bool is_all_ours() const;
   std::string file_names() const;
 
  private:

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
 #include <utility>
 
 #include "core/text.h"
@@ -12,6 +12,7 @@
 #include "harness/cases/csv.h"
 #include "harness/cases/dtype_names.h"
 #include "harness/cases/status.h"
+#include "harness/cases/target_cells.h"
 
 namespace opgate {
 namespace {
@@ -30,21 +31,6 @@ constexpr auto kFormats = std::to_array<std::pair<std::string_view, int>>({{"ND"
                                                                            {"NCDHW", 30},
                                                                            {"NC", 35},
                                                                            {"NCL", 47}});
-
-// The words of a cell that may be a tuple, or may lack its brackets and quotes.
-std::vector<std::string> words_in(std::string_view cell) {
-  std::vector<std::string> words(1);
-  for (const char letter : cell) {
-    if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-' ||
-        letter == '.') {
-      words.back() += letter;
-    } else {
-      words.emplace_back();
-    }
-  }
-  std::erase(words, "");
-  return words;
-}
 
 DType read_dtype(const Column& column, const Literal& entry, const char* word) {
   const std::string_view name = entry.string() != nullptr ? trim(*entry.string()) : "";
@@ -297,6 +283,7 @@ Case parse_case(const CaseRow& row, Api api) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "priority is '{}'; it must be an integer",
                       excerpt(row.cell("priority")));
   refuse_unsupported(row);
+  check_target_cells(row);
   const std::string golden_api(read_word(row, "golden_api"));
   const bool has_golden = lower_case(golden_api) != "disable";
   return {.slots = SlotReader(row).read(),

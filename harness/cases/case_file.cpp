@@ -52,7 +52,11 @@ constexpr auto kAclnnColumns = std::to_array<std::string_view>({"my_rank",
                                                                 "compute_dtype",
                                                                 "expected_status",
                                                                 "procedure",
-                                                                "data_key"});
+                                                                "data_key",
+                                                                "targets",
+                                                                "exclude_targets",
+                                                                "known_failing_targets",
+                                                                "markers"});
 
 constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_shapes",
                                                                 "tensor_dtypes",
@@ -88,7 +92,11 @@ constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_sha
                                                                 "compute_dtype",
                                                                 "expected_status",
                                                                 "procedure",
-                                                                "data_key"});
+                                                                "data_key",
+                                                                "targets",
+                                                                "exclude_targets",
+                                                                "known_failing_targets",
+                                                                "markers"});
 
 // A case means the same without these. Each comes with why it is not acted on.
 constexpr auto kNotActedOn = std::to_array<std::pair<std::string_view, std::string_view>>(

@@ -1,6 +1,7 @@
 #include "harness/cases/columns.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 namespace opgate {
@@ -25,6 +26,20 @@ std::string_view read_word(const CaseRow& row, std::string_view column) {
       return word.substr(open.size(), word.size() - 2 * open.size());
   }
   return word == "None" || word == "NONE" || word == "()" ? "" : word;
+}
+
+std::vector<std::string> words_in(std::string_view cell) {
+  std::vector<std::string> words(1);
+  for (const char letter : cell) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-' ||
+        letter == '.') {
+      words.back() += letter;
+    } else {
+      words.emplace_back();
+    }
+  }
+  std::erase(words, "");
+  return words;
 }
 
 Column::Column(const CaseRow& row, std::string_view name) : name_(name) {

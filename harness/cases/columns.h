@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace opgate {
 
 // A cell that holds one word, with or without quotes. Empty for None.
 std::string_view read_word(const CaseRow& row, std::string_view column);
+
+// The words of a cell that may be a tuple, or may lack its brackets and quotes.
+std::vector<std::string> words_in(std::string_view cell);
 
 // A parsed cell. Its methods throw InvalidCase, naming the column.
 class Column {

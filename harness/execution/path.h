@@ -46,12 +46,19 @@ struct PathSettings {
   bool checks = true;
   int device = 0;
   bool has_named_libraries = false;  // else they are opgate's own
+  std::string backend;               // of opgate's runtime; empty for its first
 };
+
+inline constexpr const char* kOnlyOurKernels = "only opgate's own kernels are built for it";
 
 // What a path runs on.
 struct Device {
   std::string name;
   int64_t free_bytes = 0;  // 0 if that is not known, or is the host's memory
+  int count = 0;           // of such devices; 0 if that is not known
+  std::string absence;     // why there is none
+  // Of opgate's runtime, where the settings named none: each with why it is absent.
+  std::vector<std::pair<std::string, std::string>> backends;
 };
 
 // How a tensor really lies in its storage.

@@ -6,7 +6,8 @@
 namespace opgate {
 namespace {
 
-constexpr std::array kOutcomeNames{"pass", "skip", "fail", "invalid", "error", "timeout", "crash"};
+constexpr std::array kOutcomeNames{"pass",    "skip",  "xfail",   "xpass", "fail",
+                                   "invalid", "error", "timeout", "crash"};
 
 }  // namespace
 

@@ -13,11 +13,21 @@
 namespace opgate {
 
 // Of a case's legs, the latest in this order decides.
-enum class Outcome : std::uint8_t { pass, skip, fail, invalid, error, timeout, crash };
+enum class Outcome : std::uint8_t {
+  pass,
+  skip,
+  xfail,
+  xpass,
+  fail,
+  invalid,
+  error,
+  timeout,
+  crash
+};
 
 const char* name_of(Outcome outcome);
 std::optional<Outcome> find_outcome(std::string_view name);
-inline bool fails_run(Outcome outcome) { return outcome > Outcome::skip; }
+inline bool fails_run(Outcome outcome) { return outcome > Outcome::xfail; }
 
 enum class Determinism : std::uint8_t { unchecked, held, broken };
 
@@ -29,6 +39,7 @@ inline constexpr const char* kSuppressed = "SUPPRESSED";
 inline constexpr const char* kPrepared = "MANUAL_DATA_PREPARED";
 
 inline constexpr const char* kNoGolden = "NO_GOLDEN";
+inline constexpr const char* kAbsentTarget = "TARGET_UNAVAILABLE";
 
 inline constexpr const char* kNotRunReason = "an earlier case failed, under --fail-fast";
 

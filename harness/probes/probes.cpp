@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/cases/target_cells.h"
 #include "harness/execution/arena.h"
 #include "harness/probes/candidates.h"
 
@@ -42,7 +43,8 @@ Draft plain_draft(const CaseRow& row, const BoundCase& bound, const CaseSettings
   if (!is_built_in)
     kept.insert({"output_tensor_indexes", "output_inplace_indexes", "inplace_input_indexes",
                  "precision_tolerances", "absolute_precision"});
-  kept.insert("attributes1");
+  kept.insert({"attributes1", "markers"});
+  kept.insert(kTargetColumns.begin(), kTargetColumns.end());
   std::erase_if(draft.other_cells.cells,
                 [&](const auto& cell) { return !kept.contains(cell.first); });
   draft.other_cells.cells["data_key"] = row.data_key();

@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "harness/cases/literal.h"
 #include "harness/files/file.h"
+#include "harness/reports/case_result.h"
 
 namespace opgate {
 namespace {
@@ -22,8 +23,11 @@ std::string subject_of(const Json& document) {
   std::set<std::string> names;
   for (const Json& library : document.at("libraries"))
     names.insert(library.at("name").get<std::string>());
-  return fmt::format("{} on the {} path", fmt::join(names, ", "),
-                     document.at("path").get<std::string>());
+  std::set<std::string> targets;
+  for (const Json& each : document.at("cases"))
+    targets.insert(each.at("target").get<std::string>());
+  return fmt::format("{} on the {} path ({})", fmt::join(names, ", "),
+                     document.at("path").get<std::string>(), fmt::join(targets, ", "));
 }
 
 // Empty if nothing was judged.
@@ -47,6 +51,7 @@ Baseline::Baseline(const std::filesystem::path& file) : file_(file) {
       throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one", file_,
                        version, kReportVersion);
     entries_ = entries_in(document);
+    has_several_targets_ = has_several_targets(document);
     subject_ = subject_of(document);
     standards_ = standards_of(document);
   } catch (const Json::exception& error) {
@@ -59,7 +64,7 @@ std::vector<Baseline::Entry> Baseline::entries_in(const Json& document) {
   std::vector<Entry> entries;
   for (const Json& each : document.at("cases")) {
     Entry& entry = entries.emplace_back(
-        Entry{each.at("name"),
+        Entry{each.at("name"), each.at("target"),
               find_outcome(each.at("outcome").get<std::string>()).value_or(Outcome::error),
               each.at("reason"), each.at("seed")});
     for (const Json& output : each.at("outputs")) {
@@ -89,8 +94,13 @@ Json Baseline::changes_in(const Json& document) const {
                {"fixed", Json::array()},
                {"vanished", Json::array()},
                {"grown", Json::array()}};
+  // Two runs on one target each are compared, whichever those are.
+  const bool by_target = has_several_targets_ || has_several_targets(document);
+  const auto title = [&](const Entry& entry) {
+    return title_on(entry.name, entry.target, by_target);
+  };
   const auto add = [&](const char* list, const Entry& entry, const std::string& note) {
-    changes[list].push_back({{"name", entry.name}, {"note", note}});
+    changes[list].push_back({{"name", title(entry)}, {"note", note}});
   };
   if (const std::string now = standards_of(document);
       now != standards_ && !now.empty() && !standards_.empty())
@@ -98,12 +108,12 @@ Json Baseline::changes_in(const Json& document) const {
         fmt::format("the baseline was judged by {}, and this run by {}", standards_, now);
   if (const std::string now = subject_of(document); now != subject_)
     changes["caution"] = fmt::format("the baseline ran {}, and this run {}", subject_, now);
-  std::multimap<std::string_view, const Entry*> unmatched;
-  for (const Entry& entry : entries_) unmatched.emplace(entry.name, &entry);
+  std::multimap<std::string, const Entry*> unmatched;
+  for (const Entry& entry : entries_) unmatched.emplace(title(entry), &entry);
 
   for (const Entry& now : entries_in(document)) {
-    const auto match = unmatched.lower_bound(now.name);
-    if (match == unmatched.end() || match->first != now.name) {
+    const auto match = unmatched.lower_bound(title(now));
+    if (match == unmatched.end() || match->first != title(now)) {
       if (fails_run(now.outcome)) add("new_failures", now, "a new case: " + now.reason);
       continue;
     }
@@ -111,10 +121,12 @@ Json Baseline::changes_in(const Json& document) const {
     unmatched.erase(match);
     if (fails_run(now.outcome) && !fails_run(before.outcome)) {
       add("new_failures", now, now.reason);
-    } else if (now.outcome == Outcome::pass && fails_run(before.outcome)) {
+    } else if (now.outcome == Outcome::pass && before.outcome > Outcome::skip) {
       add("fixed", now, "was: " + before.reason);
     } else if (now.outcome == Outcome::skip && before.outcome != Outcome::skip) {
       add("vanished", now, "now skipped: " + now.reason);
+    } else if (now.outcome == Outcome::xfail && before.outcome == Outcome::pass) {
+      add("new_failures", now, "marked as known: " + now.reason);
     } else if (const std::string note = growth(before, now); !note.empty()) {
       add("grown", now, note);
     }

@@ -21,7 +21,7 @@ class Baseline {
 
  private:
   struct Entry {
-    std::string name;
+    std::string name, target;
     Outcome outcome = Outcome::error;
     std::string reason;
     uint64_t seed = 0;
@@ -34,6 +34,7 @@ class Baseline {
   std::string subject_;
   std::string standards_;
   std::vector<Entry> entries_;
+  bool has_several_targets_ = false;
 };
 
 // Lines for the summary.

@@ -10,6 +10,14 @@ Outcome CaseResult::outcome() const {
   return std::ranges::max_element(legs, {}, &LegResult::outcome)->outcome;
 }
 
+std::string title_on(const std::string& title, const std::string& target, bool has_several) {
+  return has_several ? fmt::format("{} on {}", title, target) : title;
+}
+
+std::string CaseResult::title(const RunFacts& run) const {
+  return title_on(row->title(), target, run.targets.size() > 1);
+}
+
 std::set<std::string> CaseResult::warnings() const {
   std::set<std::string> texts;
   for (const LegResult& leg : legs) {
@@ -41,8 +49,8 @@ std::string CaseResult::reason(const RunFacts& run) const {
 
 void Tally::add(const CaseResult& result) {
   failed_ = failed_ || fails_run(result.outcome());
-  any_ran_ =
-      any_ran_ || result.outcome() == Outcome::pass || result.legs.front().word == kSuppressed;
+  any_ran_ = any_ran_ || result.outcome() == Outcome::pass || result.outcome() == Outcome::xfail ||
+             result.legs.front().word == kSuppressed;
 }
 
 int Tally::exit_status() const {

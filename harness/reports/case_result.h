@@ -11,23 +11,28 @@ namespace opgate {
 // What is the same for every row of a run.
 struct RunFacts {
   Api api = Api::aclnn;
-  std::string target;
+  std::vector<std::string> targets;
   uint64_t seed = 0;
   std::vector<std::string> legs;
   std::string fingerprint;  // of the files under test
   std::string setting;      // for the summary
 };
 
+// Reports name a row's target where the run has several.
+std::string title_on(const std::string& title, const std::string& target, bool has_several);
+
 struct CaseResult {
   const CaseRow* row = nullptr;
   std::vector<LegResult> legs;  // one for each of the run's
-  std::string rerun;            // a shell command that repeats this row
+  std::string target;
+  std::string rerun;  // a shell command that repeats this row
   bool is_probe = false;
   std::optional<uint64_t> stored_seed;
 
   std::string shard;
 
   Outcome outcome() const;
+  std::string title(const RunFacts& run) const;
   // Why a pass proves little. Some probes are meant to, so that is not said of a probe.
   std::set<std::string> warnings() const;
   // Why it did not pass. Legs are named where they differ.

@@ -39,6 +39,27 @@ std::string capitals(std::string text) {
   return text;
 }
 
+std::size_t failed_in(const OutcomeCounts& counts) {
+  std::size_t failed = 0;
+  for (const auto& [outcome, count] : counts) failed += fails_run(outcome) ? count : 0;
+  return failed;
+}
+
+std::string counts_text(OutcomeCounts counts, bool prepares) {
+  std::string text = fmt::format("{} {}, {} failed", counts[Outcome::pass],
+                                 prepares ? "prepared" : "passed", failed_in(counts));
+  std::vector<std::string> kinds;
+  for (const auto& [outcome, count] : counts) {
+    if (fails_run(outcome) && outcome != Outcome::fail)
+      kinds.push_back(fmt::format("{} {}", count, name_of(outcome)));
+  }
+  if (!kinds.empty()) text += fmt::format(" ({})", fmt::join(kinds, ", "));
+  if (counts[Outcome::skip] > 0) text += fmt::format(", {} skipped", counts[Outcome::skip]);
+  if (counts[Outcome::xfail] > 0)
+    text += fmt::format(", {} failed as known", counts[Outcome::xfail]);
+  return text;
+}
+
 void print_now(std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
@@ -86,6 +107,7 @@ void Console::add(const CaseResult& result, double cost) {
   const std::string reason = printable(whole_reason.substr(0, whole_reason.find('\n')));
   ++done_;
   ++counts_[outcome];
+  ++counts_by_target_[result.target][outcome];
   prepares_ = prepares_ || result.legs.front().word == kPrepared;
   done_cost_ += cost;
   if (fails_run(outcome) && failures_.size() < kFailuresShown)
@@ -109,15 +131,14 @@ void Console::add(const CaseResult& result, double cost) {
     print_now(
         fmt::format("[{}/{}] {} {}{}{}\n", done_, cases_,
                     result.legs.front().word == kPrepared ? "PREPARED" : capitals(name_of(outcome)),
-                    printable(result.row->title()), reason.empty() ? "" : ": ", reason));
+                    printable(result.title(run_)), reason.empty() ? "" : ": ", reason));
   }
 }
 
 std::string Console::describe(const CaseResult& result) const {
-  std::string text = fmt::format("{} {} ({})\n  {}\n",
-                                 paint(result.outcome(), capitals(name_of(result.outcome()))),
-                                 printable(result.row->title()), printable(result.row->place()),
-                                 indented(result.reason(run_)));
+  std::string text = fmt::format(
+      "{} {} ({})\n  {}\n", paint(result.outcome(), capitals(name_of(result.outcome()))),
+      printable(result.title(run_)), printable(result.row->place()), indented(result.reason(run_)));
   const auto failed = std::ranges::find(result.legs, Outcome::fail, &LegResult::outcome);
   for (const Comparison& output :
        failed != result.legs.end() ? failed->outputs : std::vector<Comparison>()) {
@@ -137,7 +158,7 @@ void Console::tick() {
   since_drawn_.lap();
   bar_shown_ = true;
   const double share = total_cost_ > 0 ? std::min(done_cost_ / total_cost_, 1.0) : 0;
-  const std::size_t failed = done_ - counts_[Outcome::pass] - counts_[Outcome::skip];
+  const std::size_t failed = failed_in(counts_);
   const std::string left = share > 0 ? clock_text(watch_.seconds() * (1 - share) / share) : "-:--";
   const std::string status = fmt::format(" {}/{}  {} failed  {} left", done_, cases_, failed, left);
   const std::size_t room = terminal_width() - 1;
@@ -158,22 +179,20 @@ void Console::summarise(const std::vector<std::string>& problems,
   clear_bar();
   if (!terminal_ && show_progress_) fmt::print("\n");
   for (const std::string& failure : failures_) fmt::print("{}\n", failure);
-  const std::size_t passed = counts_[Outcome::pass];
-  const std::size_t failed = done_ - passed - counts_[Outcome::skip];
+  const std::size_t failed = failed_in(counts_);
   if (failed > failures_.size())
     fmt::print("... and {} more, in the result file\n\n", failed - failures_.size());
 
-  std::string counts =
-      fmt::format("{} {}, {} failed", passed, prepares_ ? "prepared" : "passed", failed);
-  std::vector<std::string> kinds;
-  for (const auto& [outcome, count] : counts_) {
-    if (outcome > Outcome::fail) kinds.push_back(fmt::format("{} {}", count, name_of(outcome)));
-  }
-  if (!kinds.empty()) counts += fmt::format(" ({})", fmt::join(kinds, ", "));
-  if (counts_[Outcome::skip] > 0) counts += fmt::format(", {} skipped", counts_[Outcome::skip]);
-  const Outcome unfailed = passed > 0 && done_ == cases_ ? Outcome::pass : Outcome::skip;
-  fmt::print("{} in {:.1f} s ({})\n", paint(failed > 0 ? Outcome::fail : unfailed, counts),
+  const Outcome unfailed =
+      counts_.contains(Outcome::pass) && done_ == cases_ ? Outcome::pass : Outcome::skip;
+  fmt::print("{} in {:.1f} s ({})\n",
+             paint(failed > 0 ? Outcome::fail : unfailed, counts_text(counts_, prepares_)),
              watch_.seconds(), printable(run_.setting));
+  for (const std::string& target : run_.targets) {
+    if (run_.targets.size() > 1)
+      fmt::print("  {}: {}\n", printable(target),
+                 counts_text(counts_by_target_[target], prepares_));
+  }
 
   for (std::size_t i = 0; i < run_.legs.size(); ++i) {
     for (const std::string& implementation : implementations_[i] | std::views::take(kRemarksShown))

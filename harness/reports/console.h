@@ -19,6 +19,8 @@ std::string indented(std::string_view text);
 // One line on standard error.
 void warn(std::string_view text);
 
+using OutcomeCounts = std::map<Outcome, std::size_t>;
+
 class Console {
  public:
   // `total_cost` is the sum of the costs that add() will get. They weigh the time left.
@@ -54,7 +56,8 @@ class Console {
   double done_cost_ = 0;
   std::size_t done_ = 0;
   bool prepares_ = false;
-  std::map<Outcome, std::size_t> counts_;
+  OutcomeCounts counts_;
+  std::map<std::string, OutcomeCounts> counts_by_target_;
   std::vector<std::string> failures_;
   std::map<std::string, std::size_t> remarks_;  // reasons for skips, and warnings
   std::vector<std::set<std::string>> implementations_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -110,6 +111,12 @@ Json environment_facts() {
 }
 
 }  // namespace
+
+bool has_several_targets(const Json& document) {
+  const Json& cases = document.at("cases");
+  return std::ranges::any_of(
+      cases, [&](const Json& each) { return each.at("target") != cases.front().at("target"); });
+}
 
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
   Json cases = Json::array();

@@ -14,5 +14,6 @@ inline constexpr int kReportVersion = 1;
 
 // Its strings are valid UTF-8.
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end);
+bool has_several_targets(const Json& document);
 
 }  // namespace opgate

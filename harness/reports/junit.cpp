@@ -34,11 +34,13 @@ class Suite {
     set(property, "value", value.is_string() ? xml_text(value) : value.dump());
   }
 
-  void add_case(const Json& entry) {
+  void add_case(const Json& entry, bool names_target) {
     const Outcome outcome =
         find_outcome(entry.at("outcome").get<std::string>()).value_or(Outcome::error);
     pugi::xml_node test =
-        add_test(xml_text(entry.at("api_name")), xml_text(entry.at("name")), entry.at("seconds"));
+        add_test(xml_text(entry.at("api_name")),
+                 xml_text(title_on(entry.at("name"), entry.at("target"), names_target)),
+                 entry.at("seconds"));
     if (outcome != Outcome::pass)
       add_verdict(test, outcome, xml_text(entry.at("reason")),
                   fails_run(outcome) ? "\nrerun: " + xml_text(entry.at("rerun")) : "");
@@ -74,13 +76,13 @@ class Suite {
 
   void add_verdict(pugi::xml_node test, Outcome outcome, const std::string& reason,
                    const std::string& more) {
-    const std::string element = outcome == Outcome::fail ? "failure" : "error";
-    const bool skipped = outcome == Outcome::skip;
+    const std::string element = outcome <= Outcome::fail ? "failure" : "error";
+    const bool skipped = !fails_run(outcome);
     const pugi::xml_node verdict = test.append_child(skipped ? "skipped" : element.c_str());
     ++counts_[skipped ? "skipped" : element + "s"];
     set(verdict, "message", reason);
+    if (outcome != Outcome::skip) set(verdict, "type", name_of(outcome));
     if (skipped) return;
-    set(verdict, "type", name_of(outcome));
     verdict.text() = (reason + more).c_str();
   }
 
@@ -111,7 +113,8 @@ std::string junit_text(const Json& document) {
   suite.add_property("seed", document.at("seed"));
   for (const Json& library : document.at("libraries"))
     suite.add_property("sha256 " + xml_text(library.at("name")), library.at("sha256"));
-  for (const Json& entry : document.at("cases")) suite.add_case(entry);
+  const bool names_targets = has_several_targets(document);
+  for (const Json& entry : document.at("cases")) suite.add_case(entry, names_targets);
   for (const Json& problem : document.at("problems")) suite.add_problem(xml_text(problem));
   if (document.at("exit_status") != 0 && !suite.has_failure())
     suite.add_problem("no case was judged");

@@ -15,7 +15,7 @@ const html = (tag, attributes, ...children) => fill(document.createElement(tag),
 const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-const kindOf = (outcome) => (outcome === "pass" || outcome === "skip" ? outcome : "fail");
+const kindOf = (outcome) => ({pass: "pass", skip: "skip", xfail: "skip"}[outcome] ?? "fail");
 // JSON has no Inf or NaN, so they come as text.
 const sizeOf = (value) => (typeof value === "number" ? value : Infinity);
 const figure = (value, digits = 3) =>
@@ -101,9 +101,12 @@ function details(entry) {
     ])), entry.outputs.flatMap(outputSection)));
 }
 
+const namesTargets = report.cases.some((entry) => entry.target !== report.cases[0].target);
+const titleOf = (entry) => (namesTargets ? `${entry.name} on ${entry.target}` : entry.name);
+
 function caseRow(entry) {
   const row = html("tr", {class: "case", tabindex: 0, "aria-expanded": false},
-    html("td", {class: kindOf(entry.outcome)}, entry.outcome), html("td", {}, entry.name),
+    html("td", {class: kindOf(entry.outcome)}, entry.outcome), html("td", {}, titleOf(entry)),
     html("td", {class: "number"}, entry.outputs.length ? figure(largestError(entry)) : ""),
     html("td", {}, entry.reason || entry.warning));
   row.onclick = () => {
@@ -121,7 +124,7 @@ const view = {outcome: "all", rows: PAGE_ROWS};
 function showCases() {
   const words = byId("search").value.toLowerCase().split(/\s+/);
   const chosen = cases.filter((entry) => {
-    const text = [entry.name, entry.reason, entry.warning, entry.tensor_view_shapes, entry.remark].join(" ").toLowerCase();
+    const text = [titleOf(entry), entry.reason, entry.warning, entry.tensor_view_shapes, entry.remark].join(" ").toLowerCase();
     return (view.outcome === "all" || entry.outcome === view.outcome) && words.every((word) => text.includes(word));
   });
   const body = byId("cases").tBodies[0];
@@ -135,7 +138,7 @@ function showCases() {
 function showHeader() {
   const count = (kind) => cases.filter((entry) => kindOf(entry.outcome) === kind).length;
   const verdict = `${report.exit_status === 0 ? "PASS" : "FAIL"}: ${count("pass")} passed, ${count("fail")} failed` +
-    (count("skip") ? `, ${count("skip")} skipped` : "");
+    (report.counts.skip ? `, ${report.counts.skip} skipped` : "") + (report.counts.xfail ? `, ${report.counts.xfail} failed as known` : "");
   document.title = `opgate ${verdict}`;
   fill(byId("verdict"), {class: report.exit_status === 0 ? "pass" : "fail"}, [verdict]);
   fill(byId("problems"), {}, report.problems.map((problem) => html("li", {}, problem)));
@@ -152,7 +155,7 @@ function showHeader() {
   ]));
 
   const series = {pass: BIN_LABELS.map(() => 0), fail: BIN_LABELS.map(() => 0)};
-  for (const entry of cases.filter((each) => each.outputs.length && each.outcome !== "skip"))
+  for (const entry of cases.filter((each) => each.outputs.length && kindOf(each.outcome) !== "skip"))
     ++series[kindOf(entry.outcome)][BIN_STARTS.filter((start) => start <= largestError(entry)).length];
   byId("overview").append(histogram("Cases by largest relative error (green passed, red failed)", series));
 }

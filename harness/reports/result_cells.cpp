@@ -121,10 +121,10 @@ std::string details_text(const LegResult& leg) {
   return text + "}]";
 }
 
-void add_aclnn_cells(Cells& cells, const LegResult& leg, const RunFacts& run) {
+void add_aclnn_cells(Cells& cells, const LegResult& leg, const std::string& target) {
   cells["precision"] = precision_text(leg, "aclnn");
   cells["precision_metrics"] = metrics_text(leg);
-  cells["soc"] = inert(run.target);
+  cells["soc"] = inert(target);
   cells["api_perf_us"] = median_text(leg.call_microseconds);
   cells["op_perf_us"] = median_text(leg.launch_microseconds);
   cells["perf_status"] = leg.launch_microseconds.empty() ? "UNKNOWN" : "PASS";
@@ -192,7 +192,7 @@ std::vector<std::string> result_columns(Api api) {
 Cells result_cells(const CaseResult& result, const RunFacts& run) {
   Cells cells = input_cells(*result.row, run.api);
   if (run.api == Api::aclnn) {
-    add_aclnn_cells(cells, result.legs.front(), run);
+    add_aclnn_cells(cells, result.legs.front(), result.target);
   } else {
     add_e2e_cells(cells, result, run);
   }
@@ -209,7 +209,7 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
   cells["precision_status"] = outcome == Outcome::pass ? "PASS" : "SKIP";
   if (fails_run(outcome)) cells["precision_status"] = "FAIL";
   add_check_cells(cells, result);
-  cells["target"] = inert(run.target);
+  cells["target"] = inert(result.target);
   cells["implementation"] = inert(fmt::format("{}", fmt::join(implementations, "; ")));
   cells["outcome"] = name_of(outcome);
   cells["reason"] = inert(result.reason(run));

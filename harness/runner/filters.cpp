@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
+#include "harness/cases/columns.h"
 #include "harness/runner/flags.h"
 
 namespace opgate {
@@ -118,6 +119,18 @@ void keep_sample(std::vector<Wanted>& wanted, std::size_t count, uint64_t seed) 
 
 }  // namespace
 
+std::set<std::string> markers_of(const CaseRow& row) {
+  const std::vector<std::string> words = words_in(lower_case(read_word(row, "markers")));
+  return {words.begin(), words.end()};
+}
+
+bool fits_markers(const CaseRow& row, const Filters& filters, bool on_gpu) {
+  if (!filters.markers || !row.defect.empty()) return true;
+  std::set<std::string> markers = markers_of(row);
+  if (on_gpu) markers.insert("gpu");
+  return filters.markers->holds(markers);
+}
+
 std::vector<Wanted> wanted_rows(const CaseFile& file, const Filters& filters, uint64_t seed) {
   Rows rows;
   for (const CaseRow& row : file.rows) rows.push_back(&row);
@@ -125,6 +138,9 @@ std::vector<Wanted> wanted_rows(const CaseFile& file, const Filters& filters, ui
   if (filters.operators) keep_operators(rows, file, *filters.operators, true);
   if (filters.excluded_operators) keep_operators(rows, file, *filters.excluded_operators, false);
   if (filters.priorities) keep_priorities(rows, *filters.priorities);
+  std::erase_if(rows, [&](const CaseRow* row) {
+    return !fits_markers(*row, filters, false) && !fits_markers(*row, filters, true);
+  });
 
   std::vector<Wanted> wanted;
   if (filters.names) {

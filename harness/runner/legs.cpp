@@ -32,6 +32,8 @@ constexpr const char* kFindPackage =
     "import sys; sys.path[:] = filter(None, sys.path); import importlib.util; "
     "sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
 
+}  // namespace
+
 // An emulator does not follow an exec, so it must be named again for each worker.
 std::vector<std::string> native_worker_command() {
   const char* launcher = std::getenv("OPGATE_WORKER_LAUNCHER");
@@ -41,8 +43,6 @@ std::vector<std::string> native_worker_command() {
   command.emplace_back(kWorkerFlag);
   return command;
 }
-
-}  // namespace
 
 std::filesystem::path own_executable() { return std::filesystem::canonical("/proc/self/exe"); }
 
@@ -74,20 +74,6 @@ std::vector<std::string> python_command(const Program& program, const Options& o
   return command;
 }
 
-std::vector<Leg> make_legs(const Program& program, const Options& options) {
-  const bool has_native_path =
-      program.api == Api::aclnn || std::filesystem::exists(library_directory() / kEagerPathModule);
-  std::vector<Leg> legs;
-  for (const std::string& name : options.legs) {
-    if (name.starts_with("graph_") || options.runs_in_python || !has_native_path) {
-      legs.push_back({name, python_command(program, options)});
-    } else {
-      legs.push_back({name, native_worker_command(), program.api == Api::aclnn});
-    }
-  }
-  return legs;
-}
-
 WorkerSettings worker_settings(const Program& program, const Options& options,
                                const std::filesystem::path& scratch) {
   return {.cases = options.cases,
@@ -100,8 +86,40 @@ WorkerSettings worker_settings(const Program& program, const Options& options,
           .user = options.user};
 }
 
-std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings) {
-  if (program.api == Api::aclnn) return make_aclnn_path(settings.path);
+DumpSettings dumps_for(const Options& options, const Target& target) {
+  DumpSettings dump = options.data.dump;
+  if (options.targets.are_several) dump.root = std::filesystem::path(dump.root) / target.name;
+  return dump;
+}
+
+std::unique_ptr<WorkerPool> make_pool(const Program& program, const Options& options,
+                                      const Target& target, const std::filesystem::path& scratch) {
+  const bool has_native_path =
+      program.api == Api::aclnn ||
+      (!target.is_gpu() && std::filesystem::exists(library_directory() / kEagerPathModule));
+  std::vector<Leg> legs;
+  for (const std::string& name : options.legs) {
+    if (name.starts_with("graph_") || options.runs_in_python || !has_native_path) {
+      legs.push_back({name, python_command(program, options)});
+    } else {
+      legs.push_back({name, native_worker_command(), program.api == Api::aclnn});
+    }
+  }
+
+  PoolSettings pool = options.pool;
+  if (!target.has_devices()) pool.devices = {0};
+  const auto devices = static_cast<int>(pool.devices.size());
+  pool.lanes *= devices;
+  WorkerSettings settings = worker_settings(program, options, scratch);
+  settings.run.threads = std::max(1, settings.run.threads / devices);
+  settings.dump = dumps_for(options, target);
+  settings.path.libraries = target.libraries;
+  settings.path.backend = target.kind == Target::Kind::own ? target.name : "cpu";
+  return std::make_unique<WorkerPool>(std::move(legs), std::move(settings), std::move(pool));
+}
+
+std::unique_ptr<Path> make_native_path(const WorkerSettings& settings) {
+  if (settings.cases.api == Api::aclnn) return make_aclnn_path(settings.path);
   const Library module(library_directory() / kEagerPathModule);
   return std::unique_ptr<Path>(module.require<EagerPathEntry>(kEagerPathEntry)(settings.path));
 }

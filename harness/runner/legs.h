@@ -9,6 +9,7 @@
 #include "harness/execution/path.h"
 #include "harness/runner/options.h"
 #include "harness/runner/program.h"
+#include "harness/runner/target.h"
 #include "harness/workers/worker_pool.h"
 
 namespace opgate {
@@ -26,11 +27,15 @@ bool tests_foreign_library(const Program& program, const Options& options);
 // Calls main() of a module of our package, with the words that are added.
 std::vector<std::string> command_for_module(const std::string& python, const std::string& module);
 std::vector<std::string> python_command(const Program& program, const Options& options);
-std::vector<Leg> make_legs(const Program& program, const Options& options);
+std::vector<std::string> native_worker_command();
 WorkerSettings worker_settings(const Program& program, const Options& options,
                                const std::filesystem::path& scratch);
+// Each of several targets has a folder of its own.
+DumpSettings dumps_for(const Options& options, const Target& target);
+std::unique_ptr<WorkerPool> make_pool(const Program& program, const Options& options,
+                                      const Target& target, const std::filesystem::path& scratch);
 // The path of a worker that is this program itself.
-std::unique_ptr<Path> make_native_path(const Program& program, const WorkerSettings& settings);
+std::unique_ptr<Path> make_native_path(const WorkerSettings& settings);
 // OPGATE_PYTHON, else the Python of the environment that the program is installed in, else the one
 // that the build found if it is still there, else the PATH's.
 std::string default_python(const std::string& configured);

@@ -110,7 +110,14 @@ int merge_shards(const Options& options) {
         "the shards only prepared data, so a report would show passes where nothing was judged");
   write_result_file(options.output, api, rows);
 
-  Console console({.legs = {"the shards"},
+  std::vector<std::string> targets;
+  for (const Cells& cells : rows) {
+    if (const std::string name = without_inert_mark(cells.at("target"));
+        std::ranges::count(targets, name) == 0)
+      targets.push_back(name);
+  }
+  Console console({.targets = targets,
+                   .legs = {"the shards"},
                    .setting = fmt::format("merged from {} shards", options.merged.size())},
                   rows.size(), 0, /*show_progress=*/false);
   Tally tally;
@@ -120,7 +127,8 @@ int merge_shards(const Options& options) {
                       .cells = {{"testcase_name", without_inert_mark(cells["testcase_name"])}},
                       .file = options.output,
                       .provider = {without_inert_mark(cells["provider"])}};
-    const CaseResult result{&row, {result_in(cells)}, cells["rerun"]};
+    const CaseResult result{
+        &row, {result_in(cells)}, without_inert_mark(cells["target"]), cells["rerun"]};
     tally.add(result);
     console.add(result, 0);
   }

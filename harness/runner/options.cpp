@@ -52,16 +52,23 @@ std::optional<std::string> environment(const char* name) {
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
 }
 
-void check_targets(const Flags& flags) {
-  const std::string list =
-      flags.optional("targets").value_or(environment("OPGATE_TEST_TARGETS").value_or("cpu"));
-  const std::vector<std::string> names = split_list(list, ",;");
-  if (names.empty() || !std::ranges::all_of(names, [](const std::string& name) {
-        return name == "cpu" || name == "all";
-      })) {
-    throw UsageError("{} is '{}'; the only target is cpu",
-                     flags.has("targets") ? "--targets" : "OPGATE_TEST_TARGETS", list);
+TargetChoice choose_target_names(const Flags& flags) {
+  TargetChoice choice{.origin = flags.has("targets") ? "--targets" : "OPGATE_TEST_TARGETS",
+                      .is_torch_device = flags.has("torch-device"),
+                      .required = flags.is_on("require-targets"),
+                      .list = flags.is_on("list-targets")};
+  for (const char* flag : {"devices", "dev", "device-blacklist"}) {
+    if (flags.has(flag)) choice.device_flag = flag;
   }
+  if (choice.is_torch_device) return choice;
+  const auto list =
+      flags.has("targets") ? flags.optional("targets") : environment("OPGATE_TEST_TARGETS");
+  choice.names = split_list(list.value_or(""), ",;");
+  if (list && choice.names.empty())
+    throw UsageError("{} is '{}'; it must name a target", choice.origin, *list);
+  if (choice.required && !list)
+    throw UsageError("--require-targets needs --targets or OPGATE_TEST_TARGETS to name them");
+  return choice;
 }
 
 // A folder stands for its shared libraries, in the order of their names.
@@ -140,9 +147,12 @@ void refuse_combinations(const Flags& flags) {
   exclude("append", {"output", "resume", "validate", "shard"});
   exclude("rerun-failed", {"testcase"});
   exclude("memory", {"no-memory-check"});
+  exclude("targets", {"torch-device"});
   // A report would show a pass where nothing was judged.
   exclude("validate", {"junit", "json", "html", "baseline", "no-prof", "shard"});
   exclude("list", {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "probe"});
+  exclude("list-targets",
+          {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "list"});
   exclude("no-prof", {"junit", "json", "html", "baseline", "probe", "shrink"});
 
   const std::set<std::string_view> for_merging{"merge", "output", "junit",
@@ -182,6 +192,7 @@ Filters choose_filters(const Flags& flags) {
                   .excluded_operators = flags.optional("no-op"),
                   .priorities = flags.optional("priority"),
                   .earlier_results = flags.optional("rerun-failed")};
+  if (flags.has("markers")) filters.markers.emplace(flags.text("markers"));
   if (flags.has("tc")) filters.sample = flags.number<std::size_t>("tc", 1, INT32_MAX);
   return filters;
 }
@@ -230,15 +241,7 @@ void choose_workers(const Flags& flags, Options& options) {
   pool = {.devices = choose_devices(flags),
           .timeout_seconds = flags.number("proc-timeout", 0.0, 1e9),
           .reuses_workers = !flags.is_on("proc-no-reuse")};
-  if (options.cases.api != Api::aclnn || options.libraries.empty()) {
-    pool.devices = {0};
-    for (const char* flag : {"devices", "dev", "device-blacklist"}) {
-      if (flags.has(flag))
-        options.warnings.push_back(fmt::format(
-            "--{} is not acted on: only a foreign stack on the C path has devices", flag));
-    }
-  }
-  pool.lanes = flags.number("pc", 1, 256) * static_cast<int>(pool.devices.size());
+  pool.lanes = flags.number("pc", 1, 256);
   const auto budget = environment("OPGATE_NUM_THREADS");
   options.run.threads =
       std::max(1, (budget ? parse_number("OPGATE_NUM_THREADS", *budget, 1, 1024) : usable_cores()) /
@@ -261,7 +264,6 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "warmup",
                            "checks",
                            "dl",
-                           "targets",
                            "ignore-soc-series",
                            "devices",
                            "device-blacklist",
@@ -298,15 +300,15 @@ std::optional<Options> parse_options(Api api, const std::string& program,
     return {};
   }
   refuse_combinations(flags);
-  discard_earlier_outputs(flags);
+  if (!flags.is_on("list-targets")) discard_earlier_outputs(flags);
   refuse_ttk_values(flags);
-  check_targets(flags);
 
   const int deterministic_level = flags.number("dl", 0, 3);
   Options options{
       .filters = choose_filters(flags),
       .shard = choose_shard(flags),
       .ignore_soc_series = flags.is_on("ignore-soc-series"),
+      .targets = choose_target_names(flags),
       .libraries = choose_libraries(flags, api),
       .supports = flags.optional("supports"),
       .probes = choose_probes(flags),
@@ -333,6 +335,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
   options.deciding_flags = deciding_flags(flags, options);
   choose_user_settings(flags, options);
   choose_workers(flags, options);
+  if (options.targets.list) return options;
   choose_files(flags, options);
   choose_data(flags, options);
   return options;

@@ -11,6 +11,7 @@
 #include "harness/probes/probes.h"
 #include "harness/replay/dump.h"
 #include "harness/reports/reports.h"
+#include "harness/runner/marker_expression.h"
 #include "harness/workers/worker_pool.h"
 
 namespace opgate {
@@ -23,11 +24,22 @@ struct Filters {
   std::optional<std::string> excluded_operators;
   std::optional<std::string> priorities;
 
+  std::optional<MarkerExpression> markers;
   std::optional<std::size_t> sample;
   std::optional<std::filesystem::path> earlier_results;
   // Read from those.
   std::vector<std::string> failed_names;
   std::set<std::string, std::less<>> earlier_names;
+};
+
+struct TargetChoice {
+  std::vector<std::string> names;  // empty for the default
+  std::string origin;              // the flag, the variable or the file that named them
+  bool is_torch_device = false;    // --torch-device stands in for them
+  bool required = false;
+  bool list = false;
+  bool are_several = false;  // known once they are chosen
+  std::string device_flag;   // the one that chose devices, if any did
 };
 
 struct Shard {
@@ -58,6 +70,7 @@ struct Options {
   Filters filters;
   std::optional<Shard> shard;
   bool ignore_soc_series = false;
+  TargetChoice targets;
 
   // Absolute. Empty for the program's own library.
   std::vector<std::string> libraries;
@@ -76,7 +89,7 @@ struct Options {
   // The case file has a say in these two.
   bool reads_in_python = false;  // some case cannot be read without it
   bool runs_in_python = false;   // the C and eager legs too
-  PoolSettings pool;
+  PoolSettings pool;             // its lanes, like the thread count, are for one device
   std::optional<int64_t> memory_bytes;
   bool resume = false;
   bool shrink = false;

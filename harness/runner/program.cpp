@@ -9,6 +9,7 @@
 #include "harness/runner/merge.h"
 #include "harness/runner/rerun_failed.h"
 #include "harness/runner/run.h"
+#include "harness/runner/survey.h"
 #include "harness/runner/validate.h"
 #include "harness/user_operators/user_specs.h"
 #include "harness/workers/serve.h"
@@ -91,22 +92,27 @@ int run_file(const Program& program, Options& options) {
     warn(remark);
     notes.push_back(remark);
   }
-  return options.validate ? report_validation(selection, fitter, options)
-                          : run_cases(program, selection, fitter, options, errands, notes);
+  if (options.validate) return report_validation(selection, fitter, options);
+  if (options.data.mode == DataMode::prepare) {
+    selection.targets = {{.name = "cpu", .libraries = libraries_of(program, options)}};
+    for (SelectedCase& each : selection.cases) each.target = selection.targets.data();
+  } else {
+    spread_over_targets(selection, choose_targets(file, program, options), options);
+  }
+  options.targets.are_several = selection.targets.size() > 1;
+  return run_cases(program, selection, fitter, options, errands, notes);
 }
 
 }  // namespace
 
 int run_program(const Program& program, int argc, const char* const* argv) noexcept try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{kWorkerFlag}) {
-    return serve(program.operators, [&](const WorkerSettings& settings) {
-      return make_native_path(program, settings);
-    });
-  }
+  if (arguments == std::vector<std::string>{kWorkerFlag})
+    return serve(program.operators, make_native_path);
   auto options = parse_options(program.api, program.name, arguments);
   if (!options) return 0;
 
+  if (options->targets.list) return list_targets(program, *options);
   if (!options->merged.empty()) return merge_shards(*options);
   if (options->filters.earlier_results) go_by_earlier_results(program, *options);
   for (const std::string& warning : options->warnings) warn(warning);

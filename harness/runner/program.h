@@ -15,6 +15,8 @@ struct Program {
   // registrations. The second is what a Python worker loads to get the harness and the same specs.
   std::string library;
   std::string python_module = "libopgate_python.so";
+  // Its operators have a kernel for each of opgate's targets, and not just one for the host.
+  bool has_all_targets = false;
 };
 
 // Returns the exit status. The program starts itself again for its native workers.

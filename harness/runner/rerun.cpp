@@ -29,19 +29,22 @@ std::string shell_word(std::string_view word) {
 RerunCommands::RerunCommands(const std::filesystem::path& program, const Options& options)
     : start_(fmt::format(
           "{} -i {}", shell_word(program.string()),
-          shell_word(std::filesystem::absolute(options.input).lexically_normal().string()))) {
+          shell_word(std::filesystem::absolute(options.input).lexically_normal().string()))),
+      requires_targets_(options.targets.required) {
   for (const std::string& flag : options.deciding_flags) start_ += " " + shell_word(flag);
   start_ += " -o " + shell_word("./" + options.input.stem().string() + "_rerun.csv") + " ";
 }
 
-std::string RerunCommands::for_row(const CaseRow& row,
+std::string RerunCommands::for_row(const CaseRow& row, const Target& target,
                                    const std::vector<const CaseRow*>& history) const {
   // A spreadsheet's cell holds no more.
   constexpr std::size_t kMaxListBytes = 30'000;
-  const std::string start =
-      row.provider.name.empty()
-          ? start_
-          : start_ + shell_word("--provider=" + row.provider.name + "=" + row.provider.path) + " ";
+  std::string start = start_;
+  if (target.kind == Target::Kind::own)
+    start +=
+        fmt::format("--targets={} {}", target.name, requires_targets_ ? "--require-targets " : "");
+  if (!row.provider.name.empty())
+    start += shell_word("--provider=" + row.provider.name + "=" + row.provider.path) + " ";
   if (row.name().empty()) return start + fmt::format("--ti {}", row.index);
   std::string names(row.name());
   for (const CaseRow* earlier : history | std::views::reverse) {

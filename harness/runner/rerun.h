@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "harness/runner/options.h"
+#include "harness/runner/target.h"
 
 namespace opgate {
 
@@ -14,12 +15,14 @@ class RerunCommands {
   RerunCommands(const std::filesystem::path& program, const Options& options);
 
   // `history` are the rows that must run first, in the same process.
-  std::string for_row(const CaseRow& row, const std::vector<const CaseRow*>& history) const;
-  // What each command starts with. It has all that decides a result, but the row.
+  std::string for_row(const CaseRow& row, const Target& target,
+                      const std::vector<const CaseRow*>& history) const;
+  // What each command starts with. It has all that decides a result, but the row and the target.
   const std::string& start() const { return start_; }
 
  private:
   std::string start_;
+  bool requires_targets_;
 };
 
 }  // namespace opgate

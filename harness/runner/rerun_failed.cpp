@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/cases/table.h"
+#include "harness/cases/target_cells.h"
 #include "harness/files/file.h"
 #include "harness/runner/flags.h"
 #include "harness/runner/legs.h"
@@ -45,6 +46,25 @@ void compare_flags(const std::string& command, const std::string& file, const Pr
                                            earlier.empty() ? "none" : earlier));
 }
 
+// A pass on another target says nothing of the failure.
+void follow_targets(const std::set<std::string>& failed, const std::string& file,
+                    Options& options) {
+  TargetChoice& choice = options.targets;
+  if (choice.origin != "--targets" && !choice.is_torch_device &&
+      std::ranges::all_of(failed, is_own_target)) {
+    choice.names.assign(failed.begin(), failed.end());
+    choice.origin = file;
+    choice.required = choice.required || choice.names != std::vector<std::string>{"cpu"};
+  }
+  for (const std::string& target : failed) {
+    const auto is_named = [&](const std::string& name) { return name == target || name == "all"; };
+    if (!choice.names.empty() && is_own_target(target) &&
+        std::ranges::none_of(choice.names, is_named))
+      options.warnings.push_back(
+          fmt::format("{}: cases failed on {}, which this run leaves out", file, target));
+  }
+}
+
 }  // namespace
 
 void go_by_earlier_results(const Program& program, Options& options) {
@@ -57,6 +77,7 @@ void go_by_earlier_results(const Program& program, Options& options) {
                      file);
 
   std::set<std::string> seeds;
+  std::set<std::string> targets;
   std::string command;
   for (const CsvRecord& record : table.records) {
     // TTK may put a reason word in place of FAIL. What --fail-fast left out has not passed either.
@@ -68,6 +89,7 @@ void go_by_earlier_results(const Program& program, Options& options) {
     if (options.filters.failed_names.empty() || options.filters.failed_names.back() != name)
       options.filters.failed_names.push_back(name);
     seeds.insert(cell_of(table, record, "seed"));
+    targets.insert(cell_of(table, record, "target"));
     if (std::string own = cell_of(table, record, "rerun"); !own.empty()) command = std::move(own);
     if (cell_of(table, record, "reason").find("depends on earlier calls") != std::string::npos)
       options.warnings.push_back(fmt::format(
@@ -87,6 +109,7 @@ void go_by_earlier_results(const Program& program, Options& options) {
                                   "--seed=" + seed);
   }
   compare_flags(command, file, program, options);
+  follow_targets(targets, file, options);
 }
 
 }  // namespace opgate

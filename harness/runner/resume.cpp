@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 #include "core/errors.h"
 #include "harness/cases/csv.h"
@@ -17,7 +18,10 @@ namespace {
 // A row with another outcome ran nothing, or little, and is settled anew.
 bool is_kept(const Cells& cells) {
   const auto outcome = find_outcome(cells.at("outcome"));
-  return outcome && outcome != Outcome::skip && outcome != Outcome::invalid &&
+  const bool lacked_target = std::ranges::any_of(cells, [](const auto& cell) {
+    return cell.first.ends_with("precision") && cell.second == kAbsentTarget;
+  });
+  return outcome && !lacked_target && outcome != Outcome::skip && outcome != Outcome::invalid &&
          cells.at("testcase_name") != kAfterLastCase;
 }
 
@@ -85,9 +89,10 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
     return kept;
   const std::string file = options.output.string();
 
-  std::map<std::pair<std::string, std::string>, const SelectedCase*> by_name;
+  std::map<std::array<std::string, 3>, const SelectedCase*> by_name;
   for (const SelectedCase& each : selection.cases)
-    by_name.emplace(std::pair(inert(std::string(each.row->name())), inert(each.row->provider.name)),
+    by_name.emplace(std::array{inert(std::string(each.row->name())), inert(each.row->provider.name),
+                               inert(each.target->name)},
                     &each);
   for (Cells& cells : read_result_file(file, options.cases.api)) {
     if (!is_kept(cells)) continue;
@@ -100,11 +105,12 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
           "{}: a library, a plugin, the replay data or the file of --supports has changed since it "
           "was written; run without --resume",
           file);
-    const auto selected = by_name.find({name, cells.at("provider")});
+    const auto selected = by_name.find({name, cells.at("provider"), cells.at("target")});
     if (selected == by_name.end())
       throw UsageError(
-          "{}: it holds {}, which this run does not cover; --resume needs the same cases", file,
-          excerpt(name));
+          "{}: it holds {} on {}, which this run does not cover; --resume needs the same cases and "
+          "targets",
+          file, excerpt(name), excerpt(cells.at("target")));
     const SelectedCase& each = *selected->second;
     // The code behind a provider has no fingerprint, so its rows always run anew.
     if (!each.refusal && each.row->provider.path.empty() &&

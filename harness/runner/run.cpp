@@ -1,5 +1,7 @@
 #include "harness/runner/run.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <csignal>
 #include <map>
@@ -15,13 +17,12 @@
 #include "harness/runner/scheduler.h"
 #include "harness/runner/shards.h"
 #include "harness/runner/shrinking.h"
+#include "harness/runner/survey.h"
 #include "harness/workers/jobs.h"
 #include "harness/workers/memory_budget.h"
 
 namespace opgate {
 namespace {
-
-constexpr std::size_t kMaxShrunk = 10;
 
 volatile std::sig_atomic_t stop_signal = 0;
 
@@ -41,7 +42,9 @@ class Run {
  public:
   Run(const Program& program, Selection& selection, const Fitter& fitter, const Options& options,
       ErrandWorker& errands, std::string fingerprint, std::optional<ShardMark> shard)
-      : cases_(selection.cases),
+      : program_(program),
+        cases_(selection.cases),
+        targets_(selection.targets),
         fitter_(fitter),
         options_(options),
         errands_(errands),
@@ -49,41 +52,20 @@ class Run {
         reports_(options.reports),
         rerun_(own_executable(), options),
         fingerprint_(std::move(fingerprint)),
+        facts_(facts()),
         kept_(marked(rows_to_keep(selection, options, fingerprint_, rerun_.start()))),
-        pool_(make_legs(program, options), worker_settings(program, options, scratch_.path()),
-              options.pool),
-        on_host_(prepares() || (program.api == Api::aclnn ? !tests_foreign_library(program, options)
-                                                          : options.user.torch_device == "cpu")),
-        device_(on_host_ ? Device{"cpu"} : pool_.device()),
         memory_bytes_(options.memory_bytes.value_or(available_memory())),
-        scheduler_(
-            pool_, cases_, options,
-            device_.free_bytes > 0
-                ? std::min(memory_bytes_, device_.free_bytes * std::ssize(options.pool.devices))
-                : memory_bytes_),
         progress_(options.progress, cases_.size()),
         file_(options.output, options.cases.api, kept_, options.append),
-        console_(facts(), cases_.size(), total_cost(), options.show_progress) {}
+        console_(facts_, cases_.size(), total_cost(), options.show_progress),
+        shrinker_(fitter, options) {}
 
   int execute(std::vector<std::string> notes) {
-    while (stop_signal == 0 && (next_ < cases_.size() || !scheduler_.is_idle())) {
-      start_cases();
-      if (scheduler_.is_idle()) continue;
-      for (WorkerPool::Finished& finished : scheduler_.wait()) {
-        dump_for_worker(cases_[finished.ticket],
-                        *std::ranges::max_element(finished.legs, {}, &LegResult::outcome));
-        record(std::move(finished));
-      }
-      console_.tick();
-      progress_.update(recorded_);
-    }
+    while (stop_signal == 0 && next_ < cases_.size()) run_target(*cases_[next_].target);
     progress_.update(recorded_);
     file_.finish();
     std::ranges::move(notes_on_data(), std::back_inserter(notes));
-    if (options_.shrink && stop_signal == 0)
-      std::ranges::move(
-          shrink_failures(to_shrink_, pool_, fitter_, options_, [] { return stop_signal != 0; }),
-          std::back_inserter(notes));
+    std::ranges::move(shrinker_.finish(), std::back_inserter(notes));
 
     RunEnd end = close();
     std::ranges::move(
@@ -96,20 +78,50 @@ class Run {
 
  private:
   bool prepares() const { return options_.data.mode == DataMode::prepare; }
-  // The CPU, and a stack that does not name its device, are of no series.
-  bool knows_soc() const {
-    return options_.cases.api == Api::aclnn && device_.name != "cpu" && device_.name != "foreign";
+  // Our own targets, and a stack that does not name its device, are of no series.
+  static bool knows_soc(const Target& target) {
+    return target.kind == Target::Kind::foreign_stack && target.name != "foreign";
   }
 
   RunFacts facts() const {
-    const std::string setting = fmt::format(
-        "{}, target {}, {}", name_of(options_.cases.standard), device_.name,
-        options_.data.mode == DataMode::replay ? "replayed data"
-                                               : fmt::format("seed {}", options_.cases.seed));
-    return {
-        options_.cases.api,  device_.name,
-        options_.cases.seed, options_.legs,
-        fingerprint_,        prepares() ? fmt::format("seed {}", options_.cases.seed) : setting};
+    RunFacts facts{.api = options_.cases.api,
+                   .seed = options_.cases.seed,
+                   .legs = options_.legs,
+                   .fingerprint = fingerprint_};
+    for (const Target& target : targets_) facts.targets.push_back(target.name);
+    facts.setting = options_.data.mode == DataMode::replay ? "replayed data"
+                                                           : fmt::format("seed {}", facts.seed);
+    if (!prepares())
+      facts.setting =
+          fmt::format("{}, target{} {}, {}", name_of(options_.cases.standard),
+                      targets_.size() > 1 ? "s" : "", fmt::join(facts.targets, " "), facts.setting);
+    return facts;
+  }
+
+  // One target's workers are gone before the next one's start, so each has all the memory.
+  void run_target(const Target& target) {
+    const std::unique_ptr<WorkerPool> pool = make_pool(program_, options_, target, scratch_.path());
+    const int64_t on_devices = target.device.free_bytes * std::ssize(options_.pool.devices);
+    Scheduler scheduler(*pool, cases_, options_,
+                        on_devices > 0 ? std::min(memory_bytes_, on_devices) : memory_bytes_);
+    while (stop_signal == 0 && (has_more_for(target) || !scheduler.is_idle())) {
+      start_cases(target, *pool, scheduler);
+      if (scheduler.is_idle()) continue;
+      for (WorkerPool::Finished& finished : scheduler.wait()) {
+        dump_for_worker(cases_[finished.ticket],
+                        *std::ranges::max_element(finished.legs, {}, &LegResult::outcome));
+        record(std::move(finished));
+      }
+      console_.tick();
+      progress_.update(recorded_);
+    }
+    if (options_.shrink && stop_signal == 0)
+      shrinker_.reduce(*pool, target.name, [] { return stop_signal != 0; });
+    if (stop_signal == 0) std::ranges::move(pool->close(), std::back_inserter(bad_ends_));
+  }
+
+  bool has_more_for(const Target& target) const {
+    return next_ < cases_.size() && cases_[next_].target == &target;
   }
 
   std::string mark_for(std::size_t position) const {
@@ -134,18 +146,32 @@ class Run {
     return total;
   }
 
+  std::optional<LegResult> why_not_there(const SelectedCase& each) const {
+    const Target& target = *each.target;
+    if (auto skip = target.exclusion_of(*each.row)) return skip;
+    if (knows_soc(target) && !options_.ignore_soc_series && !suits_soc(*each.row, target.name))
+      return {
+          {.outcome = Outcome::skip,
+           .word = "UNSUPPORTED",
+           .reason = fmt::format("soc_series is {}, and the device is {}; see --ignore-soc-series",
+                                 excerpt(each.row->cell("soc_series")), target.name)}};
+    const std::string& absence =
+        runs_own_kernel(*each.row, program_, options_) ? target.absence : target.absence_for_others;
+    if (absence.empty()) return {};
+    const bool required = options_.targets.required;
+    return {{.outcome = required ? Outcome::error : Outcome::skip,
+             .word = kAbsentTarget,
+             .reason = fmt::format("the target {} is {}absent: {}", target.name,
+                                   required ? "required, and " : "", absence)}};
+  }
+
   // The result of a case that is not to be started. It is asked once for each.
   std::optional<LegResult> settle(SelectedCase& each) const {
     if (kept_.contains(each.position)) return result_in(kept_.at(each.position));
     if (options_.fail_fast && tally_.has_failed())
       return {{.outcome = Outcome::skip, .word = "NOT_RUN", .reason = kNotRunReason}};
-    if (!each.refusal && knows_soc() && !options_.ignore_soc_series &&
-        !suits_soc(*each.row, device_.name))
-      return {
-          {.outcome = Outcome::skip,
-           .word = "UNSUPPORTED",
-           .reason = fmt::format("soc_series is {}, and the device is {}; see --ignore-soc-series",
-                                 excerpt(each.row->cell("soc_series")), device_.name)}};
+    if (auto result = each.refusal || prepares() ? std::nullopt : why_not_there(each))
+      return result;
     attach_stored_data(each, fitter_, options_);
     if (each.refusal) return each.refusal;
     if (prepares() || (options_.data.mode == DataMode::store && !each.is_probe)) {
@@ -153,7 +179,7 @@ class Run {
           prepares() || fails_run(result.outcome))
         return result;
     }
-    if (!on_host_ || each.bytes <= memory_bytes_) return {};
+    if (!each.target->is_on_host() || each.bytes <= memory_bytes_) return {};
     return {
         {.outcome = Outcome::error,
          .word = kOutOfMemory,
@@ -171,13 +197,13 @@ class Run {
                                                  options_.run.threads * options_.pool.lanes);
   }
 
-  void start_cases() {
-    for (; next_ < cases_.size() && stop_signal == 0 && pool_.has_free_lane(); ++next_) {
+  void start_cases(const Target& target, const WorkerPool& pool, Scheduler& scheduler) {
+    for (; has_more_for(target) && stop_signal == 0 && pool.has_free_lane(); ++next_) {
       if (const auto result =
               std::exchange(next_is_waiting_, false) ? std::nullopt : settle(cases_[next_])) {
         record({.ticket = next_, .legs = std::vector(options_.legs.size(), *result)});
-      } else if (scheduler_.can_start(next_)) {
-        scheduler_.start(next_);
+      } else if (scheduler.can_start(next_)) {
+        scheduler.start(next_);
       } else {
         next_is_waiting_ = true;
         return;
@@ -188,7 +214,8 @@ class Run {
   // A worker that was lost, or whose call was refused, has dumped nothing.
   void dump_for_worker(const SelectedCase& each, LegResult& result) const {
     if (!options_.data.dump.any() || result.outcome < Outcome::error) return;
-    const LegResult dumped = write_data(Errand::Kind::dump, each, options_.data.dump);
+    const LegResult dumped =
+        write_data(Errand::Kind::dump, each, dumps_for(options_, *each.target));
     if (fails_run(dumped.outcome) && !result.reason.ends_with(dumped.reason))
       result.reason += ". " + dumped.reason;
   }
@@ -198,39 +225,31 @@ class Run {
     std::vector<const CaseRow*> history;
     history.reserve(finished.history.size());
     for (const std::size_t ticket : finished.history) history.push_back(cases_[ticket].row);
+    if (!prepares()) each.target->apply_known_failure(*each.row, each.is_probe, finished.legs);
     const CaseResult result{.row = each.row,
                             .legs = std::move(finished.legs),
-                            .rerun = rerun_.for_row(*each.row, history),
+                            .target = each.target->name,
+                            .rerun = rerun_.for_row(*each.row, *each.target, history),
                             .is_probe = each.is_probe,
                             .stored_seed = each.data.seed,
-
                             .shard = mark_for(each.position)};
     tally_.add(result);
     ++recorded_;
-    if (!kept_.contains(each.position)) file_.add(each.position, result_cells(result, facts()));
+    if (!kept_.contains(each.position)) file_.add(each.position, result_cells(result, facts_));
     console_.add(result, cost(each));
     progress_.update(recorded_);
-
-    // Each try at a smaller hang would take the whole time limit.
-    const Outcome outcome = result.outcome();
-    const std::string& symptom =
-        std::ranges::find(result.legs, outcome, &LegResult::outcome)->symptom;
-    if (fails_run(outcome) && outcome != Outcome::timeout && !symptom.empty() && history.empty() &&
-        to_shrink_.size() < kMaxShrunk &&
-        symptoms_.insert(each.is_probe ? symptom + each.row->provider.name : each.row->title())
-            .second)
-      to_shrink_.push_back(each.row);
+    if (history.empty()) shrinker_.consider(result);
   }
 
   std::vector<std::string> notes_on_data() const {
     std::vector<std::string> notes;
     if (options_.resume)
       notes.push_back(fmt::format("rows kept from the earlier run: {}", kept_.size()));
-    if (!knows_soc() && std::ranges::any_of(cases_, [](const SelectedCase& each) {
+    if (!knows_soc(targets_.front()) && std::ranges::any_of(cases_, [](const SelectedCase& each) {
           return !suits_soc(*each.row, "");
         }))
-      notes.push_back(
-          fmt::format("soc_series is not acted on: the target {} is of no series", device_.name));
+      notes.push_back(fmt::format("soc_series is not acted on: the target {} is of no series",
+                                  targets_.front().name));
     const auto stored = std::ranges::count_if(
         cases_, [](const SelectedCase& each) { return !each.data.files.empty(); });
     const auto verified = std::ranges::count_if(
@@ -256,7 +275,7 @@ class Run {
       end.exit_status = 128 + stop_signal;
       return end;
     }
-    end.problems = pool_.close();
+    end.problems = bad_ends_;
     // Whether any case was judged is for --merge to say.
     if (shard_ && !tally_.has_failed()) end.exit_status = 0;
     if (end.problems.empty()) return end;
@@ -270,7 +289,9 @@ class Run {
     return end;
   }
 
+  const Program& program_;
   std::vector<SelectedCase>& cases_;
+  const std::vector<Target>& targets_;
   const Fitter& fitter_;
   const Options& options_;
   ErrandWorker& errands_;
@@ -278,23 +299,20 @@ class Run {
   Reports reports_;
   RerunCommands rerun_;
   std::string fingerprint_;
+  RunFacts facts_;
   std::map<std::size_t, Cells> kept_;
   ScratchFolder scratch_;
-  WorkerPool pool_;  // after the folder, so that the workers are gone before it is
-  bool on_host_;
-  Device device_;
   int64_t memory_bytes_;
-  Scheduler scheduler_;
   ProgressFile progress_;
   ResultFile file_;
   Console console_;
+  Shrinker shrinker_;
 
   std::size_t next_ = 0;
   bool next_is_waiting_ = false;  // for memory
   std::size_t recorded_ = 0;
   Tally tally_;
-  std::vector<const CaseRow*> to_shrink_;
-  std::set<std::string> symptoms_;
+  std::vector<std::string> bad_ends_;
 };
 
 }  // namespace
@@ -308,7 +326,13 @@ int run_cases(const Program& program, Selection& selection, const Fitter& fitter
   if (const auto probes = std::ranges::count(selection.cases, true, &SelectedCase::is_probe);
       probes > 0)
     notes.push_back(fmt::format("{} of the {} rows are probes", probes, selection.cases.size()));
-  std::string fingerprint = fingerprint_of(libraries_of(program, options), options);
+  std::vector<std::string> libraries;
+  for (const Target& target : selection.targets) {
+    for (const std::string& file : target.libraries) {
+      if (std::ranges::count(libraries, file) == 0) libraries.push_back(file);
+    }
+  }
+  std::string fingerprint = fingerprint_of(std::move(libraries), options);
   std::optional<ShardMark> shard;
   if (options.shard) {
     shard = take_shard(selection, *options.shard, options, fingerprint);

@@ -23,7 +23,7 @@ Scheduler::Scheduler(WorkerPool& pool, const std::vector<SelectedCase>& cases,
       copies_(compiles(options) ? 2 : 1),
       kept_bytes_(
           cases.empty() ? 0 : std::ranges::max_element(cases, {}, &SelectedCase::bytes)->bytes) {
-  const int64_t workers = options.pool.lanes * std::ssize(options.legs);
+  const int64_t workers = pool.lanes() * std::ssize(options.legs);
   if (workers > 1) kept_bytes_ = std::min({kept_bytes_, kSharedKeptBytes, budget / (8 * workers)});
   kept_bytes_ = std::min(kept_bytes_, budget);
   budget_ = budget - workers * (kept_bytes_ +

@@ -140,14 +140,23 @@ void give_to_providers(Selection& selection, const std::vector<Provider>& provid
   }
 }
 
-// The order of the case file, with each case's probes after it.
-void set_positions(std::vector<SelectedCase>& cases) {
+void warn_of_unused_markers(const CaseFile& file, const MarkerExpression& expression,
+                            std::vector<std::string>& warnings) {
+  std::set<std::string> unused = expression.names();
+  unused.erase("gpu");
+  for (const CaseRow& row : file.rows) {
+    for (const std::string& marker : markers_of(row)) unused.erase(marker);
+  }
+  for (const std::string& name : unused)
+    warnings.push_back(fmt::format("-m holds '{}'; no row has that marker", name));
+}
+
+template <class Key>
+void renumber(std::vector<SelectedCase>& cases, const Key& key) {
   std::vector<SelectedCase*> order;
   order.reserve(cases.size());
   for (SelectedCase& each : cases) order.push_back(&each);
-  std::ranges::stable_sort(order, {}, [](const SelectedCase* each) {
-    return std::pair(each->row->index, each->is_probe);
-  });
+  std::ranges::stable_sort(order, {}, key);
   for (std::size_t i = 0; i < order.size(); ++i) order[i]->position = i;
 }
 
@@ -169,6 +178,8 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
                       "--resume finishes a run that was stopped",
                       filters.earlier_results->string(), missing));
   }
+  if (options.filters.markers)
+    warn_of_unused_markers(file, *options.filters.markers, selection.warnings);
   if (selection.cases.empty() && selection.disabled == 0)
     throw UsageError("{}: no case to run; the flags choose none of its {} rows",
                      options.input.string(), file.rows.size());
@@ -180,8 +191,27 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
   }
   if (!options.validate && options.data.mode != DataMode::prepare)
     give_to_providers(selection, options.providers);
-  set_positions(selection.cases);
+  // The order of the case file, with each case's probes after it.
+  renumber(selection.cases,
+           [](const SelectedCase* each) { return std::pair(each->row->index, each->is_probe); });
   return std::move(selection);
+}
+
+void spread_over_targets(Selection& selection, std::vector<Target> targets,
+                         const Options& options) {
+  selection.targets = std::move(targets);
+  const std::vector<SelectedCase> cases = std::exchange(selection.cases, {});
+  for (const Target& target : selection.targets) {
+    for (SelectedCase each : cases) {
+      each.target = &target;
+      if (fits_markers(*each.row, options.filters, target.is_gpu()))
+        selection.cases.push_back(std::move(each));
+    }
+  }
+  if (selection.cases.empty())
+    throw UsageError("{}: no case to run; -m chooses none on these targets",
+                     options.input.string());
+  renumber(selection.cases, [](const SelectedCase* each) { return each->position; });
 }
 
 void attach_stored_data(SelectedCase& selected, const Fitter& fitter, const Options& options) try {

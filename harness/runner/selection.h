@@ -8,12 +8,14 @@
 
 #include "harness/execution/result.h"
 #include "harness/runner/options.h"
+#include "harness/runner/target.h"
 
 namespace opgate {
 
 struct SelectedCase {
   const CaseRow* row = nullptr;
   bool is_probe = false;
+  const Target* target = nullptr;
   std::size_t position = 0;  // in the result file
   int64_t bytes = 0;
   // The result of a case that cannot run.
@@ -23,14 +25,17 @@ struct SelectedCase {
 };
 
 struct Selection {
-  std::vector<SelectedCase> cases;  // in the order in which they run
-  std::list<CaseRow> made_rows;     // of probes and providers
+  std::vector<SelectedCase> cases;  // in the order in which they run, target by target
+  std::vector<Target> targets;
+  std::list<CaseRow> made_rows;  // of probes and providers
   std::size_t disabled = 0;
   std::vector<std::string> warnings;
 };
 
 // Throws UsageError when a flag names what the file lacks, or no case is left.
 Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options& options);
+// Repeats the cases for each target, as far as -m allows. Throws UsageError if none is left.
+void spread_over_targets(Selection& selection, std::vector<Target> targets, const Options& options);
 // Finds and checks the files that hold the case's data, if it has any, and may refuse the case.
 void attach_stored_data(SelectedCase& selected, const Fitter& fitter, const Options& options);
 // In bytes of tensor data that take as long. It is the same on every machine, and never 0.

@@ -26,10 +26,14 @@ std::string run_identity(const Selection& selection, const Options& options,
   const DataMode mode =
       options.data.mode == DataMode::store ? DataMode::generate : options.data.mode;
   std::string text =
-      fmt::format("{} {} {} {} {} {}\n", kVersion, fingerprint, options.legs, encode(settings),
-                  static_cast<int>(mode), options.ignore_soc_series);
+      fmt::format("{} {} {} {} {} {} {}\n", kVersion, fingerprint, options.legs, encode(settings),
+                  static_cast<int>(mode), options.ignore_soc_series, options.targets.required);
   for (const SelectedCase& each : selection.cases) {
-    std::string row = std::to_string(each.position);
+    // Machines of one run may have different models of a foreign device.
+    const bool is_foreign = each.target->kind == Target::Kind::foreign_stack;
+    std::string row =
+        fmt::format("{} {}", each.position,
+                    is_foreign ? "" : each.target->name.substr(0, each.target->name.find(':')));
     for (const auto& [column, cell] : each.row->cells)
       row += fmt::format(" {} {} {}", column, cell.size(), cell);
     text += sha256(row);

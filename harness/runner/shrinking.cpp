@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "harness/cases/csv.h"
 #include "harness/probes/shrink.h"
@@ -10,6 +11,8 @@
 
 namespace opgate {
 namespace {
+
+constexpr std::size_t kMaxShrunk = 10;
 
 // How the row fails on its own. Empty if it does not, or only after other cases.
 std::string symptom_of(const CaseRow& row, WorkerPool& pool,
@@ -52,46 +55,62 @@ std::string sizes_text(const BoundCase& bound) {
 
 }  // namespace
 
-std::vector<std::string> shrink_failures(const std::vector<const CaseRow*>& failures,
-                                         WorkerPool& pool, const Fitter& fitter,
-                                         const Options& options,
-                                         const std::function<bool()>& must_stop) {
-  std::vector<std::string> notes;
-  std::vector<CaseRow> shrunk;
-  for (const CaseRow* row : failures) {
-    const auto bound = fitter.bind(*row);
+void Shrinker::consider(const CaseResult& result) {
+  // Each try at a smaller hang would take the whole time limit.
+  const Outcome outcome = result.outcome();
+  const std::string& symptom =
+      std::ranges::find(result.legs, outcome, &LegResult::outcome)->symptom;
+  if (fails_run(outcome) && outcome != Outcome::timeout && !symptom.empty() &&
+      failures_.size() < kMaxShrunk &&
+      kinds_.insert(result.is_probe ? symptom + result.row->provider.name : result.row->title())
+          .second)
+    failures_.push_back(result.row);
+}
+
+void Shrinker::reduce(WorkerPool& pool, const std::string& target,
+                      const std::function<bool()>& must_stop) {
+  for (const CaseRow* row : std::exchange(failures_, {})) {
+    const auto bound = fitter_.bind(*row);
     const std::string symptom =
         bound && bound->expected_status == 0 ? symptom_of(*row, pool, must_stop) : "";
     if (symptom.empty()) {
-      notes.push_back(fmt::format(
+      notes_.push_back(fmt::format(
           "not shrunk: {} is no legal call that fails on its own, on generated data", row->name()));
       continue;
     }
-    CaseRow& small = shrunk.emplace_back(shrink(*row, fitter, [&](const CaseRow& each) {
+    CaseRow& small = shrunk_.emplace_back(shrink(*row, fitter_, [&](const CaseRow& each) {
       return symptom_of(each, pool, must_stop) == symptom;
     }));
     small.cells["data_key"] = std::string(small.data_key());
     small.cells["testcase_name"] = fmt::format(
         "{}{}{}_shrunk", row->name(), row->provider.name.empty() ? "" : "_", row->provider.name);
-    if (const auto result = fitter.bind(small))
-      notes.push_back(fmt::format("{} shrinks to {}", row->name(), sizes_text(*result)));
+    if (options_.targets.are_several) {
+      small.cells["testcase_name"] += "_on_" + target;
+      small.cells["targets"] = target;
+    }
+    if (const auto result = fitter_.bind(small))
+      notes_.push_back(fmt::format("{} shrinks to {}", row->name(), sizes_text(*result)));
   }
-  if (shrunk.empty()) return notes;
-  const bool to_device = std::filesystem::is_other(options.output);
+  kinds_.clear();
+}
+
+std::vector<std::string> Shrinker::finish() {
+  if (shrunk_.empty()) return notes_;
+  const bool to_device = std::filesystem::is_other(options_.output);
   const std::filesystem::path file =
-      (to_device ? options.input.stem() : options.output.parent_path() / options.output.stem())
+      (to_device ? options_.input.stem() : options_.output.parent_path() / options_.output.stem())
           .string() +
       "_shrunk.csv";
   std::error_code ignored;
-  if (std::filesystem::equivalent(file, options.input, ignored)) {
-    notes.push_back(fmt::format(
+  if (std::filesystem::equivalent(file, options_.input, ignored)) {
+    notes_.push_back(fmt::format(
         "the shrunk cases are not written, since {} is the case file; choose another -o",
         file.string()));
-    return notes;
+    return notes_;
   }
-  write_cases(file, shrunk, options.cases.api);
-  notes.push_back("shrunk cases, for the same flags: " + file.string());
-  return notes;
+  write_cases(file, shrunk_, options_.cases.api);
+  notes_.push_back("shrunk cases, for the same flags: " + file.string());
+  return notes_;
 }
 
 }  // namespace opgate

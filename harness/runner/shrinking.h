@@ -1,18 +1,34 @@
+// --shrink: reduces a run's failures, and writes them as a case file.
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "harness/reports/case_result.h"
 #include "harness/runner/options.h"
-#include "harness/workers/worker_pool.h"
 
 namespace opgate {
 
-// Shrinks each of the rows, writes the results as a case file, and returns notes.
-std::vector<std::string> shrink_failures(const std::vector<const CaseRow*>& failures,
-                                         WorkerPool& pool, const Fitter& fitter,
-                                         const Options& options,
-                                         const std::function<bool()>& must_stop);
+class Shrinker {
+ public:
+  Shrinker(const Fitter& fitter, const Options& options) : fitter_(fitter), options_(options) {}
+
+  // Keeps a few failures, and of a probe's only one of each kind.
+  void consider(const CaseResult& result);
+  // Reduces those that were kept, on the workers of their target.
+  void reduce(WorkerPool& pool, const std::string& target, const std::function<bool()>& must_stop);
+  // Writes the file. Returns lines for the summary.
+  std::vector<std::string> finish();
+
+ private:
+  const Fitter& fitter_;
+  const Options& options_;
+  std::vector<const CaseRow*> failures_;
+  std::set<std::string> kinds_;
+  std::vector<CaseRow> shrunk_;
+  std::vector<std::string> notes_;
+};
 
 }  // namespace opgate

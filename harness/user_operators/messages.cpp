@@ -46,7 +46,11 @@ json ask_python(const PythonCall& python, const json& request) {
   const std::string text = reply.at("text");
   if (problem == "invalid") throw_invalid(reply.at("word"), text);
   if (problem == "hook") throw HookError(reply.at("word"), text);
-  if (problem == "refusal") throw Refused(text);
+  if (problem == "refusal" || problem == "fault") {
+    Refused refused(text);
+    refused.after_planning = refused.in_queued_work = problem == "fault";
+    throw refused;
+  }
   if (problem == "unable") throw Unable(text);
   throw ExecutionError(text);
 }

@@ -9,12 +9,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseSettings, api, seed, index_fill, distribu
                                    golden_mode, compute, memory_checks, byte_limit,
                                    distribution_given, standard_given)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks, device,
-                                   has_named_libraries)
+                                   has_named_libraries, backend)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserSettings, headers, plugins, plugin_only, imports,
                                    loaded_libraries, providers, torch_device, compile_backend,
                                    fullgraph)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DumpSettings, inputs, outputs, goldens, on_fail, format, root)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes, count, absence, backends)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, problem, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
                                    deterministic)

@@ -44,6 +44,9 @@ int serve(const Registry& registry, const PathFactory& make_path, const PythonCa
                  {{"step", "start"}, {"settings", nlohmann::json::parse(json_text(settings))}});
     if (settings.leg != kErrandLeg) path = make_path(settings);
     channel.send(encode(Greeting{.device = path ? path->device() : Device()}));
+  } catch (const Unable& error) {
+    channel.send(encode(Greeting{.problem = error.what(), .device = {.absence = error.what()}}));
+    return 2;
   } catch (const std::exception& error) {
     channel.send(encode(Greeting{.problem = error.what()}));
     return 2;

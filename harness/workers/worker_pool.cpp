@@ -34,7 +34,7 @@ WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSetti
 Device WorkerPool::device() {
   Lane& lane = lanes_.front();
   start_worker(lane);
-  while (!lane.worker().ready) {
+  while (!lane.worker().ready && device_.absence.empty()) {
     pollfd watched{lane.worker().process->channel().descriptor(), POLLIN, 0};
     const int count = poll(&watched, 1, kPollMilliseconds);
     if (count < 0) throw UsageError("stopped by a signal");
@@ -73,8 +73,9 @@ void WorkerPool::send_job(Lane& lane) {
 void WorkerPool::start_worker(Lane& lane) {
   Worker& worker = lane.worker();
   lane.watch.lap();
-  worker.process =
-      std::make_unique<Process>(legs_[lane.leg()].command, thread_budget(settings_.run.threads));
+  Process::Environment environment = thread_budget(settings_.run.threads);
+  environment["OPGATE_TARGET"] = settings_.path.backend;
+  worker.process = std::make_unique<Process>(legs_[lane.leg()].command, environment);
   settings_.leg = legs_[lane.leg()].name;
   settings_.path.device = pool_.devices[(&lane - lanes_.data()) % pool_.devices.size()];
   worker.process->channel().send(encode(settings_));
@@ -162,8 +163,9 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   } catch (const std::exception&) {
     return lose_worker(lane, Outcome::crash, "the worker sent a damaged message");
   }
-  if (!greeting.problem.empty()) return lose_worker(lane, Outcome::error, greeting.problem);
   device_ = greeting.device;
+  if (!device_.absence.empty() && lane.is_free()) return {};
+  if (!greeting.problem.empty()) return lose_worker(lane, Outcome::error, greeting.problem);
   worker.ready = true;
   leg_has_started_[lane.leg()] = true;
   if (!lane.is_free()) send_job(lane);

@@ -42,8 +42,10 @@ class WorkerPool {
   // The settings' leg and device are filled in for each worker.
   WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool);
 
-  // Starts a first worker, and asks it. Throws UsageError if it cannot start.
+  // Starts a first worker, and asks it. Throws UsageError if it cannot start, unless the device is
+  // absent.
   Device device();
+  int lanes() const { return pool_.lanes; }
   // For workers that start from now on. Those that are there are stopped; the pool must be idle.
   void set_kept_bytes(int64_t bytes);
 

@@ -16,12 +16,12 @@ class PythonPath final : public HostPath {
       : HostPath(settings), python_(std::move(python)) {
     const json reply = ask(
         {{"step", "open"}, {"results_kept", kResultsKept}, {"our_torch", OPGATE_TORCH_VERSION}});
-    device_ = reply.at("device");
+    device_ = {.name = reply.at("device"), .count = reply.at("devices")};
     can_guard_ = reply.at("can_guard");
     refuse_fall_through();
   }
 
-  Device device() override { return {device_}; }
+  Device device() override { return device_; }
   std::string implementation() const override { return implementation_; }
 
   void bind(const Call& call) override {
@@ -70,7 +70,7 @@ class PythonPath final : public HostPath {
   json ask(const json& request) const { return ask_python(python_, request); }
 
   PythonCall python_;
-  std::string device_;
+  Device device_;
   bool can_guard_ = false;
   std::string implementation_;
   LaunchFacts facts_;

@@ -88,6 +88,8 @@ class Environment:
     def __init__(self, settings: dict[str, Any]) -> None:
         user = settings["user"]
         self.device_name: str = user["torch_device"]
+        if settings["path"]["backend"] == "cuda":
+            self.device_name = f"cuda:{settings['path']['device']}"
         self.is_our_torch = False
         self._our_torch = ""
         self._libraries: list[str] = settings["path"]["libraries"]

@@ -41,7 +41,7 @@ class Row:
 
     @property
     def failed(self) -> bool:
-        return self.outcome not in ("pass", "skip")
+        return self.outcome not in ("pass", "skip", "xfail")
 
     def diagnosis(self) -> str:
         lines = [

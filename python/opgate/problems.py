@@ -32,6 +32,12 @@ class Refusal(Problem):
     kind = "refusal"
 
 
+class DeviceFault(Problem):
+    """Work that the operator had queued failed."""
+
+    kind = "fault"
+
+
 class Unable(Problem):
     kind = "unable"
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opgate.arguments import Argument
-from opgate.problems import Problem, Unable
+from opgate.problems import DeviceFault, Unable
 from opgate.tensors import bytes_at, storage_bytes, view_of
 
 
@@ -15,13 +15,15 @@ def open_device(name: str) -> torch.device:
         torch.ones(1, device=device).cpu()
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
-        raise Problem(
-            f"--torch-device is {name!r}, which PyTorch {torch.__version__} cannot use: "
-            f"{reason}. A device's package may need --import"
-        ) from error
+        raise Unable(f"PyTorch {torch.__version__} cannot use it: {reason}") from error
     if device.type != "cpu" and device.index is not None:
         getattr(torch, device.type).set_device(device)
     return device
+
+
+def device_count(device: torch.device) -> int:
+    """0 where it is not known."""
+    return torch.cuda.device_count() if device.type == "cuda" else 0
 
 
 class Stage:
@@ -45,8 +47,12 @@ class Stage:
         return view_of(description, twin[before : before + size])
 
     def synchronize(self) -> None:
-        if self._device.type != "cpu":
+        if self._device.type == "cpu":
+            return
+        try:
             getattr(torch, self._device.type).synchronize()
+        except RuntimeError as error:
+            raise DeviceFault(str(error).strip().partition("\n")[0]) from error
 
     def upload(self) -> None:
         for host, twin in self._twins:

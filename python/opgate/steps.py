@@ -11,6 +11,7 @@ from opgate.hooks import complete_row, customize_inputs, review_results
 from opgate.plugins import Plugins
 from opgate.reference import make_reference
 from opgate.signatures import Binding
+from opgate.staging import device_count
 from opgate.torch_path import EagerPath, TorchPath
 
 Json = dict[str, Any]
@@ -95,7 +96,11 @@ class Steps:
 
             path = CompiledPath
         self._path = path(self._environment, self._settings, results_kept)
-        return {"device": str(self._path.device), "can_guard": self._path.can_guard}
+        return {
+            "device": str(self._path.device),
+            "devices": device_count(self._path.device),
+            "can_guard": self._path.can_guard,
+        }
 
     def bind(
         self, function: str, api_name: str, provider: str, form: str, arguments: list[Json]

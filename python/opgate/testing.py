@@ -2,6 +2,8 @@
 
 import fnmatch
 import functools
+import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -33,14 +35,23 @@ class Case:
         if rows and not whole.problems and all(row.outcome == "skip" for row in rows):
             pytest.skip(rows[0].reason)
         report.raise_unless_passed()
+        if known := [row for row in rows if row.outcome == "xfail"]:
+            pytest.xfail(known[0].reason)
         return report
+
+
+def default_targets() -> list[str]:
+    """Instruction sets and cuda-sim are for opgate's own kernels, so they mean the CPU."""
+    names = re.findall(r"[^,;\s]+", os.environ.get("OPGATE_TEST_TARGETS", "").lower())
+    devices = [name.partition("-")[0] if name != "cuda-sim" else "cpu" for name in names]
+    return ["cpu", "cuda"] if "all" in names else list(dict.fromkeys(devices)) or ["cpu"]
 
 
 def why_unusable(target: str) -> str | None:
     try:
         open_device(target)
     except Problem as problem:
-        return str(problem).replace("--torch-device", "the target")
+        return f"the target {target} is absent: {problem}"
     return None
 
 
@@ -49,7 +60,7 @@ def parametrize(
     op: str | None = None,
     cases: Cases | None = None,
     *,
-    targets: Sequence[str] = ("cpu",),
+    targets: Sequence[str] | None = None,
     skip: Mapping[str, str] | None = None,
     xfail: Mapping[str, str] | None = None,
     **options: Any,
@@ -58,8 +69,11 @@ def parametrize(
 
     A test's id is "<case>-<target>-<provider>". `skip` and `xfail` map patterns of ids, such as
     "big*-cuda-*", to reasons. A target is a torch device, and is skipped where it is absent. The
-    other options are those of check(). All cases of one target and provider run together, once.
+    default is OPGATE_TEST_TARGETS, else the CPU. The other options are those of check(). All cases
+    of one target and provider run together, once.
     """
+    if targets is None:
+        targets = default_targets()
     if callable(providers):
         providers = {getattr(providers, "__name__", "function"): providers}
     job = Job(None, op, cases, calling_module(), **options)

@@ -116,6 +116,7 @@ class TorchPath:
         try:
             leaves = self._run()
         except Refusal:
+            self._stage.synchronize()  # what raised may have been a fault of the device
             self._stage.download()
             raise
         seconds = time.perf_counter() - start

@@ -30,12 +30,14 @@ namespace {
 
 using Launch = WithStream;
 
-TEST_F(Launch, AllocatesNothing) {
+TEST_P(Launch, AllocatesNothing) {
+  if (is_gpu())
+    GTEST_SKIP() << "the driver has a heap of its own; the graph tests cover the device's";
   constexpr int64_t kHeads = 8;
   constexpr int64_t kWidth = 130;
-  std::vector<aclFloat16> zeros(kHeads * kWidth);
-  std::vector<aclFloat16> out(zeros.size());
-  std::vector<float> state(kHeads * kWidth * kWidth);
+  const std::span zeros = Reachable::array<aclFloat16>(kHeads * kWidth);
+  const std::span out = Reachable::array<aclFloat16>(zeros.size());
+  const std::span state = Reachable::array<float>(kHeads * kWidth * kWidth);
   Halver call;
   for (const Halver::Slot slot : {Halver::kQuery, Halver::kKey, Halver::kValue})
     call.replace(slot, make_tensor({1, kHeads, kWidth}, ACL_FLOAT16, zeros.data()));
@@ -56,5 +58,7 @@ TEST_F(Launch, AllocatesNothing) {
   EXPECT_EQ(allocations, before);
   EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
 }
+
+OPGATE_ON_EACH_TARGET(Launch);
 
 }  // namespace

@@ -7,21 +7,20 @@ namespace {
 
 class Executor : public WithStream {
  protected:
-  void plan_repeatable() {
+  static void plan_repeatable(Halver& call) {
     ASSERT_OK(call.plan());
     ASSERT_OK(aclSetAclOpExecutorRepeatable(call.executor));
   }
-  void run() {
+  void run(const Halver& call) {
     ASSERT_OK(call.launch(stream));
     ASSERT_OK(aclrtSynchronizeStream(stream));
   }
-
-  Halver call;
 };
 
-TEST_F(Executor, IsSpentByItsLaunch) {
+TEST_P(Executor, IsSpentByItsLaunch) {
+  Halver call;
   ASSERT_OK(call.plan());
-  run();
+  run(call);
   EXPECT_EQ(aclFloat16ToFloat(call.out), 8);
   EXPECT_TRUE(refused(call.launch(stream), 161002, {"executor", "not a live"}));
   EXPECT_NE(aclDestroyAclOpExecutor(call.executor), 0);
@@ -29,7 +28,8 @@ TEST_F(Executor, IsSpentByItsLaunch) {
   EXPECT_EQ(call.state, 8);
 }
 
-TEST_F(Executor, RunsOnceWhenThreadsRaceForIt) {
+TEST_P(Executor, RunsOnceWhenThreadsRaceForIt) {
+  Halver call;
   ASSERT_OK(call.plan());
   std::atomic<int> accepted{0};
   {
@@ -42,8 +42,9 @@ TEST_F(Executor, RunsOnceWhenThreadsRaceForIt) {
   EXPECT_EQ(call.state, 8);
 }
 
-TEST_F(Executor, RepeatsWhenMarkedAndMayBeDestroyedWithWorkQueued) {
-  plan_repeatable();
+TEST_P(Executor, RepeatsWhenMarkedAndMayBeDestroyedWithWorkQueued) {
+  Halver call;
+  plan_repeatable(call);
   Blockage blockage(stream);
   for (int step = 0; step < 3; ++step) ASSERT_OK(call.launch(stream));
   ASSERT_OK(aclDestroyAclOpExecutor(call.executor));
@@ -53,9 +54,10 @@ TEST_F(Executor, RepeatsWhenMarkedAndMayBeDestroyedWithWorkQueued) {
   EXPECT_EQ(call.state, 14);
 }
 
-TEST_F(Executor, RebindsLaterLaunchesOnly) {
-  plan_repeatable();
-  float second = 4;
+TEST_P(Executor, RebindsLaterLaunchesOnly) {
+  Halver call;
+  plan_repeatable(call);
+  float& second = Reachable::one(4.0F);
   Blockage blockage(stream);
   ASSERT_OK(call.launch(stream));
   ASSERT_OK(aclSetInputTensorAddr(call.executor, 4, call.tensors[Halver::kState], &second));
@@ -67,13 +69,14 @@ TEST_F(Executor, RebindsLaterLaunchesOnly) {
   EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
 }
 
-TEST_F(Executor, NumbersInputsThenOutputs) {
-  plan_repeatable();
-  aclFloat16 out = 0;
-  float state = 8;
+TEST_P(Executor, NumbersInputsThenOutputs) {
+  Halver call;
+  plan_repeatable(call);
+  auto& out = Reachable::one<aclFloat16>();
+  float& state = Reachable::one(8.0F);
   ASSERT_OK(AclSetOutputTensorAddr(call.executor, 0, call.tensors[Halver::kOut], &out));
   ASSERT_OK(aclSetTensorAddr(call.executor, 11, call.tensors[Halver::kState], &state));
-  run();
+  run(call);
   EXPECT_EQ(aclFloat16ToFloat(out), 12);
   EXPECT_EQ(state, 12);
   EXPECT_EQ(call.out, 0);
@@ -81,21 +84,23 @@ TEST_F(Executor, NumbersInputsThenOutputs) {
   EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
 }
 
-TEST_F(Executor, KeepsTheViewOffsetAndTakesAnAddressLate) {
+TEST_P(Executor, KeepsTheViewOffsetAndTakesAnAddressLate) {
+  Halver call;
   const std::array<int64_t, 4> ones{1, 1, 1, 1};
   const int64_t storage = 3;
   call.replace(Halver::kState, aclCreateTensor(ones.data(), 4, ACL_FLOAT, nullptr, 2, ACL_FORMAT_ND,
                                                &storage, 1, nullptr));
   ASSERT_OK(call.plan());
   EXPECT_TRUE(refused(call.launch(stream), 161001, {"stateRef", "null data address"}));
-  std::array<float, 3> pool{};
+  const std::span pool = Reachable::array<float>(3);
   ASSERT_OK(aclSetRawTensorAddr(call.tensors[Halver::kState], pool.data()));
-  run();
-  EXPECT_THAT(pool, testing::ElementsAre(0, 0, 8));
+  run(call);
+  EXPECT_THAT(std::vector(pool.begin(), pool.end()), testing::ElementsAre(0, 0, 8));
 }
 
-TEST_F(Executor, RefusesBadRebinding) {
-  plan_repeatable();
+TEST_P(Executor, RefusesBadRebinding) {
+  Halver call;
+  plan_repeatable(call);
   aclTensor* state = call.tensors[Halver::kState];
   EXPECT_TRUE(refused(aclSetInputTensorAddr(nullptr, 4, state, &call.state), 561103, {"executor"}));
   EXPECT_TRUE(
@@ -111,15 +116,18 @@ TEST_F(Executor, RefusesBadRebinding) {
   EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
 }
 
-TEST_F(Executor, SurvivesARefusedLaunch) {
+TEST_P(Executor, SurvivesARefusedLaunch) {
+  Halver call;
   ASSERT_OK(call.plan());
   EXPECT_TRUE(refused(aclnnRecurrentGatedDeltaRule(nullptr, 0, nullptr, stream), 161001,
                       {"executor is null"}));
   EXPECT_TRUE(refused(aclnnRecurrentGatedDeltaRule(nullptr, 64, call.executor, stream), 161001,
                       {"workspace is null"}));
   EXPECT_TRUE(refused(call.launch(&call), 361001, {"stream", "not a live"}));
-  run();
+  run(call);
   EXPECT_EQ(call.state, 8);
 }
+
+OPGATE_ON_EACH_TARGET(Executor);
 
 }  // namespace

@@ -5,8 +5,10 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <atomic>
 #include <future>
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +16,7 @@
 #include "aclnnop/aclnn_recurrent_gated_delta_rule.h"
 #include "opdev/op_errno.h"
 #include "opgate_ext.h"
+#include "targets.h"
 
 #define ASSERT_OK(call) ASSERT_EQ(call, 0) << recent_error()
 #define EXPECT_OK(call) EXPECT_EQ(call, 0) << recent_error()
@@ -32,18 +35,58 @@ inline testing::AssertionResult refused(int status, int expected,
   return testing::AssertionResult(fits) << "the status is " << status << ": " << message;
 }
 
-class WithStream : public testing::Test {
+// Memory that both the test and the target's kernels can reach, until the test ends. It is taken in
+// advance, since allocating may wait for a stream that is blocked.
+class Reachable {
+ public:
+  static constexpr std::size_t kBytes = std::size_t{4} << 20;
+
+  static void use(void* block) {
+    block_ = static_cast<std::byte*>(block);
+    used_ = 0;
+  }
+
+  template <class Element>
+  static std::span<Element> array(std::size_t count, Element value = {}) {
+    const std::size_t bytes = (count * sizeof(Element) + 15) / 16 * 16;
+    const std::size_t start = used_.fetch_add(bytes);
+    if (block_ == nullptr || start + bytes > kBytes) std::abort();
+    const std::span elements(reinterpret_cast<Element*>(block_ + start), count);
+    std::ranges::fill(elements, value);
+    return elements;
+  }
+
+  template <class Element>
+  static Element& one(Element value = {}) {
+    return array(1, value).front();
+  }
+
+ private:
+  static inline std::byte* block_ = nullptr;
+  static inline std::atomic<std::size_t> used_{0};
+};
+
+class WithStream : public OnTarget {
  protected:
   void SetUp() override {
+    OnTarget::SetUp();
+    if (!is_running()) return;
     ASSERT_OK(aclrtSetDevice(0));
     ASSERT_OK(aclrtCreateStream(&stream));
+    ASSERT_OK(aclrtMallocHost(&reachable_, Reachable::kBytes));
+    Reachable::use(reachable_);
   }
   void TearDown() override {
+    if (!is_running()) return;
     EXPECT_OK(aclrtDestroyStream(stream));
+    EXPECT_OK(aclrtFreeHost(reachable_));
     EXPECT_OK(aclrtResetDevice(0));
   }
 
   aclrtStream stream = nullptr;
+
+ private:
+  void* reachable_ = nullptr;
 };
 
 // Holds a stream's later work back until it is released.
@@ -111,13 +154,13 @@ struct Halver {
     return aclnnRecurrentGatedDeltaRule(nullptr, workspace_bytes, executor, stream);
   }
 
-  aclFloat16 one = aclFloatToFloat16(1);
-  aclFloat16 value = aclFloatToFloat16(16);
-  aclFloat16 beta = aclFloatToFloat16(0.5F);
-  aclFloat16 out = 0;
-  float state = 0;
-  int32_t length = 1;
-  int32_t block = 0;
+  aclFloat16& one = Reachable::one(aclFloatToFloat16(1));
+  aclFloat16& value = Reachable::one(aclFloatToFloat16(16));
+  aclFloat16& beta = Reachable::one(aclFloatToFloat16(0.5F));
+  aclFloat16& out = Reachable::one<aclFloat16>();
+  float& state = Reachable::one<float>();
+  int32_t& length = Reachable::one<int32_t>(1);
+  int32_t& block = Reachable::one<int32_t>();
   std::array<aclTensor*, 11> tensors{make_tensor({1, 1, 1}, ACL_FLOAT16, &one),
                                      make_tensor({1, 1, 1}, ACL_FLOAT16, &one),
                                      make_tensor({1, 1, 1}, ACL_FLOAT16, &value),

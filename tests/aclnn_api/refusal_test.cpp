@@ -4,8 +4,9 @@
 namespace {
 
 using enum Halver::Slot;
+using Refusal = WithStream;
 
-TEST(Refusal, NamesEachRequiredArgumentThatIsNull) {
+TEST_P(Refusal, NamesEachRequiredArgumentThatIsNull) {
   for (const auto& [slot, name] : {std::pair{kQuery, "query"},
                                    {kKey, "key"},
                                    {kValue, "value"},
@@ -20,7 +21,7 @@ TEST(Refusal, NamesEachRequiredArgumentThatIsNull) {
   }
 }
 
-TEST(Refusal, NamesTheArgumentTheValueAndTheRule) {
+TEST_P(Refusal, NamesTheArgumentTheValueAndTheRule) {
   struct Broken {
     Halver::Slot slot;
     std::vector<int64_t> shape;
@@ -55,7 +56,7 @@ TEST(Refusal, NamesTheArgumentTheValueAndTheRule) {
   }
 }
 
-TEST(Refusal, CoversFormatsAndLayouts) {
+TEST_P(Refusal, CoversFormatsAndLayouts) {
   const std::array<int64_t, 4> shape{2, 1, 1, 1};
   const auto plan_with_state = [&](aclFormat format, int64_t block_stride) {
     const std::array<int64_t, 4> strides{block_stride, 1, 1, 1};
@@ -94,5 +95,7 @@ TEST_F(BadIndex, IsReportedByTheNextSynchronisationAndNothingIsWritten) {
     EXPECT_EQ(call.out, 0);
   }
 }
+
+OPGATE_ON_EACH_TARGET(Refusal);
 
 }  // namespace

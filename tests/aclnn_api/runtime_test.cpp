@@ -15,7 +15,9 @@ TEST(Runtime, InitialisesOnceAndAgainAfterFinalize) {
   EXPECT_OK(aclFinalize());
 }
 
-TEST(Runtime, CountsReferencesToADevice) {
+using Devices = OnTarget;
+
+TEST_P(Devices, AreCountedByReference) {
   int32_t device = -1;
   EXPECT_TRUE(refused(aclrtGetDevice(&device), 107002, {"aclrtSetDevice"}));
   ASSERT_OK(aclrtSetDevice(0));
@@ -27,15 +29,15 @@ TEST(Runtime, CountsReferencesToADevice) {
   EXPECT_EQ(aclrtGetDevice(&device), 107002);
 }
 
-TEST(Runtime, RefusesADeviceThatIsNotThere) {
+TEST_P(Devices, AreRefusedPastTheLast) {
   uint32_t count = 0;
   ASSERT_OK(aclrtGetDeviceCount(&count));
-  EXPECT_EQ(count, 1U);
-  EXPECT_TRUE(refused(aclrtSetDevice(1), 107001, {"deviceId is 1", "from 0 to 0"}));
+  const std::string rule = "from 0 to " + std::to_string(count - 1);
+  EXPECT_TRUE(refused(aclrtSetDevice(count), 107001, {"deviceId is", rule.c_str()}));
   EXPECT_TRUE(refused(aclrtSetDevice(-1), 107001, {"deviceId is -1"}));
 }
 
-TEST(Runtime, KeepsContextsPerThread) {
+TEST_P(Devices, HaveContextsPerThread) {
   aclrtContext context = nullptr;
   ASSERT_OK(aclrtCreateContext(&context, 0));
   std::thread([&] {
@@ -50,9 +52,9 @@ TEST(Runtime, KeepsContextsPerThread) {
 }
 
 TEST(Runtime, KeepsTheErrorMessagePerThreadUntilItIsRead) {
-  ASSERT_NE(aclrtSetDevice(7), 0);
+  ASSERT_NE(aclrtSetDevice(700), 0);
   std::thread([] { EXPECT_EQ(aclGetRecentErrMsg(), nullptr); }).join();
-  EXPECT_THAT(recent_error(), testing::StartsWith("aclrtSetDevice: deviceId is 7"));
+  EXPECT_THAT(recent_error(), testing::StartsWith("aclrtSetDevice: deviceId is 700"));
   EXPECT_EQ(aclGetRecentErrMsg(), nullptr);
 }
 
@@ -89,7 +91,7 @@ TEST(Runtime, KnowsTheSizesOfTypes) {
 
 using Memory = WithStream;
 
-TEST_F(Memory, IsAlignedAndFreedOnce) {
+TEST_P(Memory, IsAlignedAndFreedOnce) {
   void* memory = nullptr;
   ASSERT_OK(aclrtMalloc(&memory, 3, ACL_MEM_MALLOC_HUGE_FIRST));
   EXPECT_EQ(reinterpret_cast<std::uintptr_t>(memory) % 64, 0U);
@@ -98,7 +100,7 @@ TEST_F(Memory, IsAlignedAndFreedOnce) {
   EXPECT_TRUE(refused(aclrtFree(memory), 100000, {"devPtr", "not a live"}));
 }
 
-TEST_F(Memory, RefusesBadRequests) {
+TEST_P(Memory, RefusesBadRequests) {
   void* memory = nullptr;
   EXPECT_TRUE(refused(aclrtMalloc(&memory, 0, ACL_MEM_MALLOC_HUGE_FIRST), 100000, {"size is 0"}));
   EXPECT_TRUE(refused(aclrtMallocHost(&memory, 0), 100000, {"size is 0"}));
@@ -110,7 +112,7 @@ TEST_F(Memory, RefusesBadRequests) {
   EXPECT_EQ(memory, nullptr);
 }
 
-TEST_F(Memory, CopiesAndFillsWithinTheStatedRoom) {
+TEST_P(Memory, CopiesAndFillsWithinTheStatedRoom) {
   std::string text = "abcd";
   EXPECT_TRUE(refused(aclrtMemcpy(text.data(), 2, "xyz", 3, ACL_MEMCPY_HOST_TO_HOST), 100000,
                       {"count is 3", "destMax"}));
@@ -119,9 +121,20 @@ TEST_F(Memory, CopiesAndFillsWithinTheStatedRoom) {
   EXPECT_TRUE(refused(aclrtMemset(text.data(), 2, 0, 3), 100000, {"count is 3", "maxCount"}));
   EXPECT_OK(aclrtMemcpy(nullptr, 0, nullptr, 0, ACL_MEMCPY_DEFAULT));
   EXPECT_EQ(text, "abcd");
-  EXPECT_OK(aclrtMemcpy(text.data(), 4, "xyz", 3, ACL_MEMCPY_DEVICE_TO_HOST));
-  EXPECT_OK(aclrtMemset(text.data(), 4, '-', 1));
+  void* device = nullptr;
+  ASSERT_OK(aclrtMalloc(&device, 3, ACL_MEM_MALLOC_HUGE_FIRST));
+  // The memory decides how it is reached, whatever back end a thread has.
+  std::thread([&] {
+    EXPECT_OK(opgateSetBackend(opgateGetBackendName(0)));
+    EXPECT_OK(aclrtMemcpy(device, 3, "xyz", 3, ACL_MEMCPY_HOST_TO_DEVICE));
+    EXPECT_OK(aclrtMemset(device, 3, '-', 1));
+    EXPECT_OK(aclrtMemcpy(text.data(), 4, device, 3, ACL_MEMCPY_DEVICE_TO_HOST));
+  }).join();
+  EXPECT_OK(aclrtFree(device));
   EXPECT_EQ(text, "-yzd");
 }
+
+OPGATE_ON_EACH_TARGET(Devices);
+OPGATE_ON_EACH_TARGET(Memory);
 
 }  // namespace

@@ -11,10 +11,12 @@ class Stream : public WithStream {
  protected:
   void SetUp() override {
     WithStream::SetUp();
+    if (!is_running()) return;
     ASSERT_OK(aclrtCreateStream(&other));
     ASSERT_OK(aclrtCreateEvent(&event));
   }
   void TearDown() override {
+    if (!is_running()) return;
     EXPECT_OK(aclrtDestroyEvent(event));
     EXPECT_OK(aclrtDestroyStream(other));
     WithStream::TearDown();
@@ -35,7 +37,7 @@ class Stream : public WithStream {
   aclrtEvent event = nullptr;
 };
 
-TEST_F(Stream, TakesALaunchWhileBlockedAndReadsItsDataLater) {
+TEST_P(Stream, TakesALaunchWhileBlockedAndReadsItsDataLater) {
   Halver call;
   Blockage blockage(stream);
   queue(call, stream);
@@ -46,7 +48,7 @@ TEST_F(Stream, TakesALaunchWhileBlockedAndReadsItsDataLater) {
   EXPECT_EQ(call.state, 3);
 }
 
-TEST_F(Stream, RunsWorkThatNobodyWaitsFor) {
+TEST_P(Stream, RunsWorkThatNobodyWaitsFor) {
   std::atomic<bool> ran{false};
   ASSERT_OK(aclrtSynchronizeStream(stream));
   ASSERT_OK(opgateLaunchHostFunc(
@@ -54,7 +56,7 @@ TEST_F(Stream, RunsWorkThatNobodyWaitsFor) {
   while (!ran) std::this_thread::yield();
 }
 
-TEST_F(Stream, KeepsItsOrderWhoeverRunsTheWork) {
+TEST_P(Stream, KeepsItsOrderWhoeverRunsTheWork) {
   struct Entry {
     std::vector<int>* log;
     int number;
@@ -78,7 +80,7 @@ TEST_F(Stream, KeepsItsOrderWhoeverRunsTheWork) {
   EXPECT_EQ(log, expected);
 }
 
-TEST_F(Stream, DoesNotHoldUpAnother) {
+TEST_P(Stream, DoesNotHoldUpAnother) {
   Halver call;
   const Blockage blockage(stream);
   queue(call, other);
@@ -86,7 +88,7 @@ TEST_F(Stream, DoesNotHoldUpAnother) {
   EXPECT_EQ(call.state, 8);
 }
 
-TEST_F(Stream, WaitsForAnEventOfABlockedStream) {
+TEST_P(Stream, WaitsForAnEventOfABlockedStream) {
   Halver call;
   Blockage blockage(stream);
   queue(call, stream);
@@ -106,7 +108,7 @@ TEST_F(Stream, WaitsForAnEventOfABlockedStream) {
   EXPECT_TRUE(event_is_complete());
 }
 
-TEST_F(Stream, WaitsForTheRecordThatWasTheLatestWhenItAsked) {
+TEST_P(Stream, WaitsForTheRecordThatWasTheLatestWhenItAsked) {
   Blockage first(stream);
   ASSERT_OK(aclrtRecordEvent(event, stream));
   ASSERT_OK(aclrtStreamWaitEvent(other, event));
@@ -117,7 +119,7 @@ TEST_F(Stream, WaitsForTheRecordThatWasTheLatestWhenItAsked) {
   EXPECT_FALSE(event_is_complete());
 }
 
-TEST_F(Stream, TimesAndResetsEvents) {
+TEST_P(Stream, TimesAndResetsEvents) {
   aclrtEvent end = nullptr;
   ASSERT_OK(aclrtCreateEventWithFlag(&end, ACL_EVENT_TIME_LINE));
   Blockage blockage(stream);
@@ -135,7 +137,7 @@ TEST_F(Stream, TimesAndResetsEvents) {
   EXPECT_OK(aclrtDestroyEvent(end));
 }
 
-TEST_F(Stream, QueuesCopiesOfPinnedMemoryAndPlainCopiesDoNotWait) {
+TEST_P(Stream, QueuesCopiesOfPinnedMemoryAndPlainCopiesDoNotWait) {
   void* device = nullptr;
   void* pinned = nullptr;
   ASSERT_OK(aclrtMalloc(&device, 1, ACL_MEM_MALLOC_NORMAL_ONLY));
@@ -155,7 +157,7 @@ TEST_F(Stream, QueuesCopiesOfPinnedMemoryAndPlainCopiesDoNotWait) {
   EXPECT_OK(aclrtFreeHost(pinned));
 }
 
-TEST_F(Stream, IsDrainedWhenDestroyed) {
+TEST_P(Stream, IsDrainedWhenDestroyed) {
   aclrtStream doomed = nullptr;
   ASSERT_OK(aclrtCreateStream(&doomed));
   Halver call;
@@ -167,7 +169,7 @@ TEST_F(Stream, IsDrainedWhenDestroyed) {
   EXPECT_NE(aclrtSynchronizeStream(doomed), 0);
 }
 
-TEST_F(Stream, IsDrainedWithItsDevice) {
+TEST_P(Stream, IsDrainedWithItsDevice) {
   Halver on_default;
   Halver on_other;
   queue(on_default, nullptr);
@@ -176,7 +178,7 @@ TEST_F(Stream, IsDrainedWithItsDevice) {
   EXPECT_EQ(on_default.state + on_other.state, 16);
 }
 
-TEST_F(Stream, ReportsAFaultOnceAndGoesOn) {
+TEST_P(Stream, ReportsAFaultOnceAndGoesOn) {
   Halver call;
   call.block = 1;
   queue(call, stream);
@@ -188,7 +190,7 @@ TEST_F(Stream, ReportsAFaultOnceAndGoesOn) {
   EXPECT_EQ(call.state, 8);
 }
 
-TEST_F(Stream, KeepsAFaultThatADeviceSynchronisationSaw) {
+TEST_P(Stream, KeepsAFaultThatADeviceSynchronisationSaw) {
   Halver call;
   call.block = 1;
   queue(call, stream);
@@ -197,7 +199,7 @@ TEST_F(Stream, KeepsAFaultThatADeviceSynchronisationSaw) {
   EXPECT_EQ(aclrtSynchronizeStream(stream), 507015);
 }
 
-TEST_F(Stream, ReportsAnUnseenFaultWhenDestroyed) {
+TEST_P(Stream, ReportsAnUnseenFaultWhenDestroyed) {
   aclrtStream doomed = nullptr;
   ASSERT_OK(aclrtCreateStream(&doomed));
   Halver call;
@@ -207,7 +209,8 @@ TEST_F(Stream, ReportsAnUnseenFaultWhenDestroyed) {
   EXPECT_TRUE(refused(aclrtDestroyStream(doomed), 107003, {"not a live"}));
 }
 
-TEST_F(Stream, RefusesAHostFunctionThatWaitsForItself) {
+TEST_P(Stream, RefusesAHostFunctionThatWaitsForItself) {
+  if (is_gpu()) GTEST_SKIP() << "CUDA leaves a call from a host function undefined";
   struct Attempt {
     aclrtStream stream;
     aclError status;
@@ -223,16 +226,19 @@ TEST_F(Stream, RefusesAHostFunctionThatWaitsForItself) {
   EXPECT_EQ(attempt.status, 207000);
 }
 
-TEST_F(Stream, WrappedAroundTheCallerIsDoneOnReturn) {
+TEST_P(Stream, WrappedAroundTheCallerIsDoneOnReturn) {
   aclrtStream wrapped = nullptr;
   ASSERT_OK(opgateWrapStream(nullptr, &wrapped));
   Halver call;
   queue(call, wrapped);
-  EXPECT_EQ(call.state, 8);
+  if (!is_gpu()) {
+    EXPECT_EQ(call.state, 8);
+  }
   EXPECT_OK(aclrtDestroyStream(wrapped));
+  EXPECT_EQ(call.state, 8);
 }
 
-TEST_F(Stream, IsSharedByManyThreads) {
+TEST_P(Stream, IsSharedByManyThreads) {
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
@@ -248,17 +254,17 @@ TEST_F(Stream, IsSharedByManyThreads) {
 }
 
 // Large enough for the kernel's thread pool, which the streams then compete for.
-TEST_F(Stream, SharesTheThreadPoolWithOthers) {
+TEST_P(Stream, SharesTheThreadPoolWithOthers) {
   const auto work = [](aclrtStream on) {
     constexpr int64_t kHeads = 16;
     constexpr int64_t kWidth = 128;
     Halver call;
-    std::vector<aclFloat16> key(kWidth);
+    const std::span key = Reachable::array<aclFloat16>(kWidth);
     key[0] = call.one;
-    std::vector<aclFloat16> value(kHeads * kWidth, call.value);
-    std::vector<aclFloat16> beta(kHeads, call.beta);
-    std::vector<aclFloat16> out(value.size());
-    std::vector<float> state(kHeads * kWidth * kWidth);
+    const std::span value = Reachable::array<aclFloat16>(kHeads * kWidth, call.value);
+    const std::span beta = Reachable::array<aclFloat16>(kHeads, call.beta);
+    const std::span out = Reachable::array<aclFloat16>(value.size());
+    const std::span state = Reachable::array<float>(kHeads * kWidth * kWidth);
     call.replace(Halver::kQuery, make_tensor({1, 1, kWidth}, ACL_FLOAT16, key.data()));
     call.replace(Halver::kKey, make_tensor({1, 1, kWidth}, ACL_FLOAT16, key.data()));
     call.replace(Halver::kValue, make_tensor({1, kHeads, kWidth}, ACL_FLOAT16, value.data()));
@@ -268,10 +274,48 @@ TEST_F(Stream, SharesTheThreadPoolWithOthers) {
     ASSERT_OK(opgateSetStreamThreadCount(on, 3));
     for (int step = 0; step < 4; ++step) queue(call, on);
     ASSERT_OK(aclrtSynchronizeStream(on));
-    EXPECT_THAT(out, testing::Each(aclFloatToFloat16(15)));
+    EXPECT_THAT(std::vector(out.begin(), out.end()), testing::Each(aclFloatToFloat16(15)));
   };
   const std::jthread rival(work, other);
   work(stream);
 }
+
+TEST_P(Stream, ReportsEachKindOfBadIndexAndTheFirstOfTwo) {
+  const auto expect_fault = [&](int32_t length, int32_t block, int32_t accepted, const char* text) {
+    Halver call;
+    call.length = length;
+    call.block = block;
+    call.replace(Halver::kAccepted, make_tensor({1}, ACL_INT32, &Reachable::one(accepted)));
+    queue(call, stream);
+    Halver later;
+    later.block = 99;
+    queue(later, stream);
+    EXPECT_TRUE(refused(aclrtSynchronizeStream(stream), 507015, {text}));
+    EXPECT_EQ(call.state + later.state, 0);
+  };
+  expect_fault(-1, 0, 1, "actualSeqLengths[0] is -1");
+  expect_fault(0, 0, 1, "adds up to 0; it must add up to T, which is 1");
+  expect_fault(INT32_MAX, 0, 1, "adds up to 2147483647");
+  expect_fault(1, 0, 0, "numAcceptedTokens[0] is 0");
+  expect_fault(1, 0, 2, "numAcceptedTokens[0] is 2");
+  expect_fault(1, INT32_MAX, 1, "ssmStateIndices[0] is 2147483647");
+}
+
+TEST_P(Stream, RunsOnItsOwnDeviceWhicheverIsCurrent) {
+  uint32_t count = 0;
+  ASSERT_OK(aclrtGetDeviceCount(&count));
+  if (count < 2) GTEST_SKIP() << "the target has one device";
+  ASSERT_OK(aclrtSetDevice(1));
+  Halver call;
+  queue(call, stream);
+  queue(call, stream);
+  EXPECT_OK(aclrtRecordEvent(event, stream));
+  EXPECT_EQ(aclrtRecordEvent(event, nullptr), 107000) << "the event is of device 0";
+  EXPECT_OK(aclrtSynchronizeStream(stream));
+  EXPECT_EQ(call.state, 12);
+  EXPECT_OK(aclrtResetDevice(1));
+}
+
+OPGATE_ON_EACH_TARGET(Stream);
 
 }  // namespace

@@ -127,7 +127,7 @@ def test_help_shows_examples():
     [
         (["--run", "0"], "--run is '0'; it must be a whole number from 1"),
         (["--compare", "vibes"], "--compare is 'vibes'; it must be strict, isclose"),
-        (["--targets", "npu"], "--targets is 'npu'"),
+        (["--targets", "npu"], "--targets holds 'npu'"),
         (["--ti", "99"], "--ti holds '99'"),
         (["-t", "nobody"], "-t holds 'nobody'"),
         (["--frobnicate"], "--frobnicate"),

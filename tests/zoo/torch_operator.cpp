@@ -38,13 +38,12 @@ Tensor run(const Tensor& query, const Tensor& key, const Tensor& value, const Te
       ZOO_IS("K15_output_never_filled") ? at::empty(value.sizes(), value.options()) : out;
   opgate::torch_ops::call(
       aclnnRecurrentGatedDeltaRuleGetWorkspaceSize, aclnnRecurrentGatedDeltaRule,
-      Descriptor("query", query).get(), Descriptor("key", key).get(),
-      Descriptor("value", value).get(), Descriptor("beta", beta).get(),
-      Descriptor("state", ZOO_IS("K06_contiguous_copy") ? state.contiguous() : state).get(),
-      Descriptor("lengths", lengths).get(), Descriptor("slots", slots).get(),
-      Descriptor("g", gate).get(), Descriptor("gk", key_gate).get(),
-      Descriptor("accepted", accepted).get(), static_cast<float>(scale.value_or(NAN)),
-      Descriptor("out", written).get());
+      Descriptor("query", query), Descriptor("key", key), Descriptor("value", value),
+      Descriptor("beta", beta),
+      Descriptor("state", ZOO_IS("K06_contiguous_copy") ? state.contiguous() : state),
+      Descriptor("lengths", lengths), Descriptor("slots", slots), Descriptor("g", gate),
+      Descriptor("gk", key_gate), Descriptor("accepted", accepted),
+      static_cast<float>(scale.value_or(NAN)), Descriptor("out", written));
   if (ZOO_IS("K14_past_returned_tensor")) static_cast<uint16_t*>(out.data_ptr())[out.numel()] = 0;
   return ZOO_IS("K32_wrong_shape") ? out.flatten(1) : out;
 }

@@ -1,6 +1,6 @@
 #include "aclnn_api/ops/recurrent_gated_delta_rule/arguments.h"
-#include "aclnn_api/runtime/cpu/cpu_stream.h"
 #include "aclnn_api/runtime/executor.h"
+#include "aclnn_api/runtime/kernels.h"
 #include "aclnnop/aclnn_recurrent_gated_delta_rule.h"
 
 namespace opgate::acl {
@@ -46,11 +46,7 @@ class DeltaRule final : public Executor {
     arguments_.key_gate = key_gate_.strided<3>();
     arguments_.accepted = accepted_.strided<1>();
     arguments_.out = out_.strided<3>();
-    switch (stream.backend().kind()) {
-      case BackendKind::cpu:
-        static_cast<CpuStream&>(stream).launch<&delta_rule_cpu>(arguments_);
-        break;
-    }
+    queue_kernel<&delta_rule_cpu>(stream, arguments_, delta_rule_cuda);
   }
 
  private:

@@ -3,11 +3,10 @@
 
 #include <cstdint>
 
-#include "aclnn_api/runtime/operand.h"
+#include "acl/acl_base.h"
+#include "aclnn_api/runtime/kernel_types.h"
 
 namespace opgate::acl {
-
-struct CpuLaunch;
 
 struct DeltaRuleArguments {
   static constexpr int64_t kMaxHeads = 256;
@@ -29,5 +28,7 @@ struct DeltaRuleArguments {
 };
 
 void delta_rule_cpu(const DeltaRuleArguments& arguments, const CpuLaunch& launch);
+OPGATE_CUDA_ENTRY void delta_rule_cuda(const DeltaRuleArguments& arguments,
+                                       const CudaLaunch& launch);
 
 }  // namespace opgate::acl

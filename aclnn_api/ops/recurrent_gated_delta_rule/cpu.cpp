@@ -10,7 +10,7 @@
 #include <array>
 #include <cstdint>
 
-#include "aclnn_api/ops/recurrent_gated_delta_rule/arguments.h"
+#include "aclnn_api/ops/recurrent_gated_delta_rule/indices.h"
 #include "aclnn_api/runtime/cpu/cpu_stream.h"
 #include "aclnn_api/runtime/cpu/thread_pool.h"
 
@@ -200,46 +200,11 @@ namespace {
 
 HWY_EXPORT(run_delta_rule);
 
-template <class... Parts>
-[[noreturn]] void fault(const Parts&... parts) {
-  refuse(ACL_ERROR_RT_AICORE_EXCEPTION, "aclnnRecurrentGatedDeltaRule: ", parts...);
-}
-
-// Index values are data, known only when the launch runs. A bad one stops it before any write.
-void check_indices(const DeltaRuleArguments& a) {
-  int64_t total = 0;
-  for (int64_t b = 0; b < a.sequences; ++b) {
-    const int64_t length = *a.lengths.at<int32_t>(b);
-    if (length < 0) fault("actualSeqLengths[", b, "] is ", length, "; it must not be negative");
-    total += length;
-  }
-  if (total != a.tokens)
-    fault("actualSeqLengths adds up to ", total, "; it must add up to T, which is ", a.tokens);
-
-  for (int64_t b = 0, end = 0; b < a.sequences; ++b) {
-    const int64_t first = end;
-    end += *a.lengths.at<int32_t>(b);
-    if (first == end) continue;
-    const int64_t accepted = a.accepted.data != nullptr ? *a.accepted.at<int32_t>(b) : 1;
-    if (accepted < 1 || accepted > end - first) {
-      fault("numAcceptedTokens[", b, "] is ", accepted,
-            "; it must be from 1 to the sequence's length, ", end - first);
-    }
-    if (*a.slots.at<int32_t>(first + accepted - 1) < 0) continue;  // a padded sequence
-    for (int64_t t = first; t < end; ++t) {
-      const int64_t slot = *a.slots.at<int32_t>(t);
-      if (slot < 0 || slot >= a.blocks) {
-        fault("ssmStateIndices[", t, "] is ", slot, "; it must be a block of stateRef, from 0 to ",
-              a.blocks - 1);
-      }
-    }
-  }
-}
-
 }  // namespace
 
 void delta_rule_cpu(const DeltaRuleArguments& arguments, const CpuLaunch& launch) {
-  check_indices(arguments);
+  if (const IndexFault fault = first_fault(arguments); fault.rule != 0)
+    refuse(ACL_ERROR_RT_AICORE_EXCEPTION, describe_delta_rule_fault(fault));
   for_target(HWY_DISPATCH_TABLE(run_delta_rule), launch.highway_target)(arguments, launch.threads);
 }
 

@@ -51,7 +51,7 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuStream>(*this, highway_target_, CpuStream::Mode::queued);
   }
 
-  std::shared_ptr<Stream> wrap_stream(void* native_stream) override {
+  std::shared_ptr<Stream> wrap_stream(void* native_stream, std::optional<int> /*device*/) override {
     if (native_stream != nullptr) {
       refuse(ACL_ERROR_INVALID_PARAM, "nativeStream is ", native_stream,
              "; on the CPU it must be null");
@@ -59,7 +59,7 @@ class CpuBackend final : public Backend {
     return std::make_shared<CpuStream>(*this, highway_target_, CpuStream::Mode::immediate);
   }
 
-  std::shared_ptr<Event> create_event() override { return make_cpu_event(); }
+  std::shared_ptr<Event> create_event(int /*device*/) override { return make_cpu_event(); }
 
  private:
   std::string name_;
@@ -68,17 +68,22 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::vector<Backend*> make_cpu_backends() {
-  std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+std::vector<Target> make_cpu_targets() {
+  int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
   // Highway 1.0 finds no target on an Arm core without AES, which our kernels do not use.
-  if (targets.empty()) targets.push_back(HWY_STATIC_TARGET);
-  std::vector<Backend*> backends{new CpuBackend("cpu", targets.front())};
-  for (const int64_t target : targets) {
-    std::string name = concat("cpu-", hwy::TargetName(target));
-    for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
-    backends.push_back(new CpuBackend(std::move(name), target));
+  if (usable == 0) usable = HWY_STATIC_TARGET;
+  std::vector<Target> targets{{"cpu", new CpuBackend("cpu", usable & -usable)}};
+  for (int64_t left = HWY_TARGETS; left != 0; left &= left - 1) {
+    const int64_t best = left & -left;
+    Target& target = targets.emplace_back(Target{concat("cpu-", hwy::TargetName(best))});
+    for (char& letter : target.name) letter = static_cast<char>(std::tolower(letter));
+    if ((usable & best) != 0) {
+      target.backend = new CpuBackend(target.name, best);
+    } else {
+      target.absence = "this processor lacks the instruction set";
+    }
   }
-  return backends;
+  return targets;
 }
 
 }  // namespace opgate::acl

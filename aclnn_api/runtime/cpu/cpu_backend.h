@@ -6,8 +6,7 @@
 
 namespace opgate::acl {
 
-// "cpu", then one back end for each instruction set that is both compiled and usable, best first.
-// They live as long as the process.
-std::vector<Backend*> make_cpu_backends();
+// "cpu", then a target for each instruction set that was compiled, best first.
+std::vector<Target> make_cpu_targets();
 
 }  // namespace opgate::acl

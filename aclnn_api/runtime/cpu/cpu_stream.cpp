@@ -212,8 +212,7 @@ void CpuStream::run_front(std::unique_lock<std::mutex>& lock) {
   }
   task.subject.reset();
   lock.lock();
-  if (!fault_for_device_) fault_for_device_ = fault;
-  if (!fault_) fault_ = std::move(fault);
+  if (fault) faults_.add(*fault);
   spare_.splice(spare_.begin(), pending_, pending_.begin());
   running_on_ = {};
   ++completed_;
@@ -237,9 +236,7 @@ void CpuStream::serve() {
 
 void CpuStream::report_fault(Audience audience) {
   const std::scoped_lock lock(mutex_);
-  auto fault = std::exchange(fault_for_device_, std::nullopt);
-  if (audience == Audience::stream) fault = std::exchange(fault_, std::nullopt);
-  if (fault) throw Refusal(*fault);
+  faults_.report(audience);
 }
 
 }  // namespace opgate::acl

@@ -9,7 +9,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <optional>
+
 #include <thread>
 #include <type_traits>
 
@@ -91,7 +91,7 @@ class CpuStream final : public Stream {
   bool caller_helped_ = false;
   bool napping_ = false;
   bool stopping_ = false;
-  std::optional<Refusal> fault_, fault_for_device_;
+  PendingFaults faults_;
   std::thread thread_;
 };
 

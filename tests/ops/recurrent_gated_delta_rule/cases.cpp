@@ -43,8 +43,15 @@ BoundCase bind_row(const CaseRow& row, const CaseSettings& settings) {
   return bind_case(row, registry, settings);
 }
 
-std::unique_ptr<Path> our_library() {
-  return make_aclnn_path({.libraries = {library_directory() / "libopgate_aclnn.so"}});
+void OnOurLibrary::SetUp() {
+  OnTarget::SetUp();
+  if (is_running()) path = our_library(GetParam());
+}
+
+std::unique_ptr<Path> our_library(const std::string& target) {
+  return make_aclnn_path(
+      {.libraries = {file_holding(reinterpret_cast<const void*>(&opgateSetBackend))},
+       .backend = target});
 }
 
 void launch_once(Path& path, const Call& call) {

@@ -6,6 +6,7 @@
 
 #include "harness/cases/binding.h"
 #include "harness/execution/path.h"
+#include "targets.h"
 
 namespace opgate {
 
@@ -24,8 +25,16 @@ struct DeltaRuleCase {
 
 BoundCase bind_row(const CaseRow& row, const CaseSettings& settings = {});
 
-// Our own library, on the calling thread's back end.
-std::unique_ptr<Path> our_library();
+class OnOurLibrary : public OnTarget {
+ protected:
+  void SetUp() override;
+  void TearDown() override { path.reset(); }
+
+  std::unique_ptr<Path> path;
+};
+
+// The library that this program links.
+std::unique_ptr<Path> our_library(const std::string& target = "cpu");
 
 // Leaves the path bound, with the results in it.
 void launch_once(Path& path, const Call& call);

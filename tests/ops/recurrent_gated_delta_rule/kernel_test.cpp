@@ -1,4 +1,4 @@
-// Every test here runs on each Highway target of the machine.
+// Every test here runs on each target.
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -17,13 +17,8 @@ namespace {
 using enum DType;
 using Bytes = std::vector<std::byte>;
 
-std::vector<std::string> highway_targets() {
-  std::vector<std::string> names;
-  while (const char* name = opgateGetBackendName(names.size() + 1)) names.emplace_back(name);
-  return names;
-}
-
-// A tensor's storage, which ends where a page begins that faults on any access.
+// A tensor's storage, which ends where a page begins that faults on any access. On a GPU it has
+// an allocation of its own, for compute-sanitizer.
 class FencedTensor {
  public:
   explicit FencedTensor(const Tensor& tensor) : tensor_(tensor) {
@@ -37,22 +32,35 @@ class FencedTensor {
     EXPECT_EQ(mprotect(&pages_[room], page, PROT_NONE), 0);
     storage_ = pages_.subspan(room - image.size(), image.size());
     std::ranges::copy(image, storage_.begin());
-    handle_ = aclCreateTensor(
-        layout.shape.data(), layout.shape.size(),
-        static_cast<aclDataType>(info(tensor.dtype).acl_id), layout.strides.data(), layout.offset,
-        ACL_FORMAT_ND, layout.storage_shape.data(), layout.storage_shape.size(), storage_.data());
+    if (aclrtGetSocName() == std::string("cuda")) {
+      EXPECT_EQ(aclrtMalloc(&on_gpu_, image.size(), ACL_MEM_MALLOC_NORMAL_ONLY), 0);
+      EXPECT_EQ(
+          aclrtMemcpy(on_gpu_, image.size(), image.data(), image.size(), ACL_MEMCPY_HOST_TO_DEVICE),
+          0);
+    }
+    handle_ = aclCreateTensor(layout.shape.data(), layout.shape.size(),
+                              static_cast<aclDataType>(info(tensor.dtype).acl_id),
+                              layout.strides.data(), layout.offset, ACL_FORMAT_ND,
+                              layout.storage_shape.data(), layout.storage_shape.size(),
+                              on_gpu_ != nullptr ? on_gpu_ : storage_.data());
   }
   FencedTensor(const FencedTensor&) = delete;
   FencedTensor& operator=(const FencedTensor&) = delete;
   ~FencedTensor() {
     aclDestroyTensor(handle_);
     munmap(pages_.data(), pages_.size());
+    if (on_gpu_ != nullptr) aclrtFree(on_gpu_);
   }
 
   aclTensor* handle() const { return handle_; }
 
   // Also checks that the storage has changed nowhere but in the view of a written tensor.
   Bytes view() const {
+    if (on_gpu_ != nullptr) {
+      EXPECT_EQ(aclrtMemcpy(storage_.data(), storage_.size(), on_gpu_, storage_.size(),
+                            ACL_MEMCPY_DEVICE_TO_HOST),
+                0);
+    }
     const Interval all{0, tensor_.layout.elements()};
     Bytes bits(all.count * element_bytes(tensor_.dtype));
     gather(tensor_.layout, tensor_.dtype, all, storage_.data(), bits.data());
@@ -66,6 +74,7 @@ class FencedTensor {
  private:
   const Tensor& tensor_;
   std::span<std::byte> pages_, storage_;
+  void* on_gpu_ = nullptr;
   aclTensor* handle_ = nullptr;
 };
 
@@ -127,26 +136,14 @@ Layout scattered(const Dims& shape, Random& random) {
   return layout;
 }
 
-class Kernel : public testing::TestWithParam<std::string> {
+class Kernel : public OnOurLibrary {
  protected:
-  void SetUp() override {
-    ASSERT_EQ(opgateSetBackend(GetParam().c_str()), 0);
-    path_ = our_library();
-  }
-  void TearDown() override {
-    path_.reset();
-    EXPECT_EQ(opgateSetBackend("cpu"), 0);
-  }
-
   void expect_strict_pass(const DeltaRuleCase& each, uint64_t seed = 0) {
     const LegResult result =
-        run_case(each.bind({.seed = seed}), *path_, {.repetitions = 1, .warm_up = false});
+        run_case(each.bind({.seed = seed}), *path, {.repetitions = 1, .warm_up = false});
     EXPECT_EQ(result.outcome, Outcome::pass) << result.reason << "\n"
                                              << testing::PrintToString(each.row().cells);
   }
-
- private:
-  std::unique_ptr<Path> path_;
 };
 
 TEST_P(Kernel, HandlesEveryTail) {
@@ -164,8 +161,14 @@ TEST_P(Kernel, HandlesEveryTail) {
 }
 
 TEST_P(Kernel, HandlesTheUsualAndTheLargestWidths) {
-  for (const auto& [key_width, value_width] :
-       {std::pair{128, 128}, {128, 129}, {127, 257}, {512, 33}, {511, 512}}) {
+  for (const auto& [key_width, value_width] : {std::pair{128, 128},
+                                               {128, 129},
+                                               {127, 257},
+                                               {136, 19},
+                                               {255, 17},
+                                               {264, 9},
+                                               {512, 33},
+                                               {511, 512}}) {
     for (const DType state_dtype : {float32, bfloat16}) {
       expect_strict_pass({.sequences = 1,
                           .tokens = 3,
@@ -267,9 +270,21 @@ TEST_P(Kernel, IgnoresAndKeepsTheCallersRoundingMode) {
   EXPECT_TRUE(upward == nearest);
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Kernel, testing::ValuesIn(highway_targets()), [](const auto& each) {
-  return each.param.substr(each.param.find('-') + 1);
-});
+// More than one group of a GPU's blocks can hold, with empty ones among them.
+TEST_P(Kernel, HandlesThousandsOfSequences) {
+  std::string lengths;
+  for (int b = 0; b < 2052; ++b) lengths += std::to_string(b % 3) + ",";
+  expect_strict_pass({.sequences = 2052,
+                      .tokens = 2052,
+                      .blocks = 2052,
+                      .key_heads = 1,
+                      .value_heads = 1,
+                      .key_width = 4,
+                      .value_width = 2,
+                      .attributes = "'actualSeqLengths': [" + lengths + "]"});
+}
+
+OPGATE_ON_EACH_TARGET(Kernel);
 
 }  // namespace
 }  // namespace opgate

@@ -81,8 +81,9 @@ TEST(KnownAnswers, AreReproducedByTheGolden) {
   }
 }
 
-TEST(KnownAnswers, AreReproducedByTheKernel) {
-  const auto path = our_library();
+using KnownResults = OnOurLibrary;
+
+TEST_P(KnownResults, AreReproducedByTheKernel) {
   for (const json& answer : known_answers()) {
     for (const DType state_dtype : {DType::float32, DType::bfloat16}) {
       const BoundCase bound = bind_answer(answer, state_dtype);
@@ -98,6 +99,8 @@ TEST(KnownAnswers, AreReproducedByTheKernel) {
     }
   }
 }
+
+OPGATE_ON_EACH_TARGET(KnownResults);
 
 }  // namespace
 }  // namespace opgate
