@@ -78,7 +78,7 @@ build_all() {
   fi
   rm -rf "$prefix" && mkdir -p "$prefix" && cmake -E chdir "$prefix" cmake -E tar xf "$(realpath "$bundle")" || return
   # The bundle's libraries need its libstdc++, which may be newer than the compiler's.
-  LDFLAGS="-L'$prefix/lib' -Wl,-rpath-link,'$prefix/lib'" \
+  LDFLAGS="-L'$prefix/lib' -Wl,-rpath,'$prefix/lib'" \
     cmake -S . -B "$build" -G Ninja "-DCMAKE_PREFIX_PATH=$prefix" -DOPGATE_CUDA=ON \
     -DCMAKE_CXX_FLAGS_RELEASE=-O2 "${flags[@]}" || return
   cmake --build "$build" --parallel "$jobs" --target "${targets[@]}"

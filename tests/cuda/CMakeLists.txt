@@ -35,7 +35,7 @@ function(seed right wrong)
   string(REPLACE "${right}" "${wrong}" source "${source}")
   set(source "${source}" PARENT_SCOPE)
 endfunction()
-seed("__syncthreads()" "if (!SEEDED(missing_barrier) && !(SEEDED(divergent_barrier) && threadIdx.x == 5)) __syncthreads()")
+seed("__syncthreads()" "if (!SEEDED(missing_barrier) && !(SEEDED(divergent_barrier) && threadIdx.x >= 32)) __syncthreads()")
 seed("turn_ ^= 1" "turn_ ^= !SEEDED(single_buffer)")
 seed("sum_over_lanes<Tiles::kLanes>(sum)"
   "SEEDED(shuffle_width) ? sum_at_half_width(sum, Tiles::kLanes) : sum_over_lanes<Tiles::kLanes>(sum)")

@@ -26,7 +26,7 @@ def test_it_passes_with_no_fault():
     [
         ("missing_barrier", "NaN"),
         ("single_buffer", "outside the strict bound"),
-        ("divergent_barrier", "which thread (5, 0, 0) does not reach"),
+        ("divergent_barrier", "which thread (32, 0, 0) does not reach"),
         ("shuffle_width", "outside the strict bound"),
         ("divergent_shuffle", "waits at a shuffle"),
         ("column_overrun", "were written"),

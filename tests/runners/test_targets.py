@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import ACLNN_RUNNER, ASSETS, E2E_RUNNER, HAS_TORCH, read_rows, run, run_with, zoo
 
-SMALL = read_rows(ASSETS / "smoke_aclnn.csv")[8]
+SMALL = read_rows(ASSETS / "smoke_aclnn.csv")[7]
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="this build has no LibTorch")
 
 
@@ -118,7 +118,7 @@ def test_a_misspelt_target_in_a_cell_is_invalid(column, name):
     assert f"{column} holds '{name}'" in row["reason"]
 
 
-WRONG = {"ZOO_KERNEL": "device_fault"}
+WRONG = {"ZOO_KERNEL": "K24_scale_ignored"}
 
 
 def test_a_known_failure_passes_the_run_and_an_unexpected_pass_fails_it():
@@ -140,7 +140,7 @@ def test_a_known_failure_excuses_neither_another_target_nor_a_bad_row():
         case("a", known_failing_targets="cuda"),
         case("b", known_failing_targets="foreign", tensor_dtypes="'int3'"),
     ]
-    assert run(ACLNN_RUNNER, rows, zoo(), **WRONG).column("outcome") == ["error", "invalid"]
+    assert run(ACLNN_RUNNER, rows, zoo(), **WRONG).column("outcome") == ["fail", "invalid"]
     rows = [case("a", known_failing_targets="cuda")]
     assert verdicts(run(ACLNN_RUNNER, rows, "--targets=cuda", "--require-targets")) == [
         "a cuda error"

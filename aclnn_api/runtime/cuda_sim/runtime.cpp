@@ -40,8 +40,7 @@ acl::Backend& host() {
   return *targets->front().backend;
 }
 
-template <class Work>
-cudaError_t on_stream(cudaStream_t stream, const Work& work) try {
+cudaError_t on_stream(cudaStream_t stream, const std::function<void(acl::CpuStream&)>& work) try {
   thread_local const auto immediate = host().wrap_stream(nullptr, 0);
   work(static_cast<acl::CpuStream&>(stream != nullptr ? *stream->queue : *immediate));
   return cudaSuccess;
