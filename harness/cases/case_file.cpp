@@ -169,6 +169,11 @@ class RowMaker {
  private:
   bool has(std::string_view column) const { return std::ranges::count(columns_, column) > 0; }
 
+  // A result file may be read as cases, and its `target` is no misspelling of `targets`.
+  bool is_of_results(std::string_view header) const {
+    return header == "target" && std::ranges::count(table_.header.cells, "outcome") > 0;
+  }
+
   // Without a column that was only misspelt, the cases would test something else.
   void remark_on_unknown(std::size_t i, std::vector<std::string>& warnings) const {
     if (!used_[i]) return;
@@ -178,7 +183,7 @@ class RowMaker {
     if (!column_named(header, all_columns(api_ == Api::aclnn ? Api::torch : Api::aclnn)).empty()) {
       warnings.push_back(what + " belongs to the other runner and was ignored");
     } else if (const std::string_view meant = nearest_word(header, known_);
-               meant.empty() || meant == "remark") {
+               meant.empty() || meant == "remark" || is_of_results(header)) {
       warnings.push_back(what + " is unknown and was ignored" + did_you_mean(header, known_));
     } else {
       throw UsageError("{} is unknown{}", what, did_you_mean(header, known_));

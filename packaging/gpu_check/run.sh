@@ -40,7 +40,7 @@ step() { steps+=("$1") && attempt "$@"; }
 # A step that runs beside the others. One that leaves no row has failed.
 start() {
   steps+=("$1")
-  attempt "$@" &
+  attempt "$1" timeout --verbose "${OPGATE_STEP_SECONDS:-300}" "${@:2}" &
 }
 skip() { steps+=("$1") && note "$1" skip 0 "$2"; }
 
@@ -129,5 +129,5 @@ for tool in memcheck racecheck synccheck initcheck; do
 done
 wait
 
-step bandwidth "$build/bin/gpu_bench" || true
+step bandwidth timeout 120 "$build/bin/gpu_bench" || true
 finish

@@ -73,21 +73,21 @@ TEST_P(Refusal, CoversFormatsAndLayouts) {
 
 using BadIndex = WithStream;
 
-TEST_F(BadIndex, IsReportedByTheNextSynchronisationAndNothingIsWritten) {
+TEST_P(BadIndex, IsReportedByTheNextSynchronisationAndNothingIsWritten) {
   struct Broken {
     int32_t length, block, accepted;
     const char* message;
   };
-  for (Broken broken : {Broken{-1, 0, 1, "actualSeqLengths[0] is -1"},
-                        {INT32_MAX, 0, 1, "adds up to 2147483647"},
-                        {0, 0, 1, "adds up to 0"},
-                        {1, INT32_MAX, 1, "ssmStateIndices[0] is 2147483647"},
-                        {1, 0, 0, "numAcceptedTokens[0] is 0"},
-                        {1, 0, 2, "numAcceptedTokens[0] is 2"}}) {
+  for (const Broken& broken : {Broken{-1, 0, 1, "actualSeqLengths[0] is -1"},
+                               {INT32_MAX, 0, 1, "adds up to 2147483647"},
+                               {0, 0, 1, "adds up to 0; it must add up to T, which is 1"},
+                               {1, INT32_MAX, 1, "ssmStateIndices[0] is 2147483647"},
+                               {1, 0, 0, "numAcceptedTokens[0] is 0"},
+                               {1, 0, 2, "numAcceptedTokens[0] is 2"}}) {
     Halver call;
     call.length = broken.length;
     call.block = broken.block;
-    call.replace(kAccepted, make_tensor({1}, ACL_INT32, &broken.accepted));
+    call.replace(kAccepted, make_tensor({1}, ACL_INT32, &Reachable::one(broken.accepted)));
     ASSERT_OK(call.plan());
     ASSERT_OK(call.launch(stream));
     EXPECT_TRUE(refused(aclrtSynchronizeStream(stream), 507015, {broken.message}));
@@ -97,5 +97,6 @@ TEST_F(BadIndex, IsReportedByTheNextSynchronisationAndNothingIsWritten) {
 }
 
 OPGATE_ON_EACH_TARGET(Refusal);
+OPGATE_ON_EACH_TARGET(BadIndex);
 
 }  // namespace

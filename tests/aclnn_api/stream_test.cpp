@@ -280,25 +280,15 @@ TEST_P(Stream, SharesTheThreadPoolWithOthers) {
   work(stream);
 }
 
-TEST_P(Stream, ReportsEachKindOfBadIndexAndTheFirstOfTwo) {
-  const auto expect_fault = [&](int32_t length, int32_t block, int32_t accepted, const char* text) {
-    Halver call;
-    call.length = length;
-    call.block = block;
-    call.replace(Halver::kAccepted, make_tensor({1}, ACL_INT32, &Reachable::one(accepted)));
-    queue(call, stream);
-    Halver later;
-    later.block = 99;
-    queue(later, stream);
-    EXPECT_TRUE(refused(aclrtSynchronizeStream(stream), 507015, {text}));
-    EXPECT_EQ(call.state + later.state, 0);
-  };
-  expect_fault(-1, 0, 1, "actualSeqLengths[0] is -1");
-  expect_fault(0, 0, 1, "adds up to 0; it must add up to T, which is 1");
-  expect_fault(INT32_MAX, 0, 1, "adds up to 2147483647");
-  expect_fault(1, 0, 0, "numAcceptedTokens[0] is 0");
-  expect_fault(1, 0, 2, "numAcceptedTokens[0] is 2");
-  expect_fault(1, INT32_MAX, 1, "ssmStateIndices[0] is 2147483647");
+TEST_P(Stream, ReportsTheFirstOfTwoBadIndices) {
+  Halver call;
+  call.length = -1;
+  queue(call, stream);
+  Halver later;
+  later.block = 99;
+  queue(later, stream);
+  EXPECT_TRUE(refused(aclrtSynchronizeStream(stream), 507015, {"actualSeqLengths[0] is -1"}));
+  EXPECT_EQ(call.state + later.state, 0);
 }
 
 TEST_P(Stream, RunsOnItsOwnDeviceWhicheverIsCurrent) {

@@ -41,9 +41,9 @@ seed("sum_over_lanes<Tiles::kLanes>(sum)"
   "SEEDED(shuffle_width) ? sum_at_half_width(sum, Tiles::kLanes) : sum_over_lanes<Tiles::kLanes>(sum)")
 seed("update(token, beta)" "if (!SEEDED(divergent_shuffle) || row(0) < rows_left_) update(token, beta)")
 seed("% kVectorBytes == 0" "% (SEEDED(misaligned_load) ? 1 : kVectorBytes) == 0")
-seed(": c) < width_" ": c) < width_ + (SEEDED(column_overrun) && !Tiles::kIsFast)")
+seed("kPerAccess) < width_" "kPerAccess) < width_ + (SEEDED(column_overrun) && !Tiles::kIsFast)")
 seed("row(lane_) < rows_left_" "row(lane_) < rows_left_ + SEEDED(row_overrun)")
-seed("packet.store(to)" "if (!SEEDED(fast_path_idle)) packet.store(to)")
+seed("Packet<State>::rounded" "if (!SEEDED(fast_path_idle)) Packet<State>::rounded")
 seed("*to = narrow" "if (!SEEDED(general_path_idle)) *to = narrow")
 file(CONFIGURE OUTPUT seeded.cpp CONTENT "#include \"seeded.h\"\n@source@" @ONLY)
 

@@ -118,7 +118,7 @@ def test_a_misspelt_target_in_a_cell_is_invalid(column, name):
     assert f"{column} holds '{name}'" in row["reason"]
 
 
-WRONG = {"ZOO_KERNEL": "K24_scale_ignored"}
+WRONG = {"ZOO_KERNEL": "device_fault"}
 
 
 def test_a_known_failure_passes_the_run_and_an_unexpected_pass_fails_it():
@@ -140,7 +140,7 @@ def test_a_known_failure_excuses_neither_another_target_nor_a_bad_row():
         case("a", known_failing_targets="cuda"),
         case("b", known_failing_targets="foreign", tensor_dtypes="'int3'"),
     ]
-    assert run(ACLNN_RUNNER, rows, zoo(), **WRONG).column("outcome") == ["fail", "invalid"]
+    assert run(ACLNN_RUNNER, rows, zoo(), **WRONG).column("outcome") == ["error", "invalid"]
     rows = [case("a", known_failing_targets="cuda")]
     assert verdicts(run(ACLNN_RUNNER, rows, "--targets=cuda", "--require-targets")) == [
         "a cuda error"
@@ -200,6 +200,12 @@ def test_workers_spread_over_devices():
     for devices in ("0-1", "1"):
         result = run(ACLNN_RUNNER, rows, "--targets=cpu,cuda-sim", f"--devices={devices}")
         assert (result.column("outcome"), result.stderr) == (["pass"] * 12, "")
+
+
+def test_devices_mean_nothing_to_the_cpu_alone():
+    result = run(ACLNN_RUNNER, [case("a")], "--devices=1")
+    assert result.status == 0
+    assert result.stderr.startswith("warning: --devices is not acted on: ")
 
 
 def test_reports_and_dumps_tell_the_targets_apart():

@@ -123,7 +123,6 @@ def test_a_case_may_ask_for_repeatable_launches():
         "--titles=a",
         "--csv-preserve",
         "--single-log",
-        "--devices=1",
     ],
 )
 def test_a_flag_that_is_not_acted_on_says_so_in_one_line(flag):

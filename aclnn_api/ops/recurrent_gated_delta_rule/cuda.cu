@@ -18,10 +18,10 @@
 namespace opgate::acl {
 namespace {
 
-constexpr int kMostThreads = 128;
 // Each block adds up the lengths before its first sequence. With more sequences than this, a block
-// takes several, so that the adding does not grow with the square of the batch.
-constexpr int kMostGroups = 1024;
+// takes several, so that the adding does not grow with the square of the batch. Only the general
+// path has that loop, which costs 30 registers.
+constexpr int kMostGroups = 2048;
 
 struct Parameters : DeltaRuleArguments {
   int heads_per_key;
@@ -41,11 +41,15 @@ struct Tiling {
   static constexpr int kRows = 32 / kColumns;                // of one thread
   static constexpr int kRowStep = kWarp / kLanes;            // between those
   static constexpr int kWarpRows = kRows * kRowStep;
+  static constexpr int kThreads = std::min(Width, 128);
+  static constexpr int kBlockRows = kThreads / kWarp * kWarpRows;
+  // Resident on one multiprocessor. It caps the registers.
+  static constexpr int kLeastBlocks = IsFast && Width <= 128 ? 768 / kThreads : 1;
 
   // One token's operands for one head, in float32, and 0 past the last column.
   struct Token {
     alignas(kVectorBytes) std::array<float, Width> decay, key, query;
-    std::array<float, kMostThreads / kWarp * kWarpRows> value;
+    std::array<float, kBlockRows> value;
   };
   // While a slow warp reads one, a quick one may fill the other. So a token needs one barrier.
   using Shared = std::array<Token, 2>;
@@ -60,8 +64,7 @@ class Tile {
         head_(static_cast<int>(blockIdx.y)),
         width_(static_cast<int>(a.key_width)),
         lane_(static_cast<int>(threadIdx.x % Tiles::kLanes)),
-        block_rows_(static_cast<int>(blockDim.x / kWarp * Tiles::kWarpRows)),
-        first_row_(static_cast<int>(blockIdx.x) * block_rows_),
+        first_row_(static_cast<int>(blockIdx.x) * Tiles::kBlockRows),
         own_row_(static_cast<int>(threadIdx.x / kWarp * Tiles::kWarpRows +
                                   threadIdx.x % kWarp / Tiles::kLanes)),
         rows_left_(static_cast<int>(a.value_width) - first_row_) {}
@@ -70,19 +73,22 @@ class Tile {
   __device__ bool run(int first, int length, int accepted) {
     if (accepted < 1 || accepted > length) return false;
     const int start = *a_.slots.at<int32_t>(first + accepted - 1);
+    Operands next = fetch(first);
     if (start >= a_.blocks) return false;
     if (start < 0) {
+#pragma unroll 1
       for (int t = first; t < first + length; ++t) store_out(t, 0);
       return true;
     }
     load_state(start);
     for (int t = first; t < first + length; ++t) {
-      const int slot = *a_.slots.at<int32_t>(t);
-      const float beta = read_16_bits(a_.dtype, a_.beta.at<uint16_t>(t, head_));
+      const int slot = next.slot;
+      const float beta = widen_16_bits(a_.dtype, next.beta);
       Token& token = shared_memory<typename Tiles::Shared>()[turn_ ^= 1];
-      stage(t, token);
+      share(next, token);
       __syncthreads();
       if (slot < 0 || slot >= a_.blocks) return false;
+      if (t + 1 < first + length) next = fetch(t + 1);
       update(token, beta);
       store_state(slot);
       store_out(t, project(token));
@@ -96,14 +102,24 @@ class Tile {
   using Columns = std::array<float, Tiles::kColumns>;
   static constexpr int kRows = Tiles::kRows;
   static constexpr int kVector = kPerVector<State>;
+  static constexpr int kPerAccess = Tiles::kIsFast ? kVector : 1;
+  static constexpr int kFetched = Tiles::kWidth / Tiles::kThreads;
+
+  // This thread's share of a token, as it lies in memory. Nothing waits for these loads until
+  // share(), so they overlap those of the state, or the arithmetic of the token before.
+  struct Operands {
+    int slot;
+    float gate;
+    uint16_t beta, value;
+    std::array<uint16_t, kFetched> key, query;
+    std::array<float, kFetched> key_gate;
+  };
 
   // Neighbouring lanes hold neighbouring vectors.
   __device__ int column(int c) const {
     return (c / kVector * Tiles::kLanes + lane_) * kVector + c % kVector;
   }
-  __device__ bool has_column(int c) const {
-    return column(Tiles::kIsFast ? c - c % kVector : c) < width_;
-  }
+  __device__ bool has_column(int c) const { return column(c - c % kPerAccess) < width_; }
   // From the block's first row.
   __device__ int row(int r) const { return own_row_ + r * Tiles::kRowStep; }
 
@@ -116,7 +132,7 @@ class Tile {
     for (int r = 0; r < kRows; ++r) {
       State* const start = first + r * Tiles::kRowStep * a_.state.strides[2];
 #pragma unroll
-      for (int c = 0; c < Tiles::kColumns; c += Tiles::kIsFast ? kVector : 1) {
+      for (int c = 0; c < Tiles::kColumns; c += kPerAccess) {
         if (row(r) < rows_left_ && has_column(c)) visit(start + column(c) * stride, r, c);
       }
     }
@@ -124,58 +140,69 @@ class Tile {
 
   __device__ void load_state(int slot) {
     // Nothing is converted until all loads are under way.
-    std::array<std::array<Packet<State>, Tiles::kColumns / kVector>, kRows> loaded{};
+    using Access = std::conditional_t<Tiles::kIsFast, Packet<State>, State>;
+    std::array<std::array<Access, Tiles::kColumns / kPerAccess>, kRows> loaded{};
     for_each_access(slot, [&](const State* from, int r, int c) {
       if constexpr (Tiles::kIsFast) {
-        loaded[r][c / kVector] = Packet<State>::load(from);
+        loaded[r][c / kVector] = Packet<State>::load_once(from);
       } else {
-        loaded[r][c / kVector].elements[c % kVector] = *from;
+        loaded[r][c] = *from;
       }
     });
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
 #pragma unroll
-      for (int c = 0; c < Tiles::kColumns; ++c)
-        state_[r][c] = widen(loaded[r][c / kVector].elements[c % kVector]);
+      for (int c = 0; c < Tiles::kColumns; ++c) {
+        if constexpr (Tiles::kIsFast) {
+          state_[r][c] = loaded[r][c / kVector][c % kVector];
+        } else {
+          state_[r][c] = widen(loaded[r][c]);
+        }
+      }
     }
   }
 
   __device__ void store_state(int slot) const {
     for_each_access(slot, [&](State* to, int r, int c) {
       if constexpr (Tiles::kIsFast) {
-        Packet<State> packet;
-#pragma unroll
-        for (int i = 0; i < kVector; ++i) packet.elements[i] = narrow<State>(state_[r][c + i]);
-        packet.store(to);
+        Packet<State>::rounded(&state_[r][c]).store_once(to);
       } else {
         *to = narrow<State>(state_[r][c]);
       }
     });
   }
 
-  __device__ void stage(int t, Token& token) const {
+  // A thread past the last row or column reads that one, which costs less than a branch.
+  __device__ Operands fetch(int t) const {
     const int thread = static_cast<int>(threadIdx.x);
     const int key_head = head_ / a_.heads_per_key;
-    const float gate = a_.gate.data != nullptr ? *a_.gate.at<float>(t, head_) : 0.0F;
-    float value = 0;
-    if (thread < block_rows_ && thread < rows_left_)
-      value = read_16_bits(a_.dtype, a_.value.at<uint16_t>(t, head_, first_row_ + thread));
-#pragma unroll 1
-    for (int j = thread; j < Tiles::kWidth; j += static_cast<int>(blockDim.x)) {
-      float decay = 0;
-      float key = 0;
-      float query = 0;
-      if (j < width_) {
-        key = read_16_bits(a_.dtype, a_.key.at<uint16_t>(t, key_head, j));
-        query = read_16_bits(a_.dtype, a_.query.at<uint16_t>(t, key_head, j)) * a_.scale;
-        decay =
-            expf(gate + (a_.key_gate.data != nullptr ? *a_.key_gate.at<float>(t, head_, j) : 0.0F));
-      }
-      token.decay[j] = decay;
-      token.key[j] = key;
-      token.query[j] = query;
+    Operands operands;
+    operands.slot = *a_.slots.at<int32_t>(t);
+    operands.gate = a_.gate.data != nullptr ? *a_.gate.at<float>(t, head_) : 0.0F;
+    operands.beta = *a_.beta.at<uint16_t>(t, head_);
+    operands.value = *a_.value.at<uint16_t>(
+        t, head_, first_row_ + std::min(thread % Tiles::kBlockRows, rows_left_ - 1));
+#pragma unroll
+    for (int i = 0; i < kFetched; ++i) {
+      const int j = std::min(thread + i * Tiles::kThreads, width_ - 1);
+      operands.key[i] = *a_.key.at<uint16_t>(t, key_head, j);
+      operands.query[i] = *a_.query.at<uint16_t>(t, key_head, j);
+      operands.key_gate[i] =
+          a_.key_gate.data != nullptr ? *a_.key_gate.at<float>(t, head_, j) : 0.0F;
     }
-    if (thread < block_rows_) token.value[thread] = value;
+    return operands;
+  }
+
+  __device__ void share(const Operands& operands, Token& token) const {
+    const int thread = static_cast<int>(threadIdx.x);
+    if (thread < Tiles::kBlockRows) token.value[thread] = widen_16_bits(a_.dtype, operands.value);
+#pragma unroll
+    for (int i = 0; i < kFetched; ++i) {
+      const int j = thread + i * Tiles::kThreads;
+      token.decay[j] = j < width_ ? expf(operands.gate + operands.key_gate[i]) : 0.0F;
+      token.key[j] = j < width_ ? widen_16_bits(a_.dtype, operands.key[i]) : 0.0F;
+      token.query[j] = j < width_ ? widen_16_bits(a_.dtype, operands.query[i]) * a_.scale : 0.0F;
+    }
   }
 
   __device__ Columns own_part(const std::array<float, Tiles::kWidth>& whole) const {
@@ -184,7 +211,7 @@ class Tile {
     for (int c = 0; c < Tiles::kColumns; c += kPerVector<float>) {
       const auto packet = Packet<float>::load(&whole[column(c)]);
 #pragma unroll
-      for (int i = 0; i < kPerVector<float>; ++i) part[c + i] = packet.elements[i];
+      for (int i = 0; i < kPerVector<float>; ++i) part[c + i] = packet[i];
     }
     return part;
   }
@@ -230,7 +257,7 @@ class Tile {
 
   const Parameters& a_;
   int head_, width_, lane_;
-  int block_rows_, first_row_, own_row_, rows_left_;
+  int first_row_, own_row_, rows_left_;
   int turn_ = 0;
   std::array<Columns, kRows> state_;
 };
@@ -244,7 +271,8 @@ __device__ unsigned tokens_before(const Parameters& a, unsigned sequence) {
 
 // The grid is row tiles by heads by groups of sequences.
 template <class Tiles>
-__global__ void __launch_bounds__(kMostThreads) delta_rule(const __grid_constant__ Parameters a) {
+__global__ void __launch_bounds__(Tiles::kThreads, Tiles::kLeastBlocks)
+    delta_rule(const __grid_constant__ Parameters a) {
   const unsigned begin = blockIdx.z * a.sequences_per_block;
   const bool is_last = blockIdx.z + 1 == gridDim.z;
   const auto end = static_cast<unsigned>(is_last ? a.sequences : begin + a.sequences_per_block);
@@ -257,6 +285,7 @@ __global__ void __launch_bounds__(kMostThreads) delta_rule(const __grid_constant
     is_legal = length >= 0 && first + length <= a.tokens &&
                (length == 0 || tile.run(static_cast<int>(first), length, accepted));
     first += length;
+    if constexpr (Tiles::kIsFast) break;
   }
   is_legal = is_legal && (!is_last || first == a.tokens);
   if (is_legal || threadIdx.x + blockIdx.x + blockIdx.y > 0) return;
@@ -267,13 +296,11 @@ __global__ void __launch_bounds__(kMostThreads) delta_rule(const __grid_constant
 
 template <class Tiles>
 void launch_tiles(const Parameters& a) {
-  const unsigned warps =
-      std::min<unsigned>(blocks_for(a.value_width, Tiles::kWarpRows), kMostThreads / kWarp);
-  const dim3 grid(blocks_for(a.value_width, warps * Tiles::kWarpRows),
+  const dim3 grid(blocks_for(a.value_width, Tiles::kBlockRows),
                   static_cast<unsigned>(a.value_heads),
                   blocks_for(a.sequences, a.sequences_per_block));
-  launch_kernel<delta_rule<Tiles>>(a.launch, {grid, warps * kWarp, sizeof(typename Tiles::Shared)},
-                                   a);
+  launch_kernel<delta_rule<Tiles>>(a.launch,
+                                   {grid, Tiles::kThreads, sizeof(typename Tiles::Shared)}, a);
 }
 
 template <class State>
@@ -290,8 +317,9 @@ void launch_for(const Parameters& a) {
   if constexpr (Width < DeltaRuleArguments::kMaxWidth) {
     if (a.key_width > Width) return launch_for<State, 2 * Width>(a);
   }
-  (moves_in_vectors<State>(a) ? launch_tiles<Tiling<State, Width, true>>
-                              : launch_tiles<Tiling<State, Width, false>>)(a);
+  const bool is_fast = moves_in_vectors<State>(a) && a.sequences_per_block == 1;
+  (is_fast ? launch_tiles<Tiling<State, Width, true>>
+           : launch_tiles<Tiling<State, Width, false>>)(a);
 }
 
 }  // namespace

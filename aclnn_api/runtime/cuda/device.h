@@ -27,6 +27,15 @@ __device__ Content& shared_memory() {
   return *reinterpret_cast<Content*>(opgate_shared_memory);
 }
 
+// std::bit_cast, which CUDA's types do not all allow.
+template <class To, class From>
+__device__ To with_bits(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
 template <class Element>
 __device__ float widen(Element value) {
   if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
@@ -51,9 +60,10 @@ __device__ Element narrow(float value) {
 }
 
 // For a 16-bit operand so small that its dtype is not worth a kernel of its own.
-__device__ inline float read_16_bits(aclDataType dtype, const uint16_t* place) {
-  return dtype == ACL_BF16 ? widen(*reinterpret_cast<const __nv_bfloat16*>(place))
-                           : widen(*reinterpret_cast<const __half*>(place));
+__device__ inline float widen_16_bits(aclDataType dtype, uint16_t bits) {
+  const float as_bfloat16 = widen(with_bits<__nv_bfloat16>(bits));
+  const float as_float16 = widen(with_bits<__half>(bits));
+  return dtype == ACL_BF16 ? as_bfloat16 : as_float16;
 }
 
 __device__ inline void write_16_bits(aclDataType dtype, uint16_t* place, float value) {
@@ -67,20 +77,41 @@ __device__ inline void write_16_bits(aclDataType dtype, uint16_t* place, float v
 // The elements of one 16-byte access.
 template <class Element>
 struct Packet {
-  std::array<Element, kPerVector<Element>> elements;
+  std::array<uint32_t, 4> words;
 
-  // These two need an aligned address.
-  __device__ static Packet load(const Element* from) {
-    const uint4 bits = *reinterpret_cast<const uint4*>(from);
-    Packet packet;
-    memcpy(static_cast<void*>(&packet), &bits, sizeof bits);
-    return packet;
+  // From words, a bfloat16 takes one instruction. From an array of elements it takes three.
+  __device__ float operator[](int i) const {
+    if constexpr (std::is_same_v<Element, float>) {
+      return with_bits<float>(words[i]);
+    } else if constexpr (std::is_same_v<Element, __nv_bfloat16>) {
+      return with_bits<float>(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
+    } else {
+      return widen(with_bits<Element>(static_cast<uint16_t>(words[i / 2] >> i % 2 * 16)));
+    }
   }
 
+  __device__ static Packet rounded(const float* values) {
+    std::array<Element, kPerVector<Element>> elements;
+#pragma unroll
+    for (int i = 0; i < kPerVector<Element>; ++i) elements[i] = narrow<Element>(values[i]);
+    return with_bits<Packet>(elements);
+  }
+
+  // These need an aligned address.
+  __device__ static Packet load(const Element* from) {
+    const uint4 bits = *reinterpret_cast<const uint4*>(from);
+    return with_bits<Packet>(bits);
+  }
   __device__ void store(Element* to) const {
-    uint4 bits;
-    memcpy(static_cast<void*>(&bits), this, sizeof bits);
-    *reinterpret_cast<uint4*>(to) = bits;
+    *reinterpret_cast<uint4*>(to) = with_bits<uint4>(*this);
+  }
+
+  // The same for global memory that is not needed again soon, and should not fill the cache.
+  __device__ static Packet load_once(const Element* from) {
+    return with_bits<Packet>(__ldcs(reinterpret_cast<const uint4*>(from)));
+  }
+  __device__ void store_once(Element* to) const {
+    __stcs(reinterpret_cast<uint4*>(to), with_bits<uint4>(*this));
   }
 };
 

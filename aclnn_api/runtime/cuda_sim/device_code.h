@@ -46,6 +46,9 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
+inline uint4 __ldcs(const uint4* from) { return *from; }
+inline void __stcs(uint4* to, const uint4& value) { *to = value; }
+
 inline void __syncthreads(std::source_location place = std::source_location::current()) {
   opgate::sim::barrier(place.line());
 }
