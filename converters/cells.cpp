@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converters/values.h"
+#include "core/shape_rules.h"
 
 namespace opgate::converters {
 namespace {
@@ -49,10 +50,22 @@ void add_tensor_cells(const std::vector<const Slot*>& slots, CaseRow& row) {
   }
 }
 
+Variant form_of(const OpSpec& spec, const ParamPoint& point, const std::string& key) {
+  if (spec.forms.empty()) return {};
+  const std::string name = point.get<std::string>(key).value_or(spec.forms.front().name);
+  if (const Variant* form = spec.form(name)) return *form;
+  std::vector<std::string_view> names;
+  names.reserve(spec.forms.size());
+  for (const Variant& form : spec.forms) names.emplace_back(form.name);
+  throw illegal_params("{} is '{}'; it must be one of {}", key, excerpt(name),
+                       fmt::join(names, ", "));
+}
+
 }  // namespace
 
 CallCells::CallCells(const OpSpec& spec, const Keys& keys, const ParamPoint& point)
-    : spec_(spec), keys_(keys), point_(point) {
+    : spec_(spec), keys_(keys), point_(point), form_(form_of(spec, point, keys.own_name("form"))) {
+  attributes_ = form_.attributes;
   for (const Parameter& parameter : spec.parameters) {
     if (parameter.holds_tensors()) {
       add_tensors(parameter);
@@ -60,6 +73,12 @@ CallCells::CallCells(const OpSpec& spec, const Keys& keys, const ParamPoint& poi
     } else if (const auto value = point.values.find(keys.own_name(parameter.name));
                value != point.values.end()) {
       attributes_[parameter.name] = cell_text(value->second);
+    } else if (!parameter.optional && !attributes_.contains(parameter.name)) {
+      // The framework's default serves both paths.
+      const auto entry =
+          std::ranges::find(spec.torch.entries, parameter.name, &Signature::Entry::parameter);
+      if (entry != spec.torch.entries.end() && !entry->fallback.empty())
+        attributes_[parameter.name] = entry->fallback;
     }
   }
 }
@@ -70,24 +89,28 @@ bool CallCells::is_present(const Parameter& parameter) const {
     return point_.values.contains(keys_.own_name(parameter.name + suffix));
   };
   return get<bool>("has_" + parameter.name)
-      .value_or(is_given("") || is_given("_shape") || is_given("_datarange"));
+      .value_or(is_given("") || is_given("_shape") || is_given("_datarange") ||
+                std::ranges::count(form_.present, parameter.name) > 0);
 }
 
-std::vector<Dims> CallCells::shapes_of(const Parameter& parameter) const {
+std::vector<Dims> CallCells::shapes_of(const Parameter& parameter) {
   if (!parameter.shape_like.empty()) return shapes_of(spec_.parameter(parameter.shape_like));
   if (has_free_shape(parameter)) {
     const std::string& key = keys_.own_name(parameter.name + "_shape");
     if (parameter.kind == Kind::tensor_list) return point_.require<std::vector<Dims>>(key);
     return {point_.require<Dims>(key)};
   }
-  Dims shape;
-  for (const std::string& axis : parameter.axes)
-    shape.push_back(point_.require<int64_t>(keys_.own_name(axis)));
-  return {shape};
+  if (const auto given = point_.get<Dims>(parameter.name + "_shape")) return {*given};
+  const Shapes shapes{form_.axes.value_or(AxisNames())};
+  for (const std::string& axis : bases_of(spec_, shapes.axes_of(parameter)))
+    sizes_[axis] = point_.require<int64_t>(keys_.own_name(axis));
+  return {shape_along(spec_, shapes.axes_of(parameter), sizes_, dtype_of(parameter))};
 }
 
 DType CallCells::dtype_of(const Parameter& parameter) const {
   if (const auto given = get<DType>(parameter.name + "_dtype")) return *given;
+  if (const auto completed = point_.get<DType>(parameter.name + "_dtype")) return *completed;
+  if (form_.dtypes.contains(parameter.name)) return form_.dtypes.at(parameter.name);
   if (!parameter.dtype_like.empty()) return dtype_of(spec_.parameter(parameter.dtype_like));
   return parameter.dtypes.empty() ? DType::float32 : parameter.dtypes.front();
 }
@@ -134,8 +157,9 @@ void CallCells::add_index_values(const Parameter& parameter) {
   if (const int64_t count = members.front().layout.elements(); std::ssize(*values) != count) {
     std::vector<std::string> axes;
     axes.reserve(parameter.axes.size());
-    for (const std::string& axis : parameter.axes)
-      axes.push_back(keys_.own_name(has_free_shape(parameter) ? parameter.name + "_shape" : axis));
+    for (const std::string& axis : bases_of(spec_, parameter.axes))
+      axes.push_back(keys_.own_name(axis));
+    if (has_free_shape(parameter)) axes = {keys_.own_name(parameter.name + "_shape")};
     throw illegal_params("{} has {} values; it must have {}, by {}", key, values->size(), count,
                          fmt::join(axes, " and "));
   }

@@ -26,7 +26,7 @@ class CallCells {
     return point_.get<Value>(keys_.own_name(key));
   }
   bool is_present(const Parameter& parameter) const;
-  std::vector<Dims> shapes_of(const Parameter& parameter) const;
+  std::vector<Dims> shapes_of(const Parameter& parameter);
   DType dtype_of(const Parameter& parameter) const;
   Layout layout_of(const Parameter& parameter, const Dims& shape) const;
   void add_tensors(const Parameter& parameter);
@@ -36,6 +36,8 @@ class CallCells {
   const OpSpec& spec_;
   const Keys& keys_;
   const ParamPoint& point_;
+  Variant form_;
+  AxisSizes sizes_;  // of the tensors so far
   // Both by parameter.
   std::map<std::string, Slot> slots_;
   std::map<std::string, std::string> attributes_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/shape_rules.h"
 #include "core/text.h"
 
 namespace opgate::converters {
@@ -32,11 +33,16 @@ bool has_free_shape(const Parameter& parameter) {
 }
 
 Keys::Keys(const OpSpec& spec) : form_(spec.param_set) {
-  for (const Parameter& parameter : spec.parameters) {
-    for (const std::string& axis : parameter.axes) {
-      if (axis != "..." && find(axis) == nullptr) add(lower_case(axis), ParamType::size);
+  const auto add_axes = [&](const std::vector<std::string>& axes) {
+    for (const std::string& axis : bases_of(spec, axes)) {
+      if (find(axis) == nullptr) add(lower_case(axis), ParamType::size);
     }
+  };
+  for (const Parameter& parameter : spec.parameters) add_axes(parameter.axes);
+  for (const Variant& form : spec.forms) {
+    for (const auto& entry : form.axes.value_or(AxisNames())) add_axes(entry.second);
   }
+  if (!spec.forms.empty()) add("form", ParamType::text);
   if (form_ != nullptr) {
     for (const auto& [name, type] : form_->own_keys) add(name, type);
   }
@@ -58,6 +64,7 @@ Keys::Keys(const OpSpec& spec) : form_(spec.param_set) {
 
 void Keys::add_tensor(const Parameter& parameter) {
   const std::string& name = parameter.name;
+  if (parameter.is_unused) return;
   if (parameter.optional) add("has_" + name, ParamType::flag);
   if (has_free_shape(parameter))
     add(name + "_shape", parameter.kind == Kind::tensor ? ParamType::shape : ParamType::shapes);

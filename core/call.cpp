@@ -63,6 +63,16 @@ double Call::number(std::string_view name, double fallback) const {
       argument(name).value);
 }
 
+std::string Call::text(std::string_view name, const std::string& fallback) const {
+  const auto* value =
+      has_argument(name) ? std::get_if<std::string>(&argument(name).value) : nullptr;
+  return value != nullptr ? *value : fallback;
+}
+
+bool Call::has_argument(std::string_view name) const {
+  return std::ranges::count(arguments, name, &Argument::name) > 0;
+}
+
 int64_t Call::bytes() const {
   int64_t total = 0;
   for (const Tensor& each : tensors) {

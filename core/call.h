@@ -106,6 +106,10 @@ struct Call {
   // Any kind of number; `fallback` if the argument is null.
   double number(std::string_view name, double fallback = 0) const;
 
+  // `fallback` if the argument is null, or this path has none of that name.
+  std::string text(std::string_view name, const std::string& fallback = "") const;
+  bool has_argument(std::string_view name) const;
+
   // Of all storages. Saturates.
   int64_t bytes() const;
 };

@@ -10,7 +10,9 @@
 #include <cstring>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <type_traits>
+#include <utility>
 
 #include "compat/highway.h"
 
@@ -116,6 +118,17 @@ uint8_t encode_float8(const DTypeInfo& type, double value) {
 }
 
 }  // namespace
+
+DType promoted(DType a, DType b) {
+  using enum DType;
+  const auto order = [](DType each) {
+    return std::tuple(is_complex(each), is_float(each), each != boolean, element_bytes(each));
+  };
+  if (order(a) < order(b)) std::swap(a, b);
+  if (a == complex64 && b == float64) return complex128;
+  if (a == b || order(a) != order(b)) return a;
+  return is_float(a) ? float32 : int16;
+}
 
 DType part_of(DType dtype) {
   if (dtype == DType::complex32) return DType::float16;

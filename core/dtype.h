@@ -55,6 +55,8 @@ inline bool is_complex(DType dtype) { return dtype >= DType::complex32; }
 DType part_of(DType dtype);
 // Such elements have more digits than a double holds.
 inline bool is_wide_integer(DType dtype) { return dtype == DType::int64 || dtype == DType::uint64; }
+// Of arithmetic on both, as in PyTorch. It has no answer for wide unsigned types or float8.
+DType promoted(DType a, DType b);
 // Lets fmt print a DType.
 inline std::string_view format_as(DType dtype) { return info(dtype).name; }
 

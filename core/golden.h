@@ -18,6 +18,8 @@ enum class Condition : std::uint8_t {
   overflow,
   // The golden leaves this output open, so it need only be written.
   exempt,
+  // The contract lets a kernel leave these elements unwritten.
+  unspecified,
 };
 
 // Consecutive elements of one output, unrounded. Each part of a complex number counts as one.
@@ -30,7 +32,7 @@ struct GoldenRegion {
   std::span<const double> magnitudes;
   Condition condition = Condition::normal;
   // Both may be empty. For a value on a rounding boundary, the one on the other side, which is as
-  // right; for any other, the value again.
+  // right; for any other, the value again. Several such lists may follow each other.
   std::span<const double> others;
   // The bits of 64-bit integers.
   std::span<const uint64_t> exact;

@@ -15,7 +15,8 @@ class ShapeRules {
  public:
   ShapeRules(const OpSpec& spec, Call& call) : spec_(spec), call_(call) {}
 
-  AxisSizes apply() {
+  Shapes apply() {
+    if (spec_.name_axes) shapes_.axes = spec_.name_axes(call_);
     for (const Parameter& parameter : spec_.parameters) {
       if (!parameter.holds_tensors()) continue;
       Argument& argument = *std::ranges::find(call_.arguments, parameter.name, &Argument::name);
@@ -29,7 +30,8 @@ class ShapeRules {
       }
     }
     check_sizes();
-    return sizes_;
+    if (spec_.check) spec_.check(call_, shapes_.sizes);
+    return std::move(shapes_);
   }
 
  private:
@@ -44,8 +46,11 @@ class ShapeRules {
     TensorList members;
     for (std::size_t member = 0;
          member < (is_list ? call_.tensors_of(parameter.shape_like).size() : 1); ++member) {
-      Dims shape;
-      for (const std::string& axis : parameter.axes) shape.push_back(sizes_.at(axis));
+      const DType dtype = spec_.returned_dtype ? spec_.returned_dtype(call_)
+                          : parameter.dtype_like.empty()
+                              ? parameter.dtypes.at(0)
+                              : counterpart(parameter.dtype_like, member).dtype;
+      Dims shape = shape_along(spec_, shapes_.axes_of(parameter), shapes_.sizes, dtype);
       if (!parameter.shape_like.empty())
         shape = counterpart(parameter.shape_like, member).layout.shape;
       const std::string suffix = is_list ? fmt::format("[{}]", member) : "";
@@ -53,9 +58,7 @@ class ShapeRules {
                                    .label = argument.label + suffix,
                                    .role = Role::output,
                                    .returned = true,
-                                   .dtype = parameter.dtype_like.empty()
-                                                ? parameter.dtypes.at(0)
-                                                : counterpart(parameter.dtype_like, member).dtype,
+                                   .dtype = dtype,
                                    .layout = Layout::dense(shape)}));
     }
     argument.value = is_list ? Argument::Value(members) : Argument::Value(members.front());
@@ -93,25 +96,33 @@ class ShapeRules {
       throw InvalidCase(kBadShape, "{} has shape {}; it must be {}, the shape of {}", tensor.label,
                         tuple_text(shape), tuple_text(model.layout.shape), model.label);
     }
-    const auto& axes = parameter.axes;
+    const auto& axes = shapes_.axes_of(parameter);
     if (parameter.has_any_rank()) return;
     if (shape.size() != axes.size()) {
       throw InvalidCase(kBadShape, "{} has shape {}; it must have rank {}: ({})", tensor.label,
                         tuple_text(shape), axes.size(), fmt::join(axes, ", "));
     }
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      const int64_t size = sizes_.try_emplace(axes[axis], shape[axis]).first->second;
-      const std::string& origin = origins_.try_emplace(axes[axis], tensor.label).first->second;
-      if (size != shape[axis]) {
-        throw InvalidCase(kBadShape, "{} has shape {}; it must be ({}), and {} is {} in {}",
-                          tensor.label, tuple_text(shape), fmt::join(axes, ", "), axes[axis], size,
-                          origin);
+      const AxisTerm term(axes[axis]);
+      const bool is_derived = spec_.derived_axes.contains(axes[axis]);
+      std::string fact;
+      if (!is_derived && !term.base.empty()) {
+        const bool is_new =
+            shapes_.sizes.try_emplace(term.base, (shape[axis] - term.offset) / term.factor).second;
+        const std::string& origin = origins_.try_emplace(term.base, tensor.label).first->second;
+        if (!is_new)
+          fact = fmt::format(", and {} is {} in {}", term.base, shapes_.sizes[term.base], origin);
       }
+      const int64_t size = shape_along(spec_, {axes[axis]}, shapes_.sizes, tensor.dtype).front();
+      if (size == shape[axis]) continue;
+      if (is_derived) fact = fmt::format(", and {} is {}", axes[axis], size);
+      throw InvalidCase(kBadShape, "{} has shape {}; it must be ({}){}", tensor.label,
+                        tuple_text(shape), fmt::join(axes, ", "), fact);
     }
   }
 
   void name_axes(const Parameter& parameter, Tensor& tensor) const {
-    for (const std::string& name : parameter.axes) {
+    for (const std::string& name : shapes_.axes_of(parameter)) {
       const auto axis = std::ranges::find(spec_.axes, name, &Axis::name);
       tensor.axis_nouns.push_back(axis != spec_.axes.end() ? axis->noun : "");
     }
@@ -119,30 +130,72 @@ class ShapeRules {
 
   void check_sizes() const {
     for (const Axis& limit : spec_.axes) {
-      const auto size = sizes_.find(limit.name);
-      if (size == sizes_.end() || (size->second >= limit.low && size->second <= limit.high))
+      const auto size = shapes_.sizes.find(limit.name);
+      if (size == shapes_.sizes.end() || (size->second >= limit.low && size->second <= limit.high))
         continue;
       throw InvalidCase(kBadShape, "{} is {} in {}; it must be from {} to {}", limit.name,
                         size->second, origins_.at(limit.name), limit.low, limit.high);
     }
     for (const Constraint& constraint : spec_.constraints) {
-      if (constraint.holds(sizes_)) continue;
+      if (constraint.holds(shapes_.sizes)) continue;
       std::vector<std::string> sizes;
-      for (const auto& [axis, size] : sizes_) sizes.push_back(fmt::format("{}={}", axis, size));
+      for (const auto& [axis, size] : shapes_.sizes)
+        sizes.push_back(fmt::format("{}={}", axis, size));
       throw InvalidCase(kBadShape, "the sizes are {}; {}", fmt::join(sizes, ", "), constraint.rule);
     }
   }
 
   const OpSpec& spec_;
   Call& call_;
-  AxisSizes sizes_;
+  Shapes shapes_;
   std::map<std::string, std::string> origins_;  // the tensor that fixed each axis
 };
 
 }  // namespace
 
-AxisSizes apply_shape_rules(const OpSpec& spec, Call& call) {
-  return ShapeRules(spec, call).apply();
+const std::vector<std::string>& Shapes::axes_of(const Parameter& parameter) const {
+  const auto own = axes.find(parameter.name);
+  return own != axes.end() ? own->second : parameter.axes;
 }
+
+AxisTerm::AxisTerm(std::string_view axis) : base(axis) {
+  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
+  if (axis.size() == 1 && is_digit(axis[0])) {
+    offset = axis[0] - '0';
+    base.clear();
+  } else if (axis.size() > 2 && is_digit(axis[0]) && axis[1] == '*') {
+    factor = axis[0] - '0';
+    base = axis.substr(2);
+  } else if (axis.size() > 2 && is_digit(axis.back()) && axis[axis.size() - 2] == '+') {
+    offset = axis.back() - '0';
+    base = axis.substr(0, axis.size() - 2);
+  }
+}
+
+std::vector<std::string> bases_of(const OpSpec& spec, const std::vector<std::string>& axes) {
+  std::vector<std::string> bases;
+  for (const std::string& axis : axes) {
+    const AxisTerm term(axis);
+    if (axis != "..." && !term.base.empty() && !spec.derived_axes.contains(axis))
+      bases.push_back(term.base);
+  }
+  return bases;
+}
+
+Dims shape_along(const OpSpec& spec, const std::vector<std::string>& axes, const AxisSizes& sizes,
+                 DType dtype) {
+  Dims shape;
+  for (const std::string& axis : axes) {
+    const AxisTerm term(axis);
+    if (const auto derived = spec.derived_axes.find(axis); derived != spec.derived_axes.end()) {
+      shape.push_back(derived->second(sizes, dtype));
+    } else {
+      shape.push_back(term.offset + (term.base.empty() ? 0 : term.factor * sizes.at(term.base)));
+    }
+  }
+  return shape;
+}
+
+Shapes apply_shape_rules(const OpSpec& spec, Call& call) { return ShapeRules(spec, call).apply(); }
 
 }  // namespace opgate

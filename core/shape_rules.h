@@ -6,8 +6,31 @@
 
 namespace opgate {
 
-// Adds a tensor for each that the call returns, and gives the sizes of the named axes.
-// Throws InvalidCase with the argument, the value and the rule.
-AxisSizes apply_shape_rules(const OpSpec& spec, Call& call);
+// A call's shapes, as its spec sees them.
+struct Shapes {
+  AxisNames axes;
+  AxisSizes sizes;
+
+  const std::vector<std::string>& axes_of(const Parameter& parameter) const;
+};
+
+// An axis as `factor * base + offset`. A constant has no base.
+struct AxisTerm {
+  explicit AxisTerm(std::string_view axis);
+
+  std::string base;
+  int64_t factor = 1;
+  int64_t offset = 0;
+};
+
+// The named axes behind a parameter's.
+std::vector<std::string> bases_of(const OpSpec& spec, const std::vector<std::string>& axes);
+// `sizes` has all that the axes rest on.
+Dims shape_along(const OpSpec& spec, const std::vector<std::string>& axes, const AxisSizes& sizes,
+                 DType dtype);
+
+// Adds a tensor for each that the call returns. Throws InvalidCase with the argument, the value
+// and the rule.
+Shapes apply_shape_rules(const OpSpec& spec, Call& call);
 
 }  // namespace opgate

@@ -19,6 +19,30 @@ Tolerance OpSpec::tolerance(DType dtype) const {
   return found != tolerances.end() ? found->second : default_tolerance(dtype);
 }
 
+const Variant* OpSpec::form(std::string_view form_name) const {
+  const auto found = std::ranges::find(forms, form_name, &Variant::name);
+  return found != forms.end() ? &*found : nullptr;
+}
+
+int64_t OpSpec::bytes_moved(const Call& call) const {
+  int64_t bytes = in_place_bytes ? in_place_bytes(call) : 0;
+  for (const Argument& argument : call.arguments) {
+    for (const TensorId id : tensors_in(argument)) {
+      const Tensor& tensor = call[id];
+      const int passes = tensor.role != Role::in_place ? 1 : in_place_bytes ? 0 : 2;
+      // A broadcast view is read once.
+      bytes += passes * std::min(tensor.layout.elements(), tensor.layout.extent()) *
+               element_bytes(tensor.dtype);
+    }
+  }
+  for (const Tensor& tensor : call.tensors) {
+    // What only a golden knew of belongs to no argument.
+    if (tensor.returned && !is_built_in)
+      bytes += tensor.layout.elements() * element_bytes(tensor.dtype);
+  }
+  return bytes;
+}
+
 const OpSpec* find_operator(const Registry& registry, Api api, std::string_view api_name) {
   for (const OpSpec& spec : registry) {
     const Signature& signature = spec.signature(api);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,7 +41,8 @@ struct Parameter {
   Kind kind = Kind::tensor;
   Role role = Role::input;
   bool optional = false;
-  // One name per axis; equal names mean equal sizes. {"..."} allows any rank and shape.
+  // One name per axis; equal names mean equal sizes. {"..."} allows any rank and shape. An axis may
+  // also be "1", "B+1", "2*H", or one of OpSpec::derived_axes.
   std::vector<std::string> axes;
   std::vector<DType> dtypes;
   // Names an earlier parameter, whose dtype is allowed too. Lists go member by member.
@@ -52,6 +54,8 @@ struct Parameter {
   // The values are structure, which OpSpec::fill_indices makes. A case's range is not used.
   bool is_index = false;
 
+  // The signature has it, and the operator does not use it. Probes leave it out.
+  bool is_unused = false;
   // The framework path passes this output, as out= does, where it would return another.
   bool is_passed = false;
   // Of a C integer that is narrower than int64_t, or unsigned.
@@ -60,6 +64,8 @@ struct Parameter {
 
   // The rest is for probes. This one names the index tensor that addresses the first axis.
   std::string indexed_by;
+  // With this axis, an index counts its positions in all blocks, and not blocks.
+  std::string indexed_within;
   // The data may be of any size, so tiny and large values are legal.
   bool any_magnitude = false;
   // Legal values of a parameter that is no tensor, as a case file would write them.
@@ -77,6 +83,8 @@ struct Signature {
     std::string label;      // this path's name for it, if that differs
     bool optional = false;  // on this path, though not on all
     bool by_keyword = false;
+    std::string
+        fallback;  // for a case that leaves the attribute out, as a case file would write it
 
     std::string_view name() const { return label.empty() ? parameter : label; }
   };
@@ -95,6 +103,9 @@ struct Signature {
 };
 
 using AxisSizes = std::map<std::string, int64_t, std::less<>>;
+
+// By parameter, in place of its own `axes`.
+using AxisNames = std::map<std::string, std::vector<std::string>, std::less<>>;
 
 struct Axis {
   std::string name;
@@ -128,6 +139,10 @@ struct Variant {
   std::string refused_under;
   // Fast paths are made for such calls, so it is also tried with strides and at the usual widths.
   bool is_common = false;
+  // Set for a change to another form of the call.
+  std::optional<AxisNames> axes;
+  std::vector<std::string> absent;  // optionals
+  std::map<std::string, DType> dtypes;
 };
 
 struct ProbeHints {
@@ -149,6 +164,16 @@ struct OpSpec {
   Signature torch;
   std::vector<Axis> axes;
   std::vector<Constraint> constraints;
+  // For an operator whose ranks or attributes decide the axes. Throws InvalidCase.
+  std::function<AxisNames(const Call&)> name_axes;
+  // Such an operator's typical calls, each with its axes. The first is the usual one.
+  std::vector<Variant> forms;
+  // Each takes the dtype of the tensor that has the axis.
+  std::map<std::string, std::function<int64_t(const AxisSizes&, DType)>> derived_axes;
+  // Where neither `dtypes` nor `dtype_like` gives that of a returned tensor.
+  std::function<DType(const Call&)> returned_dtype;
+  // All other rules for shapes, dtypes and attributes. Throws InvalidCase.
+  std::function<void(const Call&, const AxisSizes&)> check;
   // By output dtype, over the defaults.
   std::map<DType, Tolerance> tolerances;
   // The contract promises the same bits from every launch.
@@ -165,6 +190,8 @@ struct OpSpec {
   // Runs when every input has data. Throws InvalidCase for illegal index values, and may poison
   // what the call overwrites without reading.
   std::function<void(Call&)> finish_inputs;
+  // What a call must read and write of its in-place tensors, unless that is all of them.
+  std::function<int64_t(const Call&)> in_place_bytes;
   // Deferred, so that a process that only reads cases loads no golden.
   std::function<GoldenFactory()> golden;
 
@@ -176,6 +203,10 @@ struct OpSpec {
   const Signature& signature(Api api) const { return api == Api::aclnn ? aclnn : torch; }
   const Parameter& parameter(std::string_view parameter_name) const;
   Tolerance tolerance(DType dtype) const;
+  // Null if it has none of that name.
+  const Variant* form(std::string_view form_name) const;
+  // The least that a kernel reads and writes.
+  int64_t bytes_moved(const Call& call) const;
 };
 
 using Registry = std::vector<OpSpec>;

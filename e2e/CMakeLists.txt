@@ -6,6 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp)
 list(FILTER sources EXCLUDE REGEX "acl_call.cpp$")
 add_library(opgate_torch SHARED ${sources})
 add_library(opgate::torch ALIAS opgate_torch)
+opgate_compile_by_folder(opgate_torch)
 opgate_mark_as_ours(opgate_torch)
 target_link_libraries(opgate_torch PRIVATE opgate_acl_call)
 target_link_options(opgate_torch

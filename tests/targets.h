@@ -2,6 +2,9 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <iterator>
+#include <set>
+#include <sstream>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,23 +20,34 @@ inline std::vector<std::string> library_targets() {
 }
 
 // All are chosen unless OPGATE_TEST_TARGETS says otherwise.
-inline bool is_chosen_target(const std::string& name) {
+inline std::set<std::string> chosen_targets() {
   const char* setting = std::getenv("OPGATE_TEST_TARGETS");
   std::string list = setting != nullptr && *setting != '\0' ? setting : "all";
-  std::ranges::replace_if(list, [](char letter) { return letter == ';' || letter == ' '; }, ',');
-  list = "," + list + ",";
-  return list.find(",all,") != std::string::npos ||
-         list.find("," + name + ",") != std::string::npos;
+  for (char& letter : list)
+    letter = letter == ';' || letter == ',' ? ' ' : static_cast<char>(std::tolower(letter));
+  std::istringstream words(list);
+  return {std::istream_iterator<std::string>(words), {}};
+}
+
+inline bool targets_are_required() {
+  const char* setting = std::getenv("OPGATE_REQUIRE_TARGETS");
+  return setting != nullptr && *setting != '\0' && std::string_view(setting) != "0";
 }
 
 // A subclass's SetUp and TearDown must do nothing unless is_running().
 class OnTarget : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (!is_chosen_target(GetParam())) GTEST_SKIP() << "OPGATE_TEST_TARGETS leaves it out";
+    const std::set<std::string> chosen = chosen_targets();
+    for (const std::string& name : chosen) {
+      ASSERT_TRUE(name == "all" || name == "cpu" || name == "cuda" || name == "cuda-sim" ||
+                  name.starts_with("cpu-"))
+          << "OPGATE_TEST_TARGETS holds " << name;
+    }
+    if (!chosen.contains("all") && !chosen.contains(GetParam()))
+      GTEST_SKIP() << "OPGATE_TEST_TARGETS leaves it out";
     const int status = opgateSetBackend(GetParam().c_str());
-    if (status == ACL_ERROR_RT_FEATURE_NOT_SUPPORT &&
-        std::getenv("OPGATE_REQUIRE_TARGETS") == nullptr)
+    if (status == ACL_ERROR_RT_FEATURE_NOT_SUPPORT && !targets_are_required())
       GTEST_SKIP() << aclGetRecentErrMsg();
     ASSERT_EQ(status, 0) << aclGetRecentErrMsg();
     is_running_ = true;

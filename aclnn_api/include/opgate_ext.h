@@ -39,6 +39,14 @@ ACL_FUNC_VISIBILITY aclError opgateSetStreamThreadCount(aclrtStream stream, uint
 ACL_FUNC_VISIBILITY aclError opgateLaunchHostFunc(aclrtStream stream, void (*function)(void*),
                                                   void* userData);
 
+/* A CUDA graph. Between the first two calls the stream records its launches, copies and fills, and
+ * runs none. A replay queues them all on that stream. The CPU has no captures. */
+typedef void* opgateCapture;
+ACL_FUNC_VISIBILITY aclError opgateBeginCapture(aclrtStream stream);
+ACL_FUNC_VISIBILITY aclError opgateEndCapture(aclrtStream stream, opgateCapture* capture);
+ACL_FUNC_VISIBILITY aclError opgateReplayCapture(opgateCapture capture);
+ACL_FUNC_VISIBILITY aclError opgateDestroyCapture(opgateCapture capture);
+
 /* Frees an array from aclGetViewShape, aclGetStorageShape or aclGetViewStrides. */
 ACL_FUNC_VISIBILITY void opgateFreeArray(int64_t* values);
 

@@ -41,8 +41,18 @@ class Event : public Pinned {
   virtual float milliseconds_since(Event& start) = 0;
 };
 
+// Work that a stream has recorded in place of doing it.
+class CapturedWork : public Pinned {
+ public:
+  static constexpr const char* kKind = "capture";
+  static constexpr int kStaleStatus = ACL_ERROR_RT_PARAM_INVALID;
+
+  // Queues it on that stream.
+  virtual void replay() = 0;
+};
+
 // An ordered queue of work. Events passed to it are of its own kind.
-class Stream : public Pinned {
+class Stream : public Pinned, public std::enable_shared_from_this<Stream> {
  public:
   static constexpr const char* kKind = "stream";
   static constexpr int kStaleStatus = ACL_ERROR_RT_STREAM_CONTEXT;
@@ -60,6 +70,8 @@ class Stream : public Pinned {
   virtual void reset(Event& event) = 0;
   virtual void wait(Event& event) = 0;
   virtual void set_host_threads(int count) = 0;
+  virtual void begin_capture() { refuse_capture(); }
+  virtual std::shared_ptr<CapturedWork> end_capture() { refuse_capture(); }
   // Returns when the work queued so far is done.
   virtual void drain() = 0;
   // Throws, once, the first fault that finished work met. Whoever waits for the whole device may be
@@ -68,6 +80,10 @@ class Stream : public Pinned {
   virtual void report_fault(Audience audience) = 0;
 
  private:
+  [[noreturn]] static void refuse_capture() {
+    refuse(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only a CUDA stream can capture");
+  }
+
   Backend& backend_;
   int device_;
 };

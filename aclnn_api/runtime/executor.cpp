@@ -71,7 +71,7 @@ aclnnStatus execute(const char* function, const std::type_info& type, void* work
     if (executor.spent)
       refuse(ACLNN_ERR_PARAM_INVALID,
              "executor is not repeatable, and was launched by another thread");
-    executor.launch(*queue, workspace);
+    executor.run(*queue, workspace);
     executor.spent = !executor.repeatable;
     if (executor.spent) Handles<Executor>::erase(handle);
   });

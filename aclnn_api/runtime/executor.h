@@ -23,13 +23,26 @@ class Executor : public Pinned {
 
   // The tensor arguments, in the order of the signature.
   virtual std::vector<Operand*> operands() = 0;
-  virtual uint64_t workspace_bytes() const { return 0; }
-  // Copies what the kernel needs into the stream, so the executor may change or go straight after.
-  virtual void launch(Stream& stream, void* workspace) = 0;
+  uint64_t workspace_bytes() const { return workspace_bytes_; }
+  // The launch, between the copies to and from the workspace.
+  void run(Stream& stream, void* workspace);
 
   std::mutex mutex;  // guards the operands and the flags below
   bool repeatable = false;
   bool spent = false;
+
+ protected:
+  // For a kernel that needs these operands dense from an axis on. One that is not goes through a
+  // dense copy in the workspace, which the operand's address and strides then describe.
+  void stage_unless_dense(std::size_t first_axis, std::initializer_list<Operand*> operands);
+
+ private:
+  // Copies what the kernel needs into the stream, so the executor may change or go straight after.
+  virtual void launch(Stream& stream) = 0;
+  static void copy_staged(Stream& stream, Operand& operand, bool inward);
+
+  std::vector<std::pair<Operand*, uint64_t>> staged_;  // each with its place in the workspace
+  uint64_t workspace_bytes_ = 0;
 };
 
 // Phase 1. Operator is constructed from the arguments.
@@ -51,3 +64,10 @@ aclnnStatus execute(const char* function, const std::type_info& type, void* work
                     uint64_t workspace_size, aclOpExecutor* handle, aclrtStream stream);
 
 }  // namespace opgate::acl
+
+// Defines an operator's second C function.
+#define OPGATE_DEFINE_EXECUTE(function, Operator)                                           \
+  aclnnStatus function(void* workspace, uint64_t workspaceSize, aclOpExecutor* executor,    \
+                       aclrtStream stream) {                                                \
+    return execute(__func__, typeid(Operator), workspace, workspaceSize, executor, stream); \
+  }

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "acl/acl_base.h"
+
 #ifdef __CUDACC__
 #define OPGATE_HOST_DEVICE __host__ __device__
 #else
@@ -19,6 +21,30 @@ namespace opgate::acl {
 
 struct CpuLaunch;
 struct CudaLaunch;
+
+// Calls body(Element()) with the unsigned integer of that size.
+template <class Body>
+void with_bits_of_size(int bytes, const Body& body) {
+  if (bytes == 1) {
+    body(uint8_t());
+  } else if (bytes == 2) {
+    body(uint16_t());
+  } else {
+    body(uint32_t());
+  }
+}
+
+// Calls body(Element()) with a back end's type for float32, float16 or bfloat16.
+template <class Float16, class BFloat16, class Body>
+void with_float_among(aclDataType dtype, const Body& body) {
+  if (dtype == ACL_BF16) {
+    body(BFloat16());
+  } else if (dtype == ACL_FLOAT16) {
+    body(Float16());
+  } else {
+    body(float());
+  }
+}
 
 // Strides count elements; data is null for an absent optional.
 template <std::size_t Rank>

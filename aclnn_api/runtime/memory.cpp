@@ -68,6 +68,9 @@ Backend* owner_of(const void* pointer) {
 
 bool is_pageable(const void* pointer) { return owner_of(pointer) == nullptr; }
 
+// Its device memory may be another allocator's.
+bool is_gpu(const Stream& stream) { return stream.backend().kind() == BackendKind::cuda; }
+
 // The memory decides, so that any thread can reach it, whatever back end the thread has.
 Backend& backend_for(const void* to, const void* from) {
   Backend* owner = owner_of(to);
@@ -150,7 +153,8 @@ aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t cou
     const auto queue = resolve_stream(stream);
     if (!check_copy(dst, destMax, src, count, kind)) return;
     queue->copy(dst, src, count);
-    if (is_pageable(dst) || is_pageable(src)) queue->drain();
+    const bool stays_on_gpu = is_gpu(*queue) && kind == ACL_MEMCPY_DEVICE_TO_DEVICE;
+    if (!stays_on_gpu && (is_pageable(dst) || is_pageable(src))) queue->drain();
   });
 }
 
@@ -168,7 +172,7 @@ aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t c
     const auto queue = resolve_stream(stream);
     if (!check_destination(devPtr, "devPtr", maxCount, "maxCount", count)) return;
     queue->fill(devPtr, value, count);
-    if (is_pageable(devPtr)) queue->drain();
+    if (!is_gpu(*queue) && is_pageable(devPtr)) queue->drain();
   });
 }
 

@@ -36,8 +36,9 @@ std::string layout_text(const TensorLayout& layout) {
 }  // namespace
 
 Operand::Operand(const char* name, const aclTensor* handle, Access access)
-    : name_(name), access_(access) {
-  if (handle == nullptr && access == Access::optional_input) return;
+    : name_(name), access_(access == Access::optional_output ? Access::output : access) {
+  if (handle == nullptr && (access == Access::optional_input || access == Access::optional_output))
+    return;
   require_pointer(handle, name, ACLNN_ERR_PARAM_NULLPTR);
   follow(Handles<Tensor>::get(handle, name));
 
@@ -51,7 +52,7 @@ Operand::Operand(const char* name, const aclTensor* handle, Access access)
            tensor_->extent, " elements; it must fit its storage shape ",
            dims_text(tensor_->storage_shape));
   }
-  const bool written = access == Access::in_place || access == Access::output;
+  const bool written = access_ == Access::in_place || access_ == Access::output;
   if (written && tensor_->extent > 0 && provably_overlaps(layout)) {
     refuse(ACLNN_ERR_PARAM_INVALID, name, " is ", layout_text(layout),
            "; the elements of a written tensor must not overlap");
@@ -73,10 +74,27 @@ void Operand::expect_rank(std::size_t rank, const char* axes) const {
          "; it must have rank ", rank, ": ", axes);
 }
 
-void Operand::expect_shape(std::initializer_list<int64_t> shape, const char* axes) const {
+void Operand::expect_rank(std::size_t low, std::size_t high, int status) const {
+  if (!present() || (rank() >= low && rank() <= high)) return;
+  refuse(status, name_, " has shape ", dims_text(shape()), "; its rank must be from ", low, " to ",
+         high);
+}
+
+void Operand::expect_dims(std::span<const int64_t> shape, const char* axes, int status) const {
   if (!present() || std::ranges::equal(shape, tensor_->layout.shape)) return;
-  refuse(ACLNN_ERR_PARAM_INVALID, name_, " has shape ", dims_text(tensor_->layout.shape),
-         "; it must be ", axes, " = ", dims_text(shape));
+  refuse(status, name_, " has shape ", dims_text(tensor_->layout.shape), "; it must be ", axes,
+         " = ", dims_text(shape));
+}
+
+int64_t Operand::elements(std::size_t first_axis) const {
+  if (std::ranges::count(shape().subspan(first_axis), 0) > 0) return 0;
+  int64_t count = 1;
+  for (const int64_t size : shape().subspan(first_axis)) {
+    if (__builtin_mul_overflow(count, size, &count) || count > INT64_MAX / 1024)
+      refuse(ACLNN_ERR_PARAM_INVALID, name_, " has shape ", dims_text(shape()),
+             ", which has too many elements");
+  }
+  return count;
 }
 
 void Operand::rebind(const std::shared_ptr<Tensor>& tensor, void* base) {

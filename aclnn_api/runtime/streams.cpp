@@ -115,6 +115,25 @@ aclError opgateLaunchHostFunc(aclrtStream stream, void (*function)(void*), void*
   });
 }
 
+aclError opgateBeginCapture(aclrtStream stream) {
+  return runtime_call(__func__, [&] { resolve_stream(stream)->begin_capture(); });
+}
+
+aclError opgateEndCapture(aclrtStream stream, opgateCapture* capture) {
+  return runtime_call(__func__, [&] {
+    require_pointer(capture, "capture", ACL_ERROR_INVALID_PARAM);
+    *capture = Handles<CapturedWork>::add(resolve_stream(stream)->end_capture());
+  });
+}
+
+aclError opgateReplayCapture(opgateCapture capture) {
+  return runtime_call(__func__, [&] { Handles<CapturedWork>::get(capture, "capture")->replay(); });
+}
+
+aclError opgateDestroyCapture(opgateCapture capture) {
+  return runtime_call(__func__, [&] { Handles<CapturedWork>::take(capture, "capture"); });
+}
+
 aclError aclrtCreateEvent(aclrtEvent* event) { return create_event(__func__, event, 0); }
 
 aclError aclrtCreateEventWithFlag(aclrtEvent* event, uint32_t flag) {

@@ -1,4 +1,5 @@
 #include "assets/recurrent_gated_delta_rule/contract.h"
+#include "core/spec_tools.h"
 
 #include <algorithm>
 
@@ -48,8 +49,7 @@ std::vector<Extension> extensions() {
        }},
       {"default_scale", "no scale",
        [](const Call& call) { return call.argument("scale").value.index() == 0; }},
-      // No legal call uses this one.
-      {.name = "checked_indices", .description = "a refusal of bad index values"},
+      checked_indices(),
   };
 }
 

@@ -3,57 +3,31 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "assets/recurrent_gated_delta_rule/contract.h"
-#include "core/errors.h"
+#include "core/spec_tools.h"
 
 namespace opgate::recurrent_gated_delta_rule {
 namespace {
 
 using Integers = std::vector<int64_t>;
 
-constexpr const char* kBadIndices = "INPUT_GEN_FAILURE";
-
-void assign(Tensor& tensor, const Integers& values) {
-  tensor.data = make_listed_source(tensor.dtype, std::vector<double>(values.begin(), values.end()));
-}
-
 Integers checked_lengths(const Call& call) {
   const Tensor& tensor = *call.tensor("actual_seq_lengths");
   Integers lengths = integers_of(tensor);
   if (const auto shortest = std::ranges::min_element(lengths); *shortest < 0) {
-    throw InvalidCase(kBadIndices, "{}[{}] is {}; it must not be negative", tensor.label,
-                      shortest - lengths.begin(), *shortest);
+    throw bad_index("{}[{}] is {}; it must not be negative", tensor.label,
+                    shortest - lengths.begin(), *shortest);
   }
   const int64_t total = std::accumulate(lengths.begin(), lengths.end(), int64_t{0});
   if (const int64_t tokens = call.tensor("query")->layout.shape[0]; total != tokens) {
-    throw InvalidCase(kBadIndices, "{} adds up to {}; it must add up to T, which is {}",
-                      tensor.label, total, tokens);
+    throw bad_index("{} adds up to {}; it must add up to T, which is {}", tensor.label, total,
+                    tokens);
   }
   return lengths;
-}
-
-Integers even_lengths(int64_t tokens, int64_t sequences) {
-  Integers lengths(sequences, tokens / sequences);
-  for (int64_t b = 0; b < tokens % sequences; ++b) ++lengths[b];
-  return lengths;
-}
-
-// Shares the tokens of random pairs out anew. Lengths stay inside the contract if T and B allow.
-void scramble(Integers& lengths, Random& random) {
-  const int64_t sequences = std::ssize(lengths);
-  const int64_t shortest = std::min<int64_t>(1, lengths.back());
-  const int64_t longest =
-      lengths.front() <= kContractLength ? kContractLength : 2 * lengths.front();
-  for (int64_t b = 0; b < sequences && sequences > 1; ++b) {
-    int64_t& other = lengths[(b + random.between(1, sequences - 1)) % sequences];
-    const int64_t sum = lengths[b] + other;
-    lengths[b] =
-        random.between(std::max(shortest, sum - longest), std::min(longest, sum - shortest));
-    other = sum - lengths[b];
-  }
 }
 
 // A block for each token, or where there are too few, one for each sequence.
@@ -63,13 +37,10 @@ Integers make_slots(const Integers& lengths, const Tensor& state, IndexFill fill
   const int64_t needed =
       blocks >= tokens ? tokens : std::ssize(lengths) - std::ranges::count(lengths, 0);
   if (needed > blocks) {
-    throw InvalidCase(kBadIndices,
-                      "{} has {} blocks; it must have one for each of the {} sequences",
-                      state.label, blocks, needed);
+    throw bad_index("{} has {} blocks; it must have one for each of the {} sequences", state.label,
+                    blocks, needed);
   }
-  Integers picks(needed);
-  std::iota(picks.begin(), picks.end(), 0);
-  if (fill == IndexFill::scrambled) picks = random.distinct(needed, blocks);
+  Integers picks = pick_slots(needed, blocks, fill, random);
   if (needed == tokens) return picks;
 
   Integers slots;
@@ -90,11 +61,13 @@ void fill_indices(Call& call, IndexFill fill, Random& random) {
     // Slots or counts that the case spells out were written for even lengths.
     const bool spelled_out = slots.data || (accepted != nullptr && accepted->data);
     if (fill == IndexFill::scrambled && !spelled_out && !tensor.layout.overlaps_itself())
-      scramble(lengths, random);
-    assign(tensor, lengths);
+      scramble_lengths(lengths,
+                       lengths.front() <= kContractLength ? kContractLength : 2 * lengths.front(),
+                       random);
+    set_integers(tensor, lengths);
   }
   const Integers lengths = checked_lengths(call);
-  if (!slots.data) assign(slots, make_slots(lengths, *call.tensor("state"), fill, random));
+  if (!slots.data) set_integers(slots, make_slots(lengths, *call.tensor("state"), fill, random));
   if (accepted != nullptr && !accepted->data) {
     Integers counts;
     for (const int64_t length : lengths) {
@@ -104,8 +77,20 @@ void fill_indices(Call& call, IndexFill fill, Random& random) {
     }
     // Where all sequences read one count, it must suit the shortest.
     if (accepted->layout.overlaps_itself()) counts = {std::ranges::min(counts)};
-    assign(*accepted, counts);
+    set_integers(*accepted, counts);
   }
+}
+
+int64_t state_bytes(const Call& call) {
+  const Tensor& state = *call.tensor("state");
+  const Integers slots = integers_of(*call.tensor("ssm_state_indices"));
+  const std::set<int64_t> written(slots.begin(), slots.end());
+  int64_t blocks = std::distance(written.lower_bound(0), written.end());
+  for (int64_t first = 0; const int64_t length : checked_lengths(call)) {
+    if (length > 0 && slots[first] >= 0) ++blocks;  // the one that it starts from
+    first += length;
+  }
+  return blocks * (state.layout.elements() / state.layout.shape[0]) * element_bytes(state.dtype);
 }
 
 void finish_inputs(Call& call) {
@@ -125,21 +110,20 @@ void finish_inputs(Call& call) {
     const int64_t first = std::exchange(end, end + lengths[b]);
     if (first == end) continue;
     if (accepted_tensor != nullptr && (accepted[b] < 1 || accepted[b] > lengths[b])) {
-      throw InvalidCase(kBadIndices, "{}[{}] is {}; it must be from 1 to the sequence's length, {}",
-                        accepted_tensor->label, b, accepted[b], lengths[b]);
+      throw bad_index("{}[{}] is {}; it must be from 1 to the sequence's length, {}",
+                      accepted_tensor->label, b, accepted[b], lengths[b]);
     }
     const int64_t start = slots[first + accepted[b] - 1];
     if (start < 0) continue;  // a padded sequence
     for (int64_t t = first; t < end; ++t) {
       if (slots[t] < 0 || slots[t] >= blocks) {
-        throw InvalidCase(kBadIndices, "{}[{}] is {}; it must be a block of {}, from 0 to {}",
-                          slot_tensor.label, t, slots[t], state.label, blocks - 1);
+        throw bad_index("{}[{}] is {}; it must be a block of {}, from 0 to {}", slot_tensor.label,
+                        t, slots[t], state.label, blocks - 1);
       }
       const auto [owner, is_new] = owners.try_emplace(slots[t], b);
       if (owner->second != b) {
-        throw InvalidCase(kBadIndices,
-                          "{}[{}] is {}, a block of sequence {}; two sequences must not share one",
-                          slot_tensor.label, t, slots[t], owner->second);
+        throw bad_index("{}[{}] is {}, a block of sequence {}; two sequences must not share one",
+                        slot_tensor.label, t, slots[t], owner->second);
       }
       if (is_new && slots[t] != start) unread.push_back({slots[t] * block_size, block_size});
     }

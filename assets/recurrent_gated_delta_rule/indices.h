@@ -8,5 +8,6 @@ namespace opgate::recurrent_gated_delta_rule {
 
 void fill_indices(Call& call, IndexFill fill, Random& random);
 void finish_inputs(Call& call);
+int64_t state_bytes(const Call& call);
 
 }  // namespace opgate::recurrent_gated_delta_rule

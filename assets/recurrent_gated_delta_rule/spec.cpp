@@ -4,6 +4,7 @@
 #include "assets/recurrent_gated_delta_rule/indices.h"
 #include "assets/recurrent_gated_delta_rule/param_set.h"
 #include "assets/recurrent_gated_delta_rule/probes.h"
+#include "core/spec_tools.h"
 #include "golden/loader.h"
 
 namespace opgate::recurrent_gated_delta_rule {
@@ -88,8 +89,7 @@ OpSpec spec() {
                             {.parameter = "g", .by_keyword = true},
                             {.parameter = "gk", .by_keyword = true},
                             {"out"}},
-                .stands_in_for = {{"torch_npu.npu_recurrent_gated_delta_rule", "torch_npu"},
-                                  {"torch.ops.npu.npu_recurrent_gated_delta_rule", "torch_npu"}}},
+                .stands_in_for = in_torch_npu("npu_recurrent_gated_delta_rule")},
       .axes = {{"T", 1, INT32_MAX, "token"},
                {"B", 1, INT32_MAX, "sequence"},
                {"Blocks", 1, INT32_MAX, "block"},
@@ -108,6 +108,7 @@ OpSpec spec() {
       .param_set = &param_set_form(),
       .fill_indices = fill_indices,
       .finish_inputs = finish_inputs,
+      .in_place_bytes = state_bytes,
       .golden = [] { return load_golden(kName); },
   };
 }

@@ -36,6 +36,18 @@ aclDataType acl_dtype(const char* name, at::ScalarType dtype) {
       return ACL_INT64;
     case at::kBool:
       return ACL_BOOL;
+    case at::kUInt16:
+      return ACL_UINT16;
+    case at::kUInt32:
+      return ACL_UINT32;
+    case at::kFloat8_e4m3fn:
+      return ACL_FLOAT8_E4M3FN;
+    case at::kFloat8_e5m2:
+      return ACL_FLOAT8_E5M2;
+    case at::kComplexFloat:
+      return ACL_COMPLEX64;
+    case at::kComplexDouble:
+      return ACL_COMPLEX128;
     default:
       TORCH_CHECK(false, name, " has dtype ", dtype, ", which no opgate operator takes");
   }
@@ -67,11 +79,19 @@ aclrtStream host_stream() {
   return stream.get();
 }
 
+void* native_handle_of(const auto& stream) {
+  if constexpr (requires { stream.native_handle(); }) {
+    return stream.native_handle();
+  } else {
+    TORCH_CHECK(false, "for CUDA tensors, opgate must be built against PyTorch 2.11 or later");
+  }
+}
+
 // Torch takes its streams from a small pool and never destroys them, so the wrappers stay too.
 aclrtStream current_cuda_stream(c10::DeviceIndex device) {
   static std::mutex mutex;
   static auto& wrappers = *new std::map<std::pair<int, void*>, aclrtStream>;
-  void* native = at::accelerator::getCurrentStream(device).native_handle();
+  void* native = native_handle_of(at::accelerator::getCurrentStream(device));
   const std::scoped_lock lock(mutex);
   aclrtStream& wrapper = wrappers[{device, native}];
   if (wrapper == nullptr) check(opgateWrapDeviceStream("cuda", device, native, &wrapper));
@@ -89,6 +109,18 @@ Descriptor::Descriptor(const char* name, const std::optional<at::Tensor>& tensor
       aclCreateTensor(tensor->sizes().data(), tensor->dim(), acl_dtype(name, tensor->scalar_type()),
                       tensor->strides().data(), tensor->storage_offset(), ACL_FORMAT_ND,
                       &storage_elements, 1, tensor->storage().mutable_data());
+  check(handle_ == nullptr ? 1 : 0);
+}
+
+ScalarDescriptor::ScalarDescriptor(const at::Scalar& scalar) {
+  const auto create = [&](auto value, aclDataType dtype) {
+    handle_ = aclCreateScalar(&value, dtype);
+  };
+  if (scalar.isIntegral(/*includeBool=*/true)) {
+    create(scalar.toLong(), ACL_INT64);
+  } else {
+    create(scalar.toComplexDouble(), scalar.isComplex() ? ACL_COMPLEX128 : ACL_DOUBLE);
+  }
   check(handle_ == nullptr ? 1 : 0);
 }
 

@@ -28,6 +28,20 @@ class Descriptor {
   aclTensor* handle_ = nullptr;
 };
 
+// The same for a number.
+class ScalarDescriptor {
+ public:
+  explicit ScalarDescriptor(const at::Scalar& scalar);
+  ScalarDescriptor(const ScalarDescriptor&) = delete;
+  ScalarDescriptor& operator=(const ScalarDescriptor&) = delete;
+  ~ScalarDescriptor() { aclDestroyScalar(handle_); }
+
+  aclScalar* get() const { return handle_; }
+
+ private:
+  aclScalar* handle_ = nullptr;
+};
+
 // The one device of a call's tensors.
 class Placement {
  public:
@@ -41,6 +55,7 @@ class Placement {
 };
 
 inline aclTensor* as_argument(const Descriptor& tensor) { return tensor.get(); }
+inline aclScalar* as_argument(const ScalarDescriptor& scalar) { return scalar.get(); }
 auto as_argument(const auto& plain) { return plain; }
 
 using Execute = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);

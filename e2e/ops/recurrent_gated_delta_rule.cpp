@@ -1,19 +1,11 @@
-// torch.ops.opgate.recurrent_gated_delta_rule
-#include <ATen/ops/empty.h>
-#include <torch/library.h>
-
 #include <cmath>
 
 #include "aclnnop/aclnn_recurrent_gated_delta_rule.h"
-#include "e2e/ops/acl_call.h"
+#include "e2e/ops/define.h"
 
-namespace opgate::torch_ops {
+namespace opgate::torch_ops::recurrent_gated_delta_rule {
 namespace {
 
-using at::Tensor;
-using Optional = std::optional<Tensor>;
-
-// The meta kernel. It keeps sizes symbolic, and the real kernel makes its output with it too.
 Tensor make_output(const Tensor& query, const Tensor& /*key*/, const Tensor& value,
                    const Tensor& /*state*/, const Optional& beta, std::optional<double> /*scale*/,
                    const Optional& lengths, const Optional& slots, const Optional& /*accepted*/,
@@ -26,7 +18,7 @@ Tensor make_output(const Tensor& query, const Tensor& /*key*/, const Tensor& val
               "; it must have rank 3: (T, Nk, Dk)");
   TORCH_CHECK(value.dim() == 3, "value has shape ", value.sym_sizes(),
               "; it must have rank 3: (T, Nv, Dv)");
-  return at::empty_symint(value.sym_sizes(), value.options());
+  return dense_like(value);
 }
 
 Tensor run(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& state,
@@ -50,15 +42,12 @@ Tensor run(const Tensor& query, const Tensor& key, const Tensor& value, const Te
 }  // namespace
 
 TORCH_LIBRARY_FRAGMENT(opgate, library) {
-  library.def(
-      "recurrent_gated_delta_rule(Tensor query, Tensor key, Tensor value, Tensor(a!) state, *, "
+  define<run, make_output>(
+      library, "recurrent_gated_delta_rule",
+      "(Tensor query, Tensor key, Tensor value, Tensor(a!) state, *, "
       "Tensor? beta=None, float? scale=None, Tensor? actual_seq_lengths=None, "
       "Tensor? ssm_state_indices=None, Tensor? num_accepted_tokens=None, Tensor? g=None, "
-      "Tensor? gk=None) -> Tensor",
-      {at::Tag::pt2_compliant_tag});
-  for (const auto key : {c10::DispatchKey::CPU, c10::DispatchKey::CUDA})
-    library.impl("recurrent_gated_delta_rule", key, TORCH_FN(run));
-  library.impl("recurrent_gated_delta_rule", c10::DispatchKey::Meta, TORCH_FN(make_output));
+      "Tensor? gk=None) -> Tensor");
 }
 
-}  // namespace opgate::torch_ops
+}  // namespace opgate::torch_ops::recurrent_gated_delta_rule

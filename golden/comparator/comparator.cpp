@@ -41,8 +41,13 @@ bool is_worse(const Difference& a, const Difference& b) {
 double golden_at(const GoldenRegion& region, int64_t position, double actual) {
   const double golden = region.values[position];
   if (region.others.empty() || !std::isfinite(golden) || std::isnan(actual)) return golden;
-  const double other = region.others[position];
-  return std::clamp(actual, std::min(golden, other), std::max(golden, other));
+  double low = golden;
+  double high = golden;
+  for (; position < std::ssize(region.others); position += std::ssize(region.values)) {
+    low = std::min(low, region.others[position]);
+    high = std::max(high, region.others[position]);
+  }
+  return std::clamp(actual, low, high);
 }
 
 }  // namespace
@@ -83,7 +88,7 @@ void Comparator::compare(const GoldenRegion& region) {
   } else {
     covered_.push_back({region.first, count});
   }
-  if (!has_expected_type()) return;
+  if (!has_expected_type() || region.condition == Condition::unspecified) return;
 
   counts_.compared += count;
   sample(region);

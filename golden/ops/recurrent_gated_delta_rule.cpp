@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "core/golden.h"
+#include "arrays.h"
 
 namespace opgate {
 namespace {
@@ -14,24 +14,12 @@ using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowM
 using Column = Eigen::VectorXd;
 using Row = Eigen::Array<double, 1, Eigen::Dynamic>;
 
-// Times the unit roundoff this is float32's smallest normal, so it covers flushing to zero.
-constexpr double kEta = 0x1p-102;
-constexpr double kOverflow = 0x1p127;
 // Rows are taken in bands of about this many elements, which stay in the first-level cache.
 constexpr Eigen::Index kBandElements = 2048;
 
 template <class Values>
 auto finite_sizes(const Values& values) {
   return values.array().isFinite().select(values.array().abs(), 0.0);
-}
-
-template <class Values>
-std::span<const double> span_of(const Values& values) {
-  return {values.data(), static_cast<std::size_t>(values.size())};
-}
-
-Dims read_integers(const Tensor* tensor) {
-  return tensor != nullptr ? integers_of(*tensor) : Dims();
 }
 
 class DeltaRuleGolden final : public Golden {

@@ -68,7 +68,11 @@ class Binder {
                     .deterministic = take_deterministic_level() > 0,
                     .expected_status = case_.expected_status,
                     .procedure = case_.procedure};
-    if (!is_negative()) bound.sizes = apply_shape_rules(spec_, call_);
+    if (!is_negative()) {
+      Shapes shapes = apply_shape_rules(spec_, call_);
+      bound.sizes = std::move(shapes.sizes);
+      bound.axes = std::move(shapes.axes);
+    }
     check_layouts();
     if (!is_negative()) order_outputs();
     bound.may_be_refused = is_unpromised_layout();
@@ -165,6 +169,8 @@ class Binder {
                         .by_keyword = entry.by_keyword};
       const bool optional = parameter.optional || entry.optional;
       if (!parameter.holds_tensors()) {
+        if (!entry.fallback.empty() && !case_.attributes.contains(argument.name))
+          case_.attributes.try_emplace(argument.label, parse_literal(entry.fallback));
         argument.value = bind_value(parameter, argument, optional);
       } else if (!takes_slot(parameter)) {
         argument.returned = true;
@@ -186,7 +192,8 @@ class Binder {
     const CaseTensor& tensor = slot.members.front();
 
     const bool any_dtype = parameter.dtypes.empty() || !parameter.dtype_like.empty();
-    return (parameter.has_any_rank() || tensor.layout.shape.size() == parameter.axes.size()) &&
+    return !parameter.is_unused &&
+           (parameter.has_any_rank() || tensor.layout.shape.size() == parameter.axes.size()) &&
            (any_dtype || std::ranges::count(parameter.dtypes, tensor.dtype) > 0);
   }
 

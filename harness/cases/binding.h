@@ -48,6 +48,7 @@ struct BoundCase {
   std::map<TensorId, std::map<DType, Criteria>> other_dtypes;
   std::vector<std::string> warnings;
   AxisSizes sizes;
+  AxisNames axes;
   std::map<TensorId, ValueRange> ranges;
   std::vector<FlatSlot> slots;
   bool has_golden = true;  // else the outputs are not judged

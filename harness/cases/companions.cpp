@@ -62,7 +62,9 @@ void add_spares(BoundCase& bound, bool spares_first) {
 void watch_named_blocks(BoundCase& bound) {
   for (const Parameter& parameter : bound.spec->parameters) {
     Tensor* pool = parameter.indexed_by.empty() ? nullptr : bound.call.tensor(parameter.name);
-    if (pool == nullptr) continue;
+    if (pool == nullptr || bound.call.tensor(parameter.indexed_by) == nullptr) continue;
+    const int64_t per_block =
+        parameter.indexed_within.empty() ? 1 : bound.sizes.at(parameter.indexed_within);
     const int64_t size = pool->layout.elements();
     if (pool->layout.run_length() != size)
       throw InvalidCase("TENSOR_PARAM_INVALID", "procedure is sparse; {} must be dense for that",
@@ -70,8 +72,8 @@ void watch_named_blocks(BoundCase& bound) {
     const int64_t pitch = size / pool->layout.shape[0];
     const int64_t bytes = element_bytes(pool->dtype);
     std::vector<Interval> parts;
-    for (const int64_t block : integers_of(*bound.call.tensor(parameter.indexed_by))) {
-      const int64_t first = std::max<int64_t>(block, 0) * pitch;
+    for (const int64_t index : integers_of(*bound.call.tensor(parameter.indexed_by))) {
+      const int64_t first = std::clamp<int64_t>(index / per_block, 0, size / pitch - 1) * pitch;
       for (const int64_t wrap : {INT64_MAX, int64_t{1} << 32, int64_t{1} << 31,
                                  (int64_t{1} << 32) / bytes, (int64_t{1} << 31) / bytes})
         parts.push_back({first % wrap, std::min(pitch, size - first % wrap)});

@@ -50,7 +50,7 @@ Layout Spacing::layout_for(const Dims& shape) const {
 }
 
 Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
-    : spec(bound.spec), api(path), other_cells(original), sizes(bound.sizes) {
+    : Shapes{bound.axes, bound.sizes}, spec(bound.spec), api(path), other_cells(original) {
   const Case parsed = parse_case(original, api);
   std::erase_if(other_cells.cells, [](const auto& cell) {
     return cell.first.starts_with("tensor_") || cell.first.starts_with("attributes") ||
@@ -88,6 +88,57 @@ Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
   }
 }
 
+Draft::Draft(const OpSpec& built_in, Api path) : spec(&built_in), api(path) {
+  constexpr int64_t kWidth = 64;
+  other_cells.cells["api_name"] = spec->signature(api).api_name;
+  for (const Parameter& parameter : spec->parameters) {
+    const std::string& name = parameter.name;
+    if (!parameter.tried_values.empty()) attributes[name] = parameter.tried_values.front();
+    if (parameter.kind == Kind::scalar) set_scalar_dtype(parameter.dtypes.front());
+    if (!parameter.holds_tensors() || (parameter.role == Role::output && api == Api::torch))
+      continue;
+    tensors[name] = {};
+    if (!parameter.optional)
+      tensors[name] = {{.dtype = usual_dtype(parameter), .range = parameter.range}};
+  }
+  for (const Axis& axis : spec->axes)
+    sizes[axis.name] = std::clamp(axis.is_width ? kWidth : 1, axis.low, axis.high);
+  if (!spec->forms.empty()) apply(spec->forms.front());
+  if (!spec->probes.bases.empty()) apply(spec->probes.bases.front());
+}
+
+DType Draft::usual_dtype(const Parameter& parameter) const {
+  if (!parameter.dtype_like.empty() && has(parameter.dtype_like))
+    return tensors.at(parameter.dtype_like).front().dtype;
+  return parameter.dtypes.empty() ? DType::float32 : parameter.dtypes.front();
+}
+
+void Draft::apply(const Variant& variant) {
+  // Data that is spelled out fits only one shape.
+  for (const Parameter* parameter : tensor_parameters()) {
+    const auto is_resized = [&](const std::string& axis) { return variant.sizes.contains(axis); };
+    if (variant.axes || std::ranges::any_of(bases_of(*spec, axes_of(*parameter)), is_resized))
+      attributes.erase(parameter->name);
+  }
+  if (variant.axes) axes = *variant.axes;
+  for (const auto& [axis, size] : variant.sizes) sizes[axis] = size;
+  for (const auto& [name, text] : variant.attributes) attributes[name] = text;
+  for (const Parameter& parameter : spec->parameters) {
+    if (parameter.kind == Kind::scalar && variant.dtypes.contains(parameter.name))
+      set_scalar_dtype(variant.dtypes.at(parameter.name));
+  }
+  for (const Parameter* parameter : tensor_parameters()) {
+    const std::string& name = parameter->name;
+    if (std::ranges::count(variant.present, name) > 0) set_present(*parameter, true);
+    if (std::ranges::count(variant.absent, name) > 0 && !variant.attributes.contains(name))
+      set_present(*parameter, false);
+    if (variant.dtypes.contains(name)) set_dtype(*parameter, variant.dtypes.at(name));
+    for (DraftTensor& member : tensors.at(name)) {
+      if (variant.ranges.contains(name)) member.range = variant.ranges.at(name);
+    }
+  }
+}
+
 std::vector<const Parameter*> Draft::tensor_parameters() const {
   std::vector<const Parameter*> parameters;
   for (const Signature::Entry& entry : spec->signature(api).entries) {
@@ -102,10 +153,11 @@ Dims Draft::shape_of(const Parameter& parameter, std::size_t member) const {
     if (const auto& own = members[member].shape) return *own;
   }
   if (!parameter.shape_like.empty()) return shape_of(spec->parameter(parameter.shape_like), member);
-  Dims shape;
-  for (const std::string& axis : parameter.axes)
-    shape.push_back(sizes.contains(axis) ? sizes.at(axis) : 1);
-  return shape;
+  if (parameter.has_any_rank()) return {1};
+  AxisSizes known = sizes;
+  for (const std::string& axis : bases_of(*spec, axes_of(parameter))) known.try_emplace(axis, 1);
+  return shape_along(*spec, axes_of(parameter), known,
+                     members.empty() ? usual_dtype(parameter) : members.front().dtype);
 }
 
 std::vector<DType> Draft::dtypes_of(const Parameter& parameter) const {
@@ -120,11 +172,10 @@ void Draft::set_present(const Parameter& parameter, bool present) {
   if (!present) {
     members.clear();
     attributes.erase(parameter.name);
-  } else if (members.empty() && parameter.optional) {
-    const std::vector<DType> dtypes = dtypes_of(parameter);
+  } else if (members.empty() && parameter.optional && !parameter.is_unused) {
     const auto hint = spec->probes.ranges.find(parameter.name);
     members.push_back(
-        {.dtype = dtypes.empty() ? DType::float32 : dtypes.front(),
+        {.dtype = usual_dtype(parameter),
          .range = hint != spec->probes.ranges.end() ? hint->second : parameter.range});
   }
 }
@@ -138,6 +189,13 @@ void Draft::set_dtype(const Parameter& parameter, DType dtype) {
         tensors.at(other->name).front().dtype == old)
       set_dtype(*other, dtype);
   }
+}
+
+void Draft::set_scalar_dtype(DType dtype) {
+  if (api != Api::aclnn) return;
+  const std::vector names(std::ranges::count(spec->parameters, Kind::scalar, &Parameter::kind),
+                          repr(info(dtype).name));
+  other_cells.cells["scalar_dtypes"] = fmt::format("({},)", fmt::join(names, ","));
 }
 
 void Draft::forget_spelled_data() {

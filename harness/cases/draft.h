@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/shape_rules.h"
 #include "harness/cases/binding.h"
 
 namespace opgate {
@@ -30,8 +31,10 @@ struct DraftTensor {
   std::string format = "ND";
 };
 
-struct Draft {
+struct Draft : Shapes {
   Draft(const CaseRow& original, const BoundCase& bound, Api path);
+  // A small call of a built-in operator, in its usual form and without optionals.
+  Draft(const OpSpec& built_in, Api path);
 
   // Its cells but those of the tensors and attributes are the original's.
   CaseRow row() const;
@@ -41,17 +44,20 @@ struct Draft {
   bool has(const std::string& parameter) const { return !tensors.at(parameter).empty(); }
 
   void set_present(const Parameter& parameter, bool present);
+  DType usual_dtype(const Parameter& parameter) const;
   // Tensors that had the dtype of this parameter, and may have, follow it.
   void set_dtype(const Parameter& parameter, DType dtype);
+  // On the C path, of all scalars.
+  void set_scalar_dtype(DType dtype);
   // The dtypes that the parameter may have, as things are.
   std::vector<DType> dtypes_of(const Parameter& parameter) const;
+  void apply(const Variant& variant);
   // Drops tensor data that the attributes spell out, since it fits only one shape.
   void forget_spelled_data();
 
   const OpSpec* spec;
   Api api;
   CaseRow other_cells;
-  AxisSizes sizes;
   // Both by parameter. An absent tensor has no members, and an attribute is a cell's text.
   std::map<std::string, std::vector<DraftTensor>> tensors;
   std::map<std::string, std::string> attributes;

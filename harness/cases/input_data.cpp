@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/errors.h"
+#include "core/shape_rules.h"
 #include "harness/cases/attributes.h"
 #include "harness/cases/hooks.h"
 
@@ -25,16 +26,19 @@ SourcePtr random_data(const Tensor& tensor, const ValueRange& range, uint64_t ke
   }
 }
 
-// What an operator's hooks may rely on, even in a call that must be refused.
+// What an operator's hooks may rely on, even in a call that must be refused. May throw
+// InvalidCase instead.
 bool has_usable_shapes(const OpSpec& spec, const Call& call) {
-  return std::ranges::all_of(spec.parameters, [&](const Parameter& parameter) {
+  const bool are_usable = std::ranges::all_of(spec.parameters, [&](const Parameter& parameter) {
     if (parameter.kind != Kind::tensor || parameter.role == Role::output) return true;
     const Tensor* tensor = call.tensor(parameter.name);
     if (tensor == nullptr) return parameter.optional;
 
-    return tensor->layout.elements() > 0 &&
-           (parameter.has_any_rank() || tensor->layout.shape.size() == parameter.axes.size());
+    return tensor->layout.elements() > 0 && (parameter.has_any_rank() || spec.name_axes ||
+                                             tensor->layout.shape.size() == parameter.axes.size());
   });
+  if (Call copy = call; are_usable && spec.name_axes) apply_shape_rules(spec, copy);
+  return are_usable;
 }
 
 // A call that must be refused gets legal indices where it can, so that it breaks only one rule.

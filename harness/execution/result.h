@@ -65,6 +65,8 @@ struct LegResult {
   Determinism determinism = Determinism::unchecked;
   // The process may be damaged, and must run no other case.
   bool tainted = false;
+  // Of a crash or a timeout, where the worker announced it: the operator was running.
+  bool was_in_operator = false;
 
   // For each timed repetition: from planning, and from the launch, to the end of the work.
   std::vector<double> call_microseconds;

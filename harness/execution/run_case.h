@@ -12,6 +12,8 @@ struct RunSettings {
   int threads = 1;
   bool checks = true;
   bool deterministic = false;  // launches must agree, whatever the operator promises
+  // If set, it is told each time that the operator under test is entered and left.
+  std::function<void(bool)> announce;
 };
 
 // Sees a step of a case while the path holds its results, and whether the case has failed so far.

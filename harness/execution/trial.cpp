@@ -17,6 +17,21 @@ bool any_is(const std::vector<Comparison>& outputs, Verdict verdict) {
   return std::ranges::count(outputs, verdict, &Comparison::verdict) > 0;
 }
 
+class InOperator {
+ public:
+  explicit InOperator(const RunSettings& settings) : announce_(settings.announce) {
+    if (announce_) announce_(true);
+  }
+  InOperator(const InOperator&) = delete;
+  InOperator& operator=(const InOperator&) = delete;
+  ~InOperator() {
+    if (announce_) announce_(false);
+  }
+
+ private:
+  const std::function<void(bool)>& announce_;
+};
+
 }  // namespace
 
 bool Trial::has_failed() const {
@@ -43,6 +58,7 @@ void Trial::load(const Call& call, std::initializer_list<Role> roles) {
 }
 
 void Trial::plan() {
+  const InOperator inside(settings_);
   const Stopwatch watch;
   path_.plan();
   planning_seconds_ = watch.seconds();
@@ -51,6 +67,7 @@ void Trial::plan() {
 
 void Trial::launch(bool timed) {
   path_.prepare();
+  const InOperator inside(settings_);
   const Stopwatch watch;
   path_.launch();
   path_.synchronize();

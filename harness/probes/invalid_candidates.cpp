@@ -25,6 +25,7 @@ Draft with_fixed_indices(Draft draft, const Fitter& fitter) {
 }
 
 void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& parameter) {
+  if (parameter.is_unused) return;
   const auto edit = [&](const std::string& what, const auto& change) {
     Draft draft = base;
     draft.set_present(parameter, true);
@@ -50,11 +51,11 @@ void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& par
   }
   if (std::ranges::count(parameter.axes, "...") > 0) return;
   edit("rank", [](DraftTensor& /*tensor*/, Dims& shape) { shape.push_back(1); });
-  for (std::size_t axis = 0; axis < parameter.axes.size(); ++axis) {
-    const std::string& name = parameter.axes[axis];
+  for (std::size_t axis = 0; axis < base.axes_of(parameter).size(); ++axis) {
+    const std::string& name = base.axes_of(parameter)[axis];
     const auto shares_it = [&](const Parameter* other) {
       return other != &parameter && base.has(other->name) &&
-             std::ranges::count(other->axes, name) > 0;
+             std::ranges::count(base.axes_of(*other), name) > 0;
     };
     // Larger, so that a library which takes the call stays inside this tensor.
     if (std::ranges::any_of(base.tensor_parameters(), shares_it))
@@ -82,7 +83,7 @@ Candidates invalid_candidates(const Draft& base, const Fitter& fitter) {
   for (const Variant& variant : spec.probes.invalid) {
     made.push_back({variant.name, with_variant(base, variant)});
     // Data can be checked only by the queued work.
-    if (!variant.attributes.empty())
+    if (!variant.refused_under.empty())
       made.back().draft.other_cells.cells["expected_status"] = "error";
     const auto extension =
         std::ranges::find(spec.extensions, variant.refused_under, &Extension::name);
@@ -90,6 +91,11 @@ Candidates invalid_candidates(const Draft& base, const Fitter& fitter) {
         !fitter.support(spec).extensions.contains(extension->name))
       made.back().skip_reason = outside_contract(*extension);
   }
+  // An edit may only have given another form of the call, as where shapes broadcast.
+  std::erase_if(made, [&](Candidate each) {
+    each.draft.other_cells.cells.erase("expected_status");
+    return fitter.bind(each.draft.row()).has_value();
+  });
   if (base.api == Api::aclnn)
     made.push_back({"short_workspace", with_procedure(base, Procedure::short_workspace)});
   for (Candidate& candidate : made) {

@@ -75,6 +75,11 @@ class Maker {
     add_optionals();
     add_dtypes();
     add_values();
+    for (const Variant& form : spec_.forms) {
+      add(form.name, varied(form));
+      add(form.name + ":strided", each_tensor(varied(form), {strided, padded}));
+      add(form.name + ":transposed", each_tensor(varied(form), {transposed}));
+    }
     for (const Variant& variant : spec_.probes.legal) {
       add(variant.name, varied(variant));
       if (variant.is_common)
@@ -187,7 +192,8 @@ class Maker {
 
   void add_optionals() {
     std::vector<const Parameter*> optionals = base_.tensor_parameters();
-    std::erase_if(optionals, [](const Parameter* each) { return !each->optional; });
+    std::erase_if(optionals,
+                  [](const Parameter* each) { return !each->optional || each->is_unused; });
     const std::size_t count = optionals.size();
     std::vector<uint64_t> subsets{0, (uint64_t{1} << count) - 1};
     for (std::size_t i = 0; i < count; ++i)
@@ -282,22 +288,7 @@ class Maker {
 }  // namespace
 
 Draft with_variant(Draft draft, const Variant& variant) {
-  // Data that is spelled out fits only one shape.
-  for (const Parameter* parameter : draft.tensor_parameters()) {
-    if (std::ranges::any_of(variant.sizes, [&](const auto& size) {
-          return std::ranges::count(parameter->axes, size.first) > 0;
-        }))
-      draft.attributes.erase(parameter->name);
-  }
-  for (const auto& [axis, size] : variant.sizes) draft.sizes[axis] = size;
-  for (const std::string& name : variant.present)
-    draft.set_present(draft.spec->parameter(name), true);
-  for (const auto& [name, text] : variant.attributes) draft.attributes[name] = text;
-  for (auto& [name, members] : draft.tensors) {
-    for (DraftTensor& member : members) {
-      if (variant.ranges.contains(name)) member.range = variant.ranges.at(name);
-    }
-  }
+  draft.apply(variant);
   return draft;
 }
 
@@ -319,12 +310,15 @@ Candidates huge_candidates(const Draft& base, const Fitter& fitter) {
   Candidates made;
   const auto bound = fitter.bind(base.row());
   for (const Parameter* pool : base.tensor_parameters()) {
-    if (!bound || pool->indexed_by.empty() || !base.has(pool->name)) continue;
+    if (!bound || pool->indexed_by.empty() || !base.has(pool->name) || !base.has(pool->indexed_by))
+      continue;
     const Dims shape = base.shape_of(*pool, 0);
+    const int64_t per_block =
+        pool->indexed_within.empty() ? 1 : base.sizes.at(pool->indexed_within);
     for (const int bits : {31, 32}) {
       const int64_t shift = (int64_t{1} << bits) / (element_count(shape) / shape.front()) + 1;
       Dims blocks = integers_of(*bound->call.tensor(pool->indexed_by));
-      for (std::size_t i = 0; i < blocks.size(); i += 2) blocks[i] += shift;
+      for (std::size_t i = 0; i < blocks.size(); i += 2) blocks[i] += shift * per_block;
       Draft draft = with_procedure(base, Procedure::sparse);
       draft.sizes[pool->axes.front()] += shift;
       draft.attributes[pool->indexed_by] = tuple_text(blocks);

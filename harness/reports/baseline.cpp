@@ -122,7 +122,12 @@ Json Baseline::changes_in(const Json& document) const {
     if (fails_run(now.outcome) && !fails_run(before.outcome)) {
       add("new_failures", now, now.reason);
     } else if (now.outcome == Outcome::pass && before.outcome > Outcome::skip) {
-      add("fixed", now, "was: " + before.reason);
+      // A pass on another target says nothing of the failure.
+      if (now.target == before.target) {
+        add("fixed", now, "was: " + before.reason);
+      } else {
+        add("vanished", now, fmt::format("it failed on {}, and did not run there", before.target));
+      }
     } else if (now.outcome == Outcome::skip && before.outcome != Outcome::skip) {
       add("vanished", now, "now skipped: " + now.reason);
     } else if (now.outcome == Outcome::xfail && before.outcome == Outcome::pass) {

@@ -66,7 +66,7 @@ TargetChoice choose_target_names(const Flags& flags) {
   choice.names = split_list(list.value_or(""), ",;");
   if (list && choice.names.empty())
     throw UsageError("{} is '{}'; it must name a target", choice.origin, *list);
-  if (choice.required && !list)
+  if (choice.required && !list && !flags.has("rerun-failed"))
     throw UsageError("--require-targets needs --targets or OPGATE_TEST_TARGETS to name them");
   return choice;
 }
@@ -148,6 +148,7 @@ void refuse_combinations(const Flags& flags) {
   exclude("rerun-failed", {"testcase"});
   exclude("memory", {"no-memory-check"});
   exclude("targets", {"torch-device"});
+  exclude("require-targets", {"torch-device"});
   // A report would show a pass where nothing was judged.
   exclude("validate", {"junit", "json", "html", "baseline", "no-prof", "shard"});
   exclude("list", {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "probe"});

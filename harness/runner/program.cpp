@@ -92,6 +92,10 @@ int run_file(const Program& program, Options& options) {
     warn(remark);
     notes.push_back(remark);
   }
+  // A misspelt target is bad usage, even where nothing runs on it.
+  if ((options.validate || options.data.mode == DataMode::prepare) &&
+      options.targets.origin == "--targets")
+    choose_targets(file, program, options);
   if (options.validate) return report_validation(selection, fitter, options);
   if (options.data.mode == DataMode::prepare) {
     selection.targets = {{.name = "cpu", .libraries = libraries_of(program, options)}};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "harness/cases/table.h"
 #include "harness/cases/target_cells.h"
 #include "harness/files/file.h"
@@ -57,7 +58,9 @@ void follow_targets(const std::set<std::string>& failed, const std::string& file
     choice.required = choice.required || choice.names != std::vector<std::string>{"cpu"};
   }
   for (const std::string& target : failed) {
-    const auto is_named = [&](const std::string& name) { return name == target || name == "all"; };
+    const auto is_named = [&](const std::string& name) {
+      return lower_case(name) == target || lower_case(name) == "all";
+    };
     if (!choice.names.empty() && is_own_target(target) &&
         std::ranges::none_of(choice.names, is_named))
       options.warnings.push_back(

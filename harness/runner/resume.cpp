@@ -102,7 +102,8 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
                        excerpt(name), cells.at("rerun").substr(0, rerun_start.size() * 2));
     if (cells.at("fingerprint") != fingerprint)
       throw UsageError(
-          "{}: a library, a plugin, the replay data or the file of --supports has changed since it "
+          "{}: the targets, a library, a plugin, the replay data or the file of --supports has "
+          "changed since it "
           "was written; run without --resume",
           file);
     const auto selected = by_name.find({name, cells.at("provider"), cells.at("target")});

@@ -234,6 +234,7 @@ class Run {
                             .stored_seed = each.data.seed,
                             .shard = mark_for(each.position)};
     tally_.add(result);
+    if (result.outcome() != Outcome::skip) reached_.insert(each.target);
     ++recorded_;
     if (!kept_.contains(each.position)) file_.add(each.position, result_cells(result, facts_));
     console_.add(result, cost(each));
@@ -276,6 +277,12 @@ class Run {
       return end;
     }
     end.problems = bad_ends_;
+    for (const Target& target : targets_) {
+      if (options_.targets.required && !shard_ && !prepares() && end.exit_status == 0 &&
+          !reached_.contains(&target))
+        end.problems.push_back(
+            fmt::format("the target {} is required, and no case ran on it", target.name));
+    }
     // Whether any case was judged is for --merge to say.
     if (shard_ && !tally_.has_failed()) end.exit_status = 0;
     if (end.problems.empty()) return end;
@@ -312,6 +319,7 @@ class Run {
   bool next_is_waiting_ = false;  // for memory
   std::size_t recorded_ = 0;
   Tally tally_;
+  std::set<const Target*> reached_;
   std::vector<std::string> bad_ends_;
 };
 

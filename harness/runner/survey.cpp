@@ -193,8 +193,17 @@ std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
     if (!choice.names.empty() || choice.is_torch_device || !all_own || !target.is_gpu() ||
         !target.absence.empty())
       continue;
-    survey.open(target);
-    if (target.absence.empty()) chosen.push_back(target);
+    try {
+      survey.open(target);
+    } catch (const UsageError& error) {
+      if (!choice.device_flag.empty()) throw;
+      target.absence = error.what();
+    }
+    if (target.absence.empty()) {
+      chosen.push_back(target);
+    } else {
+      warn(fmt::format("the target {} is left out: {}", target.name, target.absence));
+    }
   }
   if (!choice.device_flag.empty() && std::ranges::none_of(chosen, &Target::has_devices))
     warn(fmt::format("--{} is not acted on: the target {} has no devices to choose from",

@@ -10,8 +10,12 @@ namespace {
 
 // A known failure excuses the kernel. It does not excuse a bad row, a hook, or a lack of memory.
 bool is_kernels_failure(const LegResult& leg) {
-  return leg.outcome == Outcome::fail || leg.outcome >= Outcome::timeout ||
-         (leg.outcome == Outcome::error && leg.word == "EXECUTE_FAILED");
+  if (leg.outcome >= Outcome::timeout) return leg.was_in_operator;
+  // PyTorch's allocators raise, as an operator that refuses does.
+  const auto says = [&](const char* words) { return leg.reason.find(words) != std::string::npos; };
+  return leg.outcome == Outcome::fail ||
+         (leg.outcome == Outcome::error && leg.word == "EXECUTE_FAILED" && !says("out of memory") &&
+          !says("can't allocate memory"));
 }
 
 }  // namespace

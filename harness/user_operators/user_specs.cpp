@@ -44,6 +44,14 @@ void allow_absent(OpSpec& spec, Signature& signature, const Case& parsed) {
   }
 }
 
+// Libraries use one C name for different functions.
+bool has_signature(const OpSpec& spec, const std::vector<Parameter>& declared) {
+  return std::ranges::equal(
+      spec.aclnn.entries, declared, {},
+      [&](const Signature::Entry& entry) { return spec.parameter(entry.parameter).kind; },
+      &Parameter::kind);
+}
+
 // A plugin's golden sees all of a tensor, so none of it may be poison. Indices are still checked.
 void keep_inputs_whole(OpSpec& spec) {
   if (spec.finish_inputs)
@@ -72,10 +80,14 @@ UserSpecs::UserSpecs(Api api, const UserSettings& settings, PythonCall python, b
 
 const OpSpec* UserSpecs::find(const CaseRow& row, const Case& parsed,
                               const OpSpec* built_in) const {
+  const std::scoped_lock lock(mutex_);
+  if (built_in != nullptr && api_ == Api::aclnn) {
+    const auto declared = headers_.find(built_in->aclnn.api_name);
+    if (declared && !has_signature(*built_in, *declared)) built_in = nullptr;
+  }
   if (built_in != nullptr && !has_plugins_ && parsed.golden_api.empty()) return built_in;
   const std::string form =
       form_of(row, parsed, api_).dump(-1, ' ', false, json::error_handler_t::replace);
-  const std::scoped_lock lock(mutex_);
   auto known = specs_.find(form);
   if (known == specs_.end()) known = specs_.emplace(form, make(form, parsed, built_in)).first;
   return known->second ? known->second.get() : built_in;

@@ -2,6 +2,8 @@
 //
 //   runner: WorkerSettings    worker: Greeting
 //   runner: Job               worker: LegResult                  (and again, for each case)
+//
+// Before the result of a case that is known to fail, single bytes say when the operator runs.
 #pragma once
 
 #include <string>

@@ -52,9 +52,15 @@ int serve(const Registry& registry, const PathFactory& make_path, const PythonCa
     return 2;
   }
 
+  const auto run = [&](const Job& job) {
+    settings.run.announce = nullptr;
+    if (job.row.cells.contains("known_failing_targets"))
+      settings.run.announce = [&](bool is_inside) { channel.send(Message(1, is_inside ? 1 : 0)); };
+    return run_job(job, registry, settings, *path);
+  };
   while (const auto job = channel.receive()) {
-    const LegResult result = path ? run_job(decode<Job>(*job), registry, settings, *path)
-                                  : answer(decode<Errand>(*job), registry, settings, python);
+    const LegResult result =
+        path ? run(decode<Job>(*job)) : answer(decode<Errand>(*job), registry, settings, python);
     channel.send(encode(result));
     // Work may still be queued on the case's memory, so nothing is freed.
     if (result.tainted) std::_Exit(0);

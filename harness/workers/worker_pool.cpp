@@ -150,10 +150,16 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   if (!message) {
     const int status = worker.process->stop(kExitSeconds);
     LegResult result = lose_worker(lane, Outcome::crash, "the worker " + describe_end(status));
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
       result.reason += fmt::format(", as when memory runs out; {:.1f} GiB are free without it",
                                    static_cast<double>(available_memory()) * 0x1p-30);
+      result.was_in_operator = false;
+    }
     return result;
+  }
+  if (message->size() == 1) {
+    worker.is_in_operator = message->front() == 1;
+    return {};
   }
 
   Greeting greeting;
@@ -179,7 +185,8 @@ LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string
                    .word = "FAILURE",
                    .reason = reason,
                    .symptom = name_of(outcome),
-                   .tainted = true};
+                   .tainted = true,
+                   .was_in_operator = lane.worker().is_in_operator};
   if (outcome == Outcome::crash) result.word = "PROFILE_CRASH";
   if (outcome == Outcome::timeout) result.word = "TIMEOUT";
   return result;

@@ -61,6 +61,7 @@ class WorkerPool {
   struct Worker {
     std::unique_ptr<Process> process;
     bool ready = false;
+    bool is_in_operator = false;
     std::vector<std::size_t> history;
   };
   struct Lane {

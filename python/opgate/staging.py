@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from opgate.arguments import Argument
-from opgate.problems import DeviceFault, Unable
+from opgate.problems import DeviceFault, Problem, Unable
 from opgate.tensors import bytes_at, storage_bytes, view_of
 
 
@@ -15,7 +15,11 @@ def open_device(name: str) -> torch.device:
         torch.ones(1, device=device).cpu()
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
-        raise Unable(f"PyTorch {torch.__version__} cannot use it: {reason}") from error
+        # A GPU that is there and does not open is an error, and no reason to skip.
+        is_there = name.startswith("cuda") and torch.cuda.is_available()
+        raise (Problem if is_there else Unable)(
+            f"PyTorch {torch.__version__} cannot use {name if is_there else 'it'}: {reason}"
+        ) from error
     if device.type != "cpu" and device.index is not None:
         getattr(torch, device.type).set_device(device)
     return device

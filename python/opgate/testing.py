@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from opgate.gate import Cases, Job, Report, calling_module
-from opgate.problems import Problem
+from opgate.problems import Unable
 from opgate.staging import open_device
 
 
@@ -43,6 +43,12 @@ class Case:
 def default_targets() -> list[str]:
     """Instruction sets and cuda-sim are for opgate's own kernels, so they mean the CPU."""
     names = re.findall(r"[^,;\s]+", os.environ.get("OPGATE_TEST_TARGETS", "").lower())
+    for name in names:
+        if not re.fullmatch(r"all|cuda(-sim)?|cpu(-\w+)?", name):
+            raise ValueError(
+                f"OPGATE_TEST_TARGETS holds {name!r}; it must be cpu, cuda or all. Give any other "
+                "torch device in targets="
+            )
     devices = [name.partition("-")[0] if name != "cuda-sim" else "cpu" for name in names]
     return ["cpu", "cuda"] if "all" in names else list(dict.fromkeys(devices)) or ["cpu"]
 
@@ -50,7 +56,9 @@ def default_targets() -> list[str]:
 def why_unusable(target: str) -> str | None:
     try:
         open_device(target)
-    except Problem as problem:
+    except Unable as problem:
+        if os.environ.get("OPGATE_REQUIRE_TARGETS", "0") not in ("", "0"):
+            raise
         return f"the target {target} is absent: {problem}"
     return None
 
@@ -68,9 +76,9 @@ def parametrize(
     """Gives the test an argument `case`, whose check() is the verdict.
 
     A test's id is "<case>-<target>-<provider>". `skip` and `xfail` map patterns of ids, such as
-    "big*-cuda-*", to reasons. A target is a torch device, and is skipped where it is absent. The
-    default is OPGATE_TEST_TARGETS, else the CPU. The other options are those of check(). All cases
-    of one target and provider run together, once.
+    "big*-cuda-*", to reasons. A target is a torch device, and is skipped where it is absent,
+    unless OPGATE_REQUIRE_TARGETS is 1. The default is OPGATE_TEST_TARGETS, else the CPU. The other
+    options are those of check(). All cases of one target and provider run together, once.
     """
     if targets is None:
         targets = default_targets()

@@ -48,6 +48,25 @@ TEST_P(Stream, TakesALaunchWhileBlockedAndReadsItsDataLater) {
   EXPECT_EQ(call.state, 3);
 }
 
+TEST_P(Stream, CapturesOnlyOnCudaAndRunsNothingUntilAReplay) {
+  if (GetParam().starts_with("cpu")) {
+    EXPECT_TRUE(refused(opgateBeginCapture(stream), ACL_ERROR_RT_FEATURE_NOT_SUPPORT, {"CUDA"}));
+    return;
+  }
+  Halver call;
+  opgateCapture capture = nullptr;
+  ASSERT_OK(opgateBeginCapture(stream));
+  queue(call, stream);
+  ASSERT_OK(opgateEndCapture(stream, &capture));
+  ASSERT_OK(aclrtSynchronizeStream(stream));
+  EXPECT_EQ(call.state, 0);
+  for (int replay = 0; replay < 3; ++replay) ASSERT_OK(opgateReplayCapture(capture));
+  ASSERT_OK(aclrtSynchronizeStream(stream));
+  EXPECT_EQ(call.state, 14);
+  ASSERT_OK(opgateDestroyCapture(capture));
+  EXPECT_TRUE(refused(opgateReplayCapture(capture), ACL_ERROR_RT_PARAM_INVALID, {"not a live"}));
+}
+
 TEST_P(Stream, RunsWorkThatNobodyWaitsFor) {
   std::atomic<bool> ran{false};
   ASSERT_OK(aclrtSynchronizeStream(stream));

@@ -81,6 +81,7 @@ def test_the_flag_comes_before_the_variable_and_a_native_default_has_no_say():
         (["--targets=cpu,cuda_sim"], "--targets holds 'cuda_sim'; it must be one of cpu, "),
         (["--targets=;"], "it must name a target"),
         (["--require-targets"], "needs --targets"),
+        (["--targets=bogus", "--validate"], "--targets holds 'bogus'"),
         (["--targets=cuda-sim", "--devices=0-2"], "asks for device 2; those of the target"),
         (["--targets=Ascend", zoo()], "it must be one of ZooChip, all"),
         (["-m", "slow and"], "it ends where a name must follow"),
@@ -111,14 +112,48 @@ def test_columns_keep_a_case_off_a_target():
 
 
 @pytest.mark.parametrize("column", ["targets", "exclude_targets", "known_failing_targets"])
-@pytest.mark.parametrize("name", ["cdua", "cuda_sim", "cpu-avx9", "gpu", "-cuda"])
+@pytest.mark.parametrize(
+    "name", ["cdua", "cuda_sim", "cpu-avx9", "gpu", "-cuda", "sim", "avx2", "not"]
+)
 def test_a_misspelt_target_in_a_cell_is_invalid(column, name):
     [row] = run(ACLNN_RUNNER, [case("a", **{column: f"cpu,{name}"})]).rows
     assert row["outcome"] == "invalid"
     assert f"{column} holds '{name}'" in row["reason"]
 
 
+def test_a_cell_takes_no_negation():
+    [row] = run(ACLNN_RUNNER, [case("a", targets="!cpu")]).rows
+    assert (row["outcome"], "it takes only names" in row["reason"]) == ("invalid", True)
+
+
+def test_a_required_target_must_run_a_case():
+    rows = [case("a", exclude_targets="cuda-sim")]
+    result = run(ACLNN_RUNNER, rows, "--targets=cpu,cuda-sim", "--require-targets")
+    assert result.status == 1
+    assert "cuda-sim is required, and no case ran on it" in result.stdout
+
+
 WRONG = {"ZOO_KERNEL": "device_fault"}
+
+
+@pytest.mark.parametrize(("kernel", "outcome"), [("segfault", "xfail"), ("killed", "crash")])
+def test_a_known_failure_excuses_a_crash_but_not_a_kill(kernel, outcome):
+    rows = [case("a", known_failing_targets="foreign")]
+    assert run(ACLNN_RUNNER, rows, zoo(), ZOO_KERNEL=kernel).column("outcome") == [outcome]
+
+
+@needs_torch
+def test_a_known_failure_does_not_excuse_a_golden_that_crashes():
+    Path("golden.py").write_text("import os\n\ndef golden(x):\n    os.abort()\n")
+    row = {
+        "testcase_name": "abs",
+        "api_name": "torch.abs",
+        "tensor_view_shapes": "((5,),)",
+        "tensor_dtypes": "('float32',)",
+        "golden_api": "golden.golden",
+        "known_failing_targets": "cpu",
+    }
+    assert run(E2E_RUNNER, [row]).column("outcome") == ["crash"]
 
 
 def test_a_known_failure_passes_the_run_and_an_unexpected_pass_fails_it():

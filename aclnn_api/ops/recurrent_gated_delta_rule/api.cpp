@@ -34,7 +34,7 @@ class DeltaRule final : public Executor {
             &slots_, &gate_, &key_gate_, &accepted_, &out_};
   }
 
-  void launch(Stream& stream, void* /*workspace*/) override {
+  void launch(Stream& stream) override {
     arguments_.query = query_.strided<3>();
     arguments_.key = key_.strided<3>();
     arguments_.value = value_.strided<3>();
@@ -118,10 +118,7 @@ aclnnStatus aclnnRecurrentGatedDeltaRuleGetWorkspaceSize(
                          out);
 }
 
-aclnnStatus aclnnRecurrentGatedDeltaRule(void* workspace, uint64_t workspaceSize,
-                                         aclOpExecutor* executor, aclrtStream stream) {
-  return execute(__func__, typeid(DeltaRule), workspace, workspaceSize, executor, stream);
-}
+OPGATE_DEFINE_EXECUTE(aclnnRecurrentGatedDeltaRule, DeltaRule)
 
 }  // extern "C"
 }  // namespace opgate::acl

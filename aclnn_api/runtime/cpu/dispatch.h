@@ -20,3 +20,12 @@ static Function for_target(const Function (&table)[Size], int64_t highway_target
 }
 
 }  // namespace opgate::acl
+
+// Defines `entry`, which runs the launch's own copy of a Highway function.
+#define OPGATE_CPU_ENTRY(entry, function, Arguments)                                    \
+  namespace opgate::acl {                                                               \
+  HWY_EXPORT(function);                                                                 \
+  void entry(const Arguments& arguments, const CpuLaunch& launch) {                     \
+    for_target(HWY_DISPATCH_TABLE(function), launch.highway_target)(arguments, launch); \
+  }                                                                                     \
+  }

@@ -2,6 +2,7 @@
 
 #include <hwy/cache_control.h>
 #include <sched.h>
+#include <optional>
 
 #include <algorithm>
 #include <atomic>
@@ -37,16 +38,33 @@ uint32_t await(const std::atomic<uint32_t>& word, Done done) {
 // A caller's rounding mode or flush-to-zero setting must not change a kernel's bits.
 class DefaultFloatEnvironment {
  public:
-  DefaultFloatEnvironment() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
+  DefaultFloatEnvironment() : saved_(current()) { set(kDefault); }
   DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
   DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+  ~DefaultFloatEnvironment() { set(saved_); }
 
  private:
-  std::fenv_t saved_{};
+#ifdef __x86_64__
+  // <cfenv> would save the x87 unit too, which takes longer than a tiny kernel.
+  using State = unsigned;
+  static constexpr State kDefault = 0x1F80;
+  static State current() { return __builtin_ia32_stmxcsr(); }
+  static void set(State state) {
+    constexpr State kStatusFlags = 0x3F;
+    if (((current() ^ state) & ~kStatusFlags) != 0) __builtin_ia32_ldmxcsr(state);
+  }
+#else
+  using State = std::optional<std::fenv_t>;
+  static constexpr State kDefault{};
+  static State current() {
+    std::fenv_t state;
+    std::fegetenv(&state);
+    return state;
+  }
+  static void set(const State& state) { std::fesetenv(state ? &*state : FE_DFL_ENV); }
+#endif
+
+  State saved_;
 };
 
 // The caller offers seats, works, and withdraws the seats that nobody took. It never waits for a

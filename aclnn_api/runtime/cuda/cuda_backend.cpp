@@ -1,7 +1,5 @@
 #include "aclnn_api/runtime/cuda/cuda_backend.h"
 
-#include <algorithm>
-
 #include "aclnn_api/runtime/cuda/calls.h"
 #include "aclnn_api/runtime/cuda/cuda_stream.h"
 
@@ -72,21 +70,18 @@ class CudaBackend final : public Backend {
   int devices_;
 };
 
-// Empty if some device will do. It creates no context.
+// Empty if the default device will do. It creates no context.
 std::string why_unusable(int& devices) {
   int driver = 0;
   if (cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
     return "this machine has no NVIDIA driver";
   if (const cudaError_t error = cudaGetDeviceCount(&devices); error != cudaSuccess)
     return cudaGetErrorString(error);
-  int newest = 0;
-  for (int device = 0; device < devices; ++device) {
-    int major = 0;
-    cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device);
-    newest = std::max(newest, major);
-  }
-  if (newest >= kOldestArchitecture) return "";
-  return concat("no GPU has compute capability ", kOldestArchitecture, ".0 or later");
+  int major = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
+  if (major >= kOldestArchitecture) return "";
+  return concat("GPU 0 has a compute capability below ", kOldestArchitecture,
+                ".0; CUDA_VISIBLE_DEVICES picks another");
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ class OutsideCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-// The records are never freed: that would wait for the device, and a graph may still hold one.
+// The records are never freed: that would wait for the device.
 class FaultRecords {
  public:
   static FaultRecords& instance() {
@@ -89,6 +89,31 @@ class CudaEvent final : public Event {
   std::atomic<bool> is_recorded{false};
 };
 
+// It keeps its stream, whose fault record its kernels hold.
+class CudaGraph final : public CapturedWork {
+ public:
+  explicit CudaGraph(std::shared_ptr<Stream> stream) : stream_(std::move(stream)) {
+    const DeviceScope scope(stream_->device());
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamEndCapture(native(), &graph), "cudaStreamEndCapture");
+    const cudaError_t error = cudaGraphInstantiate(&handle_, graph, 0);
+    cudaGraphDestroy(graph);
+    check(error, "cudaGraphInstantiate");
+  }
+  ~CudaGraph() override { cudaGraphExecDestroy(handle_); }
+
+  void replay() override {
+    const DeviceScope scope(stream_->device());
+    check(cudaGraphLaunch(handle_, native()), "cudaGraphLaunch");
+  }
+
+ private:
+  cudaStream_t native() const { return static_cast<cudaStream_t>(stream_->native()); }
+
+  std::shared_ptr<Stream> stream_;
+  cudaGraphExec_t handle_ = nullptr;
+};
+
 // Each call runs on the stream's device, which CUDA's default streams need.
 class CudaStream final : public CudaQueue {
  public:
@@ -142,6 +167,15 @@ class CudaStream final : public CudaQueue {
   }
 
   void set_host_threads(int /*count*/) override {}
+
+  void begin_capture() override {
+    const DeviceScope scope(device());
+    check(cudaStreamBeginCapture(handle_, cudaStreamCaptureModeRelaxed), "cudaStreamBeginCapture");
+  }
+
+  std::shared_ptr<CapturedWork> end_capture() override {
+    return std::make_shared<CudaGraph>(shared_from_this());
+  }
 
   void drain() override {
     const DeviceScope scope(device());

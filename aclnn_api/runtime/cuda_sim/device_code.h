@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <source_location>
@@ -61,6 +62,10 @@ inline float __shfl_xor_sync(unsigned mask, float value, int lane_mask, int widt
 inline unsigned __reduce_add_sync(unsigned mask, unsigned value) {
   return opgate::sim::exchange(opgate::sim::Exchange::add, mask, value, 0, 32);
 }
+
+inline float __expf(float x) { return std::exp(x); }
+// As on a GPU, it gives 0 for a divisor beyond 2^126.
+inline float __fdividef(float x, float y) { return std::fabs(y) > 0x1p126F ? x * 0 : x / y; }
 
 inline void __threadfence_system() { std::atomic_signal_fence(std::memory_order_seq_cst); }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -11,9 +11,16 @@
 
 namespace acl = opgate::acl;
 
+using Work = std::function<void(acl::CpuStream&)>;
+
+struct SimulatedGraph {
+  std::vector<Work> nodes;
+};
+
 struct SimulatedStream {
   std::shared_ptr<acl::Stream> queue;
   int device;
+  std::unique_ptr<SimulatedGraph> capture;
 };
 
 struct SimulatedEvent {
@@ -40,7 +47,9 @@ acl::Backend& host() {
   return *targets->front().backend;
 }
 
-cudaError_t on_stream(cudaStream_t stream, const std::function<void(acl::CpuStream&)>& work) try {
+cudaError_t on_stream(cudaStream_t stream, const Work& work) try {
+  if (stream != nullptr && stream->capture)
+    return failure(cudaErrorNotPermitted, "the stream is capturing");
   thread_local const auto immediate = host().wrap_stream(nullptr, 0);
   work(static_cast<acl::CpuStream&>(stream != nullptr ? *stream->queue : *immediate));
   return cudaSuccess;
@@ -48,6 +57,13 @@ cudaError_t on_stream(cudaStream_t stream, const std::function<void(acl::CpuStre
   return failure(refusal.status == ACL_ERROR_RT_FEATURE_NOT_SUPPORT ? cudaErrorNotPermitted
                                                                     : cudaErrorLaunchFailure,
                  refusal.message);
+}
+
+// The work must hold all that it needs by value.
+cudaError_t run_or_capture(cudaStream_t stream, const Work& work) {
+  if (stream == nullptr || !stream->capture) return on_stream(stream, work);
+  stream->capture->nodes.push_back(work);
+  return cudaSuccess;
 }
 
 // Empty within CUDA's limits.
@@ -95,9 +111,9 @@ cudaError_t opgate::sim::launch(const cudaLaunchConfig_t& config,
         cudaErrorInvalidValue,
         acl::concat("OPGATE_SIM_ORDER is '", order, "'; it must be forward, reverse or alternate"));
   const bool reversed = order == "alternate" ? launches++ % 2 == 1 : order == "reverse";
-  return on_stream(config.stream, [&](acl::CpuStream& queue) {
-    queue.launch<&run_grid>(new Grid{config.gridDim, config.blockDim, config.dynamicSmemBytes,
-                                     reversed, std::move(thread_body)});
+  return run_or_capture(config.stream, [=, body = std::move(thread_body)](acl::CpuStream& queue) {
+    queue.launch<&run_grid>(
+        new Grid{config.gridDim, config.blockDim, config.dynamicSmemBytes, reversed, body});
   });
 }
 
@@ -153,11 +169,11 @@ cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
-  return on_stream(stream, [&](acl::Stream& queue) { queue.copy(to, from, bytes); });
+  return run_or_capture(stream, [=](acl::Stream& queue) { queue.copy(to, from, bytes); });
 }
 
 cudaError_t cudaMemsetAsync(void* to, int byte, std::size_t bytes, cudaStream_t stream) {
-  return on_stream(stream, [&](acl::Stream& queue) { queue.fill(to, byte, bytes); });
+  return run_or_capture(stream, [=](acl::Stream& queue) { queue.fill(to, byte, bytes); });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
@@ -212,5 +228,35 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   *milliseconds = end->marker->milliseconds_since(*start->marker);
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  if (stream == nullptr || stream->capture)
+    return failure(cudaErrorNotPermitted, "the stream cannot begin a capture");
+  stream->capture = std::make_unique<SimulatedGraph>();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  if (stream == nullptr || !stream->capture)
+    return failure(cudaErrorNotPermitted, "the stream is not capturing");
+  *graph = stream->capture.release();
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, uint64_t /*flags*/) {
+  *instance = new SimulatedGraph(*graph);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream) {
+  return on_stream(stream, [&](acl::CpuStream& queue) {
+    for (const Work& work : instance->nodes) work(queue);
+  });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
   return cudaSuccess;
 }

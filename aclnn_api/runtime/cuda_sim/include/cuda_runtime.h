@@ -30,6 +30,8 @@ inline constexpr unsigned cudaHostAllocMapped = 2;
 
 using cudaStream_t = struct SimulatedStream*;
 using cudaEvent_t = struct SimulatedEvent*;
+using cudaGraph_t = struct SimulatedGraph*;
+using cudaGraphExec_t = cudaGraph_t;
 // Work on either default stream is done before the call that queues it returns.
 inline constexpr SimulatedStream* cudaStreamPerThread = nullptr;
 
@@ -70,7 +72,16 @@ cudaError_t cudaEventQuery(cudaEvent_t event);
 cudaError_t cudaEventSynchronize(cudaEvent_t event);
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
-// There are no graphs, and no kernel needs loading.
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* instance, cudaGraph_t graph, uint64_t flags);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t instance, cudaStream_t stream);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t instance) {
+  return cudaGraphDestroy(instance);
+}
+
+// No call disturbs another stream's capture, and no kernel needs loading.
 inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* /*mode*/) {
   return cudaSuccess;
 }

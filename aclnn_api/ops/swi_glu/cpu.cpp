@@ -1,0 +1,47 @@
+#include "aclnn_api/ops/swi_glu/arguments.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "aclnn_api/ops/swi_glu/cpu.cpp"
+#include <hwy/foreach_target.h>  // must come before highway.h
+#include "aclnn_api/runtime/cpu/pairs-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace opgate::acl::HWY_NAMESPACE {
+namespace {
+
+using enum SwiGluArguments::Slot;
+
+template <class Element>
+HWY_NOINLINE void gate_span(const Element* gate, const Element* up, Element* out, int64_t count,
+                            bool bypass) {
+  for_each_pair(count, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
+    store_pair(times(silu(load_pair(gate + j, part)), load_pair(up + j, part)), out + j, part,
+               bypass);
+  });
+}
+
+void run_swi_glu(const SwiGluArguments& a, const CpuLaunch& launch) {
+  with_float(a.dtype, [&]<class Element>(Element) {
+    constexpr int64_t kBytes = 3 * sizeof(Element);
+    const auto& space = a.space;
+    const bool bypass = outgrows_caches(space.rows * space.columns * kBytes, launch.threads) &&
+                        space.is_aligned(kOut, sizeof(Element), kVectorBytes);
+    for_each_span(
+        launch, space.rows, space.columns, kBytes, [&](int64_t row, int64_t first, int64_t count) {
+          const auto offsets = space.offsets_of(row);
+          const auto at = [&](int slot) { return space.at<Element>(offsets, slot) + first; };
+          gate_span(at(kGate), at(kUp), at(kOut), count, bypass);
+        });
+  });
+}
+
+}  // namespace
+}  // namespace opgate::acl::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include "aclnn_api/runtime/cpu/dispatch.h"
+OPGATE_CPU_ENTRY(swi_glu_cpu, run_swi_glu, SwiGluArguments)
+#endif

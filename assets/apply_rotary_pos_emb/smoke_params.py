@@ -1,0 +1,45 @@
+"""Small cases that reach each dtype, form and kind of width."""
+
+ENABLED_PARAMS: list[dict[str, object]] = [
+    {"testcase_name": "bsnd", "b": 2, "s": 3, "nq": 4, "nk": 2, "d": 128},
+    {"testcase_name": "tnd_partial", "layout": "TND", "t": 5, "nq": 4, "nk": 2, "d": 256, "r": 64},
+    {
+        "testcase_name": "sbnd_f16",
+        "layout": "SBND",
+        "b": 2,
+        "s": 3,
+        "nq": 4,
+        "nk": 2,
+        "d": 64,
+        "query_dtype": "float16",
+    },
+    {
+        "testcase_name": "bnsd_f32",
+        "layout": "BNSD",
+        "b": 2,
+        "s": 3,
+        "nq": 4,
+        "nk": 2,
+        "d": 90,
+        "query_dtype": "float32",
+    },
+    {
+        "testcase_name": "shared_table",
+        "layout": "BSND_shared",
+        "b": 3,
+        "s": 2,
+        "nq": 4,
+        "nk": 2,
+        "d": 64,
+    },
+    {
+        "testcase_name": "fused_qkv",
+        "layout": "TND",
+        "t": 5,
+        "nq": 4,
+        "nk": 2,
+        "d": 64,
+        "query_padding": (0, 4, 0),
+        "key_padding": (0, 6, 0),
+    },
+]

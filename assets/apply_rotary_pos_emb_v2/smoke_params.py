@@ -1,0 +1,47 @@
+"""Small cases that reach each dtype, form and kind of width."""
+
+ENABLED_PARAMS: list[dict[str, object]] = [
+    {"testcase_name": "bsnd", "b": 2, "s": 3, "nq": 4, "nk": 2, "d": 128},
+    {
+        "testcase_name": "interleave",
+        "layout": "TND",
+        "t": 5,
+        "nq": 4,
+        "nk": 2,
+        "d": 128,
+        "rotary_mode": "interleave",
+    },
+    {
+        "testcase_name": "interleave_partial_f32",
+        "layout": "BNSD",
+        "b": 2,
+        "s": 3,
+        "nq": 4,
+        "nk": 2,
+        "d": 90,
+        "r": 34,
+        "rotary_mode": "interleave",
+        "query_dtype": "float32",
+    },
+    {
+        "testcase_name": "quarter_f16",
+        "layout": "SBND",
+        "b": 2,
+        "s": 3,
+        "nq": 4,
+        "nk": 2,
+        "d": 64,
+        "rotary_mode": "quarter",
+        "query_dtype": "float16",
+    },
+    {
+        "testcase_name": "quarter_partial",
+        "b": 1,
+        "s": 3,
+        "nq": 4,
+        "nk": 2,
+        "d": 256,
+        "r": 100,
+        "rotary_mode": "quarter",
+    },
+]
