@@ -9,6 +9,8 @@
 #include "converters/keys.h"
 #include "converters/values.h"
 #include "core/text.h"
+#include "harness/reports/operator_text.h"
+#include "harness/runner/flags.h"
 #include "harness/runner/legs.h"
 
 namespace opgate::converters {
@@ -16,13 +18,19 @@ namespace {
 
 constexpr const char* kHelp =
     R"(Usage: params_to_cases --op NAME --rdv-file FILE --output-dir FOLDER [flags]
+       params_to_cases --op NAME --random N [--seed S] --output-dir FOLDER
 
 Turns a param set into case files: aclnn_NAME_rdv.csv for aclnn_runner, and NAME_rdv.csv for
 e2e_runner. FILE is JSON, or a Python module, which is executed. Its param set is
 ENABLED_PARAMS_RDV, else ENABLED_PARAMS, else the parameters of its pytest tests.
 
-  --op NAME            the operator: {0}
+  --op NAME            the operator
   --rdv-file FILE      the param set
+  --random N           in place of a param set, make N small cases for each path, which cover
+                       the spec's boundaries and pairs of options: NAME_random_aclnn.csv and
+                       NAME_random_e2e.csv
+  --seed S             of those cases (default 0)
+  --in-contract        keep them inside the documented contract, without opgate's extensions
   --output-dir FOLDER  where the case files go
   --name STEM          call them STEM_aclnn.csv and STEM_e2e.csv
   --variable NAME      take this list of dicts
@@ -34,15 +42,16 @@ ENABLED_PARAMS_RDV, else ENABLED_PARAMS, else the parameters of its pytest tests
   --limit GIB          of tensors, above which a case is illegal (default 30)
   --python PATH        the interpreter that executes the module
   --check              write nothing, and fail if the case files are stale
+  --list-ops           show the operators
   --list-keys          show the operator's keys
   --help, --version
 
 Examples:
-  params_to_cases --op {1} --rdv-file params.py --output-dir cases
-  params_to_cases --op {1} --rdv-file params.json --output-dir cases --check
-  params_to_cases --op {1} --rdv-file test_op.py --output-dir cases \
+  params_to_cases --op {0} --rdv-file params.py --output-dir cases
+  params_to_cases --op {0} --rdv-file params.json --output-dir cases --check
+  params_to_cases --op {0} --rdv-file test_op.py --output-dir cases \
       --test test_decode --map about=remark --ignore device --default compute_dtype=tf32
-  params_to_cases --op {1} --list-keys
+  params_to_cases --op {0} --list-keys
 
 Exit status: 0 if all is well; 1 for illegal entries or stale files; 2 for bad usage, or a file
 that cannot be read, executed or written.
@@ -64,15 +73,19 @@ constexpr auto kFlags = std::to_array<Flag>({{"op"},
                                              {"default"},
                                              {"limit"},
                                              {"python"},
+                                             {"random"},
+                                             {"seed"},
+                                             {"in-contract", no_argument},
+                                             {"list-ops", no_argument},
                                              {"disable-illegal", no_argument},
                                              {"check", no_argument},
                                              {"list-keys", no_argument},
                                              {"help", no_argument},
                                              {"version", no_argument}});
 
-class Flags {
+class Words {
  public:
-  Flags(int argc, char** argv) {
+  Words(int argc, char** argv) {
     // Above any letter, and distinct, since getopt_long takes equal codes for one flag.
     constexpr int kFirstCode = 256;
     std::vector<option> table;
@@ -142,7 +155,7 @@ std::pair<std::string, std::string> split_pair(const char* flag, const std::stri
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-void choose_keys(const Flags& flags, const Keys& keys, Options& options) {
+void choose_keys(const Words& flags, const Keys& keys, Options& options) {
   const auto known = [&](const char* flag, const std::string& name) -> const Key& {
     if (const Key* key = keys.find(name)) return *key;
     throw UsageError("--{} names '{}', which is no key of {}{}", flag, name, options.spec->name,
@@ -178,13 +191,35 @@ std::optional<int64_t> choose_byte_limit(const std::string& text) {
   throw UsageError("--limit is '{}'; it must be a number from 0 to 1000000", text);
 }
 
+void choose_random_cases(const Words& flags, Options& options) {
+  constexpr int kMostCases = 10'000;
+  for (const char* flag : {"seed", "in-contract"}) {
+    if (flags.has(flag) && !flags.has("random")) throw UsageError("--{} needs --random", flag);
+  }
+  if (!flags.has("random")) return;
+  for (const char* flag : {"rdv-file", "variable", "test", "map", "ignore", "default",
+                           "disable-illegal", "limit", "python"}) {
+    if (flags.has(flag)) throw UsageError("--random reads no param set, so it takes no --{}", flag);
+  }
+  options.random_cases = parse_number("--random", flags.optional("random"), 1, kMostCases);
+  if (flags.has("seed"))
+    options.seed = parse_number<uint64_t>("--seed", flags.optional("seed"), 0, UINT64_MAX);
+  options.in_contract = flags.has("in-contract");
+  if (options.output_stem.empty()) options.output_stem = options.spec->name + "_random";
+}
+
 }  // namespace
 
 std::optional<Options> parse_options(const Registry& operators, int argc, char** argv) {
-  const Flags flags(argc, argv);
+  const Words flags(argc, argv);
   if (flags.has("help")) {
-    const std::string names = fmt::to_string(fmt::join(names_of(operators), ", "));
-    fmt::print(fmt::runtime(kHelp), names, operators.front().name);
+    fmt::print(fmt::runtime(kHelp), operators.front().name);
+    return {};
+  }
+  if (flags.has("list-ops")) {
+    for (const OpSpec& spec : operators)
+      fmt::print("{}\n", describe_operator(spec, {Api::aclnn, Api::torch}));
+    fmt::print("A runner's --list-ops also shows the targets of this machine.\n");
     return {};
   }
   if (flags.has("version")) {
@@ -201,7 +236,7 @@ std::optional<Options> parse_options(const Registry& operators, int argc, char**
     return {};
   }
   Options options{.spec = &spec,
-                  .input = flags.required("rdv-file"),
+                  .input = flags.has("random") ? "" : flags.required("rdv-file"),
                   .output_folder = flags.required("output-dir"),
                   .output_stem = flags.optional("name"),
                   .variable = flags.optional("variable"),
@@ -216,6 +251,7 @@ std::optional<Options> parse_options(const Registry& operators, int argc, char**
   if (!options.variable.empty() && !options.tests.empty())
     throw UsageError("--variable and --test exclude each other");
   choose_keys(flags, keys, options);
+  choose_random_cases(flags, options);
   return options;
 }
 

@@ -29,6 +29,10 @@ struct Options {
   std::optional<int64_t> byte_limit;
   bool disable_illegal = false;
   bool check = false;
+  // In place of an input, unless it is 0.
+  int random_cases = 0;
+  uint64_t seed = 0;
+  bool in_contract = false;
 };
 
 // Nothing when a flag such as --help has been answered. Throws UsageError.

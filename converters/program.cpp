@@ -8,6 +8,7 @@
 #include "converters/conversion.h"
 #include "converters/options.h"
 #include "converters/param_set.h"
+#include "harness/probes/coverage.h"
 #include "harness/reports/console.h"
 
 namespace opgate::converters {
@@ -24,18 +25,9 @@ void say_all(std::string_view kind, const std::vector<std::string>& lines) {
     say(stderr, fmt::format("{}: and {} more", kind, lines.size() - kShown));
 }
 
-int convert_file(const Options& options) {
-  const ParamSet set = read_param_set(options);
-  say_all("note", set.notes);
-  const Conversion conversion = convert(set, options);
-  say_all("note", conversion.notes);
-  say_all("error", conversion.errors);
-  if (!conversion.errors.empty()) {
-    say(stderr, "No file was written.");
-    return 1;
-  }
-
-  const std::vector<CaseFileText> files = case_file_texts(conversion.rows, options);
+// `what` says where the rows come from.
+int deliver(const RowsByPath& rows, const std::string& what, const Options& options) {
+  const std::vector<CaseFileText> files = case_file_texts(rows, options);
   std::vector<std::string> names;
   std::vector<std::string> stale;
   for (const CaseFileText& file : files) {
@@ -48,18 +40,53 @@ int convert_file(const Options& options) {
     return 1;
   }
   if (!options.check) write_all(files);
-  say(stdout, fmt::format("{} {} ({} disabled) from {} of {}: {} {}", conversion.cases,
-                          conversion.cases == 1 ? "case" : "cases", conversion.disabled, set.source,
-                          options.input.string(), options.check ? "up to date in" : "written to",
+  say(stdout, fmt::format("{}: {} {}", what, options.check ? "up to date in" : "written to",
                           fmt::join(names, " and ")));
   return 0;
+}
+
+int convert_file(const Options& options) {
+  const ParamSet set = read_param_set(options);
+  say_all("note", set.notes);
+  const Conversion conversion = convert(set, options);
+  say_all("note", conversion.notes);
+  say_all("error", conversion.errors);
+  if (!conversion.errors.empty()) {
+    say(stderr, "No file was written.");
+    return 1;
+  }
+  return deliver(conversion.rows,
+                 fmt::format("{} {} ({} disabled) from {} of {}", conversion.cases,
+                             conversion.cases == 1 ? "case" : "cases", conversion.disabled,
+                             set.source, options.input.string()),
+                 options);
+}
+
+int generate(const Options& options) {
+  const Registry registry{*options.spec};
+  const Support support({}, registry, /*foreign=*/options.in_contract);
+  RowsByPath rows;
+  for (const Api api : {Api::aclnn, Api::torch}) {
+    const CaseSettings settings{.api = api};
+    if (!options.spec->signature(api).api_name.empty())
+      rows[api] = random_cases(registry.front(), Fitter(registry, settings, support),
+                               options.random_cases, options.seed);
+  }
+  return deliver(
+      rows,
+      fmt::format(
+          "{} for each path from seed {}",
+          options.random_cases == 1 ? "1 case" : fmt::format("{} cases", options.random_cases),
+          options.seed),
+      options);
 }
 
 }  // namespace
 
 int run_converter(const Registry& operators, int argc, char** argv) noexcept try {
   const auto options = parse_options(operators, argc, argv);
-  return options ? convert_file(*options) : 0;
+  if (!options) return 0;
+  return options->random_cases > 0 ? generate(*options) : convert_file(*options);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "params_to_cases: %s\n", printable(error.what()).c_str());
   return 2;

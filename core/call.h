@@ -77,7 +77,7 @@ struct Argument {
 };
 
 struct Call {
-  std::string function;  // "aclnnAdd", or a dispatcher name such as "aten::add.Tensor"
+  std::string function;  // "aclnnMul", or a dispatcher name such as "aten::mul.Tensor"
   std::string api_name;  // as the case file has it
   std::string provider;  // names a Python callable that is called in the function's place
   std::string form;      // what Python knows the call by; empty if it has no part in its spec

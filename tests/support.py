@@ -10,6 +10,9 @@ SOURCE = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("OPGATE_BUILD_DIR", SOURCE / "build")).resolve()
 LIB = BUILD / "lib"
 ASSETS = SOURCE / "assets/recurrent_gated_delta_rule"
+OPERATORS = sorted(file.parent.name for file in SOURCE.glob("assets/*/smoke_params.py"))
+# The delta rule has tests of its own.
+FAMILY = [name for name in OPERATORS if name != ASSETS.name]
 
 ACLNN_RUNNER = BUILD / "bin/aclnn_runner"
 E2E_RUNNER = BUILD / "bin/e2e_runner"
@@ -73,3 +76,16 @@ def untimed(rows, *more):
 def zoo(name="zoo"):
     """The flag that selects one build of the fault zoo."""
     return f"--lib={BUILD}/tests/zoo/lib{name}.so"
+
+
+def cases_of(operator, path="aclnn"):
+    return SOURCE / f"assets/{operator}/smoke_{path}.csv"
+
+
+def family_rows(path):
+    """The bundled cases of the whole family, each named after its operator."""
+    return [
+        row | {"testcase_name": f"{operator}.{row['testcase_name']}"}
+        for operator in FAMILY
+        for row in read_rows(cases_of(operator, path))
+    ]

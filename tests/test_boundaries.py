@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from support import ACLNN_RUNNER, LIB, SOURCE
+from support import ACLNN_RUNNER, LIB, OPERATORS, SOURCE
 
 
 def binutil(*command):
@@ -27,9 +27,12 @@ def test_a_runner_links_nothing_under_test():
 
 @pytest.mark.parametrize("layer", ["core", "harness", "converters", "golden/comparator", "python"])
 def test_a_shared_layer_names_no_operator(layer):
-    operators = [folder.name for folder in (SOURCE / "assets").iterdir() if folder.is_dir()]
+    # "add" is a word of its own, too.
+    operators = [name for name in OPERATORS if name != "add"]
     names = [name.replace("_", ".?") for name in [*operators, "foreach_scale", "delta_rule"]]
-    pattern = re.compile("|".join([*names, "rgdr", "ssm.?state"]), re.I)
+    pattern = re.compile(
+        "|".join([*names, "rgdr", "ssm.?state", "aclnnAdd", "opgate(::|\\.)add"]), re.I
+    )
     files = [file for file in (SOURCE / layer).rglob("*") if file.suffix in {".cpp", ".h", ".py"}]
     assert files
     assert not [file for file in files if pattern.search(file.read_text())]

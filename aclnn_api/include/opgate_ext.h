@@ -18,6 +18,9 @@ ACL_FUNC_VISIBILITY const char* opgateGetTargetName(uint32_t index, const char**
 /* Selects the calling thread's back end, for the devices and streams that it sets up next. The
  * default is OPGATE_TARGET, else "cuda" where it can run, else "cpu". */
 ACL_FUNC_VISIBILITY aclError opgateSetBackend(const char* name);
+/* The instruction set, or the GPU's model, of the thread's device. It lasts until the thread's next
+ * call of this, and is null without a device. */
+ACL_FUNC_VISIBILITY const char* opgateGetHardwareName(void);
 /* Of the thread's device. 0 where its memory is the host's. */
 ACL_FUNC_VISIBILITY aclError opgateGetFreeDeviceMemory(size_t* bytes);
 

@@ -103,6 +103,8 @@ class Backend : public Pinned {
   virtual const char* name() const = 0;
   virtual BackendKind kind() const = 0;
   virtual int device_count() const = 0;
+  // The instruction set, or the model of the GPU.
+  virtual std::string hardware(int device) const = 0;
   // Makes it the calling thread's device for the underlying runtime too.
   virtual void select(int /*device*/) {}
   // 0 where the device's memory is the host's.

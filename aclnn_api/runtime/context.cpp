@@ -10,6 +10,7 @@
 #include "acl/acl.h"
 #include "aclnn/aclnn_base.h"
 #include "aclnn_api/runtime/handles.h"
+#include "opgate_ext.h"
 
 namespace opgate::acl {
 namespace {
@@ -139,6 +140,15 @@ aclError aclrtGetDevice(int32_t* deviceId) {
     require_pointer(deviceId, "deviceId", ACL_ERROR_INVALID_PARAM);
     *deviceId = current_context()->device;
   });
+}
+
+const char* opgateGetHardwareName() {
+  thread_local std::string name;
+  const int status = runtime_call(__func__, [] {
+    const auto context = current_context();
+    name = context->backend->hardware(context->device);
+  });
+  return status == 0 ? name.c_str() : nullptr;
 }
 
 aclError aclrtGetDeviceCount(uint32_t* count) {

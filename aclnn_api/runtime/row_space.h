@@ -44,6 +44,10 @@ struct RowSpace {
 
   OPGATE_HOST_DEVICE Offsets offsets_of(int64_t row) const {
     Offsets offsets{};
+    if (rank == 1) {  // as it mostly is
+      for (std::size_t i = 0; i < Tensors; ++i) offsets[i] = row * strides[0][i];
+      return offsets;
+    }
     for (int axis = rank - 1; axis >= 0; --axis) {
       const int64_t outer = axis == 0 ? 0 : quotient(row, sizes[axis]);
       for (std::size_t i = 0; i < Tensors; ++i)

@@ -1,8 +1,10 @@
 // Calls an operator through the LibTorch dispatcher, as eager PyTorch does.
+#include <ATen/Version.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <fmt/ranges.h>
+#include <torch/version.h>
 
 #include <algorithm>
 #include <array>
@@ -12,6 +14,7 @@
 
 #include "core/library.h"
 #include "harness/execution/host_path.h"
+#include "harness/execution/stopwatch.h"
 
 namespace opgate {
 namespace {
@@ -112,13 +115,33 @@ class EagerPath final : public HostPath {
     return HostPath::inspect();
   }
 
+  TimingSetup start_timing(BenchMode /*mode*/) override {
+    return {BenchMode::eager,
+            fmt::format("LibTorch {}, {}", TORCH_VERSION, at::get_cpu_capability())};
+  }
+
+  LaunchTimes timed_launch() override {
+    results_.clear();
+    torch::jit::Stack stack = arguments_;
+    const Stopwatch watch;
+    as_refusal([&] { handle_->callBoxed(stack); });
+    const double seconds = watch.seconds();
+    results_.push_back(tensors_of(stack));
+    return {.launch = seconds * 1e6};
+  }
+
  private:
   std::vector<Returned> invoke() override {
     torch::jit::Stack stack = arguments_;
     as_refusal([&] { handle_->callBoxed(stack); });
     if (results_.size() > kResultsKept) results_.pop_front();
+    results_.push_back(tensors_of(stack));
+    return latest_results();
+  }
+
+  std::vector<Returned> latest_results() override {
     std::vector<Returned> returned;
-    for (const at::Tensor& tensor : results_.emplace_back(tensors_of(stack)))
+    for (const at::Tensor& tensor : results_.back())
       returned.push_back({tensor.data_ptr(), dtype_name(tensor.scalar_type()), tensor.sizes().vec(),
                           tensor.strides().vec()});
     return returned;

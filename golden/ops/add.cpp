@@ -64,17 +64,20 @@ class AddGolden final : public Golden {
     const Array sizes = a.abs() + (alpha_ * b).abs() + (is_wide ? 0x1p-969 : eta_of(call_));
     GoldenRegion region{out_id_, part.first * parts_, span_of(sum), span_of(sizes),
                         condition_of(sizes * (is_wide ? 0x1p-896 : 1), call_.compute)};
-    // The operands may be cast to the promoted type first, and the sum rounded to it.
+    // The operands may be cast to the promoted type first, and the product and the sum rounded to
+    // it. PyTorch does all three.
     const double cast_alpha = round_to(type, alpha_);
     const bool casts_inputs = !is_float(self_.dtype) || !is_float(other_.dtype);
     std::optional<Hull> hull;
-    if (casts_inputs || cast_alpha != alpha_ || type != part_of(out_.dtype)) {
+    const bool rounds_product = element_bytes(type) == 2 && std::fabs(alpha_) != 1;
+    if (casts_inputs || rounds_product || cast_alpha != alpha_ || type != part_of(out_.dtype)) {
       const Array cast_a = casts_inputs ? rounded_to(type, a) : a;
       const Array cast_b = casts_inputs ? rounded_to(type, b) : b;
       hull.emplace(sum);
       for (const Array& each : {Array(a + cast_alpha * b), Array(cast_a + alpha_ * cast_b),
                                 Array(cast_a + cast_alpha * cast_b)})
         hull->include(each);
+      if (rounds_product) hull->include(cast_a + rounded_to(type, cast_alpha * cast_b));
       if (type != part_of(out_.dtype) && !is_wide) hull->allow_rounding(type, sizes * 0x1p-22);
       region.others = hull->ends();
     }

@@ -59,6 +59,7 @@ AclRuntime::AclRuntime(const std::vector<std::string>& files, const std::string&
       get_context(&context_) != 0)
     context_ = nullptr;
   selected = this;
+  is_on_host_ = is_ours_ && this->device().name != "cuda";
 }
 
 AclRuntime::~AclRuntime() {

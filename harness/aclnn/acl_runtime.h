@@ -30,6 +30,8 @@ class AclRuntime {
   const LibraryStack& stack() const { return stack_; }
   aclrtStream stream() const { return stream_; }
   Device device() const;
+  // It is ours, and its memory is the host's.
+  bool is_on_host() const { return is_on_host_; }
   // Empty for a foreign runtime.
   std::vector<std::pair<std::string, std::string>> backends() const;
 
@@ -60,6 +62,7 @@ class AclRuntime {
   aclrtContext context_ = nullptr;
   std::mutex mutex_;
   bool is_ours_ = false;  // then it is thread-safe
+  bool is_on_host_ = false;
   // Found at the start, so that copies are quick and the destructor cannot fail.
   decltype(&aclrtMemcpy) copy_ = nullptr;
   decltype(&aclrtFree) free_ = nullptr;

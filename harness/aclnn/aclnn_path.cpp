@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "harness/aclnn/c_arguments.h"
+#include "harness/aclnn/capture.h"
 #include "harness/aclnn/workspace.h"
 #include "harness/cases/status.h"
 #include "harness/execution/arena.h"
+#include "harness/execution/stopwatch.h"
 #include "opgate_ext.h"
 
 namespace opgate {
@@ -102,11 +104,68 @@ class AclnnPath final : public Path {
     return inspection;
   }
 
+  TimingSetup start_timing(BenchMode mode) override {
+    const auto hardware = OPGATE_OPTIONAL_ACL(runtime_, opgateGetHardwareName);
+    TimingSetup setup{BenchMode::eager, hardware != nullptr ? hardware() : runtime_.device().name};
+    if (mode == BenchMode::eager) return setup;
+    plan();
+    try {
+      keep_plan();
+    } catch (const Unable&) {
+      launch();  // which frees the plan
+      synchronize();
+      return setup;
+    }
+    setup.mode = mode;
+    // Another's kernel may do on the host what a graph would not repeat.
+    if (runtime_.stack().is_ours(operator_.execute))
+      capture_ = Capture::of(runtime_, [&] { launch(); });
+    return setup;
+  }
+
+  LaunchTimes timed_launch() override {
+    Stopwatch watch;
+    LaunchTimes times;
+    if (!is_kept_) {
+      plan();
+      times.planning = watch.lap() * 1e6;
+    }
+    if (capture_) {
+      capture_->replay();
+    } else {
+      launch();
+    }
+    synchronize();
+    times.launch = watch.seconds() * 1e6;
+    return times;
+  }
+
+  std::optional<double> time_device_copy(int64_t bytes) override {
+    if (runtime_.is_on_host()) return {};
+    if (!scratch_ || scratch_->bytes() < 2 * static_cast<uint64_t>(bytes)) {
+      scratch_.reset();
+      scratch_ = std::make_unique<Workspace>(runtime_, 2 * bytes);
+    }
+    auto* const from = static_cast<std::byte*>(scratch_->data());
+    const auto queue = OPGATE_OPTIONAL_ACL(runtime_, aclrtMemcpyAsync);
+    const auto copy = OPGATE_ACL(runtime_, aclrtMemcpy);
+    const std::size_t half = scratch_->bytes() / 2 / 256 * 256;
+    std::byte* const to = from + std::max<std::size_t>(half, bytes);
+    const Stopwatch watch;
+    runtime_.check(queue != nullptr ? queue(to, bytes, from, bytes, ACL_MEMCPY_DEVICE_TO_DEVICE,
+                                            runtime_.stream())
+                                    : copy(to, bytes, from, bytes, ACL_MEMCPY_DEVICE_TO_DEVICE),
+                   "copying on the device");
+    synchronize();
+    return watch.seconds() * 1e6;
+  }
+
   void keep_plan() override {
     const auto mark =
         for_executor<decltype(&aclSetAclOpExecutorRepeatable)>("aclSetAclOpExecutorRepeatable");
     if (mark == nullptr) throw Unable("the library's executors cannot be made repeatable");
     if (mark(executor_) != 0) throw Unable("the library refuses to make this executor repeatable");
+    is_kept_ = true;
     destroy_kept_ = for_executor<decltype(&aclDestroyAclOpExecutor)>("aclDestroyAclOpExecutor");
   }
 
@@ -144,6 +203,9 @@ class AclnnPath final : public Path {
   }
 
   void release_call() {
+    capture_.reset();
+    scratch_.reset();
+    is_kept_ = false;
     if (const auto destroy = std::exchange(destroy_kept_, nullptr)) destroy(executor_);
     arguments_.reset();
     workspace_.reset();
@@ -204,7 +266,9 @@ class AclnnPath final : public Path {
   std::unique_ptr<CArguments> arguments_;
   aclOpExecutor* executor_ = nullptr;
   decltype(&aclDestroyAclOpExecutor) destroy_kept_ = nullptr;
-  std::unique_ptr<Workspace> workspace_;
+  bool is_kept_ = false;
+  std::unique_ptr<Capture> capture_;
+  std::unique_ptr<Workspace> workspace_, scratch_;
   std::map<TensorId, TensorId> copies_;
   std::optional<std::promise<void>> hold_;  // the stream goes on when this is gone
 };

@@ -99,8 +99,7 @@ class Binder {
            (is_aclnn() || parameter.role != Role::output || parameter.is_passed);
   }
   bool is_unpromised_layout() const {
-    return !spec_.is_built_in && row_.name().starts_with(fmt::format("{}@", row_.data_key())) &&
-           row_.cells.contains("tensor_view_strides");
+    return !spec_.is_built_in && row_.is_probe() && row_.cells.contains("tensor_view_strides");
   }
   bool takes_scalars(const Parameter& parameter) const {
     return is_aclnn() && (parameter.kind == Kind::scalar || parameter.kind == Kind::scalar_list);

@@ -40,6 +40,8 @@ struct CaseRow {
   std::string_view data_key() const {
     return cell(cells.contains("data_key") ? "data_key" : "testcase_name");
   }
+  // Made from another case, or copied from what was.
+  bool is_probe() const { return name().starts_with(std::string(data_key()) + '@'); }
   std::string_view api_name() const { return cell("api_name"); }
 };
 

@@ -77,6 +77,11 @@ void HostPath::launch() {
   stop_guarding(returned);
 }
 
+void HostPath::fetch_timed_results() {
+  earlier_results_.clear();  // a timed launch keeps none alive
+  if (!call_->has_unknown_results) accept(latest_results());
+}
+
 void HostPath::stop_guarding(const std::vector<Returned>& returned) {
   if (allocator_ == nullptr) return;
   auto report = [&](const AllocatorHooks::Breach& breach) {

@@ -29,6 +29,7 @@ class HostPath : public Path {
   void synchronize() override {}
   Placement placement(TensorId tensor) override;
   Inspection inspect() override;
+  void fetch_timed_results() final;
 
  protected:
   // A tensor that the callee returned, from its first element on.
@@ -52,6 +53,8 @@ class HostPath : public Path {
  private:
   // Calls the operator.
   virtual std::vector<Returned> invoke() = 0;
+  // Of a timed launch too.
+  virtual std::vector<Returned> latest_results() = 0;
   virtual bool can_guard_allocations() const { return true; }
   void accept(const std::vector<Returned>& returned);
   void stop_guarding(const std::vector<Returned>& returned);

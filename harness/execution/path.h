@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "harness/bench/measurement.h"
 #include "harness/execution/finding.h"
 
 namespace opgate {
@@ -81,6 +82,16 @@ struct Inspection {
   std::set<std::string> unchecked;
 };
 
+struct TimingSetup {
+  BenchMode mode;
+  std::string platform;
+};
+
+// In microseconds.
+struct LaunchTimes {
+  double planning = 0, launch = 0;
+};
+
 class Path {
  public:
   Path() = default;
@@ -113,6 +124,17 @@ class Path {
   virtual LaunchFacts facts() = 0;
   // Checks what only the path can see: memory of its own, and what the operator declares.
   virtual Inspection inspect() = 0;
+
+  // For --bench, once a call has been launched. The mode may fall back on eager. This may launch.
+  virtual TimingSetup start_timing(BenchMode mode) = 0;
+  // What must follow a write and is not timed, such as a copy to a device.
+  virtual void ready_timed_launch() {}
+  // A whole call, with none of the path's own checks.
+  virtual LaunchTimes timed_launch() = 0;
+  // Makes the results of the latest one readable.
+  virtual void fetch_timed_results() {}
+  // Microseconds to copy within the tensors' device. Nothing where their memory is the host's.
+  virtual std::optional<double> time_device_copy(int64_t /*bytes*/) { return {}; }
 
   // Optional steps, which follow plan(). The maps go from a tensor to its spare buffer.
   // Lets the plan serve any number of launches.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "golden/comparator/comparison.h"
+#include "harness/bench/measurement.h"
 
 namespace opgate {
 
@@ -72,6 +73,7 @@ struct LegResult {
   std::vector<double> call_microseconds;
   std::vector<double> launch_microseconds;
   PhaseTimes times;
+  Measurement measurement;
   int64_t workspace_bytes = 0;
   std::map<std::string, int64_t> evidence;
 };

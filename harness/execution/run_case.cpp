@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/bench/benchmark.h"
 #include "harness/cases/hooks.h"
 #include "harness/execution/procedures.h"
 
@@ -29,6 +30,11 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     if (!settings.checks)
       result.unchecked.insert("memory, the cold call and repeatability, under --checks none");
     trial.conclude();
+    if (settings.bench.is_on && result.outcome == Outcome::pass &&
+        bound.procedure == Procedure::plain && bound.expected_status == 0) {
+      benchmark(bound, trial);
+      trial.conclude();
+    }
     if (!result.tainted) path.unbind();
   } catch (const Unable& error) {
     abandon(Outcome::skip, "UNSUPPORTED", error);

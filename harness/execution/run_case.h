@@ -12,6 +12,7 @@ struct RunSettings {
   int threads = 1;
   bool checks = true;
   bool deterministic = false;  // launches must agree, whatever the operator promises
+  BenchSettings bench;
   // If set, it is told each time that the operator under test is entered and left.
   std::function<void(bool)> announce;
 };

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "harness/cases/hooks.h"
 #include "harness/probes/candidates.h"
+#include "harness/probes/spacings.h"
 
 namespace opgate {
 namespace {
@@ -19,50 +19,7 @@ constexpr std::array kSquareWidths{16, 32, 64, 128, 256};
 // What the other widths are while one is swept. It differs from each of kWidths.
 constexpr int64_t kOtherWidth = 20;
 
-using MakeSpacing = Spacing (*)(std::size_t rank);
-
-Spacing offset(std::size_t /*rank*/) { return {.offset = 3}; }
-
-// Rows stay whole, as in a slice of a wider tensor.
-Spacing padded(std::size_t rank) {
-  Spacing spacing{.gaps = Dims(rank, 5)};
-  if (rank > 0) spacing.gaps.back() = 0;
-  return spacing;
-}
-
-// As a pool that shares its storage with others is.
-Spacing padded_outside(std::size_t rank) {
-  Spacing spacing{.gaps = Dims(rank), .offset = 64};
-  std::fill_n(spacing.gaps.begin(), std::min<std::size_t>(rank, 2), 64);
-  return spacing;
-}
-
-// The same, with pitches that are a multiple of no vector size.
-Spacing padded_oddly(std::size_t rank) {
-  Spacing spacing{.gaps = Dims(rank)};
-  std::fill_n(spacing.gaps.begin(), std::min<std::size_t>(rank, 2), 3);
-  return spacing;
-}
-
-Spacing strided(std::size_t rank) { return {.gaps = Dims(rank, 1), .offset = 1}; }
-
-Spacing transposed(std::size_t rank) {
-  Spacing spacing{.order = Dims(rank)};
-  std::iota(spacing.order.rbegin(), spacing.order.rend(), 0);
-  return spacing;
-}
-
-Spacing broadcast(std::size_t rank) {
-  Spacing spacing{.gaps = Dims(rank)};
-  if (rank > 0) spacing.gaps.front() = Spacing::kBroadcast;
-  return spacing;
-}
-
-void set_spacing(Draft& draft, const Parameter& parameter, MakeSpacing make) {
-  std::vector<DraftTensor>& members = draft.tensors.at(parameter.name);
-  for (std::size_t i = 0; i < members.size(); ++i)
-    members[i].spacing = make(draft.shape_of(parameter, i).size());
-}
+using namespace spacings;
 
 class Maker {
  public:

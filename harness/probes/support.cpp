@@ -9,19 +9,6 @@ namespace {
 
 using Reason = std::optional<std::string>;
 
-Strides kind_of(const Layout& layout) {
-  if (layout.run_length() >= layout.elements())
-    return layout.offset == 0 ? Strides::dense : Strides::contiguous;
-  int64_t span = 1;
-  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
-    if (layout.shape[axis] == 1) continue;
-    const bool is_last = axis + 1 == layout.shape.size();
-    if (is_last ? layout.strides[axis] != 1 : layout.strides[axis] < span) return Strides::any;
-    span = layout.strides[axis] * layout.shape[axis];
-  }
-  return Strides::padded;
-}
-
 // Numbers match as float32, since the C API rounds them so.
 bool is_value(const Literal& literal, const Call& call, const Parameter& parameter) {
   const Argument& argument = call.argument(parameter.name);
@@ -52,7 +39,7 @@ Reason excluded_argument(const OperatorSupport& support, const BoundCase& bound,
     if (support.dtypes.contains(name) &&
         std::ranges::count(support.dtypes.at(name), tensor.dtype) == 0)
       return fmt::format("{} in {}", argument.label, tensor.dtype);
-    if (support.strides.contains(name) && kind_of(tensor.layout) > support.strides.at(name))
+    if (support.strides.contains(name) && strides_of(tensor.layout) > support.strides.at(name))
       return fmt::format("this layout of {}", argument.label);
   }
   return {};
@@ -76,6 +63,19 @@ Reason excluded_by_file(const OperatorSupport& support, const BoundCase& bound) 
 }
 
 }  // namespace
+
+Strides strides_of(const Layout& layout) {
+  if (layout.run_length() >= layout.elements())
+    return layout.offset == 0 ? Strides::dense : Strides::contiguous;
+  int64_t span = 1;
+  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
+    if (layout.shape[axis] == 1) continue;
+    const bool is_last = axis + 1 == layout.shape.size();
+    if (is_last ? layout.strides[axis] != 1 : layout.strides[axis] < span) return Strides::any;
+    span = layout.strides[axis] * layout.shape[axis];
+  }
+  return Strides::padded;
+}
 
 bool SizeRule::allows(int64_t size) const {
   return size >= low && size <= high && size % multiple_of == 0 &&

@@ -27,6 +27,8 @@ struct SizeRule {
 // Each takes all that the one before it takes.
 enum class Strides : std::uint8_t { dense, contiguous, padded, any };
 
+Strides strides_of(const Layout& layout);
+
 struct OperatorSupport {
   std::set<std::string> extensions;
   // The rest is by axis, measure or parameter. What has no entry is not limited.

@@ -8,7 +8,6 @@
 
 #include "core/errors.h"
 #include "harness/cases/literal.h"
-#include "harness/files/file.h"
 #include "harness/reports/case_result.h"
 
 namespace opgate {
@@ -44,12 +43,8 @@ std::string standards_of(const Json& document) {
 
 Baseline::Baseline(const std::filesystem::path& file) : file_(file) {
   try {
-    const Json document = Json::parse(map_file(file).view);
-    if (document.at("format") != kReportFormat)
-      throw UsageError("{}: --baseline needs a file that --json wrote", file_);
-    if (const int version = document.at("version"); version != kReportVersion)
-      throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one", file_,
-                       version, kReportVersion);
+    const Json document = read_document(file, "--baseline");
+    timings_ = std::make_shared<Json>(document.at("timings"));
     entries_ = entries_in(document);
     has_several_targets_ = has_several_targets(document);
     subject_ = subject_of(document);

@@ -18,6 +18,7 @@ class Baseline {
   // The lists new_failures, fixed, vanished and grown. An entry has a name and a note. A caution
   // says that the baseline tested something else.
   Json changes_in(const Json& document) const;
+  const Json& timings() const { return *timings_; }
 
  private:
   struct Entry {
@@ -34,6 +35,7 @@ class Baseline {
   std::string subject_;
   std::string standards_;
   std::vector<Entry> entries_;
+  std::shared_ptr<const Json> timings_;
   bool has_several_targets_ = false;
 };
 

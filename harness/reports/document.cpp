@@ -2,16 +2,20 @@
 
 #include <fmt/format.h>
 #include <sys/utsname.h>
+#include <cstring>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "core/errors.h"
 #include "core/parallel.h"
 #include "harness/cases/csv.h"
 #include "harness/cases/literal.h"
+#include "harness/files/file.h"
 #include "harness/reports/progress_file.h"
+#include "harness/reports/timings.h"
 #include "harness/version.h"
 
 namespace opgate {
@@ -99,11 +103,23 @@ std::string processor_name() {
   return "";
 }
 
+// Of the working folder, where the code under test is likely to be. Empty outside a repository.
+std::string current_commit() {
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> git(
+      popen("git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null", "re"), pclose);
+  std::array<char, 64> line{};
+  return git && std::fgets(line.data(), line.size(), git.get()) != nullptr
+             ? std::string(line.data(), std::strcspn(line.data(), "\n"))
+             : "";
+}
+
 Json environment_facts() {
   utsname system{};
   uname(&system);
   return {{"opgate", kVersion},
           {"compiler", __VERSION__},
+          {"commit", current_commit()},
           {"host", std::string(system.nodename)},
           {"system", fmt::format("{} {} {}", +system.sysname, +system.release, +system.machine)},
           {"cpu", processor_name()},
@@ -118,30 +134,54 @@ bool has_several_targets(const Json& document) {
       cases, [&](const Json& each) { return each.at("target") != cases.front().at("target"); });
 }
 
+Json read_document(const std::filesystem::path& file, const char* flag) try {
+  Json document = Json::parse(map_file(file).view);
+  if (document.at("format") != kReportFormat)
+    throw UsageError("{}: {} needs a file that --json wrote", file.string(), flag);
+  if (const int version = document.at("version"); version != kReportVersion)
+    throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one",
+                     file.string(), version, kReportVersion);
+  document["timings"] = side_by_side(document.value("timings", Json::array()));
+  timings_csv(document);  // which reads every field
+  return document;
+} catch (const Json::exception& error) {
+  throw UsageError("{}: {} needs a file that --json wrote: {}", file.string(), flag,
+                   excerpt(error.what()));
+}
+
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
   Json cases = Json::array();
+  Json timings = Json::array();
+  const Json environment = environment_facts();
+  const std::string created = timestamp();
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;
   for (const Cells& cells : rows) {
     // A shard's row for a problem repeats what `end` has.
     if (cells.at("rerun").empty()) continue;
     cases.push_back(case_of(cells, end.api));
+    for (Json& entry : timings_in(cells)) {
+      for (const char* fact : {"cpu", "opgate", "commit"}) entry[fact] = environment.at(fact);
+      entry["created"] = created;
+      timings.push_back(std::move(entry));
+    }
     ++counts[cells.at("outcome")];
     seeds.insert(number_in<uint64_t>(cells.at("seed")));
   }
   const Json document{
       {"format", kReportFormat},
       {"version", kReportVersion},
-      {"created", timestamp()},
+      {"created", created},
       {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
       {"input", end.input},
-      {"environment", environment_facts()},
+      {"environment", environment},
       {"libraries",
        libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
       {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
       {"exit_status", end.exit_status},
       {"problems", end.problems},
       {"counts", counts},
+      {"timings", std::move(timings)},
       {"cases", std::move(cases)}};
   // A library's message may be in any encoding.
   return Json::parse(document.dump(-1, ' ', false, Json::error_handler_t::replace));

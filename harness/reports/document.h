@@ -12,6 +12,8 @@ using Json = nlohmann::json;
 inline constexpr const char* kReportFormat = "opgate-results";
 inline constexpr int kReportVersion = 1;
 
+// Throws UsageError, which names the flag.
+Json read_document(const std::filesystem::path& file, const char* flag);
 // Its strings are valid UTF-8.
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end);
 bool has_several_targets(const Json& document);

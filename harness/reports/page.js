@@ -152,6 +152,8 @@ function showHeader() {
     ["Gate", [distinct(cases.flatMap((entry) => entry.outputs.map((output) => output.standard))),
       `target ${distinct(cases.map((entry) => entry.target))}`, `seed ${report.seed}`].filter(Boolean).join(", ")],
     ["Written", `${report.created} by opgate ${machine.opgate}, on ${machine.cpu || machine.system}`],
+    ["Commit", machine.commit],
+    ["Timed on", distinct(report.timings.map((entry) => `${entry.platform}, ${entry.threads} threads`))],
   ]));
 
   const series = {pass: BIN_LABELS.map(() => 0), fail: BIN_LABELS.map(() => 0)};
@@ -168,7 +170,37 @@ function showBaseline() {
       html("ul", {}, report.baseline[key].map((change) => html("li", {}, html("b", {}, change.name), ` ${change.note}`)))))]);
 }
 
+// A bar for each provider of a case: its bandwidth as a share of the ceiling.
+function timingPlot(entries) {
+  const left = 124, full = 170, step = 17, width = 440, height = step * entries.length + 14;
+  const {operator, target, cache, bytes} = entries[0];
+  const caption = `${operator} ${entries[0].case}, ${target}, ${cache}, ${figure(bytes / 2 ** 20)} MiB`;
+  const bars = entries.flatMap((entry, index) => {
+    const y = index * step, length = Math.max(1, full * Math.min(entry.share_of_ceiling, 1.25));
+    return [
+      svg("text", {x: left - 6, y: y + 11, "text-anchor": "end"}, entry.provider + (entry.mode === "replay" ? ", replay" : "")),
+      svg("rect", {class: index ? "other" : "first", x: left, y: y + 1, width: length, height: step - 4},
+        svg("title", {}, `${figure(100 * entry.share_of_ceiling)}% of the ceiling; ${figure(entry.gb_per_s)} GB/s; ` +
+          `spread ${figure(100 * entry.spread, 2)}%; ${entry.threads} threads; ${entry.platform}`)),
+      svg("text", {x: left + length + 4, y: y + 11}, `${figure(entry.median_us)} µs${index ? `, ×${figure(entry.ratio)}` : ""}`),
+    ];
+  });
+  return html("figure", {class: "timing"}, html("figcaption", {}, caption),
+    svg("svg", {width, viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": caption},
+      svg("line", {class: "frame", x1: left + full, x2: left + full, y1: 0, y2: height - 12}), bars,
+      svg("text", {x: left + full, y: height - 2, "text-anchor": "middle"}, "ceiling")));
+}
+
+function showTimings() {
+  const groups = [];
+  for (const entry of report.timings) (groups[entry.group] ??= []).push(entry);
+  byId("timings").hidden = false;
+  fill(byId("timings"), {}, [html("h2", {}, "Bandwidth as a share of the ceiling; longer is faster"),
+    html("div", {class: "figures"}, groups.map(timingPlot))]);
+}
+
 showHeader();
+if (report.timings.length) showTimings();
 if (report.baseline) showBaseline();
 for (const [outcome, count] of [["all", cases.length], ...Object.entries(report.counts)]) {
   const button = html("button", {value: outcome}, `${outcome} ${count}`);

@@ -9,12 +9,22 @@
 #include "harness/reports/document.h"
 #include "harness/reports/html.h"
 #include "harness/reports/junit.h"
+#include "harness/reports/timings.h"
 
 namespace opgate {
 
-Reports::Reports(ReportFiles files) : files_(std::move(files)) {
+Reports::Reports(ReportFiles files)
+    : files_(std::move(files)), beside_(std::make_shared<Json>(Json::array())) {
   if (files_.baseline) baseline_ = std::make_shared<Baseline>(*files_.baseline);
-  for (const auto& file : {files_.junit, files_.json, files_.html}) {
+  if (files_.max_slowdown && baseline_->timings().empty())
+    throw UsageError("--max-slowdown needs a baseline that was written with --bench");
+  for (const std::filesystem::path& file : files_.beside) {
+    const Json timings = read_document(file, "--beside").at("timings");
+    if (timings.empty())
+      throw UsageError("{}: --beside needs a report that was written with --bench", file.string());
+    beside_->insert(beside_->end(), timings.begin(), timings.end());
+  }
+  for (const auto& file : {files_.junit, files_.json, files_.html, files_.timings}) {
     if (!file || std::filesystem::is_other(*file)) continue;
     make_folder(file->parent_path());
     const NewFile trial(*file);
@@ -22,20 +32,32 @@ Reports::Reports(ReportFiles files) : files_(std::move(files)) {
 }
 
 std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& end) const {
+  if (!files_.any()) return {};
+  Json document = make_document(rows, end);
+  if (files_.max_slowdown && end.exit_status <= 1) {
+    for (std::string& line :
+         slowdowns(baseline_->timings(), document.at("timings"), *files_.max_slowdown)) {
+      end.problems.push_back(std::move(line));
+      end.exit_status = 1;
+    }
+  }
+  document["timings"].insert(document["timings"].begin(), beside_->begin(), beside_->end());
+  document["timings"] = side_by_side(document["timings"]);
   const std::size_t problems = end.problems.size();
-  std::vector<std::string> notes = write_each(rows, end);
+  std::vector<std::string> notes = write_each(document, end);
   // The reports that were written must have that failure too.
-  if (RunEnd again = end; end.problems.size() > problems) write_each(rows, again);
+  if (RunEnd again = end; end.problems.size() > problems) write_each(document, again);
   return notes;
 }
 
-std::vector<std::string> Reports::write_each(const std::vector<Cells>& rows, RunEnd& end) const {
-  std::vector<std::string> notes;
-  if (!files_.any()) return notes;
-  Json document = make_document(rows, end);
+std::vector<std::string> Reports::write_each(Json document, RunEnd& end) const {
+  document["problems"] =
+      Json::parse(Json(end.problems).dump(-1, ' ', false, Json::error_handler_t::replace));
+  document["exit_status"] = end.exit_status;
+  std::vector<std::string> notes = timing_table(document.at("timings"));
   if (baseline_) {
     document["baseline"] = baseline_->changes_in(document);
-    notes = describe_changes(document["baseline"]);
+    std::ranges::move(describe_changes(document["baseline"]), std::back_inserter(notes));
   }
   const auto write_one = [&](const std::optional<std::filesystem::path>& file, const auto& render) {
     try {
@@ -50,6 +72,7 @@ std::vector<std::string> Reports::write_each(const std::vector<Cells>& rows, Run
   write_one(files_.json, [](const Json& whole) { return whole.dump(1) + "\n"; });
   write_one(files_.junit, junit_text);
   write_one(files_.html, html_text);
+  write_one(files_.timings, timings_csv);
   return notes;
 }
 

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,9 +16,12 @@ namespace opgate {
 class Baseline;
 
 struct ReportFiles {
-  std::optional<std::filesystem::path> junit, json, html, baseline;
+  std::optional<std::filesystem::path> junit, json, html, baseline, timings;
+  std::vector<std::filesystem::path> beside;  // reports whose timings join this run's
+  std::optional<double> max_slowdown;         // a factor
+  bool shows_timings = false;
 
-  bool any() const { return junit || json || html || baseline; }
+  bool any() const { return junit || json || html || baseline || timings || shows_timings; }
 };
 
 struct RunEnd {
@@ -36,10 +40,11 @@ class Reports {
   std::vector<std::string> write(const std::vector<Cells>& rows, RunEnd& end) const;
 
  private:
-  std::vector<std::string> write_each(const std::vector<Cells>& rows, RunEnd& end) const;
+  std::vector<std::string> write_each(nlohmann::json document, RunEnd& end) const;
 
   ReportFiles files_;
   std::shared_ptr<const Baseline> baseline_;
+  std::shared_ptr<nlohmann::json> beside_;
 };
 
 }  // namespace opgate

@@ -51,7 +51,7 @@ void refuse_overwriting(const Flags& flags, const Options& options) {
     taken.emplace_back("the file of --" + flag, file);
   };
   claim(options.append ? "append" : "output", options.output);
-  for (const char* flag : {"junit", "html", "po", "json"}) {
+  for (const char* flag : {"junit", "html", "po", "json", "bench-csv"}) {
     if (flags.has(flag)) claim(flag, flags.text(flag));
   }
 }
@@ -137,7 +137,7 @@ void choose_files(const Flags& flags, Options& options) {
   if (options.output.extension() != ".csv" && !is_device(options.output)) options.output += ".csv";
   options.progress = file_of(flags, "po");
   options.reports = {file_of(flags, "junit"), file_of(flags, "json"), file_of(flags, "html"),
-                     file_of(flags, "baseline")};
+                     file_of(flags, "baseline"), file_of(flags, "bench-csv")};
   refuse_overwriting(flags, options);
 }
 
@@ -145,15 +145,18 @@ void discard_earlier_outputs(const Flags& flags) {
   Options options{.filters = {.earlier_results = flags.optional("rerun-failed")},
                   .supports = flags.optional("supports")};
   choose_files(flags, options);
-  std::vector files{options.reports.junit, options.reports.json, options.reports.html};
+  std::vector files{options.reports.junit, options.reports.json, options.reports.html,
+                    options.reports.timings};
   if (flags.has("shard") && !flags.is_on("resume")) files.emplace_back(options.output);
   for (const auto& file : files) {
     const auto is_read = [&](const char* flag) {
-      return file && flags.has(flag) && is_same_file(*file, flags.text(flag));
+      return file && std::ranges::any_of(flags.repeated(flag), [&](const std::string& name) {
+               return is_same_file(*file, name);
+             });
     };
     std::error_code ignored;
     if (file && fs::is_regular_file(*file, ignored) && !is_read("baseline") &&
-        !is_read("rerun-failed"))
+        !is_read("rerun-failed") && !is_read("beside"))
       fs::remove(fs::canonical(*file, ignored), ignored);
   }
 }

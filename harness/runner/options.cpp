@@ -7,6 +7,7 @@
 #include "core/errors.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "harness/runner/bench_options.h"
 #include "harness/runner/file_options.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/user_options.h"
@@ -25,6 +26,7 @@ Examples:
   {0} -i cases.csv --plugin specs/      take goldens and hooks from Python specs
   {0} -i cases.csv -t big --shrink      reduce a failing case to a smallest one
   {0} -i cases.csv --validate           check the file and run nothing
+  {0} -i cases.csv --bench              time the cases that pass
   {0} -i cases.csv --junit gate.xml --html gate.html
   {0} -i cases.csv --no-prof --dump in,golden --manual-data-dirs data
   {0} -i cases.csv --run 1 --warmup false --fail-fast
@@ -152,12 +154,15 @@ void refuse_combinations(const Flags& flags) {
   // A report would show a pass where nothing was judged.
   exclude("validate", {"junit", "json", "html", "baseline", "no-prof", "shard"});
   exclude("list", {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "probe"});
-  exclude("list-targets",
-          {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "list"});
+  for (const char* flag : {"list-targets", "list-ops", "coverage"})
+    exclude(flag, {"junit", "json", "html", "baseline", "no-prof", "shard", "validate", "list"});
+  exclude("bench",
+          {"validate", "list", "list-targets", "list-ops", "coverage", "no-prof", "shrink"});
   exclude("no-prof", {"junit", "json", "html", "baseline", "probe", "shrink"});
 
-  const std::set<std::string_view> for_merging{"merge", "output", "junit",
-                                               "json",  "html",   "baseline"};
+  const std::set<std::string_view> for_merging{"merge",     "output", "junit",
+                                               "json",      "html",   "baseline",
+                                               "bench-csv", "beside", "max-slowdown"};
   for (const std::string& name : flags.typed()) {
     if (flags.has("merge") && !for_merging.contains(name))
       throw UsageError("--merge runs nothing, so it takes no --{}", name);
@@ -277,7 +282,10 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "torch-device",
                            "compile-backend",
                            "fullgraph",
-                           "plugin-only"}) {
+                           "plugin-only",
+                           "bench",
+                           "bench-mode",
+                           "bench-cache"}) {
     if (flags.has(name)) words.push_back(fmt::format("--{}={}", name, flags.text(name)));
   }
   for (const std::string& file : options.libraries) words.push_back("--lib=" + file);
@@ -301,7 +309,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
     return {};
   }
   refuse_combinations(flags);
-  if (!flags.is_on("list-targets")) discard_earlier_outputs(flags);
+  if (!flags.is_on("list-targets") && !flags.is_on("list-ops")) discard_earlier_outputs(flags);
   refuse_ttk_values(flags);
 
   const int deterministic_level = flags.number("dl", 0, 3);
@@ -324,6 +332,8 @@ std::optional<Options> parse_options(Api api, const std::string& program,
       .shrink = flags.is_on("shrink"),
       .validate = flags.is_on("validate"),
       .list = flags.is_on("list"),
+      .list_operators = flags.is_on("list-ops"),
+      .coverage = flags.is_on("coverage"),
       .fail_fast = flags.is_on("fail-fast"),
       .timings = flags.is_on("timings"),
       .show_progress = flags.is_on("print"),
@@ -336,8 +346,9 @@ std::optional<Options> parse_options(Api api, const std::string& program,
   options.deciding_flags = deciding_flags(flags, options);
   choose_user_settings(flags, options);
   choose_workers(flags, options);
-  if (options.targets.list) return options;
+  if (options.targets.list || options.list_operators) return options;
   choose_files(flags, options);
+  choose_bench(flags, options);
   choose_data(flags, options);
   return options;
 }

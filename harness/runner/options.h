@@ -95,6 +95,8 @@ struct Options {
   bool shrink = false;
   bool validate = false;
   bool list = false;
+  bool list_operators = false;
+  bool coverage = false;
   bool fail_fast = false;
   bool timings = false;
   bool show_progress = true;

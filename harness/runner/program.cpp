@@ -23,7 +23,8 @@ namespace {
 std::vector<std::string> settle_stand_ins(CaseFile& file, const Program& program,
                                           Options& options) {
   std::vector<std::string> notes;
-  if (!options.providers.empty() || options.validate || options.data.mode == DataMode::prepare)
+  if (!options.providers.empty() || options.validate || options.coverage ||
+      options.data.mode == DataMode::prepare)
     return notes;
   std::map<std::string, bool> importable;
   for (CaseRow& row : file.rows) {
@@ -92,6 +93,7 @@ int run_file(const Program& program, Options& options) {
     warn(remark);
     notes.push_back(remark);
   }
+  if (options.coverage) return report_coverage(selection, fitter);
   // A misspelt target is bad usage, even where nothing runs on it.
   if ((options.validate || options.data.mode == DataMode::prepare) &&
       options.targets.origin == "--targets")
@@ -117,6 +119,7 @@ int run_program(const Program& program, int argc, const char* const* argv) noexc
   if (!options) return 0;
 
   if (options->targets.list) return list_targets(program, *options);
+  if (options->list_operators) return list_operators(program, *options);
   if (!options->merged.empty()) return merge_shards(*options);
   if (options->filters.earlier_results) go_by_earlier_results(program, *options);
   for (const std::string& warning : options->warnings) warn(warning);

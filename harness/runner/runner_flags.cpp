@@ -34,6 +34,9 @@ FlagGroup choosing_flags() {
           {"merge", list, "FILES", nullptr,
            "join the shards' result files into -o, and run nothing"},
           {"validate", boolean, "B", "false", "check the cases and run nothing"},
+          {"coverage", boolean, "B", "false",
+           "say what of each operator's spec the cases never reach, and run nothing"},
+          {"list-ops", boolean, "B", "false", "show the built-in operators, and run nothing"},
           {"list", boolean, "B", "false", "print the names of the enabled cases and run nothing"},
       }};
 }
@@ -99,6 +102,25 @@ FlagGroup report_flags() {
           {"print", boolean, "B", "true", "show the progress"},
           {"timings", boolean, "B", "false", "show where the time went"},
       }};
+}
+
+FlagGroup bench_flags() {
+  return {"Speed",
+          {
+              {"bench", boolean, "B", "false", "time each case that has passed"},
+              {"bench-mode", value, "MODE", "eager",
+               "eager, or replay: one plan, and on a GPU a CUDA graph"},
+              {"bench-cache", value, "STATE", "warm",
+               "warm, or cold: the caches are emptied before each launch"},
+              {"bench-time", value, "S", "1", "the budget of one case on one leg"},
+              {"bench-noise", value, "PERCENT", "0.5",
+               "stop earlier when the median is known this well"},
+              {"bench-csv", value, "FILE", nullptr, "also write the table of timings"},
+              {"beside", repeats, "FILE", nullptr,
+               "put the timings of this JSON report in the table too"},
+              {"max-slowdown", value, "X", nullptr,
+               "fail what is slower than in --baseline by this and the noise, as in 10% or 1.1"},
+          }};
 }
 
 FlagGroup worker_flags() {
@@ -197,8 +219,8 @@ FlagGroup other_flags() {
 }  // namespace
 
 std::vector<FlagGroup> runner_flags(Api api) {
-  std::vector<FlagGroup> groups{choosing_flags(), judging_flags(), user_flags(api),
-                                data_flags(),     report_flags(),  worker_flags()};
+  std::vector<FlagGroup> groups{choosing_flags(), judging_flags(), user_flags(api), data_flags(),
+                                report_flags(),   bench_flags(),   worker_flags()};
   if (api == Api::torch) groups.push_back(leg_flags());
   groups.push_back(other_flags());
   for (const char* names :

@@ -11,6 +11,7 @@
 #include "harness/cases/target_cells.h"
 #include "harness/files/file.h"
 #include "harness/reports/console.h"
+#include "harness/reports/operator_text.h"
 #include "harness/runner/legs.h"
 
 namespace opgate {
@@ -209,6 +210,18 @@ std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
     warn(fmt::format("--{} is not acted on: the target {} has no devices to choose from",
                      choice.device_flag, chosen.front().name));
   return chosen;
+}
+
+int list_operators(const Program& program, const Options& options) {
+  std::vector<std::string> targets;
+  for (const Target& target : Survey(program, options).find_all())
+    targets.push_back(printable(target.name) + (target.absence.empty() ? "" : " (absent)"));
+  for (const OpSpec& spec : program.operators) {
+    if (!spec.signature(program.api).api_name.empty())
+      fmt::print("{}  targets: {}\n\n", describe_operator(spec, {program.api}),
+                 fmt::join(targets, ", "));
+  }
+  return 0;
 }
 
 int list_targets(const Program& program, const Options& options) {

@@ -15,4 +15,7 @@ std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
 // For --list-targets. Returns the exit status.
 int list_targets(const Program& program, const Options& options);
 
+// For --list-ops.
+int list_operators(const Program& program, const Options& options);
+
 }  // namespace opgate

@@ -1,10 +1,11 @@
 #include "harness/runner/validate.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "harness/cases/csv.h"
+#include "harness/probes/coverage.h"
 #include "harness/reports/console.h"
 #include "harness/reports/result_file.h"
 
@@ -37,6 +38,48 @@ int report_validation(Selection& selection, const Fitter& fitter, const Options&
              selection.disabled);
   if (skipped > 0)
     fmt::print("{} of the valid ones are not supported, and would be skipped\n", skipped);
+  return invalid > 0 ? 1 : 0;
+}
+
+int report_coverage(const Selection& selection, const Fitter& fitter) {
+  struct Reach {
+    Features possible, reached;
+    int cases = 0;
+  };
+  std::map<std::string, Reach> tallies;
+  std::set<const OpSpec*> explored;
+  std::size_t invalid = 0;
+  for (const SelectedCase& each : selection.cases) {
+    if (each.refusal && fails_run(each.refusal->outcome)) ++invalid;
+    const auto bound = each.refusal ? std::nullopt : fitter.bind(*each.row);
+    if (!bound || bound->expected_status != 0) continue;
+    const OpSpec& spec = *bound->spec;
+    Reach& tally = tallies[spec.name];
+    const Api api = fitter.settings().api;
+    if (explored.insert(&spec).second)
+      tally.possible.merge(reachable_features(
+          spec.is_built_in ? Draft(spec, api) : Draft(*each.row, *bound, api), fitter));
+    tally.reached.merge(features_of(*bound));
+    ++tally.cases;
+  }
+  for (auto& [name, tally] : tallies) {
+    std::map<std::string, std::vector<std::string>> missed;
+    std::size_t count = 0;
+    for (const Feature& feature : tally.possible) {
+      if (tally.reached.contains(feature)) continue;
+      missed[feature.first].push_back(feature.second);
+      ++count;
+    }
+    fmt::print("{}: {} case{} reach{} {} of {} features\n", printable(name), tally.cases,
+               tally.cases == 1 ? "" : "s", tally.cases == 1 ? "es" : "",
+               tally.possible.size() - count, tally.possible.size());
+    for (const auto& [aspect, values] : missed)
+      fmt::print("  {}\n",
+                 printable(fmt::format("{} is never {}", aspect, fmt::join(values, "; "))));
+  }
+  if (invalid > 0) fmt::print("{} invalid, and not counted; --validate says why\n", invalid);
+  if (tallies.empty() && invalid == 0)
+    throw UsageError("no case is a legal call that is supported");
   return invalid > 0 ? 1 : 0;
 }
 

@@ -11,7 +11,9 @@ LegResult run_once(const Job& job, const Registry& registry, const WorkerSetting
                    Path& path) try {
   const BoundCase bound = bind_stored(job.row, job.stored, registry, settings.cases);
   Dumper dumper(settings.dump, job.row, settings.cases.api, settings.leg, settings.run.threads);
-  LegResult result = run_case(bound, path, settings.run, [&](const BoundCase& step, bool failed) {
+  RunSettings run = settings.run;
+  run.bench.is_on = run.bench.is_on && !job.row.is_probe();
+  LegResult result = run_case(bound, path, run, [&](const BoundCase& step, bool failed) {
     dumper.observe(step, &path, failed);
   });
   dumper.report(result);

@@ -16,8 +16,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserSettings, headers, plugins, plugin_only, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DumpSettings, inputs, outputs, goldens, on_fail, format, root)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes, count, absence, backends)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, problem, device)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchSettings, is_on, mode, cache, seconds, noise)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, samples, is_settled, median, lower_quartile,
+                                   upper_quartile, planning, bytes, ceiling, mode, cache, threads,
+                                   platform, operator_name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
-                                   deterministic)
+                                   deterministic, bench)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, scratch, user)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provider, name, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseRow, index, line, cells, defect, provider)
@@ -38,8 +42,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Comparison, label, criteria, verdict, reason,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTimes, fill, run, judge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LegResult, outcome, word, reason, implementation, golden_source,
                                    warnings, outputs, symptom, unchecked, determinism, tainted,
-                                   call_microseconds, launch_microseconds, times, workspace_bytes,
-                                   evidence)
+                                   call_microseconds, launch_microseconds, times, measurement,
+                                   workspace_bytes, evidence)
 
 // CBOR, because JSON text has no Inf or NaN and takes only valid UTF-8.
 template <class Value>

@@ -74,6 +74,11 @@ void WorkerPool::start_worker(Lane& lane) {
   Worker& worker = lane.worker();
   lane.watch.lap();
   Process::Environment environment = thread_budget(settings_.run.threads);
+  // To be timed fairly, OpenMP's threads wait for work as long as ours do.
+  if (settings_.run.bench.is_on) {
+    environment.erase("OMP_WAIT_POLICY");
+    environment["KMP_BLOCKTIME"] = "1";
+  }
   environment["OPGATE_TARGET"] = settings_.path.backend;
   worker.process = std::make_unique<Process>(legs_[lane.leg()].command, environment);
   settings_.leg = legs_[lane.leg()].name;

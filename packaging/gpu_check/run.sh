@@ -58,6 +58,7 @@ finish() {
       cat "$logs/$name.row"
     done
     if grep -qs '| pass |' "$logs/bandwidth.row"; then printf '\n## Bandwidth\n\n' && cat "$logs/bandwidth.log"; fi
+    if grep -qs '| pass |' "$logs/timings.row"; then printf '\n## Timings\n\n' && sed 's/^/    /' "$logs/timings.log"; fi
     for name in "${steps[@]}"; do
       grep -q '| FAIL |' "$logs/$name.row" || continue
       status=1
@@ -102,17 +103,26 @@ start c-api "$build/tests/aclnn_api_test" '--gtest_filter=*/cuda'
 start kernels "$build/tests/operator_test" '--gtest_filter=*/cuda'
 start graph-capture "$build/tests/cuda_graph_test"
 start example env OPGATE_TARGET=cuda "$build/examples/example_c_api"
-for folder in assets/*/; do
-  operator=$(basename "$folder")
-  gate "probes-$operator" aclnn_runner "$folder/smoke_aclnn.csv" --probe all --run 1
-  for sweep in "$folder"/*_rdv_aclnn.csv; do
-    if [[ -f $sweep ]]; then gate "sweep-$operator" aclnn_runner "$sweep" --run 1 --warmup false; fi
+# A runner takes an archive of case files as one, if their names differ.
+join_cases() {
+  local file
+  mkdir -p "$logs/$1" || return
+  for file in assets/*/"$1.csv"; do
+    sed "1!s/^/$(basename "${file%/*}")./" "$file" >"$logs/$1/$(basename "${file%/*}").csv"
   done
+  (cd "$logs/$1" && cmake -E tar cf "../$1.zip" --format=zip -- *.csv)
+}
+for cases in smoke_aclnn smoke_e2e models_aclnn; do join_cases $cases; done
+for share in 1 2 3; do
+  gate "probes-$share" aclnn_runner "$logs/smoke_aclnn.zip" --probe all --run 1 --shard $share/3
   if [[ $has_torch == yes ]]; then
-    gate "eager-$operator" e2e_runner "$folder/smoke_e2e.csv" --probe --run 1
-    gate "compiled-$operator" e2e_runner "$folder/smoke_e2e.csv" --eager false -c -d --run 1
+    gate "compiled-$share" e2e_runner "$logs/smoke_e2e.zip" --eager false -c -d --run 1 --shard $share/3
   fi
 done
+for sweep in assets/*/*_rdv_aclnn.csv; do
+  gate "$(basename "$sweep" .csv)" aclnn_runner "$sweep" --run 1 --warmup false
+done
+if [[ $has_torch == yes ]]; then gate eager e2e_runner "$logs/smoke_e2e.zip" --probe --run 1; fi
 if [[ $has_torch == no ]]; then
   skip torch "$python has no PyTorch from 2.11 on that sees the GPU"
 elif "$python" -c 'import pytest' 2>/dev/null; then
@@ -129,5 +139,8 @@ for tool in memcheck racecheck synccheck initcheck; do
 done
 wait
 
+export OPGATE_NUM_THREADS=$jobs
 step bandwidth timeout 120 "$build/bin/gpu_bench" || true
+step timings timeout 120 "$build/bin/aclnn_runner" -i "$logs/models_aclnn.zip" -o "$logs/timings.csv" "${on_gpu[@]}" \
+  --print false --run 1 --warmup false --bench --bench-mode replay --bench-time 0.2 || true
 finish

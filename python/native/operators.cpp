@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/parallel.h"
+#include "harness/cases/draft.h"
 #include "harness/cases/goldens.h"
 #include "harness/execution/judge.h"
 #include "harness/user_operators/messages.h"
@@ -14,41 +15,53 @@ namespace {
 
 using nlohmann::json;
 
-json describe_operator(const OpSpec& spec) {
+DType dtype_named(const std::string& name) {
+  const auto dtype = find_dtype(name);
+  if (!dtype) throw std::runtime_error("opgate cannot judge a tensor of " + name);
+  return *dtype;
+}
+
+json facts_of(const OpSpec& spec) {
   json parameters = json::array();
   for (const Signature::Entry& entry : spec.torch.entries) {
     const Parameter& parameter = spec.parameter(entry.parameter);
-    if (parameter.role == Role::output) continue;
-    std::vector<std::string_view> dtypes;
-    dtypes.reserve(parameter.dtypes.size());
-    for (const DType dtype : parameter.dtypes) dtypes.push_back(info(dtype).name);
-    parameters.push_back({{"name", entry.name()},
-                          {"is_tensor", parameter.holds_tensors()},
-                          {"optional", parameter.optional},
-                          {"axes", parameter.axes},
-                          {"dtypes", dtypes},
-                          {"dtype_like", parameter.dtype_like},
-                          {"values", parameter.tried_values}});
+    if (parameter.role != Role::output)
+      parameters.push_back({{"name", entry.name()}, {"is_tensor", parameter.holds_tensors()}});
   }
-  constexpr int64_t kWidth = 64;
-  AxisSizes sizes = spec.probes.bases.empty() ? AxisSizes() : spec.probes.bases.front().sizes;
-  for (const Axis& axis : spec.axes)
-    sizes.try_emplace(axis.name, std::clamp(axis.is_width ? kWidth : 1, axis.low, axis.high));
+  json forms = json::array();
+  for (const Variant& form : spec.forms) forms.push_back(form.name);
   return {{"name", spec.name},
           {"api_name", spec.torch.api_name},
           {"parameters", parameters},
-          {"sizes", sizes}};
+          {"sizes", Draft(spec, Api::torch).sizes},
+          {"forms", forms}};
+}
+
+// A small call, with the sizes, dtypes and values that are asked for.
+json drafted_call(const OpSpec& spec, const json& request) {
+  Draft draft(spec, Api::torch);
+  if (const Variant* form = spec.form(request.at("form").get<std::string>())) draft.apply(*form);
+  Variant wanted{.sizes = request.at("sizes")};
+  for (const Signature::Entry& entry : spec.torch.entries) {
+    const std::string name(entry.name());
+    if (request.at("dtypes").contains(name))
+      wanted.dtypes[entry.parameter] = dtype_named(request.at("dtypes").at(name));
+    if (request.at("values").contains(name))
+      wanted.attributes[entry.parameter] = request.at("values").at(name);
+    if (request.at("present").contains(name)) wanted.present.push_back(entry.parameter);
+  }
+  draft.apply(wanted);
+  draft.other_cells.cells["testcase_name"] = spec.name;
+  return {{"row", draft.row().cells}};
 }
 
 // The tensor is dense.
 Actual lent_tensor(const json& tensor) {
-  const std::string name = tensor.at("dtype");
-  const auto dtype = find_dtype(name);
-  if (!dtype) throw std::runtime_error("opgate cannot judge a tensor of " + name);
+  const DType dtype = dtype_named(tensor.at("dtype"));
   const Dims shape = tensor.at("shape");
   const auto* first = pointer_in<const std::byte>(tensor.at("address"));
   return {shape, make_repeating_source(
-                     *dtype, {first, first + element_count(shape) * element_bytes(*dtype)})};
+                     dtype, {first, first + element_count(shape) * element_bytes(dtype)})};
 }
 
 // Without poison, since the data is the caller's.
@@ -103,9 +116,12 @@ json answer_request(const Registry& registry, const json& request) {
   const std::string step = request.at("step");
   json reply = json::array();
   if (step == "operators") {
-    for (const OpSpec& spec : registry) reply.push_back(describe_operator(spec));
+    for (const OpSpec& spec : registry) reply.push_back(facts_of(spec));
     return {{"operators", reply}};
   }
+  if (step == "draft")
+    return drafted_call(
+        *find_operator(registry, Api::torch, request.at("api_name").get<std::string>()), request);
   if (step == "compare") {
     std::vector<Comparison> comparisons;
     for (const json& pair : request.at("pairs"))
@@ -130,8 +146,9 @@ json answer_request(const Registry& registry, const json& request) {
   }
   for (const std::vector<double>& values : golden_values(bound)) {
     Tensor tensor = bound.call[bound.call.outputs[reply.size()]];
-    tensor.dtype = DType::float64;
     tensor.data = make_listed_source(DType::float64, values);
+    if (is_complex(tensor.dtype)) tensor.data = make_complex_source(DType::complex128, tensor.data);
+    tensor.dtype = tensor.data->dtype();
     reply.push_back(copies.lend(tensor));
   }
   return {{"tensors", reply}};

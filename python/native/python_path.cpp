@@ -49,22 +49,45 @@ class PythonPath final : public HostPath {
 
   LaunchFacts facts() override { return facts_; }
 
- private:
-  bool can_guard_allocations() const override { return can_guard_; }
+  TimingSetup start_timing(BenchMode mode) override {
+    const json reply = ask({{"step", "start_timing"}, {"replays", mode == BenchMode::replay}});
+    return {reply.at("replays") ? mode : BenchMode::eager, reply.at("platform")};
+  }
 
-  std::vector<Returned> invoke() override {
-    const json reply = ask({{"step", "launch"}});
+  void ready_timed_launch() override { ask({{"step", "upload"}}); }
+  LaunchTimes timed_launch() override {
+    return {.launch = ask({{"step", "timed_launch"}}).at("microseconds")};
+  }
+
+  std::optional<double> time_device_copy(int64_t bytes) override {
+    if (device_.name.starts_with("cpu")) return {};
+    return ask({{"step", "time_copy"}, {"size", bytes}}).at("microseconds").get<double>();
+  }
+
+ private:
+  static std::vector<Returned> returned_in(const json& reply) {
     std::vector<Returned> returned;
     for (const json& tensor : reply.at("returned"))
       returned.push_back({pointer_in<void>(tensor.at("address")), tensor.at("dtype"),
                           tensor.at("shape"), tensor.at("strides"), tensor.at("is_view")});
+    return returned;
+  }
+
+  std::vector<Returned> latest_results() override {
+    return returned_in(ask({{"step", "timed_results"}}));
+  }
+
+  bool can_guard_allocations() const override { return can_guard_; }
+
+  std::vector<Returned> invoke() override {
+    const json reply = ask({{"step", "launch"}});
     for (const json& finding : reply.at("findings"))
       inspection().findings.push_back({finding.at(0), finding.at(1), finding.at(2)});
     for (const json& check : reply.at("unchecked"))
       inspection().unchecked.insert(check.get<std::string>());
     facts_ = {.microseconds = reply.at("microseconds").get<double>(),
               .evidence = reply.at("evidence")};
-    return returned;
+    return returned_in(reply);
   }
 
   json ask(const json& request) const { return ask_python(python_, request); }

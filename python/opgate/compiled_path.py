@@ -1,5 +1,6 @@
 """Calls an operator inside a graph that torch.compile really compiled."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -45,14 +46,14 @@ class CountingBackend:
     """Counts what a back end compiles, and how often that code runs."""
 
     def __init__(self, backend: Callable[..., Any]) -> None:
-        self._backend = backend
+        self.backend = backend
         self.graphs = 0
         self.runs = 0
         self.last_run: dict[str, int] = {}
 
     def __call__(self, graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
         kernels_before = torch._inductor.metrics.generated_kernel_count
-        compiled = self._backend(graph, inputs)
+        compiled = self.backend(graph, inputs)
         self.graphs += 1
         facts = {
             "generated_kernels": torch._inductor.metrics.generated_kernel_count - kernels_before,
@@ -136,9 +137,10 @@ class CompiledPath(TorchPath):
         )
         self._graphs_at_reset = self._graphs_at_bind = 0
         self._function: Any = None
-        self._compiled = torch.compile(
-            call_in_graph, backend=self._backend, fullgraph=user["fullgraph"], dynamic=self._dynamic
+        self._compile = functools.partial(
+            torch.compile, fullgraph=user["fullgraph"], dynamic=self._dynamic
         )
+        self._compiled = self._compile(call_in_graph, backend=self._backend)
         torch._dynamo.config.cache_size_limit = 2 * MAX_KEPT_GRAPHS
         torch._dynamo.config.capture_dynamic_output_shape_ops = True
         torch._dynamo.config.capture_scalar_outputs = True
@@ -161,6 +163,16 @@ class CompiledPath(TorchPath):
         self._function = function
         self._graphs_at_bind = self._backend.graphs
         return f"{label}, under torch.compile {torch.__version__} ({self._setting})"
+
+    def _timed_function(self) -> Callable[..., Any]:
+        """The function alone, without the code that call_in_graph puts around it."""
+        function = self._function
+
+        def call(*positional: Any, **keywords: Any) -> Any:
+            return function(*positional, **keywords)
+
+        compiled: Callable[..., Any] = self._compile(call, backend=self._backend.backend)
+        return compiled
 
     def _forward(self, arguments: list[Argument]) -> Any:
         positional, keywords = as_passed(arguments)

@@ -56,6 +56,7 @@ def _on_host(value: Any) -> torch.Tensor:
 def generate_inputs(
     op: str,
     *,
+    form: str = "",
     dtypes: Mapping[str, torch.dtype] | None = None,
     optional: Collection[str] = (),
     values: Mapping[str, Any] | None = None,
@@ -67,34 +68,24 @@ def generate_inputs(
 
     `sizes` go by the operator's axes, and those that are left out are small. `optional` names the
     optional tensors that are wanted. `values` gives attributes, or the data of tensors.
+    `form` is one of those that --list-ops shows.
     """
     operator = _operator(op)
     parameters = {each["name"]: each for each in operator["parameters"]}
     _require_known(f"axis of {op}", sizes, operator["sizes"])
     _require_known(f"parameter of {op}", [*(dtypes or {}), *optional, *(values or {})], parameters)
-    sizes = operator["sizes"] | sizes
-    chosen = {name: name_of(dtype) for name, dtype in (dtypes or {}).items()}
-    attributes = {
-        name: ast.literal_eval(each["values"][0])
-        for name, each in parameters.items()
-        if each["values"]
-    }
-    attributes.update(values or {})
-
-    def dtype_of(name: str) -> str:
-        each = parameters[name]
-        return chosen.get(name) or (
-            each["dtypes"][0] if each["dtypes"] else dtype_of(each["dtype_like"])
-        )
-
-    tensors = {
-        name: ([sizes[axis] for axis in each["axes"]], dtype_of(name))
-        for name, each in parameters.items()
-        if each["is_tensor"] and (not each["optional"] or name in (*optional, *chosen, *attributes))
-    }
-    made = _copies(
-        native.ask(step="inputs", row=_row(operator, tensors, attributes), seed=seed, given={})
-    )
+    _require_known(f"form of {op}", [form] if form else [], operator["forms"])
+    row = native.ask(
+        step="draft",
+        api_name=operator["api_name"],
+        form=form,
+        sizes=sizes,
+        dtypes={name: name_of(dtype) for name, dtype in (dtypes or {}).items()},
+        values={name: repr(value) for name, value in (values or {}).items()},
+        present=dict.fromkeys([*optional, *(dtypes or {}), *(values or {})]),
+    )["row"]
+    attributes = ast.literal_eval(row["attributes"])
+    made = _copies(native.ask(step="inputs", row=row, seed=seed, given={}))
     return {
         name: made[name].to(device) if name in made else attributes[name]
         for name in parameters
@@ -134,7 +125,7 @@ def golden(op: str, *arguments: Any, **keywords: Any) -> Expected:
     given = {
         name: value
         for name, value in (*zip(parameters, arguments, strict=False), *keywords.items())
-        if value is not None
+        if value is not None or not parameters[name]["is_tensor"]
     }
     tensors = {
         name: _on_host(value) for name, value in given.items() if parameters[name]["is_tensor"]
@@ -142,7 +133,11 @@ def golden(op: str, *arguments: Any, **keywords: Any) -> Expected:
     return Expected(
         operator,
         tensors,
-        {name: as_tensor(value).item() for name, value in given.items() if name not in tensors},
+        {
+            name: value if isinstance(value, str | None) else as_tensor(value).item()
+            for name, value in given.items()
+            if name not in tensors
+        },
     )
 
 

@@ -35,7 +35,7 @@ class Stage:
 
     def __init__(self, device: torch.device, arguments: list[Argument]) -> None:
         self._device = device
-        self._twins: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._twins: list[tuple[torch.Tensor, torch.Tensor, str]] = []
         self.arguments = (
             arguments if str(device) == "cpu" else [each.mapped(self._place) for each in arguments]
         )
@@ -47,7 +47,7 @@ class Stage:
         size = storage_bytes(description)
         host = bytes_at(description["address"] - before, before + size + after)
         twin = torch.empty_like(host, device=self._device)
-        self._twins.append((host, twin))
+        self._twins.append((host, twin, description["role"]))
         return view_of(description, twin[before : before + size])
 
     def synchronize(self) -> None:
@@ -58,11 +58,12 @@ class Stage:
         except RuntimeError as error:
             raise DeviceFault(str(error).strip().partition("\n")[0]) from error
 
-    def upload(self) -> None:
-        for host, twin in self._twins:
-            twin.copy_(host)
+    def upload(self, only_written: bool = False) -> None:
+        for host, twin, role in self._twins:
+            if role != "input" or not only_written:
+                twin.copy_(host)
         self.synchronize()
 
     def download(self) -> None:
-        for host, twin in self._twins:
+        for host, twin, _ in self._twins:
             host.copy_(twin)

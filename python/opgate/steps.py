@@ -116,6 +116,22 @@ class Steps:
     def launch(self) -> Json:
         return self._path.launch()
 
+    def start_timing(self, replays: bool) -> Json:
+        return self._path.start_timing(replays)
+
+    def upload(self) -> Json:
+        self._path.upload()
+        return {}
+
+    def timed_launch(self) -> Json:
+        return {"microseconds": self._path.timer.launch()}
+
+    def timed_results(self) -> Json:
+        return {"returned": self._path.timed_results()}
+
+    def time_copy(self, size: int) -> Json:
+        return {"microseconds": self._path.timer.copy(size)}
+
     def unbind(self) -> Json:
         self._path.unbind()
         return {}

@@ -1,9 +1,10 @@
 """The steps of a leg that runs in Python, for one case after another."""
 
 import contextlib
+import functools
 import time
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from opgate.plugins import Spec
 from opgate.problems import Problem, Refusal, explain
 from opgate.staging import Stage, open_device
 from opgate.tensors import as_tensor, bits_of, describe, is_same_view, leaves_of
+from opgate.timing import Timer, platform_of
 
 Json = dict[str, Any]
 Finding = tuple[str, str, str]  # the tensor, the check and the text
@@ -57,6 +59,7 @@ class TorchPath:
         self._results: deque[list[Any]] = deque(maxlen=results_kept + 1)
         self._stage = Stage(self.device, [])
         self._callee: Callee
+        self.timer = Timer(self._stage, self.device, tuple)
         # The arguments that only the case declares as written.
         self.claimed: Collection[str] = ()
 
@@ -79,6 +82,7 @@ class TorchPath:
 
     def unbind(self) -> None:
         self._stage = Stage(self.device, [])
+        self.timer = Timer(self._stage, self.device, tuple)
         self._results.clear()
 
     def _run(self) -> list[torch.Tensor]:
@@ -94,7 +98,10 @@ class TorchPath:
                 else self._forward(arguments)
             )
         self._stage.synchronize()
-        written = written_tensors(arguments)
+        return self._leaves_of(result)
+
+    def _leaves_of(self, result: Any) -> list[torch.Tensor]:
+        written = written_tensors(self._stage.arguments)
         # A written argument that is returned too is judged once.
         return [
             each
@@ -137,28 +144,56 @@ class TorchPath:
         results = [as_tensor(each) for each in leaves]
         if not self._results:
             self._inspect(results)
-        on_host = [each.cpu() for each in results]
-        self._results.append([results, on_host])
         if self._checks and not self.can_guard:
             self._unchecked.append(
                 "guard bands around what the call allocates, which need opgate's own "
                 "PyTorch and the CPU"
             )
-        storages = {
-            tensor.untyped_storage().data_ptr()
-            for each in self._stage.arguments
-            for tensor in each.tensors
-        }
         return {
-            "returned": [
-                describe(each) | {"is_view": each.untyped_storage().data_ptr() in storages}
-                for each in on_host
-            ],
+            "returned": self._keep(results),
             "findings": self._findings,
             "unchecked": self._unchecked,
             "microseconds": seconds * 1e6,
             "evidence": self._evidence,
         }
+
+    def _keep(self, results: list[torch.Tensor]) -> list[Json]:
+        on_host = [each.cpu() for each in results]
+        self._results.append([results, on_host])
+        storages = {
+            tensor.untyped_storage().data_ptr()
+            for each in self._stage.arguments
+            for tensor in each.tensors
+        }
+        return [
+            describe(each) | {"is_view": each.untyped_storage().data_ptr() in storages}
+            for each in on_host
+        ]
+
+    def _timed_function(self) -> Callable[..., Any]:
+        return self._callee.function
+
+    def start_timing(self, replays: bool) -> Json:
+        function, arguments = self._timed_function(), self._stage.arguments
+
+        def bound_to(each: list[Argument]) -> Callable[[], Any]:
+            positional, keywords = as_passed(each)
+            return functools.partial(function, *positional, **keywords)
+
+        call = bound_to(arguments)
+        if self._callee.has_backward:
+            call = functools.partial(with_gradients, lambda each: bound_to(each)(), arguments)
+        self.timer = Timer(self._stage, self.device, call)
+        self._stage.upload()
+        return {"replays": replays and self.timer.capture(), "platform": platform_of(self.device)}
+
+    def upload(self) -> None:
+        self._results.clear()
+        self._stage.upload(only_written=True)
+
+    def timed_results(self) -> list[Json]:
+        self._stage.download()
+        return self._keep([as_tensor(each) for each in self._leaves_of(self.timer.result)])
 
     def _undeclared_writes(self) -> list[str]:
         """The written arguments that no schema of the operator declares as such."""

@@ -6,7 +6,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "aclnn_api/ops/causal_conv1d_update/cpu.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
-#include "aclnn_api/runtime/cpu/pairs-inl.h"
+#include "aclnn_api/runtime/cpu/silu-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -16,7 +16,10 @@ namespace {
 // A state whose channels are not dense goes through a small buffer.
 template <bool IsDense, class Element, class Part>
 HWY_INLINE Pair load_state(const Element* from, int64_t stride, Part part) {
-  if constexpr (IsDense) return load_pair(from, part);
+  if constexpr (IsDense) {
+    prefetch_ahead<1024>(from);
+    return load_pair(from, part);
+  }
   std::array<Element, 2 * kLanes> dense{};
   for (int64_t j = 0; j < count_of(part); ++j) dense[j] = from[j * stride];
   return load_pair(dense.data(), Whole());
@@ -25,7 +28,7 @@ HWY_INLINE Pair load_state(const Element* from, int64_t stride, Part part) {
 template <bool IsDense, class Element, class Part>
 HWY_INLINE void store_state(Pair values, Element* to, int64_t stride, Part part) {
   if constexpr (IsDense) {
-    store_pair(values, to, part);
+    store_unchanged_pair(values, to, part);
   } else {
     std::array<Element, 2 * kLanes> dense;
     store_pair(values, dense.data(), Whole());
@@ -77,6 +80,7 @@ HWY_NOINLINE void update_span(const ConvArguments& a, int64_t b, int64_t first, 
       if (i > unused) store_state<IsDense>(window[i], own + (i - unused - 1) * pitch, stride, part);
     }
     for (int64_t t = 0; t < length; ++t) {
+      prefetch_ahead<1024>(x + t * x_pitch + j);
       const Pair newest = load_pair(x + t * x_pitch + j, part);
       Pair sum = start;
       HWY_UNROLL(3)

@@ -21,7 +21,6 @@
 #include <hwy/highway.h>
 #include <hwy/contrib/math/math-inl.h>
 #include "aclnn_api/ops/recurrent_gated_delta_rule/step-inl.h"
-#include "aclnn_api/runtime/cpu/rows-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -31,6 +30,8 @@ namespace {
 constexpr int64_t kPanelElements = 16384;
 // The fewest state elements that a thread claims at a time.
 constexpr int64_t kClaimElements = 16384;
+
+int64_t padded(int64_t width) { return hwy::DivCeil(width, 2 * kLanes) * 2 * kLanes; }
 
 HWY_INLINE Vector exponential(Vector x) {
   const Floats d;
@@ -61,11 +62,11 @@ class Worker {
     for (int64_t t = task.first_token; t < end; ++t) {
       const Rows<State> next = block(task, *a_.slots.at<int32_t>(t));
       prepare(task, t);
-      if (dense) {
-        step_dense(task, previous, next, t == task.first_token, t + 1 == end);
-      } else {
-        step_strided(task, previous, next, t == task.first_token);
-      }
+      if (!dense && t == task.first_token)
+        copy_rows(task, previous, a_.state.strides[3], staged(), 1);
+      step(task, dense ? previous : staged(), dense ? next : staged(), t == task.first_token,
+           t + 1 == end);
+      if (!dense) copy_rows(task, staged(), 1, next, a_.state.strides[3]);
       store_out(task, t);
       previous = next;
     }
@@ -76,9 +77,11 @@ class Worker {
     return {a_.state.at<State>(slot, task.head, task.first_row), a_.state.strides[2]};
   }
 
-  Rows<float> panel() { return {panel_.data(), a_.key_width}; }
+  Rows<float> panel() { return {panel_.data(), padded(a_.key_width)}; }
+  // Stands in for a state whose rows are not dense.
+  Rows<State> staged() { return {staged_.data(), a_.key_width}; }
 
-  void step_dense(const Task& task, Rows<State> previous, Rows<State> next, bool first, bool last) {
+  void step(const Task& task, Rows<State> previous, Rows<State> next, bool first, bool last) {
     // A float32 block holds the exact state. A narrow one does not, so the panel carries it.
     if constexpr (std::is_same_v<State, float>) {
       advance(token_, task.rows, a_.key_width, previous, next, NoCarry());
@@ -91,12 +94,11 @@ class Worker {
     }
   }
 
-  void step_strided(const Task& task, Rows<State> previous, Rows<State> next, bool first) {
-    const int64_t stride = a_.state.strides[3];
-    for (int64_t r = 0; first && r < task.rows; ++r)
-      load_row(previous[r], stride, a_.key_width, panel()[r]);
-    advance(token_, task.rows, a_.key_width, panel(), panel(), NoCarry());
-    for (int64_t r = 0; r < task.rows; ++r) store_row(panel()[r], a_.key_width, next[r], stride);
+  void copy_rows(const Task& task, Rows<State> from, int64_t from_stride, Rows<State> to,
+                 int64_t to_stride) const {
+    for (int64_t r = 0; r < task.rows; ++r) {
+      for (int64_t j = 0; j < a_.key_width; ++j) to[r][j * to_stride] = from[r][j * from_stride];
+    }
   }
 
   void prepare(const Task& task, int64_t t) {
@@ -130,6 +132,13 @@ class Worker {
       store(hn::Mul(decay, query), &token_.decayed_query[j], part);
     });
     token_.key_dot_query = hn::ReduceSum(d, key_dot_query);
+    if constexpr (kIsBFloat16<State>) {
+      for (Row* row : {&token_.decay, &token_.key, &token_.decayed_key, &token_.decayed_query}) {
+        for_each_pair(width, [&](int64_t j, auto part) HWY_ATTR {
+          store_pair(load_pair_as<State>(row->data() + j, part), row->data() + j, Whole());
+        });
+      }
+    }
   }
 
   void store_out(const Task& task, int64_t t) {
@@ -139,14 +148,15 @@ class Worker {
 
   const DeltaRuleArguments& a_;
   Token token_;
-  alignas(64) std::array<float, kPanelElements> panel_;
+  alignas(64) std::array<float, std::is_same_v<State, float> ? 1 : kPanelElements> panel_;
+  alignas(64) std::array<State, kPanelElements> staged_;
 };
 
 // A thread finds a sequence's first token by walking on from its last task, so the launch needs
 // no table of prefix sums.
 template <class Element, class State>
 void run_tasks(const DeltaRuleArguments& a, int threads) {
-  const int64_t panel_rows = std::min(a.value_width, kPanelElements / a.key_width);
+  const int64_t panel_rows = std::min(a.value_width, kPanelElements / padded(a.key_width));
   const int64_t panels = hwy::DivCeil(a.value_width, panel_rows);
   const int64_t tasks = a.sequences * a.value_heads * panels;
   const int64_t claim = hwy::DivCeil(kClaimElements, panel_rows * a.key_width + 256);

@@ -5,7 +5,7 @@
 //   2. S = S d + delta k, stored where it belongs
 //
 // Rows go in groups of four, one from each quarter of the panel. That makes four sequential
-// streams, which the hardware prefetches better than any hint that was tried. Pass 1 of one group
+// streams, which the hardware prefetches well. Pass 1 of one group
 // shares a loop with pass 2 of an earlier one, so loads from memory never pause and the latency
 // of the horizontal sums is hidden.
 
@@ -22,7 +22,7 @@
 #include <type_traits>
 
 #include "aclnn_api/ops/recurrent_gated_delta_rule/arguments.h"
-#include "aclnn_api/runtime/cpu/rows-inl.h"
+#include "aclnn_api/runtime/cpu/pairs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opgate::acl::HWY_NAMESPACE {
@@ -72,6 +72,46 @@ HWY_INLINE hn::Vec<Quad> sum_each(const std::array<Vector, 4>& vectors) {
   return add_blocks(d, hn::Add(hn::BitCast(d, hn::InterleaveLower(pairs, front, back)),
                                hn::BitCast(d, hn::InterleaveUpper(pairs, front, back))));
 }
+
+// How a state that is stored as State is taken: a vector at a time.
+template <class State>
+struct Units {
+  template <class Body>
+  HWY_INLINE static void for_each(int64_t count, const Body& body) {
+    for_each_vector(count, body);
+  }
+  HWY_INLINE static Vector get(const auto* from, auto part) { return load(from, part); }
+  HWY_INLINE static void put(Vector values, auto* to, auto part) { store(values, to, part); }
+  HWY_INLINE static Vector spread(Vector value) { return value; }
+};
+
+// bfloat16 goes in pairs, which saves most of its conversions. The float32 rows that go with it
+// have the order of a pair's lanes, and are padded with zeros.
+template <>
+struct Units<hwy::bfloat16_t> {
+  template <class Body>
+  HWY_INLINE static void for_each(int64_t count, const Body& body) {
+    for_each_pair(count, body);
+  }
+  HWY_INLINE static Pair get(const hwy::bfloat16_t* from, auto part) {
+    return load_pair(from, part);
+  }
+  HWY_INLINE static Pair get(const float* from, auto /*part*/) { return load_pair(from, Whole()); }
+  HWY_INLINE static void put(Pair values, hwy::bfloat16_t* to, auto part) {
+    store_pair(values, to, part);
+  }
+  HWY_INLINE static void put(Pair values, float* to, auto /*part*/) {
+    store_pair(values, to, Whole());
+  }
+  HWY_INLINE static Pair spread(Vector value) { return {value, value}; }
+};
+
+HWY_INLINE Vector times(Vector a, Vector b) { return hn::Mul(a, b); }
+HWY_INLINE Vector plus_product(Vector c, Vector a, Vector b) { return hn::MulAdd(a, b, c); }
+HWY_INLINE Vector plus_product(Vector c, Pair a, Pair b) {
+  return hn::MulAdd(a.second, b.second, hn::MulAdd(a.first, b.first, c));
+}
+HWY_INLINE Pair in_register(Pair values) { return values; }
 
 // `from` may be the same memory as `to` or `carry`. Unless PerChannel, pass 1 takes
 // d (S k), so that both passes share their loads of k: the loop is bound by loads as much as by
@@ -138,34 +178,38 @@ class Step {
     std::array<Vector, Count> delta;
     HWY_UNROLL(4)
     for (int r = 0; r < Count; ++r) delta[r] = hn::Set(d, Second ? deltas[r] : 0);
-    const Vector head_decay = hn::Set(d, token_.decay[0]);
+    using In = Units<To>;
+    const auto head_decay = In::spread(hn::Set(d, token_.decay[0]));
 
-    for_each_vector(width_, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
-      const Vector first_key = load(PerChannel ? &token_.decayed_key[j] : &token_.key[j], part);
+    In::for_each(width_, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
+      const auto first_key = In::get(PerChannel ? &token_.decayed_key[j] : &token_.key[j], part);
       if constexpr (First) {
-        const Vector query = load(&token_.decayed_query[j], part);
+        const auto query = In::get(&token_.decayed_query[j], part);
         HWY_UNROLL(4)
         for (int r = 0; r < Count; ++r) {
-          const Vector state = in_register(load(from_[ahead + r * quarter_] + j, part));
-          with_key[r] = hn::MulAdd(state, first_key, with_key[r]);
-          with_query[r] = hn::MulAdd(state, query, with_query[r]);
+          // With twice the arithmetic to a byte, the next panel is worth asking for.
+          if constexpr (kIsBFloat16<From>)
+            __builtin_prefetch(from_[ahead + r * quarter_ + rows_] + j);
+          const auto state = in_register(In::get(from_[ahead + r * quarter_] + j, part));
+          with_key[r] = plus_product(with_key[r], state, first_key);
+          with_query[r] = plus_product(with_query[r], state, query);
         }
       }
       if constexpr (Second) {
-        const Vector key = PerChannel ? load(&token_.key[j], part) : first_key;
-        const Vector decay = PerChannel ? load(&token_.decay[j], part) : head_decay;
+        const auto key = PerChannel ? In::get(&token_.key[j], part) : first_key;
+        const auto decay = PerChannel ? In::get(&token_.decay[j], part) : head_decay;
         // All loads come first. The rows may be a multiple of 4 KiB apart, and a load waits for an
         // earlier store to the same place in another page.
-        std::array<Vector, Count> states;
+        std::array<decltype(In::spread(delta[0])), Count> states;
         HWY_UNROLL(4)
         for (int r = 0; r < Count; ++r)
-          states[r] = hn::Mul(load(from_[behind + r * quarter_] + j, part), decay);
+          states[r] = times(In::get(from_[behind + r * quarter_] + j, part), decay);
         HWY_UNROLL(4)
         for (int r = 0; r < Count; ++r) {
           const int64_t row = behind + r * quarter_;
-          const Vector state = hn::MulAdd(delta[r], key, states[r]);
-          store(state, to_[row] + j, part);
-          if constexpr (!std::is_same_v<Carry, NoCarry>) store(state, carry_[row] + j, part);
+          const auto state = plus_product(states[r], In::spread(delta[r]), key);
+          In::put(state, to_[row] + j, part);
+          if constexpr (!std::is_same_v<Carry, NoCarry>) In::put(state, carry_[row] + j, part);
         }
       }
     });
@@ -219,7 +263,7 @@ HWY_INLINE void run_step(Token& token, int64_t rows, int64_t width, Rows<From> f
 template <class From, class To, class Carry>
 HWY_NOINLINE void advance(Token& token, int64_t rows, int64_t width, Rows<From> from, Rows<To> to,
                           Carry carry) {
-  if constexpr (std::is_same_v<From, float> && std::is_same_v<To, float>) {
+  if constexpr (std::is_same_v<From, To> && std::is_same_v<Carry, NoCarry>) {
     // The head size of today's models. With constant sizes the same code is a tenth faster.
     constexpr int64_t kUsual = 128;
     if (rows == kUsual && width == kUsual && from.pitch == kUsual && to.pitch == kUsual) {

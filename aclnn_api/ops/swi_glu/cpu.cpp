@@ -4,7 +4,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "aclnn_api/ops/swi_glu/cpu.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
-#include "aclnn_api/runtime/cpu/pairs-inl.h"
+#include "aclnn_api/runtime/cpu/silu-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -16,10 +16,26 @@ using enum SwiGluArguments::Slot;
 template <class Element>
 HWY_NOINLINE void gate_span(const Element* gate, const Element* up, Element* out, int64_t count,
                             bool bypass) {
-  for_each_pair(count, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
-    store_pair(times(silu(load_pair(gate + j, part)), load_pair(up + j, part)), out + j, part,
-               bypass);
-  });
+  // The exponentials have a loop of their own, since a processor overlaps short chains better.
+  constexpr int64_t kPairs = 16;
+  std::array<Pair, kPairs> divisors;
+  for (int64_t first = 0; first < count; first += kPairs * 2 * kLanes) {
+    const int64_t length = std::min(kPairs * 2 * kLanes, count - first);
+    Pair* divisor = divisors.data();
+    for_each_pair(length, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
+      prefetch_ahead(gate + first + j);
+      const Pair x = load_pair(gate + first + j, part);
+      *divisor++ = {one_plus_exp_of_minus(x.first), one_plus_exp_of_minus(x.second)};
+    });
+    divisor = divisors.data();
+    for_each_pair(length, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
+      prefetch_ahead(up + first + j);
+      const Pair x = load_pair(gate + first + j, part);
+      const Pair gated{hn::Div(x.first, divisor->first), hn::Div(x.second, divisor->second)};
+      store_pair(times(gated, load_pair(up + first + j, part)), out + first + j, part, bypass);
+      ++divisor;
+    });
+  }
 }
 
 void run_swi_glu(const SwiGluArguments& a, const CpuLaunch& launch) {

@@ -26,6 +26,7 @@ class CpuBackend final : public Backend {
   const char* name() const override { return name_.c_str(); }
   BackendKind kind() const override { return BackendKind::cpu; }
   int device_count() const override { return 1; }
+  std::string hardware(int /*device*/) const override { return hwy::TargetName(highway_target_); }
 
   void* allocate(int /*device*/, MemoryKind /*kind*/, std::size_t bytes, bool huge_pages) override {
     const bool huge = huge_pages && bytes >= kHugePage;

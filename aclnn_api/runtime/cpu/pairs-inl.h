@@ -10,7 +10,6 @@
 #endif
 
 #include <algorithm>
-#include <numbers>
 
 #include "aclnn_api/runtime/cpu/row_loops.h"
 #include "aclnn_api/runtime/cpu/rows-inl.h"
@@ -51,26 +50,6 @@ HWY_INLINE Pair minus_product(Pair c, Pair a, Pair b) {
   return {hn::NegMulAdd(a.first, b.first, c.first), hn::NegMulAdd(a.second, b.second, c.second)};
 }
 
-// x / (1 + exp(-x)), to a few last places.
-HWY_INLINE Vector silu(Vector x) {
-  const Floats d;
-  const Vector power =
-      hn::Min(hn::Max(hn::Mul(x, hn::Set(d, -std::numbers::log2e_v<float>)), hn::Set(d, -100)),
-              hn::Set(d, 128));
-  // Adding this leaves the nearest integer in the low bits, with the bias of an exponent.
-  const Vector shifter = hn::Set(d, 0x1.8p23F + 127);
-  const Vector shifted = hn::Add(power, shifter);
-  const Vector rest = hn::Sub(power, hn::Sub(shifted, shifter));
-  // The minimax polynomial of 2^rest.
-  Vector sum = hn::Set(d, 0.00132647271F);
-  HWY_UNROLL(5)
-  for (const float coefficient : {0.00967151265F, 0.0555073374F, 0.240222421F, 0.693146978F, 1.0F})
-    sum = hn::MulAdd(sum, rest, hn::Set(d, coefficient));
-  const Vector whole = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Words(), shifted)));
-  return hn::Div(x, hn::MulAdd(sum, whole, hn::Set(d, 1)));
-}
-HWY_INLINE Pair silu(Pair x) { return {silu(x.first), silu(x.second)}; }
-
 HWY_INLINE int64_t count_of(Whole /*whole*/) { return 2 * kLanes; }
 HWY_INLINE int64_t count_of(Tail tail) { return static_cast<int64_t>(tail.lanes); }
 
@@ -109,6 +88,11 @@ HWY_INLINE Pair load_pair(const Element* from, Part part) {
   return load_pair_as<Element>(from, part);
 }
 
+HWY_INLINE hn::Vec<Halves> upper_halves(Pair values) {
+  return hn::OddEven(hn::BitCast(Halves(), values.second),
+                     hn::BitCast(Halves(), hn::ShiftRight<16>(hn::BitCast(Words(), values.first))));
+}
+
 // To nearest even, with all of the rounding done on 16-bit lanes. A NaN must be a quiet one, or
 // have come from a bfloat16.
 HWY_INLINE hn::Vec<Halves> to_bfloat16(Pair values) {
@@ -116,7 +100,7 @@ HWY_INLINE hn::Vec<Halves> to_bfloat16(Pair values) {
   const hn::RebindToSigned<Halves> with_sign;
   const auto even = hn::BitCast(Words(), values.first);
   const auto odd = hn::BitCast(Words(), values.second);
-  const auto kept = hn::OddEven(hn::BitCast(d, odd), hn::BitCast(d, hn::ShiftRight<16>(even)));
+  const auto kept = upper_halves(values);
   const auto dropped = hn::OddEven(hn::BitCast(d, hn::ShiftLeft<16>(odd)), hn::BitCast(d, even));
   const auto carry = hn::ShiftRight<15>(
       hn::AverageRound(dropped, hn::OrAnd(hn::Set(d, 0x7FFE), kept, hn::Set(d, 1))));
@@ -154,11 +138,27 @@ HWY_INLINE void store_pair(Pair values, Element* to, Part part, bool bypass = fa
   }
 }
 
+// For values that were loaded as this type, and need no rounding.
+template <class Element, class Part>
+HWY_INLINE void store_unchanged_pair(Pair values, Element* to, Part part) {
+  if constexpr (kIsBFloat16<Element> && std::is_same_v<Part, Whole>) {
+    hn::StoreU(upper_halves(values), Halves(), reinterpret_cast<uint16_t*>(to));
+  } else {
+    store_pair(values, to, part);
+  }
+}
+
 // Asks for the memory of a pair that a later row will need.
 template <class Element>
 HWY_INLINE void prefetch_pair(const Element* from) {
   for (std::size_t line = 0; line < 2 * kLanes; line += 64 / sizeof(Element))
     __builtin_prefetch(from + line);
+}
+
+// For a loop with so much arithmetic that the processor does not look far enough by itself.
+template <int Bytes = 2048, class Element>
+HWY_INLINE void prefetch_ahead(const Element* from) {
+  prefetch_pair(from + Bytes / sizeof(Element));
 }
 
 // Calls body(column, part) for each pair of a row.

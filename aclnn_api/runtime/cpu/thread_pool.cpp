@@ -18,7 +18,7 @@ namespace opgate::acl {
 namespace {
 
 // Waking a sleeping thread costs as much as a small kernel, so waiters spin for this long first.
-constexpr std::chrono::microseconds kSpinTime{100};
+constexpr std::chrono::microseconds kSpinTime{1000};
 
 // Returns the first value that satisfies `done`.
 template <class Done>

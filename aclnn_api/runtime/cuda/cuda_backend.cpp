@@ -18,6 +18,12 @@ class CudaBackend final : public Backend {
   int device_count() const override { return devices_; }
   void select(int device) override { check(cudaSetDevice(device), "cudaSetDevice"); }
 
+  std::string hardware(int device) const override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+    return properties.name;
+  }
+
   std::size_t free_bytes(int device) override {
     const DeviceScope scope(device);
     std::size_t free = 0;

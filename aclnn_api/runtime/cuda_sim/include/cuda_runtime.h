@@ -36,6 +36,9 @@ using cudaGraphExec_t = cudaGraph_t;
 inline constexpr SimulatedStream* cudaStreamPerThread = nullptr;
 
 struct cudaFuncAttributes {};
+struct cudaDeviceProp {
+  const char* name = "simulated on the host";
+};
 struct cudaLaunchConfig_t {
   dim3 gridDim, blockDim;
   std::size_t dynamicSmemBytes = 0;
@@ -47,6 +50,9 @@ const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp* /*properties*/, int /*device*/) {
+  return cudaSuccess;
+}
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 

@@ -1,0 +1,69 @@
+"""Launches for --bench, with nothing around the call."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opgate.problems import Refusal, explain
+from opgate.staging import Stage
+
+
+def platform_of(device: torch.device) -> str:
+    hardware = str(device)
+    if device.type == "cpu":
+        hardware = torch.backends.cpu.get_cpu_capability()
+    elif device.type == "cuda":
+        hardware = torch.cuda.get_device_name(device)
+    return f"PyTorch {torch.__version__}, {hardware}"
+
+
+class Timer:
+    def __init__(self, stage: Stage, device: torch.device, call: Callable[[], Any]) -> None:
+        self._stage = stage
+        self._device = device
+        self._call = call
+        self._scratch = torch.empty(2, 0)
+        self.result: Any = None
+
+    def capture(self) -> bool:
+        """Puts a CUDA graph in the place of the call, where it allows one."""
+        if self._device.type != "cuda":
+            return False
+        self.launch()
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph):
+                result = self._call()
+        except RuntimeError:
+            return False
+
+        def replay() -> Any:
+            graph.replay()
+            return result
+
+        self._call = replay
+        return True
+
+    def _microseconds(self, call: Callable[[], Any]) -> tuple[float, Any]:
+        start = time.perf_counter()
+        result = call()
+        self._stage.synchronize()
+        return (time.perf_counter() - start) * 1e6, result
+
+    def launch(self) -> float:
+        self.result = None  # so that its memory can be used again
+        try:
+            microseconds, self.result = self._microseconds(self._call)
+        except RuntimeError as error:
+            raise Refusal(explain(error)) from error
+        return microseconds
+
+    def copy(self, size: int) -> float:
+        if self._scratch.shape[1] < size:
+            self._scratch = torch.empty(
+                2, size + -size % 256, dtype=torch.uint8, device=self._device
+            )
+        source, target = self._scratch[:, :size]
+        return self._microseconds(lambda: target.copy_(source))[0]
