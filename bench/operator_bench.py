@@ -97,7 +97,7 @@ def plot(cases: list[Case]) -> str:
         parts.append(f'<path d="M{x} 24V{height - 20}" stroke="#d9dee5"/>')
         parts.append(f'<text x="{x}" y="{height - 6}" text-anchor="middle">{share:.0%}</text>')
     parts.append(
-        f'<text x="{left - 24}" y="{height - 6}" text-anchor="end">share of the bandwidth ceiling</text>'
+        f'<text x="{left - 24}" y="{height - 6}" text-anchor="end">share of the ceiling</text>'
     )
     for row, case in enumerate(cases):
         y = 27 + row * step
@@ -106,9 +106,8 @@ def plot(cases: list[Case]) -> str:
         )
         for index, (provider, colour) in enumerate(PROVIDERS.items()):
             length = round(full * min(case.figure(provider, "share_of_ceiling"), 1.15))
-            parts.append(
-                f'<rect x="{left}" y="{y + index * bar}" width="{length}" height="{bar}" fill="{colour}"/>'
-            )
+            place = f'x="{left}" y="{y + index * bar}"'
+            parts.append(f'<rect {place} width="{length}" height="{bar}" fill="{colour}"/>')
     size = f'width="{left + full + 70}" height="{height}"'
     head = (
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">'

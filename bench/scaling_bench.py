@@ -69,9 +69,8 @@ def main() -> None:
         / (seconds_of(aclnn, folder / "rgdr_rdv_aclnn.csv", *ONCE) - small)
         for _ in range(3)
     ]
-    print(
-        f"the release sweep on e2e_runner, less {start_up:.2f} s of start-up: {statistics.median(ratios):.2f} times aclnn_runner's time"
-    )
+    print(f"e2e_runner takes {start_up:.2f} s to start")
+    print(f"after that, the sweep takes {statistics.median(ratios):.2f} times aclnn_runner's time")
 
 
 if __name__ == "__main__":

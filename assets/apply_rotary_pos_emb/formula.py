@@ -11,7 +11,7 @@ def rotate(
     groups = {"half": 1, "quarter": 2, "interleave": width // 2}[rotary_mode]
     for whole in (query, key):
         x = whole[..., :width].float()
-        front, back = x.unflatten(-1, (groups, 2, width // groups // 2)).unbind(-2)
+        front, back = torch.unflatten(x, -1, (groups, 2, width // groups // 2)).unbind(-2)
         whole[..., :width] = x * cos + torch.stack((-back, front), -2).flatten(-3) * sin
 
 

@@ -1,4 +1,4 @@
-/* An operator that opgate has never heard of. */
+/* Its parameters are not those of opgate's built-in RmsNorm, so all comes from this header. */
 #ifndef ACLNN_RMS_NORM_H_
 #define ACLNN_RMS_NORM_H_
 

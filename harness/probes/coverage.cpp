@@ -206,7 +206,11 @@ class Generator {
     }
     seen_.insert(best.features.begin(), best.features.end());
     for_each_pair(best.features, [&](uint64_t pair) { pairs_.insert(pair); });
-    return best.draft.row();
+    // Values that are spelled out may suit only what this seed has made of the other indices.
+    const bool spells = std::ranges::any_of(best.draft.tensors, [&](const auto& tensor) {
+      return best.draft.attributes.contains(tensor.first);
+    });
+    return (spells ? fitter_.with_spelled_indices(best.draft) : best.draft).row();
   }
 
  private:

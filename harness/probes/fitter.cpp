@@ -45,6 +45,17 @@ void Fitter::fit_sizes(Draft& draft) const {
   }
 }
 
+Draft Fitter::with_spelled_indices(Draft draft) const {
+  const auto bound = bind(draft.row());
+  for (const Parameter* parameter : draft.tensor_parameters()) {
+    if (bound && parameter->kind == Kind::tensor && parameter->is_index &&
+        draft.has(parameter->name))
+      draft.attributes[parameter->name] =
+          tuple_text(integers_of(*bound->call.tensor(parameter->name)));
+  }
+  return draft;
+}
+
 void Fitter::fit_arguments(Draft& draft) const {
   const OperatorSupport& own = support(*draft.spec);
   for (const Parameter& parameter : draft.spec->parameters) {

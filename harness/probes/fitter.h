@@ -27,6 +27,9 @@ class Fitter {
   // Gives dtypes, optionals and attributes a supported form.
   void fit_arguments(Draft& draft) const;
 
+  // The values of its index tensors, in its attributes.
+  Draft with_spelled_indices(Draft draft) const;
+
   // Makes the edit if the draft is inside afterwards, and says whether it did.
   template <class Edit>
   bool attempt(Draft& draft, const Edit& edit) const {

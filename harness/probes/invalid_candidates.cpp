@@ -12,18 +12,6 @@ namespace {
 // An axis with a higher limit has none worth crossing.
 constexpr int64_t kCrossableLimit = 4096;
 
-// The base's index values are spelled out, so that they stay legal whatever else is broken.
-Draft with_fixed_indices(Draft draft, const Fitter& fitter) {
-  const auto bound = fitter.bind(draft.row());
-  for (const Parameter* parameter : draft.tensor_parameters()) {
-    if (bound && parameter->kind == Kind::tensor && parameter->is_index &&
-        draft.has(parameter->name))
-      draft.attributes[parameter->name] =
-          tuple_text(integers_of(*bound->call.tensor(parameter->name)));
-  }
-  return draft;
-}
-
 void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& parameter) {
   if (parameter.is_unused) return;
   const auto edit = [&](const std::string& what, const auto& change) {
@@ -67,7 +55,8 @@ void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& par
 
 Candidates invalid_candidates(const Draft& base, const Fitter& fitter) {
   const OpSpec& spec = *base.spec;
-  const Draft fixed = with_fixed_indices(base, fitter);
+  // So that they stay legal whatever else is broken.
+  const Draft fixed = fitter.with_spelled_indices(base);
   Candidates made;
   for (const Parameter* parameter : base.tensor_parameters())
     add_broken_tensor(made, fixed, *parameter);

@@ -32,8 +32,9 @@ LegResult run_once(const Job& job, const Registry& registry, const WorkerSetting
 bool is_built_in_with_hooks(const CaseRow& row, const Registry& registry,
                             const CaseSettings& settings) try {
   const OpSpec* built_in = find_operator(registry, settings.api, row.api_name());
-  return built_in != nullptr &&
-         settings.user_specs->find(row, parse_case(row, settings.api), built_in) != built_in;
+  if (built_in == nullptr) return false;
+  const OpSpec* spec = settings.user_specs->find(row, parse_case(row, settings.api), built_in);
+  return spec != built_in && spec->is_built_in;
 } catch (const InvalidCase&) {
   return false;
 }

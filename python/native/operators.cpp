@@ -44,6 +44,10 @@ json drafted_call(const OpSpec& spec, const json& request) {
   Variant wanted{.sizes = request.at("sizes")};
   for (const Signature::Entry& entry : spec.torch.entries) {
     const std::string name(entry.name());
+    // A tensor that may be wider than the rest is so, unless it is told otherwise.
+    if (const auto& own = spec.parameter(entry.parameter).dtypes;
+        own.size() == 1 && spec.parameter(entry.parameter).holds_tensors())
+      wanted.dtypes[entry.parameter] = own.front();
     if (request.at("dtypes").contains(name))
       wanted.dtypes[entry.parameter] = dtype_named(request.at("dtypes").at(name));
     if (request.at("values").contains(name))

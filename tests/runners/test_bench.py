@@ -70,7 +70,7 @@ def test_only_what_a_call_touches_counts_as_moved(operator, case, elements):
 
 
 def test_neither_a_failure_nor_a_probe_is_timed():
-    result = run(ACLNN_RUNNER, DELTA, *QUICK, "--ti=3", zoo(), ZOO_KERNEL="K24_scale_ignored")
+    result = run(ACLNN_RUNNER, DELTA, *QUICK, "--ti=0", zoo(), ZOO_KERNEL="K24_g_dropped")
     assert (result.status, timings()) == (1, [])
     result = run(ACLNN_RUNNER, DELTA, *QUICK, "--ti=3", "--probe=invalid", zoo())
     assert (result.status, len(timings())) == (0, 1)
@@ -159,7 +159,8 @@ def test_providers_stand_side_by_side():
 @pytest.mark.parametrize("calls", [2, 4])
 def test_a_kernel_that_goes_wrong_while_it_is_timed_fails(calls):
     Path("tiring.py").write_text(
-        f"import itertools\ncalls = itertools.count(1)\ndef add(a, b, *, alpha):\n    return a + b + (next(calls) >= {calls})\n"
+        "import itertools\ncalls = itertools.count(1)\n"
+        f"def add(a, b, *, alpha):\n    return a + b + (next(calls) >= {calls})\n"
     )
     flags = [*QUICK, "--ti=0", "--run=1", "--warmup=false", "--provider=mine=tiring.add"]
     result = run(E2E_RUNNER, cases_of("add", "e2e"), *flags)

@@ -14,7 +14,7 @@ ROWS[0]["testcase_name"] = "用例"
     ("cells", "word", "reason"),
     [
         ({"tensor_view_shapes": "((1,2"}, "CASE_SYNTAX_ERROR", "tensor_view_shapes: expected ','"),
-        ({"api_name": "aclnnAdd"}, "OP_API_NOT_FOUND", "api_name is 'aclnnAdd'"),
+        ({"api_name": "aclnnMul"}, "OP_API_NOT_FOUND", "api_name is 'aclnnMul'"),
         ({"testcase_name": "用例"}, "DUPLICATE_NAME", "testcase_name is '用例', as on line 2"),
         ({"api_name": "aclnnRecurrentGatedDeltaRul"}, "OP_API_NOT_FOUND", "api_name is"),
         ({"absolute_precision": "0,5"}, "CASE_FIELD_AMBIGUOUS", "absolute_precision is 0,5; write"),

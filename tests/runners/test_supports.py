@@ -101,7 +101,7 @@ def test_a_mistake_in_the_file_is_named(content, message):
     assert message in result.stderr
 
 
-@pytest.mark.parametrize("text", ["{", "[" * 100_000, '{"add": {}}'], ids=["cut", "deep", "other"])
+@pytest.mark.parametrize("text", ["{", "[" * 100_000, '{"mul": {}}'], ids=["cut", "deep", "other"])
 def test_a_file_that_is_no_such_json_is_refused(text):
     Path("bad.json").write_text(text)
     result = run(ACLNN_RUNNER, [OTHER], "--supports=bad.json")

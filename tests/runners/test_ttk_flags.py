@@ -31,7 +31,7 @@ def test_priorities_choose_rows():
 
 
 def test_an_operator_can_be_left_out():
-    assert chosen(cases("api_name", SMALL["api_name"], "aclnnAdd"), "--no-op=aclnnAdd") == ["c0"]
+    assert chosen(cases("api_name", SMALL["api_name"], "aclnnMul"), "--no-op=aclnnMul") == ["c0"]
 
 
 def test_a_sample_follows_the_seed_and_has_no_disabled_row():

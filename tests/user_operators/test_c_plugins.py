@@ -1,4 +1,4 @@
-"""An operator that opgate has never heard of: a header, a plugin and a case file."""
+"""An operator that only shares its name with a built-in one: a header, a plugin and a case file."""
 
 import shutil
 from pathlib import Path

@@ -25,6 +25,8 @@ add_zoo_library(zoo_operator SOURCES operator.cpp LIBRARIES zoo_kernel zoo_runti
 
 add_zoo_library(zoo_on_ours SOURCES operator.cpp on_our_runtime.cpp LIBRARIES zoo_kernel opgate::aclnn
   DEFINITIONS ZOO_MINIMAL)
+add_zoo_library(zoo_family SOURCES family.cpp on_our_runtime.cpp LIBRARIES opgate::aclnn)
+target_compile_options(zoo_family PRIVATE -ffp-contract=off)
 add_zoo_library(zoo_misspelt SOURCES operator.cpp on_our_runtime.cpp LIBRARIES zoo_kernel opgate::aclnn
   DEFINITIONS ZOO_MINIMAL aclnnRecurrentGatedDeltaRule=aclnnRecurrentDeltaGated
               aclnnRecurrentGatedDeltaRuleGetWorkspaceSize=aclnnRecurrentDeltaGatedGetWorkspaceSize)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import ACLNN_RUNNER, ASSETS, E2E_RUNNER, read_rows, run, zoo
+from support import ACLNN_RUNNER, ASSETS, E2E_RUNNER, cases_of, read_rows, run, zoo
 
 CORRECT = ["plain", "backwards", "pairwise", "fused", "exp2", "flush_to_zero", "float64"]
 
@@ -18,6 +18,7 @@ KINDS = {
     "K07": "Pad index used as an address",
     "K08": "Padding and block 0 confused",
     "K09": "Wrong speculative checkpoint",
+    "K10": "Convolution history misplaced",
     "K11": "Empty or uneven sequences",
     "K12": "Work past a fixed capacity dropped",
     "K13": "Tail read too far",
@@ -30,6 +31,7 @@ KINDS = {
     "K20": "Truncating store",
     "K21": "Epsilon misplaced",
     "K22": "Overflow becomes NaN",
+    "K23": "Rotary geometry wrong",
     "K24": "Option ignored",
     "K25": "Read-only input changed",
     "K26": "Mutation lost when compiled",
@@ -42,6 +44,7 @@ KINDS = {
 }
 
 BOUND = "outside the strict bound"
+CONV, SCATTER, ROTARY = "causal_conv1d_update", "scatter_pa_kv_cache", "apply_rotary_pos_emb_v2"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Fault:
     probe: str = "standard"
     extension: str = ""  # that the library claims, where only then it is at fault
     torch: bool = False
+    operator: str = ""  # if it is not the delta rule
 
 
 FAULTS = [
@@ -128,7 +132,32 @@ FAULTS = [
     Fault("K32_meta_dtype", "^out: the meta kernel promises float32", torch=True),
     Fault("K32_meta_keeps_strides_of_value", "^out: the meta kernel promises", torch=True),
     Fault("K32_wrong_shape", r"out: it is bfloat16 \(\d+, \d+\), but must be", torch=True),
+    Fault("K08_row_0_always_skipped", "y: .*never written", operator=CONV),
+    Fault("K10_taps_reversed", f"^y: .*{BOUND}", operator=CONV),
+    Fault("K10_window_from_the_far_end", f"convStatesRef: .*{BOUND}", operator=CONV),
+    Fault("K10_offset_ignored", "convStatesRef: ", operator=CONV),
+    Fault("K10_history_not_shifted", "^convStatesRef: .*unchanged from its input", operator=CONV),
+    Fault("K17_history_cleared_by_product", "^convStatesRef: .*NaN", operator=CONV),
+    Fault("K17_slot_cleared_by_product", "^keyCacheRef: .*always NaN", operator=SCATTER),
+    Fault("K18_partner_read_after_its_write", "^queryRef: .*the last 64 columns", operator=ROTARY),
+    Fault("K19_rstd_in_the_input_dtype", f"^yOut: .*{BOUND}", operator="rms_norm"),
+    Fault("K19_rounded_before_gamma", f"^yOut: .*{BOUND}", operator="rms_norm"),
+    Fault("K20_norm_truncated", "toward zero", operator="add_rms_norm"),
+    Fault("K21_epsilon_omitted", f"rstdOut: .*{BOUND}", operator="rms_norm"),
+    Fault("K21_epsilon_outside_the_root", f"rstdOut: .*{BOUND}", operator="gemma_rms_norm"),
+    Fault("K21_epsilon_as_a_floor", f"rstdOut: .*{BOUND}", operator="add_rms_norm"),
+    Fault("K21_epsilon_added_to_the_sum", f"rstdOut: .*{BOUND}", operator="rms_norm"),
+    Fault("K22_squares_in_float16", f"rstdOut: .*{BOUND}", operator="rms_norm"),
+    Fault("K22_sigmoid_as_quotient", "^out: .*always NaN", operator="swi_glu"),
+    Fault("K23_pairs_follow_the_head_width", f"^queryRef: .*{BOUND}", operator=ROTARY),
+    Fault("K23_pairing_swapped", f"^queryRef: .*{BOUND}", operator=ROTARY),
+    Fault("K23_quarter_taken_as_half", f"^queryRef: .*{BOUND}", operator=ROTARY),
+    Fault("K23_whole_head_turned", "^queryRef: .*must not touch", operator=ROTARY),
+    Fault("K24_gemma_without_its_one", f"^yOut: .*{BOUND}", operator="gemma_rms_norm"),
+    Fault("K24_activation_ignored", f"^y: .*{BOUND}", operator=CONV),
+    Fault("K24_cache_mode_ignored", "^keyCacheRef: .*must not touch", operator=SCATTER),
 ]
+FAMILY_OPERATORS = sorted({fault.operator for fault in FAULTS} - {""})
 
 
 def supports(**content):
@@ -139,6 +168,9 @@ def supports(**content):
 
 def run_bundled(fault, *flags):
     """The bundled cases on a faulty kernel, up to the first failure."""
+    if fault.operator:
+        flags = [zoo("zoo_family"), "--fail-fast", *flags]
+        return run(ACLNN_RUNNER, cases_of(fault.operator), *flags, ZOO_KERNEL=fault.name)
     runner, cases, library = (
         (E2E_RUNNER, "smoke_e2e.csv", "zoo_torch")
         if fault.torch

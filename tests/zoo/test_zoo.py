@@ -9,8 +9,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ACLNN_RUNNER, ASSETS, BUILD, LIB, read_rows, run, zoo
-from zoo.catalogue import CORRECT, FAULTS, KINDS, Fault, bundled, first_failure, run_bundled
+from support import ACLNN_RUNNER, ASSETS, BUILD, LIB, family_rows, read_rows, run, zoo
+from zoo.catalogue import (
+    CORRECT,
+    FAMILY_OPERATORS,
+    FAULTS,
+    KINDS,
+    Fault,
+    bundled,
+    first_failure,
+    run_bundled,
+)
 
 SEEDS = range(int(os.environ.get("ZOO_SEEDS", "1")))
 CASES = os.environ.get("ZOO_CASES", "200")
@@ -27,7 +36,7 @@ def margins(library, *arguments, **environment):
 def test_the_catalogue_has_every_kind_and_every_fault_in_the_source():
     sources = "".join(file.read_text() for file in ASSETS.parents[1].glob("tests/zoo/*.[ch]*"))
     assert set(re.findall(r'ZOO_IS\("(K\w+)"\)', sources)) == {fault.name for fault in FAULTS}
-    assert {fault.name[:3] for fault in FAULTS} == set(KINDS)
+    assert {fault.name[:3] for fault in FAULTS} == set(KINDS) == {f"K{n:02}" for n in range(1, 33)}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -58,6 +67,32 @@ def test_a_correct_kernel_passes(kernel, seed):
     assert result.column("outcome").count("pass") > 500
     skips = {row["reason"] for row in result.rows if row["outcome"] == "skip"}
     assert all(reason.startswith("outside the documented contract") for reason in skips)
+
+
+def family_cases():
+    return [
+        row
+        for row in family_rows("aclnn")
+        if row["testcase_name"].split(".")[0] in FAMILY_OPERATORS
+    ]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "kernel", ["plain", "fused", "exp2", "flush_to_zero", "rounds_where_allowed"]
+)
+def test_a_correct_kernel_of_the_family_passes(kernel, seed):
+    flags = [zoo("zoo_family"), f"--seed={seed}", "--probe", *ONCE]
+    result = run(ACLNN_RUNNER, family_cases(), *flags, ZOO_KERNEL=kernel)
+    assert result.status == 0
+    assert result.column("outcome").count("pass") > 3000
+    assert not [reason for reason in result.column("reason") if "undecidable" in reason]
+
+
+def test_a_narrow_kernel_of_the_family_passes_only_when_it_says_so():
+    flags = [family_cases(), zoo("zoo_family"), *ONCE]
+    assert run(ACLNN_RUNNER, *flags, "--compute-dtype=bfloat16", ZOO_COMPUTE="bfloat16").status == 0
+    assert run(ACLNN_RUNNER, *flags, ZOO_COMPUTE="bfloat16").column("outcome").count("fail") > 30
 
 
 @pytest.mark.parametrize("kernel", [*CORRECT, "ours"])
