@@ -81,6 +81,11 @@ CallCells::CallCells(const OpSpec& spec, const Keys& keys, const ParamPoint& poi
         attributes_[parameter.name] = entry->fallback;
     }
   }
+  for (const Axis& axis : spec.axes) {
+    if (!spec.forms.empty() && get<int64_t>(axis.name) && !sizes_.contains(axis.name))
+      remarks_.push_back(
+          fmt::format("{} is not used by this form and these shapes", keys.own_name(axis.name)));
+  }
 }
 
 bool CallCells::is_present(const Parameter& parameter) const {

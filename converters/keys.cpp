@@ -49,7 +49,7 @@ Keys::Keys(const OpSpec& spec) : form_(spec.param_set) {
   for (const Parameter& parameter : spec.parameters) {
     if (parameter.holds_tensors()) {
       add_tensor(parameter);
-    } else {
+    } else if (form_ == nullptr || std::ranges::count(form_->fixed_by_form, parameter.name) == 0) {
       add(parameter.name, attribute_type(parameter.kind));
       if (parameter.kind == Kind::scalar) add(parameter.name + "_dtype", ParamType::dtype);
     }

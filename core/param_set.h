@@ -62,6 +62,8 @@ struct ParamSetForm {
   // From a key that follows from the spec to this operator's name for it. Files may use either;
   // a ParamPoint has the second.
   std::map<std::string, std::string> renamed;
+  // Attributes that the form sets, and that are no keys.
+  std::vector<std::string> fixed_by_form;
   // Keys that only `complete` reads.
   std::map<std::string, ParamType> own_keys;
   // Fills in the values that follow from others, and returns a few words for the case's name.

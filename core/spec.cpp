@@ -24,6 +24,10 @@ const Variant* OpSpec::form(std::string_view form_name) const {
   return found != forms.end() ? &*found : nullptr;
 }
 
+bool OpSpec::skips_all(const Call& call) const {
+  return in_place_bytes && in_place_bytes(call) == 0;
+}
+
 int64_t OpSpec::bytes_moved(const Call& call) const {
   int64_t bytes = in_place_bytes ? in_place_bytes(call) : 0;
   for (const Argument& argument : call.arguments) {

@@ -207,6 +207,8 @@ struct OpSpec {
   const Variant* form(std::string_view form_name) const;
   // The least that a kernel reads and writes.
   int64_t bytes_moved(const Call& call) const;
+  // Whether its indices leave the call nothing to do.
+  bool skips_all(const Call& call) const;
 };
 
 using Registry = std::vector<OpSpec>;

@@ -112,6 +112,10 @@ Extension checked_indices() {
   return {.name = "checked_indices", .description = "a refusal of bad index values"};
 }
 
+Extension checked_attributes() {
+  return {.name = "checked_attributes", .description = "a refusal of a bad attribute"};
+}
+
 Variant changed(Variant form, const Variant& change) {
   const auto overlay = [](auto& entries, const auto& changes) {
     for (const auto& [key, value] : changes) entries.insert_or_assign(key, value);

@@ -69,6 +69,7 @@ Extension any_strides();
 Extension empty_tensors();
 // No legal call uses it.
 Extension checked_indices();
+Extension checked_attributes();
 
 // `form`, with the change on top and under its name.
 Variant changed(Variant form, const Variant& change);

@@ -121,6 +121,7 @@ std::string complete(ParamPoint& point) {
 template <bool HasModes>
 OpSpec spec_of(const std::string& name, const std::string& function) {
   static const ParamSetForm param_set{.renamed = {{"form", "layout"}},
+                                      .fixed_by_form = {"layout_id", "layout_name"},
                                       .complete = complete<HasModes>};
   OpSpec spec{
       .name = name,

@@ -50,6 +50,8 @@ std::vector<Extension> extensions() {
            in_some_sequence([](const Sequence& each, const Call& call) {
              return each.accepted == room_in(call);
            })},
+          {"default_activation", "a null or empty activation",
+           [](const Call& call) { return call.text("activation").empty(); }},
           any_strides(),
           checked_indices()};
 }

@@ -90,7 +90,9 @@ ProbeHints probe_hints(const Names& names) {
                                      {66000, 2}})
     hints.legal.push_back(changed(rows, {.name = fmt::format("shape={}x{}", count, width),
                                          .sizes = {{"M", count}, {"D", width}}}));
-  hints.invalid = {{.name = "negative_epsilon", .attributes = {{"epsilon", "-1e-6"}}}};
+  hints.invalid = {{.name = "negative_epsilon",
+                    .attributes = {{"epsilon", "-1e-6"}},
+                    .refused_under = names.inputs.size() == 1 ? "checked_attributes" : ""}};
   return hints;
 }
 
@@ -167,6 +169,7 @@ OpSpec plain_spec(const std::string& name, const std::string& function) {
       c_signature(function, {{"x"}, {"gamma"}, {"epsilon"}, {"y", "yOut"}, {"rstd", "rstdOut"}});
   spec.torch = torch_signature(name, {{"x", "self"}, {"gamma"}, torch_epsilon(), {"y"}, {"rstd"}},
                                in_torch_npu("npu_" + name));
+  spec.extensions = {checked_attributes()};
   return spec;
 }
 

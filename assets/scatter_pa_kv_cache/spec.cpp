@@ -12,6 +12,8 @@ namespace {
 
 using enum DType;
 
+constexpr std::array kDtypes{bfloat16, float16, float32, int8,          uint8,      int16,
+                             uint16,   int32,   uint32,  float8_e4m3fn, float8_e5m2};
 constexpr std::array kUnused{"compress_lens", "compress_seq_offsets", "seq_lens"};
 
 // In the mode PA_NZ, channels lie in groups of 32 bytes.
@@ -103,21 +105,33 @@ Variant with_slots(std::string name, const Dims& slots) {
 ProbeHints probe_hints() {
   Variant past = with_slots("slot_past_the_cache", {0, 12});
   past.refused_under = "checked_indices";
-  return {.bases = {{.sizes = {{"T", 5}, {"H", 2}, {"NB", 3}, {"BS", 4}}}},
-          .legal =
-              {with_slots("first_and_last_slot", {11, 0, 4, 3}),
-               with_slots("padding", {-1, 5, -1, 0, -1}),
-               with_slots("only_padding", {-1, -1}),
-               {.name = "one_token", .sizes = {{"T", 1}}, .is_common = true},
-               {.name = "every_slot", .sizes = {{"T", 12}, {"NB", 3}, {"BS", 4}}},
-               {.name = "blocks_of_1", .sizes = {{"NB", 9}, {"BS", 1}}},
-               {.name = "blocks_of_7", .sizes = {{"BS", 7}}},
-               {.name = "blocks_of_128", .sizes = {{"BS", 128}, {"Dk", 32}, {"Dv", 32}}},
-               {.name = "one_head", .sizes = {{"H", 1}}},
-               {.name = "many_heads", .sizes = {{"H", 67}, {"Dk", 64}, {"Dv", 32}}},
-               {.name = "many_tokens",
-                .sizes = {{"T", 66000}, {"NB", 600}, {"BS", 128}, {"H", 1}, {"Dk", 2}, {"Dv", 1}}}},
-          .invalid = {past, {.name = "unknown_mode", .attributes = {{"cache_mode", "'Other'"}}}}};
+  ProbeHints hints{
+      .bases = {{.sizes = {{"T", 5}, {"H", 2}, {"NB", 3}, {"BS", 4}}}},
+      .legal =
+          {with_slots("first_and_last_slot", {11, 0, 4, 3}),
+           with_slots("padding", {-1, 5, -1, 0, -1}),
+           with_slots("only_padding", {-1, -1}),
+           {.name = "one_token", .sizes = {{"T", 1}}, .is_common = true},
+           {.name = "every_slot", .sizes = {{"T", 12}, {"NB", 3}, {"BS", 4}}},
+           {.name = "blocks_of_1", .sizes = {{"NB", 9}, {"BS", 1}}},
+           {.name = "blocks_of_7", .sizes = {{"BS", 7}}},
+           {.name = "blocks_of_128", .sizes = {{"BS", 128}, {"Dk", 32}, {"Dv", 32}}},
+           {.name = "one_head", .sizes = {{"H", 1}}},
+           {.name = "many_heads", .sizes = {{"H", 67}, {"Dk", 64}, {"Dv", 32}}},
+           {.name = "many_tokens",
+            .sizes = {{"T", 66000}, {"NB", 600}, {"BS", 128}, {"H", 1}, {"Dk", 2}, {"Dv", 1}}}},
+      .invalid = {past,
+                  {.name = "unknown_mode",
+                   .attributes = {{"cache_mode", "'Other'"}},
+                   .refused_under = "checked_attributes"}}};
+  // A copy by way of a narrower type shows only on such values.
+  for (const DType dtype : kDtypes) {
+    const ValueRange all{-info(dtype).highest, info(dtype).highest};
+    hints.legal.push_back({.name = fmt::format("any_{}", dtype),
+                           .ranges = {{"key", all}, {"value", all}},
+                           .dtypes = {{"key", dtype}}});
+  }
+  return hints;
 }
 
 std::string complete(ParamPoint& point) {
@@ -145,8 +159,7 @@ OpSpec spec() {
       .parameters =
           {{.name = "key",
             .axes = {"T", "H", "Dk"},
-            .dtypes = {bfloat16, float16, float32, int8, uint8, int16, uint16, int32, uint32,
-                       float8_e4m3fn, float8_e5m2},
+            .dtypes = {kDtypes.begin(), kDtypes.end()},
             .range = {-100, 100}},
            {.name = "value", .axes = {"T", "H", "Dv"}, .dtype_like = "key", .range = {-100, 100}},
            {.name = "key_cache",
@@ -223,7 +236,8 @@ OpSpec spec() {
                       [](const Call& call) {
                         return std::ranges::min(integers_of(*call.tensor("slot_mapping"))) < 0;
                       }},
-                     checked_indices()},
+                     checked_indices(),
+                     checked_attributes()},
       .probes = probe_hints(),
       .param_set = &param_set,
       .fill_indices = fill_indices,

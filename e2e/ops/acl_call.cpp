@@ -1,6 +1,7 @@
 #include "e2e/ops/acl_call.h"
 
 #include <ATen/DeviceAccelerator.h>
+#include <ATen/MemoryOverlap.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
@@ -102,7 +103,7 @@ aclrtStream current_cuda_stream(c10::DeviceIndex device) {
 
 Descriptor::Descriptor(const char* name, const std::optional<at::Tensor>& tensor) : name_(name) {
   if (!tensor || !tensor->defined()) return;
-  device_ = tensor->device();
+  tensor_ = *tensor;
   const auto storage_elements =
       static_cast<int64_t>(tensor->storage().nbytes() / tensor->itemsize());
   handle_ =
@@ -130,15 +131,41 @@ void check(int status) {
   TORCH_CHECK(false, message != nullptr ? message : "opgate's C API refused the call");
 }
 
-void Placement::add(const Descriptor& tensor) {
-  const auto device = tensor.device();
-  if (!device) return;
-  if (first_ == nullptr) {
-    first_ = tensor.name();
-    device_ = *device;
+void Updated::check_apart_from(const Descriptor& other) const {
+  const at::MemOverlapStatus status = at::get_overlap_status(tensor(), other.tensor());
+  TORCH_CHECK(status != at::MemOverlapStatus::Partial &&
+                  (status != at::MemOverlapStatus::Full || is_elementwise_),
+              name(), " shares memory with ", other.name(),
+              "; what is changed in place must not, so clone one of them");
+}
+
+void Updated::mark_changed() const {
+  if (!tensor().is_inference()) tensor().unsafeGetTensorImpl()->bump_version();
+}
+
+void Operands::add(const Descriptor& tensor) {
+  if (!tensor.tensor().defined()) return;
+  all_.push_back(&tensor);
+  TORCH_CHECK(tensor.tensor().device() == device(), tensor.name(), " is on ",
+              tensor.tensor().device(), "; it must be on ", device(), ", as ", all_.front()->name(),
+              " is");
+}
+
+void Operands::add(const Updated& tensor) {
+  add(static_cast<const Descriptor&>(tensor));
+  updated_.push_back(&tensor);
+}
+
+void Operands::check_overlaps() const {
+  for (const Updated* tensor : updated_) {
+    for (const Descriptor* other : all_) {
+      if (other != tensor) tensor->check_apart_from(*other);
+    }
   }
-  TORCH_CHECK(*device == device_, tensor.name(), " is on ", *device, "; it must be on ", device_,
-              ", as ", first_, " is");
+}
+
+void Operands::mark_changes() const {
+  for (const Updated* tensor : updated_) tensor->mark_changed();
 }
 
 void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor,
@@ -158,10 +185,6 @@ void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor
     throw;
   }
   if (device.is_cpu()) check(aclrtSynchronizeStream(stream));
-}
-
-void mark_mutated(const at::Tensor& tensor) {
-  if (!tensor.is_inference()) tensor.unsafeGetTensorImpl()->bump_version();
 }
 
 }  // namespace opgate::torch_ops

@@ -20,12 +20,28 @@ class Descriptor {
 
   aclTensor* get() const { return handle_; }
   const char* name() const { return name_; }
-  std::optional<at::Device> device() const { return device_; }
+  const at::Tensor& tensor() const { return tensor_; }
 
  private:
   const char* name_;
-  std::optional<at::Device> device_;
+  at::Tensor tensor_;
   aclTensor* handle_ = nullptr;
+};
+
+// A tensor that the call changes in place.
+class Updated : public Descriptor {
+ public:
+  // An elementwise operator may also read the very same view as another argument.
+  Updated(const char* name, const at::Tensor& tensor, bool is_elementwise = false)
+      : Descriptor(name, tensor), is_elementwise_(is_elementwise) {}
+
+  // Refuses shared memory, as far as torch can tell it.
+  void check_apart_from(const Descriptor& other) const;
+  // Tells autograd, as torch's own in-place operators do.
+  void mark_changed() const;
+
+ private:
+  bool is_elementwise_;
 };
 
 // The same for a number.
@@ -42,19 +58,24 @@ class ScalarDescriptor {
   aclScalar* handle_ = nullptr;
 };
 
-// The one device of a call's tensors.
-class Placement {
+// The tensors of a call, which are on one device.
+class Operands {
  public:
   void add(const Descriptor& tensor);
+  void add(const Updated& tensor);
   void add(const auto& /*no_tensor*/) {}
-  at::Device device() const { return device_; }
+
+  at::Device device() const { return all_.empty() ? at::kCPU : all_.front()->tensor().device(); }
+  void check_overlaps() const;
+  void mark_changes() const;
 
  private:
-  const char* first_ = nullptr;
-  at::Device device_ = at::kCPU;
+  c10::SmallVector<const Descriptor*, 16> all_;
+  c10::SmallVector<const Updated*, 2> updated_;
 };
 
 inline aclTensor* as_argument(const Descriptor& tensor) { return tensor.get(); }
+inline aclTensor* as_argument(const Updated& tensor) { return tensor.get(); }
 inline aclScalar* as_argument(const ScalarDescriptor& scalar) { return scalar.get(); }
 auto as_argument(const auto& plain) { return plain; }
 
@@ -66,17 +87,17 @@ void check(int status);
 // torch's current stream.
 void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor,
              at::Device device);
-// Tells autograd that a tensor changed, as torch's own in-place operators do.
-void mark_mutated(const at::Tensor& tensor);
 
 template <class Plan, class... Arguments>
 void call(Plan plan, Execute function, const Arguments&... arguments) {
-  Placement placement;
-  (placement.add(arguments), ...);
+  Operands operands;
+  (operands.add(arguments), ...);
+  operands.check_overlaps();
   uint64_t workspace_bytes = 0;
   aclOpExecutor* executor = nullptr;
   check(plan(as_argument(arguments)..., &workspace_bytes, &executor));
-  execute(function, workspace_bytes, executor, placement.device());
+  execute(function, workspace_bytes, executor, operands.device());
+  operands.mark_changes();
 }
 
 }  // namespace opgate::torch_ops

@@ -23,9 +23,9 @@ Tensor run(const Tensor& self, const Tensor& other, const at::Scalar& alpha) {
 void no_output(const Tensor& /*self*/, const Tensor& /*other*/, const at::Scalar& /*alpha*/) {}
 
 void run_inplace(const Tensor& self, const Tensor& other, const at::Scalar& alpha) {
-  call(aclnnInplaceAddGetWorkspaceSize, aclnnInplaceAdd, Descriptor("self", self),
-       Descriptor("other", other), ScalarDescriptor(alpha));
-  mark_mutated(self);
+  call(aclnnInplaceAddGetWorkspaceSize, aclnnInplaceAdd,
+       Updated("self", self, /*is_elementwise=*/true), Descriptor("other", other),
+       ScalarDescriptor(alpha));
 }
 
 }  // namespace

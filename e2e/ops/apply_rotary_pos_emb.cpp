@@ -20,11 +20,9 @@ void check_layout(const Tensor& /*query*/, const Tensor& /*key*/, const Tensor& 
 void run(const Tensor& query, const Tensor& key, const Tensor& cos, const Tensor& sin,
          std::string_view layout, std::string_view mode) {
   std::string terminated(mode);
-  call(aclnnApplyRotaryPosEmbV2GetWorkspaceSize, aclnnApplyRotaryPosEmbV2,
-       Descriptor("query", query), Descriptor("key", key), Descriptor("cos", cos),
-       Descriptor("sin", sin), number_of(layout), terminated.data());
-  mark_mutated(query);
-  mark_mutated(key);
+  call(aclnnApplyRotaryPosEmbV2GetWorkspaceSize, aclnnApplyRotaryPosEmbV2, Updated("query", query),
+       Updated("key", key), Descriptor("cos", cos), Descriptor("sin", sin), number_of(layout),
+       terminated.data());
 }
 
 }  // namespace

@@ -18,13 +18,12 @@ Tensor run(const Tensor& x, const Tensor& state, const Tensor& weight, const Opt
            const Optional& first_state) {
   Tensor y = dense_like(x);
   call(aclnnCausalConv1dUpdateGetWorkspaceSize, aclnnCausalConv1dUpdate, Descriptor("x", x),
-       Descriptor("weight", weight), Descriptor("conv_state", state), Descriptor("bias", bias),
+       Descriptor("weight", weight), Updated("conv_state", state), Descriptor("bias", bias),
        Descriptor("query_start_loc", starts), Descriptor("conv_state_indices", rows),
        Descriptor("num_accepted_tokens", accepted),
        Descriptor("block_idx_last_scheduled_token", last_block),
        Descriptor("initial_state_idx", first_state), std::string(activation).c_str(), null_row,
        longest, Descriptor("y", y));
-  mark_mutated(state);
   return y;
 }
 

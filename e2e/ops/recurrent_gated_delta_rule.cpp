@@ -29,13 +29,11 @@ Tensor run(const Tensor& query, const Tensor& key, const Tensor& value, const Te
       make_output(query, key, value, state, beta, scale, lengths, slots, accepted, gate, key_gate);
   call(aclnnRecurrentGatedDeltaRuleGetWorkspaceSize, aclnnRecurrentGatedDeltaRule,
        Descriptor("query", query), Descriptor("key", key), Descriptor("value", value),
-       Descriptor("beta", beta), Descriptor("state", state),
-       Descriptor("actual_seq_lengths", lengths), Descriptor("ssm_state_indices", slots),
-       Descriptor("g", gate), Descriptor("gk", key_gate),
+       Descriptor("beta", beta), Updated("state", state), Descriptor("actual_seq_lengths", lengths),
+       Descriptor("ssm_state_indices", slots), Descriptor("g", gate), Descriptor("gk", key_gate),
        Descriptor("num_accepted_tokens", accepted),
        static_cast<float>(scale.value_or(1 / std::sqrt(static_cast<double>(query.size(2))))),
        Descriptor("out", out));
-  mark_mutated(state);
   return out;
 }
 

@@ -50,10 +50,8 @@ Tensor make_inplace_output(const Tensor& x1, const Tensor& /*x2*/, const Tensor&
 
 Tensor run_inplace(const Tensor& x1, const Tensor& x2, const Tensor& gamma, double epsilon) {
   Tensor rstd = make_rstd(x1, gamma);
-  call(aclnnInplaceAddRmsNormGetWorkspaceSize, aclnnInplaceAddRmsNorm, Descriptor("x1", x1),
-       Descriptor("x2", x2), Descriptor("gamma", gamma), epsilon, Descriptor("rstd", rstd));
-  mark_mutated(x1);
-  mark_mutated(x2);
+  call(aclnnInplaceAddRmsNormGetWorkspaceSize, aclnnInplaceAddRmsNorm, Updated("x1", x1),
+       Updated("x2", x2), Descriptor("gamma", gamma), epsilon, Descriptor("rstd", rstd));
   return rstd;
 }
 

@@ -14,12 +14,10 @@ void run(const Tensor& key, const Tensor& value, const Tensor& key_cache, const 
          const Optional& sequence_lengths, std::optional<std::string_view> mode) {
   std::string terminated(mode.value_or("Norm"));
   call(aclnnScatterPaKvCacheGetWorkspaceSize, aclnnScatterPaKvCache, Descriptor("key", key),
-       Descriptor("key_cache", key_cache), Descriptor("slot_mapping", slots),
-       Descriptor("value", value), Descriptor("value_cache", value_cache),
+       Updated("key_cache", key_cache), Descriptor("slot_mapping", slots),
+       Descriptor("value", value), Updated("value_cache", value_cache),
        Descriptor("compress_lens", lengths), Descriptor("compress_seq_offsets", offsets),
        Descriptor("seq_lens", sequence_lengths), terminated.data(), nullptr, nullptr, nullptr);
-  mark_mutated(key_cache);
-  mark_mutated(value_cache);
 }
 
 }  // namespace

@@ -5,10 +5,13 @@ namespace opgate::torch_ops::swi_glu {
 namespace {
 
 Tensor make_output(const Tensor& x, int64_t dim) {
+  TORCH_CHECK(x.dim() > 0, "self has rank 0; it must have an axis to split");
   TORCH_CHECK(dim >= -x.dim() && dim < x.dim(), "dim is ", dim, "; it must be from ", -x.dim(),
               " to ", x.dim() - 1);
   c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
-  shape[(dim + x.dim()) % x.dim()] /= 2;
+  c10::SymInt& size = shape[(dim + x.dim()) % x.dim()];
+  TORCH_SYM_CHECK((size % 2).sym_eq(0), "self has size ", size, " along dim; it must be even");
+  size /= 2;
   return at::empty_symint(shape, x.options());
 }
 

@@ -80,6 +80,8 @@ class AddGolden final : public Golden {
       if (rounds_product) hull->include(cast_a + rounded_to(type, cast_alpha * cast_b));
       if (type != part_of(out_.dtype) && !is_wide) hull->allow_rounding(type, sizes * 0x1p-22);
       region.others = hull->ends();
+      if (hull->has_overflowed() && region.condition == Condition::normal)
+        region.condition = Condition::narrow_overflow;
     }
     sink.emit(region);
   }

@@ -64,9 +64,12 @@ class Hull {
  public:
   explicit Hull(const Array& values) : ends_(values.replicate(1, 2)) {}
 
+  // An infinite end would allow anything on its side, so such a result is only noted.
   void include(const Array& values) {
-    ends_.col(0) = ends_.col(0).min(values);
-    ends_.col(1) = ends_.col(1).max(values);
+    const auto is_finite = values.isFinite();
+    has_overflowed_ = has_overflowed_ || (!is_finite && ends_.col(0).isFinite()).any();
+    ends_.col(0) = is_finite.select(ends_.col(0).min(values), ends_.col(0));
+    ends_.col(1) = is_finite.select(ends_.col(1).max(values), ends_.col(1));
   }
 
   // Allows a rounding of a value that float32 arithmetic has left up to `error` away.
@@ -78,9 +81,11 @@ class Hull {
 
   void scale(const Array& factors) { ends_.colwise() *= factors; }
   std::span<const double> ends() const { return span_of(ends_); }
+  bool has_overflowed() const { return has_overflowed_; }
 
  private:
   Eigen::ArrayX2d ends_;
+  bool has_overflowed_ = false;
 };
 
 }  // namespace opgate

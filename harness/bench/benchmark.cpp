@@ -127,11 +127,16 @@ void benchmark(const BoundCase& bound, Trial& trial) {
   const TimingSetup setup = path.start_timing(run.bench.mode);
   if (setup.mode != run.bench.mode)
     trial.result().warnings.insert("this path cannot replay, so it was timed in the mode eager");
-  trial.load(call, {Role::in_place, Role::output});
-  path.ready_timed_launch();
-  path.timed_launch();
-  path.fetch_timed_results();
-  if (!trial.judge(bound)) return;
+  // On poisoned outputs, so that no earlier launch can have done the work.
+  const auto passes_a_launch = [&] {
+    trial.load(call, {Role::in_place, Role::output});
+    path.ready_timed_launch();
+    path.timed_launch();
+    path.fetch_timed_results();
+    trial.check_memory(call);
+    return trial.judge(bound) && !trial.has_failed();
+  };
+  if (!passes_a_launch()) return;
 
   const Snapshot snapshot(call, path);
   const auto set_cache = [&] {
@@ -159,7 +164,7 @@ void benchmark(const BoundCase& bound, Trial& trial) {
   };
   const Samples samples = take_samples(step, run.bench);
   path.fetch_timed_results();
-  if (!trial.judge(bound)) return;
+  if (!trial.judge(bound) || !passes_a_launch()) return;
 
   const auto [lower, median, upper] = Quartiles::of(samples.times);
   trial.result().measurement = {.samples = std::ssize(samples.times),

@@ -27,6 +27,9 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
   try {
     follow_procedure(bound, trial);
     if (observe) observe(bound, trial.has_failed());
+    if (bound.expected_status == 0 && bound.spec->skips_all(bound.call) &&
+        bound.call[bound.call.outputs.front()].layout.elements() > 0)
+      result.warnings.insert("its indices leave the call nothing to do, so a pass proves little");
     if (!settings.checks)
       result.unchecked.insert("memory, the cold call and repeatability, under --checks none");
     trial.conclude();

@@ -206,11 +206,8 @@ class Generator {
     }
     seen_.insert(best.features.begin(), best.features.end());
     for_each_pair(best.features, [&](uint64_t pair) { pairs_.insert(pair); });
-    // Values that are spelled out may suit only what this seed has made of the other indices.
-    const bool spells = std::ranges::any_of(best.draft.tensors, [&](const auto& tensor) {
-      return best.draft.attributes.contains(tensor.first);
-    });
-    return (spells ? fitter_.with_spelled_indices(best.draft) : best.draft).row();
+    // Indices that were drawn would be others under another seed or name, and might be illegal.
+    return fitter_.with_spelled_indices(best.draft).row();
   }
 
  private:
@@ -249,8 +246,8 @@ class Generator {
 Features features_of(const BoundCase& bound) {
   Features features;
   add_sizes(bound, features);
-  // An empty call runs no arithmetic, so it reaches nothing else.
-  if (is_empty(bound.call)) {
+  // Such a call runs no arithmetic, so it reaches nothing else.
+  if (is_empty(bound.call) || bound.spec->skips_all(bound.call)) {
     std::erase_if(features, [](const Feature& each) { return !each.second.starts_with("0,"); });
     return features;
   }

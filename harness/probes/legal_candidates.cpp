@@ -210,7 +210,10 @@ class Maker {
       const double size = std::ldexp(1, narrow ? narrow_power : wide_power);
       Variant scaled;
       for (const Parameter& parameter : spec_.parameters) {
-        if (parameter.any_magnitude) scaled.ranges[parameter.name] = {-size, size};
+        const Tensor* tensor =
+            parameter.any_magnitude ? bound->call.tensor(parameter.name) : nullptr;
+        if (tensor != nullptr && is_float(tensor->dtype))
+          scaled.ranges[parameter.name] = {-size, size};
       }
       add(label, with_variant(base_, scaled));
     }

@@ -114,6 +114,8 @@ std::string current_commit() {
              : "";
 }
 
+}  // namespace
+
 Json environment_facts() {
   utsname system{};
   uname(&system);
@@ -125,8 +127,6 @@ Json environment_facts() {
           {"cpu", processor_name()},
           {"cores", usable_cores()}};
 }
-
-}  // namespace
 
 bool has_several_targets(const Json& document) {
   const Json& cases = document.at("cases");
@@ -152,29 +152,23 @@ Json read_document(const std::filesystem::path& file, const char* flag) try {
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
   Json cases = Json::array();
   Json timings = Json::array();
-  const Json environment = environment_facts();
-  const std::string created = timestamp();
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;
   for (const Cells& cells : rows) {
     // A shard's row for a problem repeats what `end` has.
     if (cells.at("rerun").empty()) continue;
     cases.push_back(case_of(cells, end.api));
-    for (Json& entry : timings_in(cells)) {
-      for (const char* fact : {"cpu", "opgate", "commit"}) entry[fact] = environment.at(fact);
-      entry["created"] = created;
-      timings.push_back(std::move(entry));
-    }
+    for (Json& entry : timings_in(cells)) timings.push_back(std::move(entry));
     ++counts[cells.at("outcome")];
     seeds.insert(number_in<uint64_t>(cells.at("seed")));
   }
   const Json document{
       {"format", kReportFormat},
       {"version", kReportVersion},
-      {"created", created},
+      {"created", timestamp()},
       {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
       {"input", end.input},
-      {"environment", environment},
+      {"environment", environment_facts()},
       {"libraries",
        libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
       {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},

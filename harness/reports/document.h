@@ -16,6 +16,9 @@ inline constexpr int kReportVersion = 1;
 Json read_document(const std::filesystem::path& file, const char* flag);
 // Its strings are valid UTF-8.
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end);
+// The machine, the versions, and the commit of the working folder.
+Json environment_facts();
+
 bool has_several_targets(const Json& document);
 
 }  // namespace opgate

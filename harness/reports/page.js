@@ -178,7 +178,7 @@ function timingPlot(entries) {
   const bars = entries.flatMap((entry, index) => {
     const y = index * step, length = Math.max(1, full * Math.min(entry.share_of_ceiling, 1.25));
     return [
-      svg("text", {x: left - 6, y: y + 11, "text-anchor": "end"}, entry.provider + (entry.mode === "replay" ? ", replay" : "")),
+      svg("text", {x: left - 6, y: y + 11, "text-anchor": "end"}, entry.label),
       svg("rect", {class: index ? "other" : "first", x: left, y: y + 1, width: length, height: step - 4},
         svg("title", {}, `${figure(100 * entry.share_of_ceiling)}% of the ceiling; ${figure(entry.gb_per_s)} GB/s; ` +
           `spread ${figure(100 * entry.spread, 2)}%; ${entry.threads} threads; ${entry.platform}`)),

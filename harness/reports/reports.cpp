@@ -34,19 +34,18 @@ Reports::Reports(ReportFiles files)
 std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& end) const {
   if (!files_.any()) return {};
   Json document = make_document(rows, end);
-  if (files_.max_slowdown && end.exit_status <= 1) {
-    for (std::string& line :
-         slowdowns(baseline_->timings(), document.at("timings"), *files_.max_slowdown)) {
-      end.problems.push_back(std::move(line));
-      end.exit_status = 1;
-    }
-  }
+  SpeedVerdict speed;
+  if (files_.max_slowdown && end.exit_status <= 1)
+    speed = compare_speed(baseline_->timings(), document.at("timings"), *files_.max_slowdown);
+  end.problems.insert(end.problems.end(), speed.failures.begin(), speed.failures.end());
+  if (!speed.failures.empty()) end.exit_status = 1;
   document["timings"].insert(document["timings"].begin(), beside_->begin(), beside_->end());
   document["timings"] = side_by_side(document["timings"]);
   const std::size_t problems = end.problems.size();
   std::vector<std::string> notes = write_each(document, end);
   // The reports that were written must have that failure too.
   if (RunEnd again = end; end.problems.size() > problems) write_each(document, again);
+  if (!speed.note.empty()) notes.push_back(speed.note);
   return notes;
 }
 

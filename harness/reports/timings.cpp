@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "harness/cases/csv.h"
+#include "harness/reports/progress_file.h"
 
 namespace opgate {
 namespace {
@@ -23,6 +24,32 @@ std::string provider_of(const std::string& provider, const std::string& leg) {
 std::string work_of(const Json& entry) {
   return fmt::format("{} {} on {}, {} cache", text_at(entry, "operator"), text_at(entry, "case"),
                      text_at(entry, "target"), text_at(entry, "cache"));
+}
+
+std::string label_of(const Json& entry) {
+  const std::string file = std::filesystem::path(text_at(entry, "implementation")).filename();
+  const bool is_foreign = entry.at("leg") == "aclnn" && !file.starts_with("libopgate_");
+  return (is_foreign ? file : text_at(entry, "provider")) +
+         (entry.at("mode") == "replay" ? ", replay" : "");
+}
+
+std::string setting_of(const Json& entry) {
+  return fmt::format("the mode {}, a {} cache, {} threads and {} bytes", text_at(entry, "mode"),
+                     text_at(entry, "cache"), entry.at("threads").dump(), entry.at("bytes").dump());
+}
+
+// Planning is taken to be as noisy as the launch.
+double with_planning(const Json& entry, const char* quartile) {
+  return number_at(entry, quartile) *
+         (1 + number_at(entry, "planning_us") / number_at(entry, "median_us"));
+}
+
+// A machine that moves bytes more slowly today is no fault of the kernel's. But a short ceiling is
+// mostly the clock's noise, and a kernel that leaves threads spinning slows its own ceiling.
+double allowance_for_machine(const Json& before, const Json& now) {
+  constexpr double kMost = 1.5;
+  const double ceiling = number_at(before, "ceiling_us");
+  return ceiling < 1 ? 1 : std::clamp(number_at(now, "ceiling_us") / ceiling, 1.0, kMost);
 }
 
 }  // namespace
@@ -45,7 +72,11 @@ std::string timings_cell(const CaseResult& result, const RunFacts& run) {
                        {"mode", kBenchModeNames.at(static_cast<std::size_t>(found.mode))},
                        {"cache", kCacheStateNames.at(static_cast<std::size_t>(found.cache))},
                        {"threads", found.threads},
-                       {"platform", found.platform}});
+                       {"platform", found.platform},
+                       {"created", timestamp()}});
+    static const Json environment = environment_facts();
+    for (const char* fact : {"cpu", "opgate", "commit"})
+      entries.back()[fact] = environment.at(fact);
   }
   // A kernel that is wrong on one leg has no time on any.
   return entries.empty() || result.outcome() != Outcome::pass
@@ -90,6 +121,7 @@ Json side_by_side(const Json& timings) {
       entry["gb_per_s"] = number_at(entry, "bytes") / median / 1e3;
       entry["share_of_ceiling"] = number_at(entry, "ceiling_us") / median;
       entry["ratio"] = median / number_at(group.front(), "median_us");
+      entry["label"] = label_of(entry);
       entry["group"] = &group - groups.data();
       joined.push_back(std::move(entry));
     }
@@ -109,8 +141,7 @@ std::vector<std::string> timing_table(const Json& timings) {
           fmt::format("{}, {:.4g} MiB", work_of(entry), number_at(entry, "bytes") * 0x1p-20));
     const double planning = number_at(entry, "planning_us");
     lines.push_back(fmt::format(
-        "  {:<26}{:>12.2f}{:>7.0f}%{:>9}{:>9.1f}{:>8.0f}%{:>8.2f}",
-        text_at(entry, "provider") + (entry.at("mode") == "replay" ? ", replay" : ""),
+        "  {:<26}{:>12.2f}{:>7.0f}%{:>9}{:>9.1f}{:>8.0f}%{:>8.2f}", text_at(entry, "label"),
         number_at(entry, "median_us"), 100 * number_at(entry, "spread"),
         planning > 0 ? fmt::format("{:.2f}", planning) : "-", number_at(entry, "gb_per_s"),
         100 * number_at(entry, "share_of_ceiling"), number_at(entry, "ratio")));
@@ -159,34 +190,43 @@ std::string timings_csv(const Json& document) {
   return text;
 }
 
-std::vector<std::string> slowdowns(const Json& before, const Json& now, double factor) {
-  const auto key_of = [](const Json& entry) {
-    return fmt::format("{} by {} ({}, {} threads, {} bytes)", work_of(entry),
-                       text_at(entry, "provider"), text_at(entry, "mode"),
-                       entry.at("threads").dump(), entry.at("bytes").dump());
+SpeedVerdict compare_speed(const Json& before, const Json& now, double factor) {
+  const auto row_of = [](const Json& entry) {
+    return fmt::format("{} {} on {} by {}", text_at(entry, "operator"), text_at(entry, "case"),
+                       text_at(entry, "target"), text_at(entry, "provider"));
   };
-  std::map<std::string, const Json*> earlier;
-  for (const Json& entry : before) earlier[key_of(entry)] = &entry;
-  std::vector<std::string> lines;
-  bool has_compared = false;
+  std::map<std::string, std::map<std::string, const Json*>> earlier;
+  for (const Json& entry : before) earlier[row_of(entry)][setting_of(entry)] = &entry;
+  SpeedVerdict verdict;
+  std::size_t compared = 0;
+  bool is_other_machine = false;
   for (const Json& entry : now) {
-    if (!earlier.contains(key_of(entry))) continue;
-    has_compared = true;
-    const Json& old = *earlier.at(key_of(entry));
-    // A machine that moves bytes more slowly today is no fault of the kernel's.
-    const double machine =
-        std::max(1.0, number_at(entry, "ceiling_us") / number_at(old, "ceiling_us"));
-    if (number_at(entry, "lower_quartile_us") >
-        factor * machine * number_at(old, "upper_quartile_us"))
-      lines.push_back(
-          fmt::format("{} slowed from {:.4g} to {:.4g} us, beyond --max-slowdown and the noise",
-                      key_of(entry), number_at(old, "median_us"), number_at(entry, "median_us")));
+    const auto row = earlier.find(row_of(entry));
+    if (row == earlier.end()) continue;
+    if (!row->second.contains(setting_of(entry))) {
+      verdict.failures.push_back(
+          fmt::format("{} cannot be held to --max-slowdown: it has {}, and the baseline has {}",
+                      row->first, setting_of(entry), row->second.begin()->first));
+      continue;
+    }
+    ++compared;
+    const Json& old = *row->second.at(setting_of(entry));
+    is_other_machine = is_other_machine || entry.at("cpu") != old.at("cpu") ||
+                       entry.at("platform") != old.at("platform");
+    if (with_planning(entry, "lower_quartile_us") >
+        factor * allowance_for_machine(old, entry) * with_planning(old, "upper_quartile_us"))
+      verdict.failures.push_back(fmt::format(
+          "{} slowed from {:.4g} to {:.4g} us, beyond --max-slowdown and the noise", row->first,
+          with_planning(old, "median_us"), with_planning(entry, "median_us")));
   }
-  if (!has_compared)
-    lines.emplace_back(
+  if (compared == 0 && verdict.failures.empty())
+    verdict.failures.emplace_back(
         "--max-slowdown compared nothing: the baseline timed none of these cases with this "
-        "provider, target, mode, cache and number of threads");
-  return lines;
+        "provider and target");
+  verdict.note = fmt::format("--max-slowdown compared {} of {} timings; the baseline has {}{}",
+                             compared, now.size(), before.size(),
+                             is_other_machine ? ", from another processor, device or PyTorch" : "");
+  return verdict;
 }
 
 }  // namespace opgate

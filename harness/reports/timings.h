@@ -17,8 +17,13 @@ Json side_by_side(const Json& timings);
 
 std::vector<std::string> timing_table(const Json& timings);
 std::string timings_csv(const Json& document);
-// A line for each entry that is slower than in the baseline by more than the factor and the noise,
-// or one that says that none could be compared.
-std::vector<std::string> slowdowns(const Json& before, const Json& now, double factor);
+
+struct SpeedVerdict {
+  // What is slower than in the baseline by more than the factor and the noise, or cannot be
+  // compared.
+  std::vector<std::string> failures;
+  std::string note;
+};
+SpeedVerdict compare_speed(const Json& before, const Json& now, double factor);
 
 }  // namespace opgate

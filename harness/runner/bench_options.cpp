@@ -7,7 +7,9 @@ namespace {
 double slowdown_factor(const std::string& text) {
   if (text.ends_with('%'))
     return 1 + parse_number("--max-slowdown", text.substr(0, text.size() - 1), 0.0, 1e6) / 100;
-  return parse_number("--max-slowdown, without a %,", text, 1.0, 4.0);
+  if (text.ends_with('x'))
+    return parse_number("--max-slowdown", text.substr(0, text.size() - 1), 1.0, 1e4);
+  return parse_number("--max-slowdown, without a % or an x,", text, 1.0, 1.99);
 }
 
 }  // namespace

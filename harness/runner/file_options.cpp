@@ -37,7 +37,7 @@ fs::path default_output(const Options& options) {
   return stem + (options.filters.earlier_results ? "_rerun.csv" : "_result.csv");
 }
 
-// A report may replace its baseline, and a rerun the results that it goes by. Both are read first.
+// --json may replace its baseline, and a rerun the results that it goes by. Both are read first.
 void refuse_overwriting(const Flags& flags, const Options& options) {
   std::vector<std::pair<std::string, fs::path>> taken;
   if (options.merged.empty()) taken.emplace_back("the case file", options.input);
@@ -50,8 +50,13 @@ void refuse_overwriting(const Flags& flags, const Options& options) {
     }
     taken.emplace_back("the file of --" + flag, file);
   };
+  if (flags.has("json")) claim("json", flags.text("json"));
+  for (const char* flag : {"baseline", "beside"}) {
+    for (const std::string& file : flags.repeated(flag))
+      taken.emplace_back(std::string("a file of --") + flag, file);
+  }
   claim(options.append ? "append" : "output", options.output);
-  for (const char* flag : {"junit", "html", "po", "json", "bench-csv"}) {
+  for (const char* flag : {"junit", "html", "po", "bench-csv"}) {
     if (flags.has(flag)) claim(flag, flags.text(flag));
   }
 }

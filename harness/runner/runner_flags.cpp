@@ -119,7 +119,7 @@ FlagGroup bench_flags() {
               {"beside", repeats, "FILE", nullptr,
                "put the timings of this JSON report in the table too"},
               {"max-slowdown", value, "X", nullptr,
-               "fail what is slower than in --baseline by this and the noise, as in 10% or 1.1"},
+               "fail what is slower than in --baseline by this and the noise, as in 10% or 2x"},
           }};
 }
 

@@ -79,7 +79,11 @@ def test_neither_a_failure_nor_a_probe_is_timed():
 def test_a_library_that_cannot_replay_is_timed_eagerly_and_says_so():
     result = run(ACLNN_RUNNER, DELTA, *QUICK, "--ti=3", "--bench-mode=replay", zoo("zoo_on_ours"))
     assert [entry["mode"] for entry in timings()] == ["eager"]
+    assert timings()[0]["label"] == "libzoo_on_ours.so"
     assert "cannot replay" in result.rows[0]["warning"]
+
+
+FASTER = dict.fromkeys(["median_us", "upper_quartile_us", "planning_us"], 1e-6)
 
 
 def scaled_baseline(**factors):
@@ -93,12 +97,9 @@ def scaled_baseline(**factors):
 @pytest.mark.parametrize(
     ("factors", "status"),
     [
-        ({"median_us": 1e-6, "upper_quartile_us": 1e-6, "ceiling_us": 1e6}, 1),
-        ({"median_us": 1e-6, "upper_quartile_us": 1e6}, 0),  # a noisy baseline
-        (
-            {"median_us": 1e-6, "upper_quartile_us": 1e-6, "ceiling_us": 1e-12},
-            0,
-        ),  # a faster machine
+        (FASTER, 1),
+        (FASTER | {"upper_quartile_us": 1e6}, 0),  # a noisy baseline
+        (FASTER | {"ceiling_us": 1e-12}, 1),  # a slower machine excuses only so much
     ],
 )
 def test_only_a_slowdown_beyond_the_noise_fails(factors, status):
@@ -107,6 +108,14 @@ def test_only_a_slowdown_beyond_the_noise_fails(factors, status):
     result = run(ACLNN_RUNNER, *flags, *scaled_baseline(**factors))
     assert (result.status, "slowed from" in result.stdout) == (status, status == 1)
     assert json.loads(Path("r.json").read_text())["exit_status"] == status
+
+
+def test_a_case_that_can_no_longer_be_compared_fails():
+    flags = [cases_of("add"), *QUICK, "--ti=0-1"]
+    run(ACLNN_RUNNER, *flags)
+    result = run(ACLNN_RUNNER, *flags, scaled_baseline(bytes=2)[0], "--max-slowdown=9999x")
+    assert (result.status, "compared 1 of 2 timings" in result.stdout) == (1, True)
+    assert "same on cpu by C API cannot be held to --max-slowdown" in result.stdout
 
 
 def test_a_gate_that_compares_nothing_fails():
@@ -119,8 +128,11 @@ def test_merged_shards_keep_their_timings():
     for index in (1, 2):
         run(ACLNN_RUNNER, cases_of("add"), *QUICK, "--ti=0-2", f"--shard={index}/2")
         Path("result.csv").rename(f"{index}.csv")
+    created = json.loads(read_rows("1.csv")[0]["bench"])[0]["created"]
+    Path("1.csv").write_text(Path("1.csv").read_text().replace(created, "long ago"))
     assert run_with(ACLNN_RUNNER, "--merge", "1.csv", "2.csv", "--json=m.json").status == 0
     assert [entry["case"] for entry in timings("m.json")] == ["same", "row_f16", "column_f32"]
+    assert "long ago" in [entry["created"] for entry in timings("m.json")]
 
 
 @needs_torch
@@ -168,13 +180,30 @@ def test_a_kernel_that_goes_wrong_while_it_is_timed_fails(calls):
     assert result.rows[0]["reason"].startswith("as it is timed: ")
 
 
+@needs_torch
+def test_a_kernel_that_stops_writing_while_it_is_timed_fails():
+    Path("lazy.py").write_text(
+        "import itertools, torch\ncalls = itertools.count(1)\n"
+        "def add(a, b, *, out):\n    return torch.add(a, b, out=out) if next(calls) < 9 else out\n"
+    )
+    Path("c.csv").write_text(
+        "testcase_name,api_name,tensor_view_shapes,tensor_dtypes,output_tensor_indexes\n"
+        'a,torch.add,"((8,),(8,),(8,))","(\'float32\',)","(2,)"\n'
+    )
+    flags = [*QUICK, "--run=1", "--warmup=false", "--provider=mine=lazy.add"]
+    result = run(E2E_RUNNER, "c.csv", *flags)
+    assert (result.column("outcome"), timings()) == (["fail"], [])
+    assert result.rows[0]["reason"].startswith("as it is timed: ")
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
         (["--bench-mode=replay"], "--bench-mode needs --bench"),
         (["--bench", "--pc=2"], "--pc must be 1"),
         (["--bench", "--max-slowdown=5%"], "needs --baseline"),
-        (["--bench", "--baseline=plain.json", "--max-slowdown=10"], "without a %, is '10'"),
+        (["--bench", "--baseline=plain.json", "--max-slowdown=3"], "or an x, is '3'"),
+        (["--bench", "--beside=plain.json", "--html=plain.json"], "which is a file of --beside"),
         (["--bench", "--baseline=plain.json", "--max-slowdown=1.1"], "written with --bench"),
         (["--bench", "--beside=plain.json"], "written with --bench"),
         (["--bench", "--beside=broken.json"], "--beside needs a file that --json wrote"),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import E2E_RUNNER, FAMILY, LIB, SOURCE, family_rows, run
+from support import E2E_RUNNER, FAMILY, LIB, SOURCE, cases_of, family_rows, run
 
 sys.path.insert(0, str(LIB / "python"))
 import opgate
@@ -95,6 +95,69 @@ def test_known_answers():
     total = ops.add(tensor([100], dtype=torch.int8), tensor([200], dtype=torch.uint8), alpha=2)
     assert (total.item(), total.dtype) == (500, torch.int16)
     assert ops.add(tensor([1 + 0j]), tensor([2 + 3j]), alpha=1j).item() == -2 + 2j
+
+
+def test_what_is_changed_in_place_must_not_share_memory():
+    ops, x = torch.ops.opgate, torch.arange(9.0).view(3, 3)
+    with pytest.raises(RuntimeError, match="self shares memory with other"):
+        ops.inplace_add(x, x.T)
+    query, table = torch.ones(1, 1, 1, 4), torch.ones(1, 1, 1, 4)
+    with pytest.raises(RuntimeError, match="query shares memory with key"):
+        ops.apply_rotary_pos_emb(query, query, table, table)
+    ops.inplace_add(x, x)
+    assert x.flatten().tolist() == list(range(0, 18, 2))
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize(("shape", "message"), [((), "rank 0"), ((3,), "must be even")])
+def test_swi_glu_refuses_what_has_no_halves(shape, message, device):
+    with pytest.raises(RuntimeError, match=message):
+        torch.ops.opgate.swi_glu(torch.ones(shape, device=device))
+
+
+WRONG = f"""
+import torch
+
+torch.ops.load_library("{LIB}/libopgate_torch.so")
+
+def constant(a, b, *, alpha):
+    return torch.full_like(a, 60000)
+
+def endless(a, b, *, alpha):
+    return torch.full_like(a, torch.inf)
+
+def add_in_float16(a, b, *, alpha):
+    if a.dtype == b.dtype == torch.bfloat16:
+        a, b = a.half().bfloat16(), b.half().bfloat16()
+    return torch.ops.opgate.add(a, b, alpha=alpha)
+
+def scatter_through_int8(key, *others, **options):
+    key = key.to(torch.int8).to(key.dtype) if key.dtype == torch.int32 else key
+    torch.ops.opgate.scatter_pa_kv_cache(key, *others, **options)
+"""
+
+
+@pytest.mark.parametrize(("kernel", "outcome"), [("constant", "fail"), ("endless", "skip")])
+def test_an_overflowing_product_excuses_no_wrong_sum(kernel, outcome):
+    Path("wrong.py").write_text(WRONG)
+    Path("c.csv").write_text(
+        "testcase_name,api_name,tensor_view_shapes,tensor_dtypes,attributes,input_data_ranges\n"
+        "a,torch.ops.opgate.add,\"((64,),(64,))\",\"('float16',)\",{'alpha':2},"
+        '"((-60000,-50000),(33000,40000))"\n'
+    )
+    result = run(E2E_RUNNER, "c.csv", f"--provider=mine=wrong.{kernel}")
+    assert result.column("outcome") == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("operator", "kernel"),
+    [("add", "add_in_float16"), ("scatter_pa_kv_cache", "scatter_through_int8")],
+)
+def test_probes_find_a_detour_through_a_narrow_type(operator, kernel):
+    Path("wrong.py").write_text(WRONG)
+    flags = ["--ti=0", "--probe", "--fail-fast", f"--provider=mine=wrong.{kernel}", *ONCE]
+    outcomes = run(E2E_RUNNER, cases_of(operator, "e2e"), *flags).column("outcome")
+    assert (outcomes[0], "fail" in outcomes) == ("pass", True)
 
 
 def test_bfloat16_rounds_as_pytorch_does_for_every_value():
