@@ -1,4 +1,5 @@
 #include "apps/builtin_operators.h"
+#include "graph/validation.h"
 #include "harness/runner/program.h"
 
 int main(int argc, char** argv) {
@@ -6,6 +7,7 @@ int main(int argc, char** argv) {
                               .api = opgate::Api::torch,
                               .operators = opgate::builtin_operators(),
                               .library = "libopgate_torch.so",
-                              .has_all_targets = true},
+                              .has_all_targets = true,
+                              .graphs = &opgate::graph::kRunner},
                              argc, argv);
 }

@@ -28,3 +28,10 @@ foreach(name IN ITEMS rms_norm faulty_rms_norm)
   target_link_libraries(example_${name} PRIVATE opgate::aclnn m)
 endforeach()
 target_compile_definitions(example_faulty_rms_norm PRIVATE FAULTY)
+
+# tests/graph/ and bench/ use the mixer too.
+add_library(example_mixer_graph STATIC qwen3_next_mixer/mixer.cpp)
+target_include_directories(example_mixer_graph PUBLIC qwen3_next_mixer)
+target_link_libraries(example_mixer_graph PUBLIC opgate::graph opgate::builtin)
+add_executable(example_mixer qwen3_next_mixer/main.cpp)
+target_link_libraries(example_mixer PRIVATE example_mixer_graph)

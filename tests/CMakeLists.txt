@@ -52,6 +52,7 @@ opgate_add_gtest(operator_test ON_TARGETS LABEL unit SOURCES ${sources} fuzz/par
 add_subdirectory(second_operator)
 add_subdirectory(zoo)
 add_subdirectory(cuda)
+add_subdirectory(graph)
 add_subdirectory(user_operators)
 add_subdirectory(converters)
 add_subdirectory(cluster)

@@ -25,7 +25,9 @@ def test_a_runner_links_nothing_under_test():
     assert not [name for name in needed if re.search("opgate|torch", name)]
 
 
-@pytest.mark.parametrize("layer", ["core", "harness", "converters", "golden/comparator", "python"])
+@pytest.mark.parametrize(
+    "layer", ["core", "harness", "converters", "graph", "golden/comparator", "python"]
+)
 def test_a_shared_layer_names_no_operator(layer):
     # "add" is a word of its own, too.
     operators = [name for name in OPERATORS if name != "add"]

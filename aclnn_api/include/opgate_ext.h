@@ -42,6 +42,10 @@ ACL_FUNC_VISIBILITY aclError opgateSetStreamThreadCount(aclrtStream stream, uint
 ACL_FUNC_VISIBILITY aclError opgateLaunchHostFunc(aclrtStream stream, void (*function)(void*),
                                                   void* userData);
 
+/* Queues a copy between two tensors of one dtype and shape, of rank up to 16 and any strides. */
+ACL_FUNC_VISIBILITY aclnnStatus opgateCopyTensor(const aclTensor* from, aclTensor* to,
+                                                 aclrtStream stream);
+
 /* A CUDA graph. Between the first two calls the stream records its launches, copies and fills, and
  * runs none. A replay queues them all on that stream. The CPU has no captures. */
 typedef void* opgateCapture;

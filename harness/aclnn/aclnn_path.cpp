@@ -221,14 +221,9 @@ class AclnnPath final : public Path {
     return refused;
   }
 
-  // A library that links our runtime has executors of its own, which our functions must not get.
   template <class Function>
   Function for_executor(const char* name) const {
-    void* function = operator_.library->find_own(name);
-    if (function == nullptr) function = runtime_.stack().find(name);
-    const bool fits = function != nullptr && (!runtime_.stack().is_ours(function) ||
-                                              runtime_.stack().is_ours(operator_.execute));
-    return fits ? reinterpret_cast<Function>(function) : nullptr;
+    return reinterpret_cast<Function>(runtime_.stack().for_executors_of(operator_, name));
   }
 
   // Where the stream can be held back until the launch returns, work that does not wait for it is

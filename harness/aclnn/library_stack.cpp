@@ -124,6 +124,14 @@ LibraryStack::Operator LibraryStack::find_operator(const std::string& function) 
       fmt::format("no file under test defines {} and {}: {}", sizing, function, file_names()));
 }
 
+// A library that links our runtime has executors of its own, which our functions must not get.
+void* LibraryStack::for_executors_of(const Operator& functions, const std::string& symbol) const {
+  void* function = functions.library->find_own(symbol);
+  if (function == nullptr) function = find(symbol);
+  return function != nullptr && (!is_ours(function) || is_ours(functions.execute)) ? function
+                                                                                   : nullptr;
+}
+
 bool LibraryStack::is_ours(const void* function) const {
   const void* mark = find(kOurMark);
   return mark != nullptr && file_holding(mark) == file_holding(function);

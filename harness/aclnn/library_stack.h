@@ -23,6 +23,8 @@ class LibraryStack {
   void* find(const std::string& symbol) const;
   // Both calls come from one named file. Throws where a mistake could let another file's run.
   Operator find_operator(const std::string& function) const;
+  // A function that takes this operator's executors. Null if there is none.
+  void* for_executors_of(const Operator& functions, const std::string& symbol) const;
   // Whether the function is part of opgate's own runtime.
   bool is_ours(const void* function) const;
   // Whether every file is a build of opgate's library.

@@ -74,6 +74,7 @@ struct LegResult {
   std::vector<double> launch_microseconds;
   PhaseTimes times;
   Measurement measurement;
+  std::string graph;  // JSON: the drift and the timings of a graph
   int64_t workspace_bytes = 0;
   std::map<std::string, int64_t> evidence;
 };

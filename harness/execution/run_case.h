@@ -15,6 +15,8 @@ struct RunSettings {
   BenchSettings bench;
   // If set, it is told each time that the operator under test is entered and left.
   std::function<void(bool)> announce;
+  // If set, it takes what a crash or a timeout is to be blamed on.
+  std::function<void(const std::string&)> note_place;
 };
 
 // Sees a step of a case while the path holds its results, and whether the case has failed so far.

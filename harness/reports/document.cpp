@@ -76,6 +76,9 @@ Json case_of(const Cells& cells, Api api) {
                              "implementation", "golden_source", "warning", "unchecked", "rerun",
                              "tensor_view_shapes", "tensor_dtypes", "attributes", "remark"})
     entry[column] = without_inert_mark(cells.at(column));
+  if (Json legs = Json::parse(cells.at("graph"), nullptr, /*allow_exceptions=*/false);
+      legs.is_array())
+    entry["graph"] = std::move(legs);
   return entry;
 }
 

@@ -199,7 +199,33 @@ function showTimings() {
     html("div", {class: "figures"}, groups.map(timingPlot))]);
 }
 
+// A graph's distance from its free-running golden, step by step, on a scale of powers of ten.
+function driftPlot(entry, {leg, drift, max_drift: limit}) {
+  const left = 40, width = 380, top = 6, height = 130;
+  const powers = [...drift, limit].filter((value) => typeof value === "number" && value > 0).map(Math.log10);
+  const low = powers.length ? Math.ceil(powers.reduce((a, b) => Math.min(a, b))) - 1 : -9;
+  const high = powers.length ? Math.floor(powers.reduce((a, b) => Math.max(a, b))) + 1 : -8;
+  const x = (index) => left + width * index / Math.max(1, drift.length - 1);
+  const y = (value) => top + height * Math.min(1, Math.max(0, (high - Math.log10(sizeOf(value))) / (high - low)));
+  const label = (place, text, anchor) => svg("text", {...place, "text-anchor": anchor}, String(text));
+  const caption = `${titleOf(entry)}, ${leg}`;
+  return html("figure", {class: "drift"}, html("figcaption", {}, caption),
+    svg("svg", {width: left + width + 4, height: top + height + 16, role: "img", "aria-label": caption},
+      svg("rect", {class: "frame", x: left, y: top, width, height}),
+      limit === null ? [] : [svg("line", {class: "limit", x1: left, x2: left + width, y1: y(limit), y2: y(limit)})],
+      svg("polyline", {points: [drift[0], ...drift].map((value, index) => `${x(Math.max(0, index - 1))},${y(value)}`).join(" ")}),
+      label({x: left - 4, y: top + 6}, `1e${high}`, "end"), label({x: left - 4, y: top + height}, `1e${low}`, "end"),
+      label({x: left, y: top + height + 12}, "step 1", "start"), label({x: left + width, y: top + height + 12}, drift.length, "end")));
+}
+
+function showDrift() {
+  const plots = report.cases.flatMap((entry) => (entry.graph ?? []).filter((leg) => leg.drift.length).map((leg) => driftPlot(entry, leg)));
+  byId("drift").hidden = !plots.length;
+  fill(byId("drift"), {}, [html("h2", {}, "Drift from the free-running golden"), html("div", {class: "figures"}, plots)]);
+}
+
 showHeader();
+showDrift();
 if (report.timings.length) showTimings();
 if (report.baseline) showBaseline();
 for (const [outcome, count] of [["all", cases.length], ...Object.entries(report.counts)]) {

@@ -1,12 +1,15 @@
 #include "harness/reports/reports.h"
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <utility>
 
 #include "core/errors.h"
+#include "harness/cases/csv.h"
 #include "harness/files/file.h"
 #include "harness/reports/baseline.h"
 #include "harness/reports/document.h"
+#include "harness/reports/graph_reports.h"
 #include "harness/reports/html.h"
 #include "harness/reports/junit.h"
 #include "harness/reports/timings.h"
@@ -24,7 +27,8 @@ Reports::Reports(ReportFiles files)
       throw UsageError("{}: --beside needs a report that was written with --bench", file.string());
     beside_->insert(beside_->end(), timings.begin(), timings.end());
   }
-  for (const auto& file : {files_.junit, files_.json, files_.html, files_.timings}) {
+  for (const auto& file :
+       {files_.junit, files_.json, files_.html, files_.timings, files_.graph_timings}) {
     if (!file || std::filesystem::is_other(*file)) continue;
     make_folder(file->parent_path());
     const NewFile trial(*file);
@@ -54,6 +58,9 @@ std::vector<std::string> Reports::write_each(Json document, RunEnd& end) const {
       Json::parse(Json(end.problems).dump(-1, ' ', false, Json::error_handler_t::replace));
   document["exit_status"] = end.exit_status;
   std::vector<std::string> notes = timing_table(document.at("timings"));
+  std::ranges::move(drift_notes(document), std::back_inserter(notes));
+  std::istringstream table(files_.shows_graph_timings ? graph_timings_csv(document) : "");
+  for (std::string line; std::getline(table, line);) notes.emplace_back(trim(line));
   if (baseline_) {
     document["baseline"] = baseline_->changes_in(document);
     std::ranges::move(describe_changes(document["baseline"]), std::back_inserter(notes));
@@ -72,6 +79,9 @@ std::vector<std::string> Reports::write_each(Json document, RunEnd& end) const {
   write_one(files_.junit, junit_text);
   write_one(files_.html, html_text);
   write_one(files_.timings, timings_csv);
+  write_one(files_.graph_timings, files_.graph_timings.value_or("").extension() == ".csv"
+                                      ? graph_timings_csv
+                                      : graph_timings_json);
   return notes;
 }
 

@@ -16,12 +16,13 @@ namespace opgate {
 class Baseline;
 
 struct ReportFiles {
-  std::optional<std::filesystem::path> junit, json, html, baseline, timings;
+  std::optional<std::filesystem::path> junit, json, html, baseline, timings, graph_timings;
   std::vector<std::filesystem::path> beside;  // reports whose timings join this run's
   std::optional<double> max_slowdown;         // a factor
-  bool shows_timings = false;
+  bool is_always_made = false;                // for the summary
+  bool shows_graph_timings = false;
 
-  bool any() const { return junit || json || html || baseline || timings || shows_timings; }
+  bool any() const { return junit || json || html || baseline || timings || is_always_made; }
 };
 
 struct RunEnd {

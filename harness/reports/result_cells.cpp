@@ -9,6 +9,7 @@
 #include "core/errors.h"
 #include "harness/cases/case.h"
 #include "harness/cases/csv.h"
+#include "harness/reports/graph_reports.h"
 #include "harness/reports/timings.h"
 
 namespace opgate {
@@ -185,7 +186,7 @@ std::vector<std::string> result_columns(Api api) {
   add({"xpu_metrics", "npu_memory", "golden_device_perf_us", "golden_kernel_count",
        "golden_kernel_details", "golden_source"});
   add({"target", "implementation", "outcome", "reason", "seed", "rerun", "warning", "unchecked",
-       "fingerprint", "case_perf_us", "shard", "provider", "bench"});
+       "fingerprint", "case_perf_us", "shard", "provider", "bench", "graph"});
   columns.insert(columns.end(), input_columns(api).begin(), input_columns(api).end());
   return columns;
 }
@@ -219,6 +220,7 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
   cells["shard"] = result.shard;
   cells["provider"] = inert(result.row->provider.name);
   cells["bench"] = timings_cell(result, run);
+  cells["graph"] = graph_cell(result, run);
   cells["rerun"] = result.rerun;
   cells["fingerprint"] = run.fingerprint;
   return cells;

@@ -31,7 +31,7 @@ void choose_bench(const Flags& flags, Options& options) {
       .cache = static_cast<CacheState>(flags.choice("bench-cache", kCacheStateNames)),
       .seconds = flags.number("bench-time", 1e-3, 3600.0),
       .noise = flags.number("bench-noise", 0.0, 100.0) / 100};
-  options.reports.shows_timings = is_on;
+  options.reports.is_always_made = is_on;
   for (const std::string& file : flags.repeated("beside"))
     options.reports.beside.emplace_back(file);
   if (flags.has("max-slowdown"))

@@ -56,6 +56,7 @@ void refuse_overwriting(const Flags& flags, const Options& options) {
       taken.emplace_back(std::string("a file of --") + flag, file);
   }
   claim(options.append ? "append" : "output", options.output);
+  if (options.reports.graph_timings) claim("timings", *options.reports.graph_timings);
   for (const char* flag : {"junit", "html", "po", "bench-csv"}) {
     if (flags.has(flag)) claim(flag, flags.text(flag));
   }
@@ -129,9 +130,9 @@ DataMode data_mode(const Flags& flags, const DataSettings& data,
 
 void choose_files(const Flags& flags, Options& options) {
   for (const std::string& file : flags.repeated("merge")) options.merged.emplace_back(file);
-  if (!flags.has("input") && options.merged.empty())
+  if (!flags.has("input") && !flags.has("graph") && options.merged.empty())
     throw UsageError("name a case file with -i; see --help");
-  options.input = flags.optional("input").value_or("");
+  options.input = flags.optional(flags.has("graph") ? "graph" : "input").value_or("");
   options.sheet = flags.optional("sheet");
   options.append = flags.has("append");
   options.output_given = options.append || flags.has("output");
@@ -143,6 +144,11 @@ void choose_files(const Flags& flags, Options& options) {
   options.progress = file_of(flags, "po");
   options.reports = {file_of(flags, "junit"), file_of(flags, "json"), file_of(flags, "html"),
                      file_of(flags, "baseline"), file_of(flags, "bench-csv")};
+  if (const fs::path file = flags.text("timings"); flags.has("graph") && file.has_extension()) {
+    if (file.extension() != ".csv" && file.extension() != ".json")
+      throw UsageError("--timings is '{}'; a file for it must end in .csv or .json", file.string());
+    options.reports.graph_timings = file;
+  }
   refuse_overwriting(flags, options);
 }
 
@@ -151,7 +157,7 @@ void discard_earlier_outputs(const Flags& flags) {
                   .supports = flags.optional("supports")};
   choose_files(flags, options);
   std::vector files{options.reports.junit, options.reports.json, options.reports.html,
-                    options.reports.timings};
+                    options.reports.timings, options.reports.graph_timings};
   if (flags.has("shard") && !flags.is_on("resume")) files.emplace_back(options.output);
   for (const auto& file : files) {
     const auto is_read = [&](const char* flag) {

@@ -83,7 +83,8 @@ WorkerSettings worker_settings(const Program& program, const Options& options,
                    .has_named_libraries = !options.libraries.empty()},
           .dump = options.data.dump,
           .scratch = scratch,
-          .user = options.user};
+          .user = options.user,
+          .graph = options.graph};
 }
 
 DumpSettings dumps_for(const Options& options, const Target& target) {

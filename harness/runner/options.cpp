@@ -9,6 +9,7 @@
 #include "core/text.h"
 #include "harness/runner/bench_options.h"
 #include "harness/runner/file_options.h"
+#include "harness/runner/graph_run.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/user_options.h"
 #include "harness/version.h"
@@ -27,6 +28,7 @@ Examples:
   {0} -i cases.csv -t big --shrink      reduce a failing case to a smallest one
   {0} -i cases.csv --validate           check the file and run nothing
   {0} -i cases.csv --bench              time the cases that pass
+  {0} --graph graph.json --steps 512    validate a chain of operators
   {0} -i cases.csv --junit gate.xml --html gate.html
   {0} -i cases.csv --no-prof --dump in,golden --manual-data-dirs data
   {0} -i cases.csv --run 1 --warmup false --fail-fast
@@ -285,7 +287,10 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "plugin-only",
                            "bench",
                            "bench-mode",
-                           "bench-cache"}) {
+                           "bench-cache",
+                           "steps",
+                           "max-drift",
+                           "mode"}) {
     if (flags.has(name)) words.push_back(fmt::format("--{}={}", name, flags.text(name)));
   }
   for (const std::string& file : options.libraries) words.push_back("--lib=" + file);
@@ -350,6 +355,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
   choose_files(flags, options);
   choose_bench(flags, options);
   choose_data(flags, options);
+  choose_graph(flags, options);
   return options;
 }
 

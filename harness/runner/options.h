@@ -82,6 +82,7 @@ struct Options {
   RunSettings run;  // its thread count is that of one worker
   DataSettings data;
   std::vector<std::string> legs;
+  GraphSettings graph;  // its file is the input
 
   std::string python;
   UserSettings user;

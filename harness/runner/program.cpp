@@ -5,6 +5,7 @@
 
 #include "harness/reports/console.h"
 #include "harness/runner/filters.h"
+#include "harness/runner/graph_run.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/merge.h"
 #include "harness/runner/rerun_failed.h"
@@ -114,7 +115,7 @@ int run_file(const Program& program, Options& options) {
 int run_program(const Program& program, int argc, const char* const* argv) noexcept try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   if (arguments == std::vector<std::string>{kWorkerFlag})
-    return serve(program.operators, make_native_path);
+    return serve(program.operators, make_native_path, program.graphs);
   auto options = parse_options(program.api, program.name, arguments);
   if (!options) return 0;
 
@@ -126,7 +127,8 @@ int run_program(const Program& program, int argc, const char* const* argv) noexc
   // A file that outgrows a limit is then an error like a full disk, and not the end of the process.
   std::signal(SIGXFSZ, SIG_IGN);
 
-  return run_file(program, *options);
+  return options->graph.file.empty() ? run_file(program, *options)
+                                     : run_graph_file(program, *options);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", program.name.c_str(), indented(error.what()).c_str());
   return 2;

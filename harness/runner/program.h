@@ -7,6 +7,8 @@
 
 namespace opgate {
 
+struct GraphRunner;  // harness/workers/graph_runner.h
+
 struct Program {
   std::string name;
   Api api = Api::aclnn;
@@ -17,6 +19,8 @@ struct Program {
   std::string python_module = "libopgate_python.so";
   // Its operators have a kernel for each of opgate's targets, and not just one for the host.
   bool has_all_targets = false;
+  // Null for a program without --graph.
+  const GraphRunner* graphs = nullptr;
 };
 
 // Returns the exit status. The program starts itself again for its native workers.

@@ -28,9 +28,13 @@ std::string shell_word(std::string_view word) {
 
 RerunCommands::RerunCommands(const std::filesystem::path& program, const Options& options)
     : start_(fmt::format(
-          "{} -i {}", shell_word(program.string()),
+          "{}{} {} {}",
+          options.graph.flags.empty() ? ""
+                                      : "OPGATE_FLAGS=" + shell_word(options.graph.flags) + " ",
+          shell_word(program.string()), options.graph.file.empty() ? "-i" : "--graph",
           shell_word(std::filesystem::absolute(options.input).lexically_normal().string()))),
-      requires_targets_(options.targets.required) {
+      requires_targets_(options.targets.required),
+      has_rows_(options.graph.file.empty()) {
   for (const std::string& flag : options.deciding_flags) start_ += " " + shell_word(flag);
   start_ += " -o " + shell_word("./" + options.input.stem().string() + "_rerun.csv") + " ";
 }
@@ -45,6 +49,7 @@ std::string RerunCommands::for_row(const CaseRow& row, const Target& target,
         fmt::format("--targets={} {}", target.name, requires_targets_ ? "--require-targets " : "");
   if (!row.provider.name.empty())
     start += shell_word("--provider=" + row.provider.name + "=" + row.provider.path) + " ";
+  if (!has_rows_) return start.substr(0, start.size() - 1);
   if (row.name().empty()) return start + fmt::format("--ti {}", row.index);
   std::string names(row.name());
   for (const CaseRow* earlier : history | std::views::reverse) {

@@ -23,6 +23,7 @@ class RerunCommands {
  private:
   std::string start_;
   bool requires_targets_;
+  bool has_rows_;
 };
 
 }  // namespace opgate

@@ -57,6 +57,7 @@ std::string digest_of_replay_data(const std::vector<std::filesystem::path>& root
 }  // namespace
 
 std::string fingerprint_of(std::vector<std::string> libraries, const Options& options) {
+  if (!options.graph.file.empty()) libraries.push_back(options.graph.file);
   if (options.supports) libraries.push_back(*options.supports);
   const UserSettings& user = options.user;
   for (const auto* files : {&user.loaded_libraries, &user.imports, &user.plugins}) {

@@ -100,7 +100,8 @@ FlagGroup report_flags() {
           {"baseline", value, "FILE", nullptr, "list what has changed since this JSON report"},
           {"po,progress-output", value, "FILE", nullptr, "keep the progress in this file"},
           {"print", boolean, "B", "true", "show the progress"},
-          {"timings", boolean, "B", "false", "show where the time went"},
+          {"timings", boolean, "B", "false",
+           "show where the time went; for a graph, the value may name a .csv or .json file"},
       }};
 }
 
@@ -121,6 +122,18 @@ FlagGroup bench_flags() {
               {"max-slowdown", value, "X", nullptr,
                "fail what is slower than in --baseline by this and the noise, as in 10% or 2x"},
           }};
+}
+
+FlagGroup graph_flags() {
+  return {
+      "Chains of operators",
+      {
+          {"graph", value, "FILE", nullptr, "validate this graph, in place of a case file"},
+          {"steps", value, "N", "1", "run it this often, with new inputs and its state carried on"},
+          {"max-drift", value, "X", nullptr,
+           "fail a relative distance from the free-running golden above this"},
+          {"mode", value, "NAME", "ci", "dev, ci or release; OPGATE_FLAGS sets single switches"},
+      }};
 }
 
 FlagGroup worker_flags() {
@@ -220,7 +233,7 @@ FlagGroup other_flags() {
 
 std::vector<FlagGroup> runner_flags(Api api) {
   std::vector<FlagGroup> groups{choosing_flags(), judging_flags(), user_flags(api), data_flags(),
-                                report_flags(),   bench_flags(),   worker_flags()};
+                                report_flags(),   bench_flags(),   graph_flags(),   worker_flags()};
   if (api == Api::torch) groups.push_back(leg_flags());
   groups.push_back(other_flags());
   for (const char* names :

@@ -173,7 +173,8 @@ bool names_targets(const CaseRow& row) {
 bool runs_own_kernel(const CaseRow& row, const Program& program, const Options& options) {
   return program.has_all_targets && !tests_foreign_library(program, options) &&
          row.provider.path.empty() &&
-         find_operator(program.operators, program.api, row.api_name()) != nullptr;
+         (!options.graph.file.empty() ||
+          find_operator(program.operators, program.api, row.api_name()) != nullptr);
 }
 
 std::vector<Target> choose_targets(const CaseFile& file, const Program& program,

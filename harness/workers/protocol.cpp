@@ -22,7 +22,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, samples, is_settled, median, low
                                    platform, operator_name)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
                                    deterministic, bench)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, scratch, user)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphSettings, file, steps, max_drift, mode, flags, supports,
+                                   is_foreign)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, scratch, user,
+                                   graph)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provider, name, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseRow, index, line, cells, defect, provider)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredFile, path, dtypes)
@@ -43,7 +46,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTimes, fill, run, judge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LegResult, outcome, word, reason, implementation, golden_source,
                                    warnings, outputs, symptom, unchecked, determinism, tainted,
                                    call_microseconds, launch_microseconds, times, measurement,
-                                   workspace_bytes, evidence)
+                                   graph, workspace_bytes, evidence)
 
 // CBOR, because JSON text has no Inf or NaN and takes only valid UTF-8.
 template <class Value>

@@ -2,8 +2,6 @@
 //
 //   runner: WorkerSettings    worker: Greeting
 //   runner: Job               worker: LegResult                  (and again, for each case)
-//
-// Before the result of a case that is known to fail, single bytes say when the operator runs.
 #pragma once
 
 #include <string>
@@ -18,6 +16,18 @@
 
 namespace opgate {
 
+struct GraphSettings {
+  std::string file;  // empty for a run of cases
+  int64_t steps = 1;
+  double max_drift = -1;  // negative for no limit
+  std::string mode, flags;
+  std::string supports;
+  bool is_foreign = false;
+};
+
+// The first byte of what a worker may send before a result. A text follows `place`.
+enum class Notice : std::uint8_t { left_operator, entered_operator, place };
+
 struct WorkerSettings {
   std::string leg;
   CaseSettings cases;
@@ -26,6 +36,7 @@ struct WorkerSettings {
   DumpSettings dump;
   std::string scratch;  // a folder that the runner removes
   UserSettings user;
+  GraphSettings graph;
 };
 
 struct Job {

@@ -23,8 +23,8 @@ LegResult answer(const Errand& errand, const Registry& registry, const WorkerSet
 
 }  // namespace
 
-int serve(const Registry& registry, const PathFactory& make_path, const PythonCall& python) noexcept
-    try {
+int serve(const Registry& registry, const PathFactory& make_path, const GraphRunner* graphs,
+          const PythonCall& python) noexcept try {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   // When memory runs out, the kernel should take a worker, and not the runner or a bystander.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
@@ -52,10 +52,19 @@ int serve(const Registry& registry, const PathFactory& make_path, const PythonCa
     return 2;
   }
 
+  const auto notify = [&](Notice notice, const std::string& text = "") {
+    Message message(text.begin(), text.end());
+    message.insert(message.begin(), static_cast<uint8_t>(notice));
+    channel.send(message);
+  };
+  settings.run.note_place = [&](const std::string& place) { notify(Notice::place, place); };
   const auto run = [&](const Job& job) {
+    if (!settings.graph.file.empty()) return graphs->run(job, registry, settings, *path, python);
     settings.run.announce = nullptr;
     if (job.row.cells.contains("known_failing_targets"))
-      settings.run.announce = [&](bool is_inside) { channel.send(Message(1, is_inside ? 1 : 0)); };
+      settings.run.announce = [&](bool is_inside) {
+        notify(is_inside ? Notice::entered_operator : Notice::left_operator);
+      };
     return run_job(job, registry, settings, *path);
   };
   while (const auto job = channel.receive()) {

@@ -5,15 +5,15 @@
 #include <memory>
 
 #include "harness/execution/path.h"
-#include "harness/workers/protocol.h"
+#include "harness/workers/graph_runner.h"
 
 namespace opgate {
 
 using PathFactory = std::function<std::unique_ptr<Path>(const WorkerSettings&)>;
 
 // Runs cases until the runner has no more, and returns the process's exit status.
-// `python` is empty unless the process is one.
-int serve(const Registry& registry, const PathFactory& make_path,
+// `graphs` may be null. `python` is empty unless the process is one.
+int serve(const Registry& registry, const PathFactory& make_path, const GraphRunner* graphs,
           const PythonCall& python = {}) noexcept;
 
 }  // namespace opgate

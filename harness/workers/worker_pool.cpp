@@ -162,8 +162,9 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
     }
     return result;
   }
-  if (message->size() == 1) {
-    worker.is_in_operator = message->front() == 1;
+  if (!message->empty() && message->front() <= static_cast<uint8_t>(Notice::place)) {
+    worker.is_in_operator = message->front() == static_cast<uint8_t>(Notice::entered_operator);
+    worker.place.assign(message->begin() + 1, message->end());
     return {};
   }
 
@@ -186,12 +187,13 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
 LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string& reason) {
   if (!leg_has_started_[lane.leg()])
     throw UsageError("the {} leg cannot start: {}", legs_[lane.leg()].name, reason);
-  LegResult result{.outcome = outcome,
-                   .word = "FAILURE",
-                   .reason = reason,
-                   .symptom = name_of(outcome),
-                   .tainted = true,
-                   .was_in_operator = lane.worker().is_in_operator};
+  LegResult result{
+      .outcome = outcome,
+      .word = "FAILURE",
+      .reason = lane.worker().place.empty() ? reason : lane.worker().place + ": " + reason,
+      .symptom = name_of(outcome),
+      .tainted = true,
+      .was_in_operator = lane.worker().is_in_operator};
   if (outcome == Outcome::crash) result.word = "PROFILE_CRASH";
   if (outcome == Outcome::timeout) result.word = "TIMEOUT";
   return result;

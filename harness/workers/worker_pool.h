@@ -62,6 +62,7 @@ class WorkerPool {
     std::unique_ptr<Process> process;
     bool ready = false;
     bool is_in_operator = false;
+    std::string place;
     std::vector<std::size_t> history;
   };
   struct Lane {

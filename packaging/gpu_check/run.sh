@@ -71,7 +71,7 @@ finish() {
 }
 
 build_all() {
-  local targets=(aclnn_runner aclnn_api_test operator_test cuda_graph_test example_c_api gpu_bench)
+  local targets=(aclnn_runner aclnn_api_test operator_test cuda_graph_test graph_test example_c_api gpu_bench)
   local flags=(-DOPGATE_TORCH=OFF)
   if [[ $has_torch == yes ]]; then
     targets+=(e2e_runner)
@@ -102,6 +102,7 @@ export OPGATE_NUM_THREADS=$(((jobs + 3) / 4))
 start c-api "$build/tests/aclnn_api_test" '--gtest_filter=*/cuda'
 start kernels "$build/tests/operator_test" '--gtest_filter=*/cuda'
 start graph-capture "$build/tests/cuda_graph_test"
+start graphs "$build/tests/graph_test" '--gtest_filter=*/cuda'
 start example env OPGATE_TARGET=cuda "$build/examples/example_c_api"
 # A runner takes an archive of case files as one, if their names differ.
 join_cases() {
@@ -122,7 +123,12 @@ done
 for sweep in assets/*/*_rdv_aclnn.csv; do
   gate "$(basename "$sweep" .csv)" aclnn_runner "$sweep" --run 1 --warmup false
 done
-if [[ $has_torch == yes ]]; then gate eager e2e_runner "$logs/smoke_e2e.zip" --probe --run 1; fi
+mixer=(--graph assets/qwen3_next_mixer/graph.json --steps 64 --max-drift 0.02 "${on_gpu[@]}")
+start mixer "$build/bin/aclnn_runner" "${mixer[@]}" -o "$logs/mixer.csv"
+if [[ $has_torch == yes ]]; then
+  gate eager e2e_runner "$logs/smoke_e2e.zip" --probe --run 1
+  start mixer-torch "$build/bin/e2e_runner" "${mixer[@]}" -c -o "$logs/mixer-torch.csv"
+fi
 if [[ $has_torch == no ]]; then
   skip torch "$python has no PyTorch from 2.11 on that sees the GPU"
 elif "$python" -c 'import pytest' 2>/dev/null; then

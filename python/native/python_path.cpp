@@ -101,7 +101,8 @@ class PythonPath final : public HostPath {
 
 }  // namespace
 
-int serve_from_python(const Registry& registry, PythonCallback callback) noexcept {
+int serve_from_python(const Registry& registry, PythonCallback callback,
+                      const GraphRunner* graphs) noexcept {
   const PythonCall python = [callback](const std::string& request) {
     const char* reply = callback(request.c_str());
     if (reply == nullptr) throw std::runtime_error("the Python worker gave no reply");
@@ -113,7 +114,7 @@ int serve_from_python(const Registry& registry, PythonCallback callback) noexcep
         if (settings.cases.api == Api::aclnn) return make_aclnn_path(settings.path);
         return std::make_unique<PythonPath>(python, settings.path);
       },
-      python);
+      graphs, python);
 }
 
 }  // namespace opgate

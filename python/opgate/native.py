@@ -27,15 +27,15 @@ def bundled_cases(operator: str) -> Path:
 
 
 @functools.cache
-def _answer() -> Any:
-    function = ctypes.CDLL(str(tree() / MODULE)).opgate_answer
+def _answer(name: str) -> Any:
+    function = ctypes.CDLL(str(tree() / MODULE))[name]
     function.restype = ctypes.c_char_p
     return function
 
 
-def ask(**request: Any) -> dict[str, Any]:
-    """Asks python/native/operators.cpp."""
-    reply: dict[str, Any] = json.loads(_answer()(json.dumps(request).encode()))
+def ask(entry: str = "opgate_answer", /, **request: Any) -> dict[str, Any]:
+    """Asks python/native/operators.cpp, or another entry of apps/python_worker.cpp."""
+    reply: dict[str, Any] = json.loads(_answer(entry)(json.dumps(request).encode()))
     if "error" in reply:
         raise ValueError(reply["error"])
     return reply

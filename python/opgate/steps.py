@@ -7,6 +7,7 @@ from typing import Any
 from opgate.arguments import Argument
 from opgate.environment import Environment
 from opgate.forms import Form
+from opgate.graph_run import GraphRun
 from opgate.hooks import complete_row, customize_inputs, review_results
 from opgate.plugins import Plugins
 from opgate.reference import make_reference
@@ -23,6 +24,7 @@ class Steps:
         self._environment = Environment(settings)
         self._plugins = Plugins(settings["user"]["plugins"])
         self._path: TorchPath
+        self._graph: GraphRun
         self._bindings: dict[str, Binding] = {}  # by the text of the form
         # What the latest reply gave addresses of.
         self._lent: list[Any] = []
@@ -91,7 +93,8 @@ class Steps:
     def open(self, results_kept: int, our_torch: str) -> Json:
         self._environment.open(our_torch)
         path: type[TorchPath] = EagerPath
-        if self._settings["leg"] != "eager":
+        # A graph's calls are checked one by one, eagerly, and only the whole is compiled.
+        if self._settings["leg"] != "eager" and not self._settings["graph"]["file"]:
             from opgate.compiled_path import CompiledPath
 
             path = CompiledPath
@@ -131,6 +134,26 @@ class Steps:
 
     def time_copy(self, size: int) -> Json:
         return {"microseconds": self._path.timer.copy(size)}
+
+    def load_graph(
+        self, nodes: list[Json], outputs: list[int], provider: str, compiles: bool
+    ) -> Json:
+        self._graph = GraphRun(nodes, outputs, self._environment, self._path.device, provider)
+        if compiles:
+            self._graph.compile(self._settings, self._environment)
+        return {}
+
+    def write_graph(self, value: int, tensor: Json) -> Json:
+        self._graph.write(value, tensor)
+        return {}
+
+    def step_graph(self) -> Json:
+        self._graph.step()
+        return {}
+
+    def read_graph(self, value: int, tensor: Json) -> Json:
+        self._graph.read(value, tensor)
+        return {}
 
     def unbind(self) -> Json:
         self._path.unbind()

@@ -9,6 +9,11 @@ void strided_copy_cpu(const StridedCopyArguments& arguments, const CpuLaunch& la
     for_each_span(launch, space.rows, space.columns, 2 * sizeof(Bits),
                   [&](int64_t row, int64_t first, int64_t count) {
                     const auto offsets = space.offsets_of(row);
+                    if (arguments.steps == RowSpace<2>::Offsets{1, 1}) {
+                      std::copy_n(space.at<Bits>(offsets, arguments.from) + first, count,
+                                  space.at<Bits>(offsets, 1 - arguments.from) + first);
+                      return;
+                    }
                     for (int64_t column = first; column < first + count; ++column)
                       arguments.copy<Bits>(offsets, column);
                   });

@@ -1,0 +1,89 @@
+#include "graph/interpreter.h"
+
+#include "harness/cases/goldens.h"
+
+namespace opgate::graph {
+namespace {
+
+DType widened(DType dtype) {
+  return is_complex(dtype) ? DType::complex128 : is_float(dtype) ? DType::float64 : dtype;
+}
+
+// Complex numbers come as their parts.
+SourcePtr wide_source(DType dtype, const std::vector<double>& values) {
+  if (!is_float(dtype)) return make_listed_source(dtype, values);
+  const auto bytes = std::as_bytes(std::span(values));
+  return make_repeating_source(widened(dtype), {bytes.begin(), bytes.end()});
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const Graph& graph, const Plan& plan, const CaseSettings& settings,
+                         bool is_wide)
+    : graph_(graph),
+      plan_(plan),
+      settings_(settings),
+      is_wide_(is_wide),
+      buffers_(plan.buffers.size()) {
+  for (const Node& node : graph.nodes) {
+    if (node.kind == NodeKind::constant)
+      write(plan.places[node.results[0]], node.data->dtype(), node.data);
+  }
+}
+
+DType Interpreter::held_as(DType dtype) const { return is_wide_ ? widened(dtype) : dtype; }
+
+SourcePtr Interpreter::read(const Place& place, DType dtype) const {
+  return gathered(place.layout, held_as(dtype), buffers_[place.buffer].data());
+}
+
+void Interpreter::write(const Place& place, DType dtype, const SourcePtr& data) {
+  const Interval all{0, place.layout.elements()};
+  if (all.count == 0) return;
+  const DType held = held_as(dtype);
+  std::vector<std::byte>& buffer = buffers_[place.buffer];
+  buffer.resize(plan_.buffers[place.buffer].bytes / element_bytes(dtype) * element_bytes(held));
+  const SourcePtr own = data->dtype() == held
+                            ? data
+                            : wide_source(dtype, parts_of(data)->read_as_double(
+                                                     {0, all.count * (is_complex(dtype) ? 2 : 1)}));
+  if (place.layout.run_length() == all.count) {
+    own->read(all, &buffer[place.layout.offset * element_bytes(held)]);
+  } else {
+    scatter(place.layout, held, all, own->read_bytes(all).data(), buffer.data());
+  }
+}
+
+bool Interpreter::step(const StepData& data, const Caller& caller) {
+  for (const auto& [value, source] : data) write(plan_.places[value], source->dtype(), source);
+  for (const Task& task : plan_.tasks) {
+    if (!task.is_call()) {
+      write(task.to, task.dtype, read(task.from, task.dtype));
+      continue;
+    }
+    NodeCall made = call_of(
+        graph_, *task.node, settings_.api,
+        [&](ValueId value) { return plan_.places[value].layout; }, settings_.compute);
+    Call& call = made.bound.call;
+    for (const auto& [id, value] : made.values) {
+      call[id].data =
+          call[id].role == Role::output ? make_poison_source(call[id].dtype) : read(value);
+      call[id].poison_mark = 1 + static_cast<int>(id) % kPoisonMarks;
+    }
+    const auto results = caller(*task.node, made.bound);
+    if (!results) return false;
+    for (std::size_t i = 0; i < call.outputs.size(); ++i)
+      write(plan_.places[made.values.at(call.outputs[i])], call[call.outputs[i]].dtype,
+            results->at(i));
+  }
+  return true;
+}
+
+std::vector<SourcePtr> golden_results(const Node& /*node*/, BoundCase& bound) {
+  std::vector<SourcePtr> results;
+  for (const std::vector<double>& values : golden_values(bound))
+    results.push_back(wide_source(bound.call[bound.call.outputs[results.size()]].dtype, values));
+  return results;
+}
+
+}  // namespace opgate::graph

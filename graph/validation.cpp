@@ -1,0 +1,323 @@
+#include "graph/validation.h"
+
+#include <fmt/ranges.h>
+#include <sys/resource.h>
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "core/errors.h"
+#include "graph/file.h"
+#include "graph/interpreter.h"
+#include "graph/passes.h"
+#include "harness/bench/sampling.h"
+#include "harness/execution/judge.h"
+#include "harness/execution/stopwatch.h"
+#include "harness/probes/support.h"
+
+namespace opgate::graph {
+namespace {
+
+// Another's kernels may give other bits in the optimised run. They must not drift this much
+// further.
+constexpr double kForeignDriftFactor = 4;
+constexpr double kNegligibleDrift = 1e-6;
+
+// The root of the squared differences, over that of the squared golden.
+double drift_of(const SourcePtr& actual, const SourcePtr& golden, const Value& value) {
+  constexpr int64_t kPiece = 2048;
+  const int64_t count = element_count(value.shape) * (is_complex(value.dtype) ? 2 : 1);
+  const std::array sources{parts_of(actual), parts_of(golden)};
+  std::array<std::array<double, kPiece>, 2> pieces;
+  double errors = 0;
+  double sizes = 0;
+  for (int64_t first = 0; first < count; first += kPiece) {
+    const Interval part{first, std::min(kPiece, count - first)};
+    for (const int side : {0, 1}) sources.at(side)->read_as_double(part, pieces.at(side).data());
+    for (int64_t i = 0; i < part.count; ++i) {
+      const double found = pieces[0][i];
+      const double wanted = pieces[1][i];
+      if (!std::isfinite(found) && !std::isfinite(wanted)) continue;
+      errors += (found - wanted) * (found - wanted);
+      sizes += wanted * wanted;
+    }
+  }
+  return errors == 0                          ? 0
+         : std::isfinite(errors) && sizes > 0 ? std::sqrt(errors / sizes)
+                                              : HUGE_VAL;
+}
+
+// Three runs go side by side: a checked one, whose calls are judged one by one; the goldens,
+// running free; and the optimised plan.
+class Validation {
+ public:
+  Validation(const Job& job, const Registry& registry, const WorkerSettings& settings, Path& path,
+             const PythonCall& python)
+      : job_(job),
+        registry_(registry),
+        settings_(settings),
+        path_(path),
+        python_(python),
+        switches_(Switches::of(settings.graph.mode, settings.graph.flags)),
+        support_(settings.graph.supports.empty()
+                     ? std::nullopt
+                     : std::optional<std::filesystem::path>(settings.graph.supports),
+                 registry, settings.graph.is_foreign),
+        graph_(load(settings.graph.file, registry)),
+        build_seconds_(watch_.lap()),
+        plan_(graph_),
+        feeder_(graph_, settings.cases),
+        checked_(graph_, plan_, settings.cases, /*is_wide=*/false),
+        golden_(graph_, plan_, settings.cases, /*is_wide=*/true) {}
+
+  LegResult run() {
+    try {
+      while (step_ < settings_.graph.steps && run_step()) {
+      }
+    } catch (const InvalidCase& error) {
+      note({.outcome = Outcome::invalid, .word = error.word(), .reason = error.what()});
+    } catch (const std::exception& error) {
+      note({.outcome = Outcome::error,
+            .word = "EXECUTE_FAILED",
+            .reason = error.what(),
+            .tainted = true});
+    }
+    result_.implementation = fmt::format("{}", fmt::join(implementations_, "; "));
+    result_.graph = report();
+    return result_;
+  }
+
+ private:
+  bool run_step() {
+    ++step_;
+    enter("");
+    const StepData data = feeder_.data_for(step_);
+    if (!checked_.step(data,
+                       [&](const Node& node, BoundCase& bound) { return judge_call(node, bound); }))
+      return false;
+    enter("in the goldens");
+    golden_.step(data, golden_results);
+    result_.times.judge += watch_.lap();
+    measure_drift();
+    if (!fails_run(result_.outcome)) run_optimised(data);
+    return !switches_.stop || !fails_run(result_.outcome);
+  }
+
+  // Says where the run is, for a failure and for the runner if the process dies.
+  void enter(const std::string& part) {
+    place_ = fmt::format("step {}{}{}", step_, part.empty() ? "" : ", ", part);
+    if (settings_.run.note_place) settings_.run.note_place(place_);
+  }
+
+  // The first failure stays, and so does the first skip until one comes.
+  void note(LegResult found) {
+    result_.tainted = result_.tainted || found.tainted;
+    if (found.outcome == Outcome::pass || fails_run(result_.outcome) ||
+        found.outcome == result_.outcome)
+      return;
+    result_.outcome = found.outcome;
+    result_.word = found.word.empty() ? "FAIL" : found.word;
+    result_.reason = fmt::format("{}: {}", place_, found.reason);
+    result_.outputs = std::move(found.outputs);
+  }
+
+  static std::string title_of(const Node& node) {
+    return fmt::format("node {} ({})", node.name,
+                       node.spec != nullptr
+                           ? node.spec->name
+                           : kNodeKindNames.at(static_cast<std::size_t>(node.kind)));
+  }
+
+  std::optional<std::vector<SourcePtr>> judge_call(const Node& node, BoundCase& bound) {
+    enter(title_of(node));
+    bound.call.provider = job_.row.provider.path;
+    if (node.spec->finish_inputs) node.spec->finish_inputs(bound.call);
+    if (const auto reason = support_.of(*node.spec).excludes(bound)) {
+      note({.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = *reason});
+      return {};
+    }
+    RunSettings once = settings_.run;
+    once.repetitions = 1;
+    once.warm_up = false;
+    std::vector<SourcePtr> results;
+    LegResult found = run_case(bound, path_, once, [&](const BoundCase& each, bool /*has_failed*/) {
+      if (!results.empty()) return;
+      for (const Actual& actual : results_on(path_, each.call))
+        results.push_back(make_stored_source(*actual.data, element_count(actual.shape)));
+    });
+    implementations_.insert(found.implementation);
+    result_.unchecked.merge(found.unchecked);
+    result_.times.run += watch_.lap();
+    const bool can_go_on = !found.tainted && !results.empty() &&
+                           std::ranges::count(found.outputs, "type", &Comparison::check) == 0;
+    note(std::move(found));
+    return can_go_on && (!switches_.stop || !fails_run(result_.outcome)) ? std::optional(results)
+                                                                         : std::nullopt;
+  }
+
+  double drift_at(ValueId value) const {
+    return drift_of(checked_.read(value), golden_.read(value), graph_.values[value]);
+  }
+
+  void measure_drift() {
+    std::pair<double, std::string> worst;
+    for (const auto& [name, value] : graph_.observables())
+      worst = std::max(worst, {drift_at(value), name});
+    drifts_.push_back(worst.first);
+    const double limit = settings_.graph.max_drift;
+    if (limit < 0 || worst.first <= limit || fails_run(result_.outcome)) return;
+    const auto first = std::ranges::find_if(plan_.tasks, [&](const Task& task) {
+      return std::ranges::any_of(task.node->results,
+                                 [&](ValueId value) { return drift_at(value) > limit; });
+    });
+    enter(first != plan_.tasks.end() ? title_of(*first->node) : "");
+    note({.outcome = Outcome::fail,
+          .reason = fmt::format(
+              "{} has drifted by {:.3g} from the free-running golden; --max-drift is {:g}",
+              worst.second, worst.first, limit)});
+  }
+
+  // It starts after the first checked step, so that a fault of one operator is named as that.
+  void start_engine() {
+    const bool is_c = settings_.cases.api == Api::aclnn;
+    const std::string& provider = job_.row.provider.path;
+    const EngineFactory plain =
+        is_c ? c_engines(settings_.path) : torch_engines(python_, provider, false);
+    const auto takes_strides = [&](const OpSpec& spec) {
+      const OperatorSupport& own = support_.of(spec);
+      return own.strides.empty() &&
+             (own.extensions.contains("strides") ||
+              std::ranges::count(spec.extensions, "strides", &Extension::name) == 0);
+    };
+    Graph optimised = graph_;
+    pass_times_ = optimise(optimised, {switches_, &registry_, plain, takes_strides});
+    const Stopwatch watch;
+    engine_ = (is_c || settings_.leg == "eager" ? plain : torch_engines(python_, provider, true))(
+        optimised, switches_);
+    plan_seconds_ = watch.seconds();
+  }
+
+  void run_optimised(const StepData& data) {
+    enter("in the optimised run");
+    if (!engine_) start_engine();
+    for (const auto& [value, source] : data) engine_->write(value, *source);
+    const Stopwatch watch;
+    engine_->step();
+    step_seconds_.push_back(watch.seconds());
+    for (const auto& [name, value] : graph_.observables()) {
+      const Interval all{0, element_count(graph_.values[value].shape)};
+      const SourcePtr found = engine_->read(value);
+      if (found->read_bytes(all) != checked_.read(value)->read_bytes(all))
+        judge_difference(name, value, found);
+    }
+    result_.times.run += watch_.lap();
+  }
+
+  void judge_difference(const std::string& name, ValueId value, const SourcePtr& found) {
+    const double drift = drift_of(found, golden_.read(value), graph_.values[value]);
+    const double limit = settings_.graph.max_drift;
+    if (settings_.graph.is_foreign && !settings_.run.deterministic &&
+        (limit < 0 || drift <= limit) &&
+        drift <= kForeignDriftFactor * drift_at(value) + kNegligibleDrift) {
+      result_.warnings.insert(
+          "the optimised run gave other bits than the checked one, and was judged by its drift "
+          "alone");
+      return;
+    }
+    const auto last_writer =
+        std::ranges::find_if(plan_.tasks | std::views::reverse, [&](const Task& task) {
+          return std::ranges::any_of(task.node->results, [&](ValueId result) {
+            return plan_.places[result].buffer == plan_.places[value].buffer;
+          });
+        }).base();
+    note({.outcome = Outcome::fail,
+          .reason =
+              fmt::format("{}{} differs from the checked run's, and has drifted by {:.3g} where "
+                          "that has by {:.3g}; OPGATE_FLAGS can turn single passes off",
+                          name,
+                          last_writer != plan_.tasks.begin()
+                              ? fmt::format(", from {},", title_of(*std::prev(last_writer)->node))
+                              : "",
+                          drift, drift_at(value))});
+  }
+
+  std::string report() const {
+    nlohmann::json drifts = nlohmann::json::array();
+    for (const double drift : drifts_)
+      drifts.push_back(std::isfinite(drift)
+                           ? nlohmann::json(std::stod(fmt::format("{:.3g}", drift)))
+                           : nlohmann::json("inf"));
+    nlohmann::json timings{{"build_seconds", build_seconds_}, {"plan_seconds", plan_seconds_}};
+    for (const auto& [pass, seconds] : pass_times_) timings["pass_" + pass + "_seconds"] = seconds;
+    const Footprint footprint = engine_ ? engine_->footprint() : Footprint();
+    if (!step_seconds_.empty())
+      timings.update({{"first_step_seconds", step_seconds_.front()},
+                      {"step_seconds", Quartiles::of(step_seconds_).median}});
+    if (footprint.peak_bytes > 0)
+      timings.update({{"peak_bytes", footprint.peak_bytes},
+                      {"arena_bytes", footprint.arena_bytes},
+                      {"unshared_bytes", footprint.unshared_bytes}});
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    timings["process_peak_bytes"] = usage.ru_maxrss * 1024;
+    const double limit = settings_.graph.max_drift;
+    return nlohmann::json{{"mode", settings_.graph.mode},
+                          {"manner", footprint.manner},
+                          {"drift", drifts},
+                          {"max_drift", limit < 0 ? nlohmann::json() : nlohmann::json(limit)},
+                          {"timings", timings}}
+        .dump();
+  }
+
+  const Job& job_;
+  const Registry& registry_;
+  const WorkerSettings& settings_;
+  Path& path_;
+  const PythonCall& python_;
+  Switches switches_;
+  Support support_;
+  Stopwatch watch_;
+  Graph graph_;
+  double build_seconds_;
+  Plan plan_;
+  Feeder feeder_;
+  Interpreter checked_, golden_;
+  std::unique_ptr<Engine> engine_;
+
+  int64_t step_ = 0;
+  std::string place_;
+  LegResult result_{.outcome = Outcome::pass, .word = "PASS"};
+  std::set<std::string> implementations_;
+  std::vector<double> drifts_, step_seconds_;
+  PassTimes pass_times_;
+  double plan_seconds_ = 0;
+};
+
+GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) {
+  Switches::of(settings.mode, settings.flags);
+  const Graph graph = load(settings.file, registry);
+  if (std::ranges::count(graph.nodes, NodeKind::call, &Node::kind) == 0)
+    throw UsageError("{}: the graph calls no operator, so there is nothing to judge",
+                     settings.file);
+  Plan plan(graph);
+  plan.lay_out(/*shares=*/false);
+  return {graph.name, plan.lasting_bytes + plan.unshared_bytes};
+}
+
+LegResult run_graph(const Job& job, const Registry& registry, const WorkerSettings& settings,
+                    Path& path, const PythonCall& python) try {
+  auto validation = std::make_unique<Validation>(job, registry, settings, path, python);
+  LegResult result = validation->run();
+  // Work may still be queued on its memory, and the worker is about to end.
+  if (result.tainted) std::ignore = validation.release();
+  return result;
+} catch (const std::exception& error) {
+  return {.outcome = Outcome::error, .word = "FAILURE", .reason = error.what(), .tainted = true};
+}
+
+}  // namespace
+
+const GraphRunner kRunner{check_graph, run_graph};
+
+}  // namespace opgate::graph

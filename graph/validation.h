@@ -1,0 +1,10 @@
+// --graph: what the runners and their workers call.
+#pragma once
+
+#include "harness/workers/graph_runner.h"
+
+namespace opgate::graph {
+
+extern const GraphRunner kRunner;
+
+}  // namespace opgate::graph

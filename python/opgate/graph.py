@@ -1,0 +1,198 @@
+"""Builds chains of operators for --graph. docs/graphs.md is the manual. It needs no PyTorch."""
+
+import math
+import os
+import sys
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from opgate import native
+
+
+class GraphError(ValueError):
+    pass
+
+
+def _ask(step: str, **request: Any) -> Any:
+    try:
+        return native.ask("opgate_answer_for_builders", step=step, **request)["answer"]
+    except ValueError as error:
+        raise GraphError(str(error)) from None
+
+
+def _caller() -> str:
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _name_of(dtype: object) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _flat(values: Any) -> list[float | str]:
+    """Of a number, nested lists, an array or a tensor. JSON has no Inf or NaN, so they are text."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    if isinstance(values, list | tuple | range):
+        return [number for each in values for number in _flat(each)]
+    return [float(values) if math.isfinite(values) else repr(float(values))]
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+def _shapes(entries: list[dict[str, Any]]) -> list[Shape]:
+    return [Shape(each["name"], each["dtype"], tuple(each["shape"])) for each in entries]
+
+
+@dataclass(frozen=True)
+class Op:
+    """A value of a graph that is being built. After an error it is empty, and false."""
+
+    builder: "Builder" = field(repr=False)
+    name: str | None = None
+
+    def __bool__(self) -> bool:
+        return self.name is not None
+
+
+class Results(dict[str, Op]):
+    """A call's outputs, and then each tensor that it has updated in place, by the spec's names."""
+
+    def __init__(self, builder: "Builder", results: Iterable[tuple[str, Op]]) -> None:
+        super().__init__(results)
+        self._builder = builder
+
+    def __missing__(self, name: str) -> Op:
+        self._builder._report(f"the call has no result {name!r}; it has {', '.join(self)}")
+        return Op(self._builder)
+
+
+class Graph:
+    def __init__(self, json: str, origin: str = "the graph") -> None:
+        self.json = json
+        self._text, self._dot = _ask("print", json=json, origin=origin)
+
+    @classmethod
+    def load(cls, file: str | os.PathLike[str]) -> "Graph":
+        return cls(Path(file).read_text(encoding="utf-8-sig"), str(file))
+
+    def save(self, file: str | os.PathLike[str]) -> None:
+        Path(file).write_text(self.json, encoding="utf-8")
+
+    def dot(self) -> str:
+        return str(self._dot)
+
+    def __str__(self) -> str:
+        return str(self._text)
+
+
+# Builders that are gone, which the next request frees. A finalizer may run inside a request.
+_closed: list[int] = []
+
+
+class Builder:
+    """By default the first error is kept for build(). With `immediate`, the failing call raises."""
+
+    def __init__(self, name: str = "graph", *, immediate: bool = False) -> None:
+        self._id = _ask("open", name=name, immediate=immediate)
+        weakref.finalize(self, _closed.append, self._id)
+
+    def _ask(self, step: str, **request: Any) -> Any:
+        closed = _closed[:]
+        del _closed[: len(closed)]
+        return _ask(step, builder=self._id, where=_caller(), closed=closed, **request)
+
+    def _report(self, problem: str) -> None:
+        self._ask("report", problem=problem)
+
+    def _own(self, op: Op) -> str | None:
+        if isinstance(op, Op) and op.builder is self:
+            return op.name
+        self._report(f"an input is {op!r}; it must be an Op of this builder")
+        return None
+
+    def _add(self, **node: Any) -> Results:
+        names = self._ask("add", node=node)
+        return Results(self, ((role, Op(self, name)) for role, name in names))
+
+    def _add_one(self, kind: str, name: str, *inputs: Op, **fields: Any) -> Op:
+        if inputs or kind == "concatenate":
+            fields["inputs"] = [self._own(each) for each in inputs]
+        return self._add(kind=kind, name=name, **fields).get("", Op(self))
+
+    def parameter(
+        self,
+        name: str,
+        dtype: object,
+        shape: Sequence[int],
+        role: str = "input",
+        *,
+        range: tuple[float, float] = (-2, 2),
+        steps: Sequence[Any] = (),
+    ) -> Op:
+        """`role` is input, weight, state or donated. `steps` has the values of each in turn."""
+        feed = {"role": role, "range": _flat(range), "steps": [_flat(each) for each in steps]}
+        return self._add_one("parameter", name, dtype=_name_of(dtype), shape=list(shape), **feed)
+
+    def constant(self, values: Any, dtype: object, shape: Sequence[int], *, name: str = "") -> Op:
+        """One value fills it."""
+        return self._add_one(
+            "constant", name, dtype=_name_of(dtype), shape=list(shape), values=_flat(values)
+        )
+
+    def call(self, op: str, /, *, name: str = "", **arguments: Any) -> Results:
+        """An Op or a list of them is an input, and any other value an attribute."""
+        inputs: dict[str, str | None] = {}
+        attributes: dict[str, str] = {}
+        for key, value in arguments.items():
+            if isinstance(value, Op | Mapping):
+                inputs[key] = self._own(value)  # type: ignore[arg-type]
+            elif isinstance(value, list | tuple) and value and isinstance(value[0], Op):
+                inputs |= {f"{key}[{index}]": self._own(each) for index, each in enumerate(value)}
+            else:
+                attributes[key] = repr(value)
+        return self._add(kind="call", name=name, op=op, inputs=inputs, attributes=attributes)
+
+    def reshape(self, x: Op, shape: Sequence[int], *, name: str = "") -> Op:
+        return self._add_one("reshape", name, x, shape=list(shape))
+
+    def slice(
+        self, x: Op, axis: int, start: int, stop: int, step: int = 1, *, name: str = ""
+    ) -> Op:
+        return self._add_one("slice", name, x, axis=axis, start=start, stop=stop, step=step)
+
+    def transpose(self, x: Op, order: Sequence[int], *, name: str = "") -> Op:
+        return self._add_one("transpose", name, x, order=list(order))
+
+    def broadcast(self, x: Op, shape: Sequence[int], *, name: str = "") -> Op:
+        return self._add_one("broadcast", name, x, shape=list(shape))
+
+    def concatenate(self, parts: Sequence[Op], axis: int, *, name: str = "") -> Op:
+        return self._add_one("concatenate", name, *parts, axis=axis)
+
+    def alias(self, state: Op, value: Op, *, name: str = "") -> Op:
+        """From here on the state has that value. Gives the state's new Op."""
+        return self._add_one("alias", name, state, value)
+
+    def output(self, name: str, value: Op) -> None:
+        self._ask("output", name=name, value=self._own(value))
+
+    def shape(self, op: Op) -> Shape:
+        return _shapes(self._ask("shape", value=self._own(op)))[0]
+
+    def program_shape(self) -> tuple[list[Shape], list[Shape]]:
+        """The parameters, and the outputs."""
+        parameters, outputs = self._ask("program_shape")
+        return _shapes(parameters), _shapes(outputs)
+
+    def build(self) -> Graph:
+        return Graph(self._ask("build"))

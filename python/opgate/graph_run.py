@@ -1,0 +1,139 @@
+"""Runs a whole graph on PyTorch, for graph/torch_engine.cpp."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from opgate.arguments import parse_literal
+from opgate.environment import Environment
+from opgate.problems import Problem, explain
+from opgate.staging import Stage
+from opgate.tensors import is_same_view, leaves_of, view_of
+
+Json = dict[str, Any]
+Values = dict[int, torch.Tensor]
+# Takes the values so far, and gives a node's results.
+Action = Callable[[Values], list[torch.Tensor]]
+
+
+def layout_action(node: Json) -> Action:
+    kind, inputs, numbers, shape = (node[key] for key in ("kind", "inputs", "numbers", "shape"))
+    is_compact = node["is_compact"]
+
+    def act(values: Values) -> list[torch.Tensor]:
+        x = values[inputs[0]]
+        if kind == "reshape":
+            return [x.reshape(shape)]
+        if kind == "slice":
+            return [x[(slice(None),) * numbers[0] + (slice(*numbers[1:]),)]]
+        if kind == "transpose":
+            return [x.permute(numbers)]
+        if kind == "broadcast":
+            return [x.expand(shape) if is_compact else x.expand(shape).contiguous()]
+        if kind == "concatenate":
+            return [torch.cat([values[each] for each in inputs], numbers[0]).contiguous()]
+        return [x.copy_(values[inputs[1]])]
+
+    return act
+
+
+def call_action(node: Json, function: Callable[..., Any]) -> Action:
+    arguments = [
+        (each, parse_literal(each["literal"]) if "literal" in each else None)
+        for each in node["arguments"]
+    ]
+    updated = node["updated"]
+    returned = len(node["results"]) - len(updated)
+
+    def act(values: Values) -> list[torch.Tensor]:
+        positional, keywords = [], {}
+        for each, value in arguments:
+            if "tensor" in each:
+                value = values[each["tensor"]]
+            if "tensors" in each:
+                value = [values[member] for member in each["tensors"]]
+            if each["by_keyword"]:
+                keywords[each["name"]] = value
+            else:
+                positional.append(value)
+        written = [values[each] for each in updated]
+        # A provider may return what it has written, too.
+        leaves = [each for each in leaves_of(function(*positional, **keywords)) if each is not None]
+        if len(leaves) > returned:
+            leaves = [
+                each for each in leaves if not any(is_same_view(each, own) for own in written)
+            ]
+        # Later views count on a dense result.
+        return [each.contiguous() for each in leaves] + written
+
+    return act
+
+
+class GraphRun:
+    def __init__(
+        self,
+        nodes: list[Json],
+        outputs: list[int],
+        environment: Environment,
+        device: torch.device,
+        provider: str,
+    ) -> None:
+        self._device = device
+        self._stage = Stage(device, [])
+        self._shapes = {node["results"][0]: node["shape"] for node in nodes if not node["inputs"]}
+        self._held: Values = {}
+        self._results: Values = {}
+        self._outputs = outputs
+        actions = [
+            (
+                node["results"],
+                call_action(
+                    node, environment.callee(node["function"], node["api_name"], provider).function
+                )
+                if node["kind"] == "call"
+                else layout_action(node),
+            )
+            for node in nodes
+            if node["inputs"]
+        ]
+
+        def forward(held: Values) -> list[torch.Tensor]:
+            values = dict(held)
+            for results, act in actions:
+                for result, tensor in zip(results, act(values), strict=True):
+                    values[result] = tensor
+            return [values[each] for each in outputs]
+
+        self._forward: Callable[[Values], list[torch.Tensor]] = forward
+        self._compiled_runs: Callable[[], int] | None = None
+
+    def compile(self, settings: Json, environment: Environment) -> None:
+        from opgate.compiled_path import CountingBackend, find_backend
+
+        user = settings["user"]
+        backend = CountingBackend(find_backend(user["compile_backend"], environment))
+        torch._dynamo.reset()
+        self._forward = torch.compile(
+            self._forward,
+            backend=backend,
+            fullgraph=user["fullgraph"],
+            dynamic=settings["leg"] == "graph_dyn",
+        )
+        self._compiled_runs = lambda: backend.runs
+
+    def write(self, value: int, tensor: Json) -> None:
+        self._held[value] = view_of(tensor).to(self._device, copy=True).expand(self._shapes[value])
+
+    def step(self) -> None:
+        before = self._compiled_runs() if self._compiled_runs else None
+        try:
+            self._results = dict(zip(self._outputs, self._forward(self._held), strict=True))
+        except Exception as error:
+            raise Problem(explain(error, frames_kept=4)) from error
+        self._stage.synchronize()
+        if self._compiled_runs and self._compiled_runs() == before:
+            raise Problem("no compiled graph ran; is torch.compile switched off?")
+
+    def read(self, value: int, tensor: Json) -> None:
+        view_of(tensor).copy_((self._held | self._results)[value])
