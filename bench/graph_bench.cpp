@@ -44,15 +44,12 @@ void build_chain(const Registry& registry, int nodes) {
 }
 
 void measure_building(const Registry& registry) {
-  constexpr std::array kSizes{1'000, 10'000, 100'000};
-  std::vector<std::function<void()>> builds;
-  builds.reserve(kSizes.size());
-  for (const int nodes : kSizes) builds.emplace_back([&, nodes] { build_chain(registry, nodes); });
-  const std::vector<double> seconds = in_turns(5, builds);
   fmt::print("| Nodes | Building, ms | µs a node |\n|---|---|---|\n");
-  for (std::size_t i = 0; i < kSizes.size(); ++i)
-    fmt::print("| {} | {:.1f} | {:.1f} |\n", kSizes.at(i), seconds[i] * 1e3,
-               seconds[i] * 1e6 / kSizes.at(i));
+  // Not in turns, since a small build would pay for the heap that a large one has left.
+  for (const int nodes : {1'000, 10'000, 100'000}) {
+    const double seconds = in_turns(9, {[&] { build_chain(registry, nodes); }}).front();
+    fmt::print("| {} | {:.1f} | {:.1f} |\n", nodes, seconds * 1e3, seconds * 1e6 / nodes);
+  }
 }
 
 // Each layer's output gates the next.

@@ -45,6 +45,8 @@ set(CMAKE_CUDA17_STANDARD_COMPILE_OPTION -std=c++20)
 if(CMAKE_VERSION VERSION_GREATER 3.25.1)
   set(CMAKE_CUDA_STANDARD 20)
 endif()
+# A runner takes the checksum of the whole library each time it starts.
+add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-Xfatbin=-compress-all>)
 find_package(CUDAToolkit REQUIRED)
 set(OPGATE_HAS_CUDA ON)
 

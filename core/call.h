@@ -77,10 +77,11 @@ struct Argument {
 };
 
 struct Call {
-  std::string function;  // "aclnnMul", or a dispatcher name such as "aten::mul.Tensor"
-  std::string api_name;  // as the case file has it
-  std::string provider;  // names a Python callable that is called in the function's place
-  std::string form;      // what Python knows the call by; empty if it has no part in its spec
+  std::string function;          // "aclnnMul", or a dispatcher name such as "aten::mul.Tensor"
+  std::string api_name;          // as the case file has it
+  std::string provider;          // names a Python callable that is called in the function's place
+  bool runs_our_kernel = false;  // whatever is under test: a node beside those of --under-test
+  std::string form;  // what Python knows the call by; empty if it has no part in its spec
   std::vector<Argument> arguments;
   // A tensor that no argument names still gets storage, which must stay unchanged.
   std::vector<Tensor> tensors;

@@ -3,6 +3,7 @@
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/simd.cpp"
+#include <algorithm>
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
 #include "core/promote-inl.h"
@@ -35,6 +36,9 @@ void widen_any(DType dtype, const void* from, int64_t count, double* to) {
       break;
     case DType::float32:
       widen_floats<float>(from, count, to);
+      break;
+    case DType::float64:
+      std::copy_n(static_cast<const double*>(from), count, to);
       break;
     default:
       for (int64_t i = 0; i < count; ++i) to[i] = load_element(dtype, from, i);

@@ -104,7 +104,8 @@ class CEngine final : public Engine {
     for (const auto& entry : made.values)
       launch.buffers.push_back(plan_.places[entry.second].buffer);
     launch.call = std::move(made.bound.call);
-    launch.functions = runtime_->stack().find_operator(launch.call.function);
+    launch.functions =
+        runtime_->stack().find_operator(launch.call.function, launch.call.runs_our_kernel);
     return launch;
   }
 

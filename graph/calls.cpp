@@ -127,6 +127,7 @@ NodeCall call_of(const Graph& graph, const Node& node, Api api,
   BoundCase& bound = maker.made.bound;
   bound.spec = &spec;
   bound.call = {.function = signature.function, .api_name = signature.api_name, .compute = compute};
+  bound.call.runs_our_kernel = node.runs_our_kernel;
   for (const Signature::Entry& entry : signature.entries) maker.add(entry);
   Shapes shapes = apply_shape_rules(spec, bound.call);
   bound.sizes = std::move(shapes.sizes);

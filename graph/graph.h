@@ -74,6 +74,7 @@ struct Node {
   // The spec's tensor for each input and each result. One that is in both is updated in place.
   std::vector<std::string> input_names, result_names;
   Attributes attributes;
+  bool runs_our_kernel = false;  // whatever library or provider the others run
 
   bool is_view() const { return kind >= NodeKind::reshape && kind <= NodeKind::broadcast; }
   // The input whose memory that result has taken over, if there is one.

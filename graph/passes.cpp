@@ -91,8 +91,8 @@ void fold_constants(Graph& graph, const PassContext& context) {
 void compact(Graph& graph, const PassContext& context,
              const std::function<bool(const Node&)>& suits) {
   const std::vector<bool> must_be_dense = with_their_bases(graph, [&](const Node& node) {
-    return node.spec != nullptr && !context.takes_strides(*node.spec) ? node.inputs
-                                                                      : std::vector<ValueId>();
+    return node.spec != nullptr && !context.takes_strides(node) ? node.inputs
+                                                                : std::vector<ValueId>();
   });
   for (Node& node : graph.nodes)
     node.is_compact = node.is_compact || (suits(node) && !must_be_dense[node.results[0]]);

@@ -11,7 +11,7 @@ struct PassContext {
   // Of the executing target.
   EngineFactory folding_engines;
   // Whether the operator under test may be given a tensor that is not contiguous.
-  std::function<bool(const OpSpec&)> takes_strides = [](const OpSpec&) { return true; };
+  std::function<bool(const Node&)> takes_strides = [](const Node&) { return true; };
 };
 
 // The name and the seconds of each pass that ran.

@@ -69,6 +69,7 @@ class TorchEngine final : public Engine {
     const Call& call = made.bound.call;
     entry.update({{"function", call.function},
                   {"api_name", call.api_name},
+                  {"runs_our_kernel", call.runs_our_kernel},
                   {"arguments", describe_arguments(call, [&](TensorId id) {
                      return nlohmann::json(made.values.at(id));
                    })}});

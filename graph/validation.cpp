@@ -1,6 +1,7 @@
 #include "graph/validation.h"
 
 #include <fmt/ranges.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <algorithm>
 #include <cmath>
@@ -48,6 +49,23 @@ double drift_of(const SourcePtr& actual, const SourcePtr& golden, const Value& v
                                               : HUGE_VAL;
 }
 
+Graph load_for(const GraphSettings& settings, const Registry& registry) {
+  Graph graph = load(settings.file, registry);
+  const std::vector<std::string>& named = settings.under_test;
+  std::set<std::string> called;
+  for (Node& node : graph.nodes) {
+    if (node.spec == nullptr) continue;
+    called.insert(node.spec->name);
+    node.runs_our_kernel = !named.empty() && std::ranges::count(named, node.spec->name) == 0;
+  }
+  for (const std::string& name : named) {
+    if (!called.contains(name))
+      throw UsageError("--under-test holds '{}'; the graph calls {}", name,
+                       fmt::join(called, ", "));
+  }
+  return graph;
+}
+
 // Three runs go side by side: a checked one, whose calls are judged one by one; the goldens,
 // running free; and the optimised plan.
 class Validation {
@@ -64,7 +82,8 @@ class Validation {
                      ? std::nullopt
                      : std::optional<std::filesystem::path>(settings.graph.supports),
                  registry, settings.graph.is_foreign),
-        graph_(load(settings.graph.file, registry)),
+        our_support_({}, registry, /*foreign=*/false),
+        graph_(load_for(settings.graph, registry)),
         build_seconds_(watch_.lap()),
         plan_(graph_),
         feeder_(graph_, settings.cases),
@@ -122,6 +141,10 @@ class Validation {
     result_.outputs = std::move(found.outputs);
   }
 
+  const OperatorSupport& support_of(const Node& node) const {
+    return (node.runs_our_kernel ? our_support_ : support_).of(*node.spec);
+  }
+
   static std::string title_of(const Node& node) {
     return fmt::format("node {} ({})", node.name,
                        node.spec != nullptr
@@ -131,9 +154,9 @@ class Validation {
 
   std::optional<std::vector<SourcePtr>> judge_call(const Node& node, BoundCase& bound) {
     enter(title_of(node));
-    bound.call.provider = job_.row.provider.path;
+    if (!node.runs_our_kernel) bound.call.provider = job_.row.provider.path;
     if (node.spec->finish_inputs) node.spec->finish_inputs(bound.call);
-    if (const auto reason = support_.of(*node.spec).excludes(bound)) {
+    if (const auto reason = support_of(node).excludes(bound)) {
       note({.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = *reason});
       return {};
     }
@@ -184,11 +207,11 @@ class Validation {
     const std::string& provider = job_.row.provider.path;
     const EngineFactory plain =
         is_c ? c_engines(settings_.path) : torch_engines(python_, provider, false);
-    const auto takes_strides = [&](const OpSpec& spec) {
-      const OperatorSupport& own = support_.of(spec);
+    const auto takes_strides = [&](const Node& node) {
+      const OperatorSupport& own = support_of(node);
       return own.strides.empty() &&
              (own.extensions.contains("strides") ||
-              std::ranges::count(spec.extensions, "strides", &Extension::name) == 0);
+              std::ranges::count(node.spec->extensions, "strides", &Extension::name) == 0);
     };
     Graph optimised = graph_;
     pass_times_ = optimise(optimised, {switches_, &registry_, plain, takes_strides});
@@ -276,7 +299,7 @@ class Validation {
   Path& path_;
   const PythonCall& python_;
   Switches switches_;
-  Support support_;
+  Support support_, our_support_;
   Stopwatch watch_;
   Graph graph_;
   double build_seconds_;
@@ -296,7 +319,7 @@ class Validation {
 
 GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) {
   Switches::of(settings.mode, settings.flags);
-  const Graph graph = load(settings.file, registry);
+  const Graph graph = load_for(settings, registry);
   if (std::ranges::count(graph.nodes, NodeKind::call, &Node::kind) == 0)
     throw UsageError("{}: the graph calls no operator, so there is nothing to judge",
                      settings.file);
@@ -305,8 +328,16 @@ GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) 
   return {graph.name, plan.lasting_bytes + plan.unshared_bytes};
 }
 
+// Each step copies the same tensors, and fresh pages would cost more than the copies.
+void keep_freed_memory() {
+  constexpr int kLargestKept = 32 << 20;  // the most that glibc takes
+  mallopt(M_MMAP_THRESHOLD, kLargestKept);
+  mallopt(M_TRIM_THRESHOLD, 16 * kLargestKept);
+}
+
 LegResult run_graph(const Job& job, const Registry& registry, const WorkerSettings& settings,
                     Path& path, const PythonCall& python) try {
+  keep_freed_memory();
   auto validation = std::make_unique<Validation>(job, registry, settings, path, python);
   LegResult result = validation->run();
   // Work may still be queued on its memory, and the worker is about to end.

@@ -47,7 +47,7 @@ opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_har
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
 opgate_add_gtest(operator_test ON_TARGETS LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp
-  LIBRARIES opgate_builtin opgate_harness nlohmann_json::nlohmann_json)
+  LIBRARIES opgate_builtin opgate_graph nlohmann_json::nlohmann_json)
 
 add_subdirectory(second_operator)
 add_subdirectory(zoo)

@@ -47,7 +47,8 @@ class AclnnPath final : public Path {
     call_ = &call;
     operator_ = {};
     if (!operators_.contains(call.function))
-      operators_.emplace(call.function, runtime_.stack().find_operator(call.function));
+      operators_.emplace(call.function,
+                         runtime_.stack().find_operator(call.function, call.runs_our_kernel));
     operator_ = operators_.at(call.function);
     storages_ = arena_.place(call);
     arguments_ = std::make_unique<CArguments>(runtime_, call, storages_);

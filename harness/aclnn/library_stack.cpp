@@ -95,6 +95,8 @@ LibraryStack::LibraryStack(const std::vector<std::string>& files) {
   for (const auto& library : loaded) {
     if (library) libraries_.push_back(*library);
   }
+  if (const void* function = find("aclCreateTensor"); is_ours(function))
+    our_runtime_.emplace(file_holding(function));
 }
 
 void* LibraryStack::find(const std::string& symbol) const {
@@ -106,8 +108,16 @@ void* LibraryStack::find(const std::string& symbol) const {
   return nullptr;
 }
 
-LibraryStack::Operator LibraryStack::find_operator(const std::string& function) const {
+LibraryStack::Operator LibraryStack::find_operator(const std::string& function,
+                                                   bool wants_ours) const {
   const std::string sizing = function + kSizing;
+  if (wants_ours) {
+    if (!our_runtime_)
+      throw std::runtime_error(
+          fmt::format("opgate's {} cannot run on the runtime of {}", function, file_names()));
+    return {our_runtime_->require<void*>(sizing), our_runtime_->require<void*>(function),
+            &*our_runtime_};
+  }
 
   for (const Library& library : libraries_) {
     // Named beside another file, ours is only the runtime, whatever it is called.

@@ -1,6 +1,7 @@
 // The files that a user named, and which of them provides what.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,8 @@ class LibraryStack {
   // From the first file that defines it, else from a dependency. Null if there is none.
   void* find(const std::string& symbol) const;
   // Both calls come from one named file. Throws where a mistake could let another file's run.
-  Operator find_operator(const std::string& function) const;
+  // With `wants_ours`, they are those of opgate's own library, which must be the runtime.
+  Operator find_operator(const std::string& function, bool wants_ours = false) const;
   // A function that takes this operator's executors. Null if there is none.
   void* for_executors_of(const Operator& functions, const std::string& symbol) const;
   // Whether the function is part of opgate's own runtime.
@@ -33,6 +35,7 @@ class LibraryStack {
 
  private:
   std::vector<Library> libraries_;
+  std::optional<Library> our_runtime_;
 };
 
 }  // namespace opgate

@@ -1,5 +1,6 @@
 #include "harness/runner/graph_run.h"
 
+#include "core/text.h"
 #include "harness/reports/console.h"
 #include "harness/runner/legs.h"
 #include "harness/runner/run.h"
@@ -15,6 +16,7 @@ constexpr int64_t kCopiesOfAGraph = 8;
 
 void refuse_flags_of_cases(const Flags& flags) {
   const std::set<std::string_view> taken{"graph",
+                                         "under-test",
                                          "steps",
                                          "max-drift",
                                          "mode",
@@ -64,7 +66,7 @@ void refuse_flags_of_cases(const Flags& flags) {
 }  // namespace
 
 void choose_graph(const Flags& flags, Options& options) {
-  for (const char* flag : {"steps", "max-drift", "mode"}) {
+  for (const char* flag : {"steps", "max-drift", "mode", "under-test"}) {
     if (flags.has(flag) && !flags.has("graph")) throw UsageError("--{} needs --graph", flag);
   }
   if (!flags.has("graph")) return;
@@ -75,7 +77,10 @@ void choose_graph(const Flags& flags, Options& options) {
                    .max_drift = flags.has("max-drift") ? flags.number("max-drift", 0.0, 1e6) : -1,
                    .mode = flags.text("mode"),
                    .flags = switches != nullptr ? switches : "",
-                   .supports = options.supports.value_or("")};
+                   .supports = options.supports.value_or(""),
+                   .under_test = split_list(flags.optional("under-test").value_or(""))};
+  if (flags.has("under-test") && options.graph.under_test.empty())
+    throw UsageError("--under-test names no operator");
   options.runs_in_python = options.cases.api == Api::torch;
   options.reports.is_always_made = true;
   options.reports.shows_graph_timings =
@@ -85,6 +90,8 @@ void choose_graph(const Flags& flags, Options& options) {
 int run_graph_file(const Program& program, Options& options) {
   if (program.graphs == nullptr) throw UsageError("this program was built without --graph");
   options.graph.is_foreign = tests_foreign_library(program, options);
+  if (!options.graph.is_foreign && !options.graph.under_test.empty())
+    throw UsageError("--under-test needs a --lib or --provider that is not opgate's own");
   const GraphFacts facts = program.graphs->check(options.graph, program.operators);
   if (facts.bytes > options.cases.byte_limit)
     throw UsageError("{}: its tensors take {:.4g} GiB, which is over --limit", options.graph.file,

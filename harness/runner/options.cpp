@@ -290,7 +290,8 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "bench-cache",
                            "steps",
                            "max-drift",
-                           "mode"}) {
+                           "mode",
+                           "under-test"}) {
     if (flags.has(name)) words.push_back(fmt::format("--{}={}", name, flags.text(name)));
   }
   for (const std::string& file : options.libraries) words.push_back("--lib=" + file);

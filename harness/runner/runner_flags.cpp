@@ -132,6 +132,8 @@ FlagGroup graph_flags() {
           {"steps", value, "N", "1", "run it this often, with new inputs and its state carried on"},
           {"max-drift", value, "X", nullptr,
            "fail a relative distance from the free-running golden above this"},
+          {"under-test", value, "OPS", nullptr,
+           "take only these operators from --lib or --provider, and the others from opgate"},
           {"mode", value, "NAME", "ci", "dev, ci or release; OPGATE_FLAGS sets single switches"},
       }};
 }

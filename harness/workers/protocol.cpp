@@ -23,7 +23,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, samples, is_settled, median, low
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RunSettings, repetitions, warm_up, threads, checks,
                                    deterministic, bench)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphSettings, file, steps, max_drift, mode, flags, supports,
-                                   is_foreign)
+                                   under_test, is_foreign)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, scratch, user,
                                    graph)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provider, name, path)

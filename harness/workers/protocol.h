@@ -22,6 +22,7 @@ struct GraphSettings {
   double max_drift = -1;  // negative for no limit
   std::string mode, flags;
   std::string supports;
+  std::vector<std::string> under_test;  // operators; empty for all
   bool is_foreign = false;
 };
 

@@ -85,18 +85,16 @@ class GraphRun:
         self._held: Values = {}
         self._results: Values = {}
         self._outputs = outputs
-        actions = [
-            (
-                node["results"],
-                call_action(
-                    node, environment.callee(node["function"], node["api_name"], provider).function
-                )
-                if node["kind"] == "call"
-                else layout_action(node),
+
+        def action_of(node: Json) -> Action:
+            if node["kind"] != "call":
+                return layout_action(node)
+            own = "" if node["runs_our_kernel"] else provider
+            return call_action(
+                node, environment.callee(node["function"], node["api_name"], own).function
             )
-            for node in nodes
-            if node["inputs"]
-        ]
+
+        actions = [(node["results"], action_of(node)) for node in nodes if node["inputs"]]
 
         def forward(held: Values) -> list[torch.Tensor]:
             values = dict(held)

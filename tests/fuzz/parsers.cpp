@@ -5,6 +5,8 @@
 
 #include "apps/builtin_operators.h"
 #include "core/errors.h"
+#include "graph/file.h"
+#include "graph/plan.h"
 #include "harness/cases/binding.h"
 #include "harness/files/zip_archive.h"
 #include "harness/replay/names.h"
@@ -60,6 +62,16 @@ void read_six_floats(const std::string& file, std::string bytes) {
       ->read_as_double({0, 6});
 }
 
+void read_graph(std::string_view text) try {
+  static const Registry registry = builtin_operators();
+  const graph::Graph read = graph::from_json(text, registry, "graph");
+  graph::Plan plan(read);
+  plan.lay_out(/*shares=*/true);
+  plan.verify();
+} catch (const graph::GraphError& error) {
+  throw SyntaxError(error.what());
+}
+
 void read_names(std::string_view text) {
   const std::string folder = folder_name(text);
   if (folder.starts_with('.') || folder.find('/') != std::string::npos || folder.size() > 120)
@@ -87,6 +99,9 @@ bool run_parser(std::string_view input) try {
     case 'P':
       read_six_floats("a.pt",
                       archive_of({{"a/data.pkl", rest}, {"a/data/0", "six floats take 24 bytes"}}));
+      break;
+    case 'G':
+      read_graph(rest);
       break;
     case 'H':
       return parse_signature(rest, "aclnnF", "f.h").has_value();

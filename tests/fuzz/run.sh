@@ -32,7 +32,8 @@ compile core core/*.cpp golden/loader.cpp golden/comparator/ttk_rule.cpp
 compile cases harness/cases/*.cpp
 compile header harness/user_operators/header.cpp
 compile files harness/files/*.cpp harness/replay/{names,npy,pickle,tensor_file,torch_file}.cpp
-for folder in assets/*/; do compile "$(basename "$folder")" "$folder"*.cpp; done
+for spec in assets/*/spec.cpp; do compile "$(basename "${spec%/*}")" "${spec%/*}"/*.cpp; done
+compile graph graph/{builder,calls,file,graph,memory_rules,plan,views}.cpp
 compile entry apps/builtin_operators.cpp tests/fuzz/parsers.cpp
 "${compiler[@]}" "${objects[@]}" -o "$work/fuzzer" "--ld-path=$tools/bin/x86_64-conda-linux-gnu-ld" \
   "-L$tools/lib" "-Wl,-rpath,$tools/lib" -lfmt -lhwy -liconv -lzip -lcrypto -lpugixml -ldl

@@ -14,7 +14,7 @@ from opgate.graph import Builder, Graph, GraphError
 
 MIXER = f"--graph={SOURCE}/assets/qwen3_next_mixer/graph.json"
 STORED = SOURCE / "tests/stored/graph_v1.json"
-ZOO = [zoo("zoo_family"), zoo("zoo_on_ours"), f"--lib={LIB}/libopgate_aclnn.so"]
+ZOO = [zoo("zoo_family"), zoo("zoo_on_ours")]
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="this build has no LibTorch")
 
 
@@ -62,10 +62,34 @@ def test_a_stored_graph_with_every_kind_of_node_passes(runner, mode):
 
 
 def test_another_library_passes_and_is_named():
-    result = run_with(ACLNN_RUNNER, MIXER, "--steps=2", *ZOO[:2])
+    result = run_with(ACLNN_RUNNER, MIXER, "--steps=2", *ZOO)
     assert (result.status, result.column("warning")) == (0, [""])
     assert "libzoo_family.so" in result.rows[0]["implementation"]
     assert "libopgate" not in result.rows[0]["implementation"]
+
+
+def test_opgates_kernels_stand_in_only_where_that_is_asked_for():
+    [row] = run_with(ACLNN_RUNNER, MIXER, ZOO[1]).rows
+    assert (row["outcome"], "no file under test defines" in row["reason"]) == ("error", True)
+    flags = [MIXER, "--under-test=recurrent_gated_delta_rule"]
+    [row] = run_with(ACLNN_RUNNER, *flags, ZOO[1]).rows
+    assert (row["outcome"], row["implementation"].count(".so")) == ("pass", 2)
+    [row] = run_with(ACLNN_RUNNER, *flags, ZOO[1], ZOO_KERNEL="K24_g_dropped").rows
+    assert row["reason"].startswith("step 1, node delta_rule")
+    [row] = run_with(ACLNN_RUNNER, *flags, zoo()).rows
+    assert "cannot run on the runtime of" in row["reason"]
+
+
+@needs_torch
+@pytest.mark.parametrize(("factor", "outcome"), [(1, "pass"), (1.02, "fail")])
+def test_a_provider_for_one_operator(factor, outcome):
+    Path("mine.py").write_text(
+        "import torch\ndef gate(x, dim):\n    a, b = x.float().chunk(2, dim)\n"
+        f"    return (torch.nn.functional.silu(a) * b * {factor}).to(x.dtype)\n"
+    )
+    flags = [MIXER, "--steps=2", "--provider=mine=mine.gate", "--under-test=swi_glu"]
+    [row] = run_with(E2E_RUNNER, *flags).rows
+    assert (row["outcome"], "node gate" in row["reason"]) == (outcome, outcome == "fail")
 
 
 def delta_rule_alone(width=16):
@@ -87,7 +111,7 @@ def delta_rule_alone(width=16):
     return saved(b)
 
 
-@pytest.mark.parametrize("libraries", [["zoo"], ["zoo_operator", "zoo_descriptors"]])
+@pytest.mark.parametrize("libraries", [["zoo"], ["zoo_operator", "zoo_descriptors", "zoo_runtime"]])
 def test_a_stack_with_its_own_runtime_runs_a_graph_whose_indices_are_drawn(libraries):
     result = run_with(
         ACLNN_RUNNER, delta_rule_alone(), "--steps=20", "--dl=1", *map(zoo, libraries)
@@ -105,7 +129,7 @@ def test_a_stack_with_its_own_runtime_runs_a_graph_whose_indices_are_drawn(libra
     ],
 )
 def test_a_fault_of_one_operator_is_put_on_its_node(kernel, place):
-    result = run_with(ACLNN_RUNNER, MIXER, "--mode=dev", *ZOO[:2], ZOO_KERNEL=kernel)
+    result = run_with(ACLNN_RUNNER, MIXER, "--mode=dev", *ZOO, ZOO_KERNEL=kernel)
     assert result.status == (place is not None)
     assert result.rows[0]["reason"].startswith(place or "")
 
@@ -121,7 +145,10 @@ def counter():
 
 @pytest.mark.parametrize(("mode", "steps_run"), [("dev", 99), ("ci", 120)])
 def test_a_fault_that_shows_from_step_100(mode, steps_run):
-    flags, fault = [counter(), f"--mode={mode}", *ZOO], {"ZOO_KERNEL": "K22_sigmoid_as_quotient"}
+    flags, fault = (
+        [counter(), f"--mode={mode}", ZOO[0], "--under-test=swi_glu"],
+        {"ZOO_KERNEL": "K22_sigmoid_as_quotient"},
+    )
     assert run_with(ACLNN_RUNNER, *flags, "--steps=99", **fault).status == 0
     [row] = run_with(ACLNN_RUNNER, *flags, "--steps=120", "--json=r.json", **fault).rows
     assert (row["outcome"], row["reason"].partition(": ")[0]) == (
@@ -214,6 +241,8 @@ def test_timings_dumps_and_the_log():
         ([MIXER], "flod=0", "OPGATE_FLAGS holds 'flod'; it must be one of"),
         ([MIXER], "fold=maybe", "its value must be 0 or 1"),
         ([MIXER, "--mode=fast"], "", "it must be dev, ci or release"),
+        ([MIXER, ZOO[0], "--under-test=add"], "", "holds 'add'; the graph calls causal"),
+        ([MIXER, "--under-test=swi_glu"], "", "--under-test needs a --lib"),
         ([MIXER, "--steps=0"], "", "--steps is '0'"),
         ([MIXER, "--probe"], "", "takes no --probe"),
         ([MIXER, "--limit=0.001"], "", "over --limit"),

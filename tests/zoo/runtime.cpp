@@ -127,9 +127,8 @@ aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind) {
   const Entry entry;
   if (faulted) return ACL_ERROR_RT_AICORE_EXCEPTION;
-  const bool to_device = kind == ACL_MEMCPY_HOST_TO_DEVICE;
-  if (count > destMax || is_on_device(dst, count) != to_device ||
-      is_on_device(src, count) == to_device)
+  if (count > destMax || is_on_device(dst, count) == (kind == ACL_MEMCPY_DEVICE_TO_HOST) ||
+      is_on_device(src, count) == (kind == ACL_MEMCPY_HOST_TO_DEVICE))
     return ACL_ERROR_INVALID_PARAM;
   std::memcpy(zooHostView(dst), zooHostView(const_cast<void*>(src)), count);
   return ACL_SUCCESS;
