@@ -19,17 +19,6 @@ template <class... Args>
   throw GraphError(fmt::format(format, std::forward<Args>(args)...));
 }
 
-// Names go into messages, DOT and commands. A dot sets a call's results apart.
-std::string plain(std::string name) {
-  std::ranges::replace_if(
-      name,
-      [](unsigned char letter) {
-        return letter < 0x80 && std::isalnum(letter) == 0 && letter != '-';
-      },
-      '_');
-  return name;
-}
-
 void check_shape(const Dims& shape) {
   Dims sizes = shape;
   std::erase(sizes, 0);
@@ -45,8 +34,8 @@ void check_values(DType dtype, const Dims& shape, const std::vector<double>& val
     fail("it has {} values; the shape {} needs {}, or one", values.size(), tuple_text(shape),
          element_count(shape));
   for (const double value : values) {
-    if (!is_float(dtype) && round_to(dtype, value) != value)
-      fail("{} is no value of {}", value, dtype);
+    if (!is_exact(dtype, value))
+      fail("{} is no value of {}{}", value, dtype, is_wide_integer(dtype) ? " below 2^53" : "");
   }
 }
 
@@ -63,10 +52,15 @@ std::string own_name(const OpSpec& spec, const std::string& given, bool is_tenso
   std::vector<std::string_view> names;
   for (const Signature::Entry& entry : spec.torch.entries) {
     const Parameter& parameter = spec.parameter(entry.parameter);
-    if (parameter.role == Role::output || parameter.holds_tensors() != is_tensor) continue;
-    if (given.substr(0, bracket) == entry.parameter || given.substr(0, bracket) == entry.name())
-      return entry.parameter + given.substr(bracket);
-    names.push_back(entry.name());
+    if (parameter.role == Role::output) continue;
+    const bool is_meant =
+        given.substr(0, bracket) == entry.parameter || given.substr(0, bracket) == entry.name();
+    if (is_meant && parameter.holds_tensors() != is_tensor)
+      fail("{} of {} is {}", given, spec.name,
+           is_tensor ? "an attribute, so it takes no Op"
+                     : "a tensor, so it needs an Op, such as a constant");
+    if (is_meant) return entry.parameter + given.substr(bracket);
+    if (parameter.holds_tensors() == is_tensor) names.push_back(entry.name());
   }
   fail("'{}' is no {} of {}, which has {}{}", excerpt(given), is_tensor ? "input" : "attribute",
        spec.name, fmt::join(names, ", "), did_you_mean(given, names));
@@ -84,6 +78,21 @@ const OpSpec& spec_named(const Registry& registry, const std::string& name) {
 
 }  // namespace
 
+// Names go into messages, DOT and commands. A dot sets a call's results apart.
+std::string plain_name(std::string name) {
+  std::ranges::replace_if(
+      name,
+      [](unsigned char letter) {
+        return letter < 0x80 && std::isalnum(letter) == 0 && letter != '-';
+      },
+      '_');
+  return name;
+}
+
+bool is_exact(DType dtype, double value) {
+  return is_float(dtype) || (round_to(dtype, value) == value && std::fabs(value) < 0x1p53);
+}
+
 Where::Where(std::source_location place)
     : text(fmt::format("{}:{}", place.file_name(), place.line())) {}
 
@@ -94,7 +103,7 @@ Op Results::operator[](std::string_view name) const {
 }
 
 Builder::Builder(const std::string& name, const Registry& registry, ErrorMode mode)
-    : registry_(registry), mode_(mode), graph_{.name = plain(name.empty() ? "graph" : name)} {}
+    : registry_(registry), mode_(mode), graph_{.name = plain_name(name.empty() ? "graph" : name)} {}
 
 void Builder::attempt(const Where& where, const std::string& what,
                       const std::function<void()>& step) {
@@ -134,7 +143,7 @@ std::string Builder::unique(const std::string& wanted) {
 
 void Builder::commit(Node node, std::vector<Value> results) {
   const std::size_t first = graph_.values.size();
-  node.name = unique(plain(node.name));
+  node.name = unique(plain_name(node.name));
   node.results.clear();
   for (Value& value : results) {
     value.name = value.name.empty() ? node.name : node.name + "." + value.name;
@@ -190,6 +199,7 @@ Op Builder::constant(const std::string& name, DType dtype, const Dims& shape,
     check_shape(shape);
     check_values(dtype, shape, values);
     node.data = make_listed_source(dtype, values);
+    node.is_one_value = values.size() == 1;
     return Value{"", dtype, shape};
   });
 }
@@ -304,6 +314,11 @@ Op Builder::transpose(const std::string& name, Op input, const Dims& order, cons
   });
 }
 
+Op Builder::latest(const std::string& name, Op input, const Where& where) {
+  return add_one(NodeKind::latest, name, {input}, where,
+                 [&](const Node& node) { return input_of(node); });
+}
+
 Op Builder::broadcast(const std::string& name, Op input, const Dims& shape, const Where& where) {
   return add_one(NodeKind::broadcast, name, {input}, where, [&](Node& node) {
     const Value& from = input_of(node);
@@ -356,9 +371,9 @@ Op Builder::alias(const std::string& name, Op state, Op value, const Where& wher
 void Builder::output(const std::string& name, Op value, const Where& where) {
   attempt(where, fmt::format("output '{}'", excerpt(name)), [&] {
     memory_.require_readable(graph_, id_of(value));
-    if (name.empty() || !output_names_.insert(plain(name)).second)
+    if (name.empty() || !output_names_.insert(plain_name(name)).second)
       fail("each output needs a name of its own");
-    graph_.outputs.emplace_back(plain(name), value.value_);
+    graph_.outputs.emplace_back(plain_name(name), value.value_);
     output_places_.push_back(where);
   });
 }

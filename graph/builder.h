@@ -13,6 +13,11 @@ namespace opgate::graph {
 
 class Builder;
 
+// What a name becomes in a graph.
+std::string plain_name(std::string name);
+// A float may be rounded to its dtype, but an integer must arrive as it was meant.
+bool is_exact(DType dtype, double value);
+
 // Where a builder was called, for an error.
 struct Where {
   Where(std::source_location place = std::source_location::current());
@@ -78,6 +83,8 @@ class Builder {
            int64_t step = 1, const Where& where = {});
   Op transpose(const std::string& name, Op input, const Dims& order, const Where& where = {});
   Op broadcast(const std::string& name, Op input, const Dims& shape, const Where& where = {});
+  // What lies in that memory now: the whole of a tensor, after a part was updated in place.
+  Op latest(const std::string& name, Op input, const Where& where = {});
   // It copies, even a single input.
   Op concatenate(const std::string& name, const std::vector<Op>& inputs, int64_t axis,
                  const Where& where = {});

@@ -48,29 +48,32 @@ Dims integers_in(const json& list) {
 json listed(const std::vector<double>& values) {
   json list = json::array();
   for (const double value : values)
-    list.push_back(std::isfinite(value) ? json(value) : json(repr(value)));
+    list.push_back(std::isfinite(value) ? json(value)
+                                        : json(std::isnan(value) ? "nan"
+                                               : value > 0       ? "inf"
+                                                                 : "-inf"));
   return list;
 }
 
 std::vector<double> numbers_in(const json& list) {
   std::vector<double> values;
   for (const json& item : list.get_ref<const json::array_t&>()) {
-    const auto number =
-        item.is_string() ? parse_literal(item.get<std::string>()).number() : item.get<double>();
-    if (!number) throw GraphError(excerpt(item.dump()) + " stands where a number must");
-    values.push_back(*number);
+    if (!item.is_number() && item != "inf" && item != "-inf" && item != "nan")
+      throw GraphError(excerpt(item.dump()) + " stands where a real number must");
+    values.push_back(item.is_number() ? item.get<double>() : std::stod(item.get<std::string>()));
   }
   return values;
 }
 
 // As numbers where those give the same bits, and once if all are the same.
 void write_constant(const Node& node, const Value& value, json& entry) {
-  const int64_t count = is_uniform(*node.data, value) ? 1 : element_count(value.shape);
+  const int64_t count = is_uniform(node, value) ? 1 : element_count(value.shape);
   const std::vector<double> values =
       count > 0 ? node.data->read_as_double({0, count}) : std::vector{0.0};
   const auto bytes = node.data->read_bytes({0, count});
-  if (make_listed_source(value.dtype, numbers_in(listed(values)))->read_bytes({0, count}) ==
-      bytes) {
+  if (std::ranges::all_of(values, [&](double each) { return is_exact(value.dtype, each); }) &&
+      make_listed_source(value.dtype, numbers_in(listed(values)))->read_bytes({0, count}) ==
+          bytes) {
     entry["values"] = listed(values);
   } else {
     entry["bytes"] = bytes;
@@ -129,6 +132,18 @@ Feed feed_in(const json& node) {
   return feed;
 }
 
+Attributes attributes_in(const json& node) {
+  Attributes attributes;
+  for (const auto& [name, value] : node.value("attributes", json::object_t())) {
+    if (!value.is_string() && !value.is_number())
+      throw GraphError(fmt::format(
+          "the attribute '{}' is {}; it must be a number, or the text of a Python literal",
+          excerpt(name), excerpt(value.dump())));
+    attributes[name] = value.is_string() ? value.get<std::string>() : value.dump();
+  }
+  return attributes;
+}
+
 // A misspelt key would change the graph unnoticed.
 void refuse_other_keys(const json& node, NodeKind kind) {
   constexpr std::array kKeys{"dtype shape role range steps",
@@ -137,6 +152,7 @@ void refuse_other_keys(const json& node, NodeKind kind) {
                              "inputs shape",
                              "inputs axis start stop step",
                              "inputs order",
+                             "inputs",
                              "inputs shape",
                              "inputs axis",
                              "inputs"};
@@ -202,8 +218,7 @@ Results NodeReader::results_of(const json& node, const Where& where) {
     std::vector<std::pair<std::string, Op>> inputs;
     for (const auto& item : node.at("inputs").items())
       inputs.emplace_back(item.key(), input(item.value()));
-    return builder_.call(name, node.at("op"), inputs, node.value("attributes", Attributes()),
-                         where);
+    return builder_.call(name, node.at("op"), inputs, attributes_in(node), where);
   }
   std::vector<Op> inputs;
   for (const json& each : node.at("inputs")) inputs.push_back(input(each));
@@ -219,6 +234,8 @@ Results NodeReader::results_of(const json& node, const Where& where) {
                                 node.contains("step") ? number("step") : 1, where));
     case NodeKind::transpose:
       return one(builder_.transpose(name, inputs[0], integers_in(node.at("order")), where));
+    case NodeKind::latest:
+      return one(builder_.latest(name, inputs[0], where));
     case NodeKind::broadcast:
       return one(builder_.broadcast(name, inputs[0], shape(), where));
     default:
@@ -231,7 +248,10 @@ std::vector<std::pair<std::string, std::string>> NodeReader::add(const json& nod
   std::vector<std::pair<std::string, std::string>> names;
   try {
     for (const auto& [role, op] : results_of(node, where).all) {
-      if (op) values_[names.emplace_back(role, builder_.shape(op).name).second] = op;
+      if (!op) continue;
+      values_[names.emplace_back(role, builder_.shape(op).name).second] = op;
+      // An alias of what lies there already adds no node.
+      if (role.empty()) values_.try_emplace(node.value("name", ""), op);
     }
   } catch (const std::exception& error) {
     if (std::string_view(error.what()).starts_with(where.text)) throw;
@@ -270,6 +290,10 @@ Graph from_json(std::string_view text, const Registry& registry, const std::stri
     const Where where(fmt::format("{}: node {}", origin, names.size() + 1));
     if (!names.insert(node.at("name")).second)
       builder.report(fmt::format("its name, {}, is taken", excerpt(node.at("name").dump())), where);
+    if (const std::string name = node.at("name"); name.empty() || plain_name(name) != name)
+      builder.report(
+          fmt::format("its name is '{}'; it must be of letters, digits, _ and -", excerpt(name)),
+          where);
     reader.add(node, where);
   }
   for (const json& output : document.at("outputs")) {

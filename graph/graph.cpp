@@ -59,11 +59,11 @@ bool Node::has_effects() const {
   return false;
 }
 
-bool is_uniform(const Source& data, const Value& value) {
+bool is_uniform(const Node& node, const Value& value) {
   constexpr int64_t kPiece = 4096;
   const int64_t count = element_count(value.shape);
-  for (int64_t first = 0; first + 1 < count; first += kPiece - 1) {
-    const auto bytes = data.read_bytes({first, std::min(kPiece, count - first)});
+  for (int64_t first = 0; !node.is_one_value && first + 1 < count; first += kPiece - 1) {
+    const auto bytes = node.data->read_bytes({first, std::min(kPiece, count - first)});
     if (!std::equal(bytes.begin() + element_bytes(value.dtype), bytes.end(), bytes.begin()))
       return false;
   }

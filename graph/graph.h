@@ -33,13 +33,14 @@ enum class NodeKind : std::uint8_t {
   reshape,
   slice,
   transpose,
+  latest,
   broadcast,
   concatenate,
   assign
 };
-inline constexpr std::array kNodeKindNames{"parameter", "constant",    "call",
-                                           "reshape",   "slice",       "transpose",
-                                           "broadcast", "concatenate", "alias"};
+inline constexpr std::array kNodeKindNames{"parameter",   "constant",  "call",   "reshape",
+                                           "slice",       "transpose", "latest", "broadcast",
+                                           "concatenate", "alias"};
 
 // An input is new in each step, and a weight stays. The other two may be written: a state goes on
 // from step to step, and a donated input is new in each.
@@ -63,7 +64,8 @@ struct Node {
   std::vector<ValueId> inputs, results;
 
   Feed feed;
-  SourcePtr data;  // of a constant
+  SourcePtr data;             // of a constant
+  bool is_one_value = false;  // as it was given
   // The axis, start, stop and step of a slice; the order of a transpose; the axis to concatenate
   // on.
   Dims numbers;
@@ -82,8 +84,8 @@ struct Node {
   bool has_effects() const;
 };
 
-// Whether it has several elements, all with the same bits.
-bool is_uniform(const Source& data, const Value& value);
+// Whether a constant has several elements, all with the same bits.
+bool is_uniform(const Node& node, const Value& value);
 
 struct ProgramShape {
   std::vector<Value> parameters, outputs;

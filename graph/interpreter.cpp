@@ -1,6 +1,7 @@
 #include "graph/interpreter.h"
 
-#include "harness/cases/goldens.h"
+#include <algorithm>
+#include <cmath>
 
 namespace opgate::graph {
 namespace {
@@ -11,10 +12,45 @@ DType widened(DType dtype) {
 
 // Complex numbers come as their parts.
 SourcePtr wide_source(DType dtype, const std::vector<double>& values) {
-  if (!is_float(dtype)) return make_listed_source(dtype, values);
   const auto bytes = std::as_bytes(std::span(values));
   return make_repeating_source(widened(dtype), {bytes.begin(), bytes.end()});
 }
+
+// Floats in float64, and integers exactly.
+class WideResults final : public GoldenSink {
+ public:
+  explicit WideResults(const Call& call) : call_(call) {
+    for (const TensorId id : call.outputs) {
+      const Tensor& tensor = call[id];
+      const int64_t count = tensor.layout.elements();
+      bytes_[id] = tensor.role == Role::in_place
+                       ? tensor.data->read_bytes({0, count})
+                       : std::vector<std::byte>(count * element_bytes(widened(tensor.dtype)));
+    }
+  }
+
+  void emit(const GoldenRegion& region) override {
+    const DType dtype = part_of(widened(call_[region.tensor].dtype));
+    std::byte* first = bytes_.at(region.tensor).data() + region.first * element_bytes(dtype);
+    const bool is_open = region.condition == Condition::unspecified && is_float(dtype);
+    if (!region.exact.empty()) {
+      std::ranges::copy(std::as_bytes(region.exact), first);
+    } else if (is_float(dtype) && !is_open) {
+      std::ranges::copy(std::as_bytes(region.values), first);
+    } else {
+      for (int64_t i = 0; i < std::ssize(region.values); ++i)
+        store_element(dtype, first, i, is_open ? NAN : region.values[i]);
+    }
+  }
+
+  SourcePtr take(TensorId id) {
+    return make_repeating_source(widened(call_[id].dtype), std::move(bytes_.at(id)));
+  }
+
+ private:
+  const Call& call_;
+  std::map<TensorId, std::vector<std::byte>> bytes_;
+};
 
 }  // namespace
 
@@ -80,9 +116,12 @@ bool Interpreter::step(const StepData& data, const Caller& caller) {
 }
 
 std::vector<SourcePtr> golden_results(const Node& /*node*/, BoundCase& bound) {
+  WideResults sink(bound.call);
+  const std::unique_ptr<Golden> golden = bound.make_golden(bound.call);
+  for (int64_t tile = 0; tile < golden->tile_count(); ++tile) golden->compute(tile, sink);
   std::vector<SourcePtr> results;
-  for (const std::vector<double>& values : golden_values(bound))
-    results.push_back(wide_source(bound.call[bound.call.outputs[results.size()]].dtype, values));
+  results.reserve(bound.call.outputs.size());
+  for (const TensorId id : bound.call.outputs) results.push_back(sink.take(id));
   return results;
 }
 

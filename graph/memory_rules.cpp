@@ -28,7 +28,7 @@ void MemoryRules::require_readable(const Graph& graph, ValueId value) {
     if (const Write& write = writes[use.writes_seen]; may_overlap(write.layout, use.layout))
       throw GraphError(
           fmt::format("{} is used after its donation to {}, which has written its memory; use that "
-                      "node's result",
+                      "node's result, or latest()",
                       graph.values[value].name, write.node));
   }
 }
@@ -68,6 +68,9 @@ void MemoryRules::add(const Graph& graph, const Node& node) {
       require_readable(graph, node.inputs[0]);
       use = fresh(shape, "is a reshape that had to copy");
     }
+    // A broadcast may be a copy, which no write reaches.
+    if (node.kind == NodeKind::latest && use.why_read_only == nullptr)
+      use.writes_seen = writes_[use.buffer].size();
     if (node.kind == NodeKind::broadcast) use.why_read_only = "is a broadcast";
     uses_.push_back(std::move(use));
     return;

@@ -100,7 +100,7 @@ void compact(Graph& graph, const PassContext& context,
 
 void store_uniform_constants_once(Graph& graph, const PassContext& context) {
   compact(graph, context, [&](const Node& node) {
-    return node.kind == NodeKind::constant && is_uniform(*node.data, graph.values[node.results[0]]);
+    return node.kind == NodeKind::constant && is_uniform(node, graph.values[node.results[0]]);
   });
 }
 

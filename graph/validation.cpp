@@ -9,44 +9,29 @@
 #include <ranges>
 
 #include "core/errors.h"
+#include "graph/drift.h"
 #include "graph/file.h"
 #include "graph/interpreter.h"
 #include "graph/passes.h"
 #include "harness/bench/sampling.h"
 #include "harness/execution/judge.h"
 #include "harness/execution/stopwatch.h"
+#include "harness/files/file.h"
 #include "harness/probes/support.h"
+#include "harness/user_operators/messages.h"
 
 namespace opgate::graph {
 namespace {
 
-// Another's kernels may give other bits in the optimised run. They must not drift this much
-// further.
-constexpr double kForeignDriftFactor = 4;
-constexpr double kNegligibleDrift = 1e-6;
-
-// The root of the squared differences, over that of the squared golden.
-double drift_of(const SourcePtr& actual, const SourcePtr& golden, const Value& value) {
-  constexpr int64_t kPiece = 2048;
-  const int64_t count = element_count(value.shape) * (is_complex(value.dtype) ? 2 : 1);
-  const std::array sources{parts_of(actual), parts_of(golden)};
-  std::array<std::array<double, kPiece>, 2> pieces;
-  double errors = 0;
-  double sizes = 0;
-  for (int64_t first = 0; first < count; first += kPiece) {
-    const Interval part{first, std::min(kPiece, count - first)};
-    for (const int side : {0, 1}) sources.at(side)->read_as_double(part, pieces.at(side).data());
-    for (int64_t i = 0; i < part.count; ++i) {
-      const double found = pieces[0][i];
-      const double wanted = pieces[1][i];
-      if (!std::isfinite(found) && !std::isfinite(wanted)) continue;
-      errors += (found - wanted) * (found - wanted);
-      sizes += wanted * wanted;
-    }
+// What a call may leave unwritten would pass its poison on, and the next call would get the blame.
+SourcePtr without_poison(const Actual& actual) {
+  const DType dtype = actual.data->dtype();
+  const int64_t count = element_count(actual.shape);
+  std::vector<std::byte> bytes = actual.data->read_bytes({0, count});
+  for (int64_t i = 0; is_float(dtype) && !is_complex(dtype) && i < count; ++i) {
+    if (is_poison(dtype, bytes.data(), i)) store_element(dtype, bytes.data(), i, 0);
   }
-  return errors == 0                          ? 0
-         : std::isfinite(errors) && sizes > 0 ? std::sqrt(errors / sizes)
-                                              : HUGE_VAL;
+  return make_repeating_source(dtype, std::move(bytes));
 }
 
 Graph load_for(const GraphSettings& settings, const Registry& registry) {
@@ -160,14 +145,21 @@ class Validation {
       note({.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = *reason});
       return {};
     }
+    // A compiler may rewrite another's arithmetic, but compiling each call takes seconds.
+    if (compiles() && settings_.graph.is_foreign)
+      ask_python(python_,
+                 {{"step", "compile_calls"}, {"is_on", step_ == 1 && !node.runs_our_kernel}});
     RunSettings once = settings_.run;
     once.repetitions = 1;
     once.warm_up = false;
     std::vector<SourcePtr> results;
     LegResult found = run_case(bound, path_, once, [&](const BoundCase& each, bool /*has_failed*/) {
       if (!results.empty()) return;
-      for (const Actual& actual : results_on(path_, each.call))
-        results.push_back(make_stored_source(*actual.data, element_count(actual.shape)));
+      for (const Actual& actual : results_on(path_, each.call)) {
+        const bool is_new = each.call[each.call.outputs.at(results.size())].role == Role::output;
+        results.push_back(is_new ? without_poison(actual)
+                                 : make_stored_source(*actual.data, element_count(actual.shape)));
+      }
     });
     implementations_.insert(found.implementation);
     result_.unchecked.merge(found.unchecked);
@@ -179,8 +171,16 @@ class Validation {
                                                                          : std::nullopt;
   }
 
-  double drift_at(ValueId value) const {
-    return drift_of(checked_.read(value), golden_.read(value), graph_.values[value]);
+  bool compiles() const { return settings_.cases.api == Api::torch && settings_.leg != "eager"; }
+
+  double drift_at(ValueId value) {
+    const SourcePtr golden = golden_.read(value);
+    const Distance drift = distance_of(checked_.read(value), golden, golden, graph_.values[value]);
+    if (drift.has_gaps)
+      result_.warnings.insert(
+          "some values are NaN in the golden, or left open by a contract; they count toward no "
+          "drift");
+    return drift.relative;
   }
 
   void measure_drift() {
@@ -216,8 +216,7 @@ class Validation {
     Graph optimised = graph_;
     pass_times_ = optimise(optimised, {switches_, &registry_, plain, takes_strides});
     const Stopwatch watch;
-    engine_ = (is_c || settings_.leg == "eager" ? plain : torch_engines(python_, provider, true))(
-        optimised, switches_);
+    engine_ = (compiles() ? torch_engines(python_, provider, true) : plain)(optimised, switches_);
     plan_seconds_ = watch.seconds();
   }
 
@@ -238,14 +237,21 @@ class Validation {
   }
 
   void judge_difference(const std::string& name, ValueId value, const SourcePtr& found) {
-    const double drift = drift_of(found, golden_.read(value), graph_.values[value]);
+    const SourcePtr golden = golden_.read(value);
+    const double drift = distance_of(found, golden, golden, graph_.values[value]).relative;
+    const double between =
+        distance_of(found, checked_.read(value), golden, graph_.values[value]).relative;
+    drifts_.back() = std::max(drifts_.back(), drift);
     const double limit = settings_.graph.max_drift;
-    if (settings_.graph.is_foreign && !settings_.run.deterministic &&
-        (limit < 0 || drift <= limit) &&
-        drift <= kForeignDriftFactor * drift_at(value) + kNegligibleDrift) {
+    if (settings_.graph.is_foreign && between == 0) return;
+    const bool may_differ =
+        settings_.graph.is_foreign && !settings_.run.deterministic && (limit < 0 || drift <= limit);
+    const Agreement agreement =
+        may_differ ? agreement_of(between, drift_at(value)) : Agreement::apart;
+    if (agreement == Agreement::close) {
       result_.warnings.insert(
-          "the optimised run gave other bits than the checked one, and was judged by its drift "
-          "alone");
+          "the optimised run gave other bits than the checked one, and was judged by its distance "
+          "from that");
       return;
     }
     const auto last_writer =
@@ -254,15 +260,18 @@ class Validation {
             return plan_.places[result].buffer == plan_.places[value].buffer;
           });
         }).base();
-    note({.outcome = Outcome::fail,
-          .reason =
-              fmt::format("{}{} differs from the checked run's, and has drifted by {:.3g} where "
-                          "that has by {:.3g}; OPGATE_FLAGS can turn single passes off",
-                          name,
-                          last_writer != plan_.tasks.begin()
-                              ? fmt::format(", from {},", title_of(*std::prev(last_writer)->node))
-                              : "",
-                          drift, drift_at(value))});
+    const std::string writer =
+        last_writer != plan_.tasks.begin()
+            ? fmt::format(", from {},", title_of(*std::prev(last_writer)->node))
+            : "";
+    const bool fails = agreement == Agreement::apart;
+    note({.outcome = fails ? Outcome::fail : Outcome::skip,
+          .word = fails ? "" : "UNSUPPORTED",
+          .reason = fmt::format("{}{} differs from the checked run's by {:.3g}, and has drifted by "
+                                "{:.3g} where that has by {:.3g}; {}",
+                                name, writer, between, drift, drift_at(value),
+                                fails ? "OPGATE_FLAGS can turn single passes off"
+                                      : "after so much drift, that is undecidable")});
   }
 
   std::string report() const {
@@ -318,7 +327,8 @@ class Validation {
 };
 
 GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) {
-  Switches::of(settings.mode, settings.flags);
+  if (const std::string folder = Switches::of(settings.mode, settings.flags).dump; !folder.empty())
+    make_folder(folder);
   const Graph graph = load_for(settings, registry);
   if (std::ranges::count(graph.nodes, NodeKind::call, &Node::kind) == 0)
     throw UsageError("{}: the graph calls no operator, so there is nothing to judge",

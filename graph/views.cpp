@@ -54,7 +54,7 @@ std::optional<Layout> view_layout(const Node& node, const Dims& shape, const Lay
   } else if (node.kind == NodeKind::transpose) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis)
       layout.strides[axis] = input.strides[numbers[axis]];
-  } else {
+  } else if (node.kind == NodeKind::broadcast) {
     layout.strides.assign(shape.size(), 0);
     for (std::size_t back = 1; back <= input.shape.size(); ++back) {
       if (input.shape[input.shape.size() - back] != 1)

@@ -69,7 +69,8 @@ endforeach()
 
 # A sanitizer brings a malloc and exports of its own.
 if(NOT OPGATE_SANITIZE)
-  opgate_add_gtest(allocation_test LABEL unit SOURCES aclnn_api/allocation_test.cpp LIBRARIES opgate::aclnn)
+  opgate_add_gtest(allocation_test LABEL unit SOURCES aclnn_api/allocation_test.cpp
+    LIBRARIES opgate::aclnn opgate::graph opgate::builtin)
   opgate_add_pytest(test_boundaries.py)
   opgate_add_pytest(runners/test_page.py LABELS slow SKIP_REGULAR_EXPRESSION "Chromium is not installed")
   add_test(NAME fuzz COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run.sh" 60)

@@ -98,6 +98,7 @@ int run_graph_file(const Program& program, Options& options) {
                      static_cast<double>(facts.bytes) * 0x1p-30);
   const Support support(options.supports, program.operators, options.graph.is_foreign);
   if (options.validate) {
+    if (!options.targets.names.empty()) choose_targets({}, program, options);
     fmt::print("the graph {} is valid\n", printable(facts.name));
     return 0;
   }

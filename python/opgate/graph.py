@@ -31,15 +31,28 @@ def _caller() -> str:
 
 
 def _name_of(dtype: object) -> str:
-    return str(dtype).removeprefix("torch.")
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
-def _flat(values: Any) -> list[float | str]:
+def _plain(value: Any) -> Any:
+    """With Python's own numbers and lists for those of NumPy and PyTorch."""
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(each) for each in value]
+    return value if isinstance(value, str | int | float | None) else repr(value)
+
+
+def _flat(values: Any) -> list[Any]:
     """Of a number, nested lists, an array or a tensor. JSON has no Inf or NaN, so they are text."""
-    values = values.tolist() if hasattr(values, "tolist") else values
-    if isinstance(values, list | tuple | range):
+    values = _plain(values)
+    if isinstance(values, list):
         return [number for each in values for number in _flat(each)]
-    return [float(values) if math.isfinite(values) else repr(float(values))]
+    if isinstance(values, int | float):
+        return [float(values) if math.isfinite(values) else repr(values)]
+    return [values]
 
 
 @dataclass(frozen=True)
@@ -121,7 +134,7 @@ class Builder:
         return None
 
     def _add(self, **node: Any) -> Results:
-        names = self._ask("add", node=node)
+        names = self._ask("add", node=_plain(node))
         return Results(self, ((role, Op(self, name)) for role, name in names))
 
     def _add_one(self, kind: str, name: str, *inputs: Op, **fields: Any) -> Op:
@@ -150,7 +163,7 @@ class Builder:
         )
 
     def call(self, op: str, /, *, name: str = "", **arguments: Any) -> Results:
-        """An Op or a list of them is an input, and any other value an attribute."""
+        """An Op or a list of them is an input, None is absent, and all else is an attribute."""
         inputs: dict[str, str | None] = {}
         attributes: dict[str, str] = {}
         for key, value in arguments.items():
@@ -158,8 +171,8 @@ class Builder:
                 inputs[key] = self._own(value)  # type: ignore[arg-type]
             elif isinstance(value, list | tuple) and value and isinstance(value[0], Op):
                 inputs |= {f"{key}[{index}]": self._own(each) for index, each in enumerate(value)}
-            else:
-                attributes[key] = repr(value)
+            elif value is not None:
+                attributes[key] = repr(_plain(value))
         return self._add(kind="call", name=name, op=op, inputs=inputs, attributes=attributes)
 
     def reshape(self, x: Op, shape: Sequence[int], *, name: str = "") -> Op:
@@ -175,6 +188,10 @@ class Builder:
 
     def broadcast(self, x: Op, shape: Sequence[int], *, name: str = "") -> Op:
         return self._add_one("broadcast", name, x, shape=list(shape))
+
+    def latest(self, x: Op, *, name: str = "") -> Op:
+        """What lies in that memory now: the whole of a tensor, after a part was updated."""
+        return self._add_one("latest", name, x)
 
     def concatenate(self, parts: Sequence[Op], axis: int, *, name: str = "") -> Op:
         return self._add_one("concatenate", name, *parts, axis=axis)

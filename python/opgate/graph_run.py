@@ -23,6 +23,8 @@ def layout_action(node: Json) -> Action:
 
     def act(values: Values) -> list[torch.Tensor]:
         x = values[inputs[0]]
+        if kind == "latest":
+            return [x]
         if kind == "reshape":
             return [x.reshape(shape)]
         if kind == "slice":
@@ -85,6 +87,7 @@ class GraphRun:
         self._held: Values = {}
         self._results: Values = {}
         self._outputs = outputs
+        self._has_calls = any(node["kind"] == "call" for node in nodes)
 
         def action_of(node: Json) -> Action:
             if node["kind"] != "call":
@@ -112,13 +115,16 @@ class GraphRun:
         user = settings["user"]
         backend = CountingBackend(find_backend(user["compile_backend"], environment))
         torch._dynamo.reset()
-        self._forward = torch.compile(
+        compiled = torch.compile(
             self._forward,
             backend=backend,
             fullgraph=user["fullgraph"],
             dynamic=settings["leg"] == "graph_dyn",
         )
-        self._compiled_runs = lambda: backend.runs
+        # With symbolic bounds, inductor loses the offsets of slices that a call updates in place.
+        self._forward = torch._dynamo.config.patch(specialize_int=True)(compiled)
+        if self._has_calls:
+            self._compiled_runs = lambda: backend.runs
 
     def write(self, value: int, tensor: Json) -> None:
         self._held[value] = view_of(tensor).to(self._device, copy=True).expand(self._shapes[value])

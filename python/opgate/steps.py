@@ -24,6 +24,8 @@ class Steps:
         self._environment = Environment(settings)
         self._plugins = Plugins(settings["user"]["plugins"])
         self._path: TorchPath
+        self._paths: dict[bool, TorchPath] = {}  # by whether it compiles
+        self._results_kept = 0
         self._graph: GraphRun
         self._bindings: dict[str, Binding] = {}  # by the text of the form
         # What the latest reply gave addresses of.
@@ -92,18 +94,25 @@ class Steps:
 
     def open(self, results_kept: int, our_torch: str) -> Json:
         self._environment.open(our_torch)
-        path: type[TorchPath] = EagerPath
-        # A graph's calls are checked one by one, eagerly, and only the whole is compiled.
-        if self._settings["leg"] != "eager" and not self._settings["graph"]["file"]:
-            from opgate.compiled_path import CompiledPath
-
-            path = CompiledPath
-        self._path = path(self._environment, self._settings, results_kept)
+        self._results_kept = results_kept
+        # A graph's calls are checked one by one, and mostly only the whole is compiled.
+        self.compile_calls(self._settings["leg"] != "eager" and not self._settings["graph"]["file"])
         return {
             "device": str(self._path.device),
             "devices": device_count(self._path.device),
             "can_guard": self._path.can_guard,
         }
+
+    def compile_calls(self, is_on: bool) -> Json:
+        if is_on not in self._paths:
+            path: type[TorchPath] = EagerPath
+            if is_on:
+                from opgate.compiled_path import CompiledPath
+
+                path = CompiledPath
+            self._paths[is_on] = path(self._environment, self._settings, self._results_kept)
+        self._path = self._paths[is_on]
+        return {}
 
     def bind(
         self, function: str, api_name: str, provider: str, form: str, arguments: list[Json]

@@ -2,7 +2,10 @@
 #include <atomic>
 #include <cstddef>
 
+#include "apps/builtin_operators.h"
 #include "fixture.h"
+#include "graph/file.h"
+#include "graph/session.h"
 
 namespace {
 std::atomic<int64_t> allocations{0};
@@ -60,5 +63,20 @@ TEST_P(Launch, AllocatesNothing) {
 }
 
 OPGATE_ON_EACH_TARGET(Launch);
+
+TEST(GraphStep, AllocatesNothingWhenItIsReplayed) {
+  using namespace opgate::graph;
+  const opgate::Registry registry = opgate::builtin_operators();
+  const Graph graph = load(OPGATE_SOURCE_DIR "/assets/qwen3_next_mixer/graph.json", registry);
+  const auto allocations_under = [&](const char* flags) {
+    Session session(graph, registry, Switches::of("ci", flags), {.backend = "cpu"});
+    for (int step = 0; step < 2; ++step) session.step();
+    const int64_t before = allocations;
+    for (int step = 0; step < 10; ++step) session.step();
+    return allocations - before;
+  };
+  EXPECT_GT(allocations_under("replay=0"), 0);
+  EXPECT_EQ(allocations_under(""), 0);
+}
 
 }  // namespace

@@ -3,3 +3,6 @@ opgate_add_gtest(graph_test ON_TARGETS LABEL unit SOURCES builder_test.cpp mixer
 if(TARGET opgate_python)
   opgate_add_pytest(test_graph_runs.py COST 50)
 endif()
+if(OPGATE_TORCH)
+  opgate_add_pytest(test_graphs_on_torch.py COST 30)
+endif()

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "graph/drift.h"
 #include "graph/file.h"
 #include "graph/views.h"
 #include "graphs.h"
@@ -90,6 +91,9 @@ TEST_F(Building, RefusesEachKindOfMistakeAndGoesOn) {
       {[&] { bump(b.broadcast("", h, {4, 6}), x); }, "is a broadcast"},
       {[&] { bump(b.reshape("", b.transpose("", h, {1, 0}), {4, 6}), x); }, "had to copy"},
       {[&] { bump(h, h); }, "shares its memory"},
+
+      {[&] { b.constant("", int64, {}, {0x1p53}); }, "below 2^53"},
+      {[&] { b.call("", "add", {{"self", x}}, {{"other", "1"}}); }, "it needs an Op"},
       {[&] { b.alias("", x, h); }, "x is not a parameter that is a state"},
       {[&] { b.alias("", h, b.slice("", x, 0, 0, 1)); }, "it must be bfloat16 (4, 6)"}};
   for (const auto& [mistake, message] : mistakes)
@@ -106,6 +110,8 @@ TEST_F(Building, ForbidsUseAfterDonationButNotOfOtherParts) {
   for (const Op stale : {h, left, row})
     EXPECT_THAT(read(stale), HasSubstr("is used after its donation to bump"));
   EXPECT_EQ(read(updated), "no error");
+  EXPECT_EQ(read(b.latest("", h)), "no error");
+  EXPECT_THAT(read(b.latest("", b.broadcast("", row, {4, 6}))), HasSubstr("after its donation"));
   EXPECT_EQ(read(b.slice("right", h, 1, 3, 6)), "no error");
 }
 
@@ -134,6 +140,20 @@ TEST_F(Building, SavesConstantsBitForBit) {
   const Graph copy = from_json(to_json(graph), operators(), "copy");
   for (std::size_t i = 2; i < 5; ++i)
     EXPECT_EQ(copy.nodes[i].data->read_bytes({0, 3}), graph.nodes[i].data->read_bytes({0, 3}));
+}
+
+TEST_F(Building, SavesAVastUniformConstantAsOneValue) {
+  b.output("y", b.constant("", float32, {1 << 20, 1 << 20}, {1}));
+  EXPECT_THAT(to_json(b.build()), HasSubstr(R"("values":[1.0])"));
+}
+
+TEST(Agreement, TrustsOnlyASmallDrift) {
+  EXPECT_EQ(agreement_of(0.0029, 0.001), Agreement::close);
+  EXPECT_EQ(agreement_of(0.0031, 0.001), Agreement::apart);
+  EXPECT_EQ(agreement_of(0.05, 0.5), Agreement::close);
+  EXPECT_EQ(agreement_of(1, 0.5), Agreement::undecidable);
+  EXPECT_EQ(agreement_of(1, HUGE_VAL), Agreement::undecidable);
+  EXPECT_EQ(agreement_of(HUGE_VAL, HUGE_VAL), Agreement::apart);
 }
 
 TEST(Files, TheBundledMixerIsWhatTheExampleBuilds) {

@@ -55,6 +55,17 @@ TEST_P(Passes, KeepEffectsAndNeverFoldWhatIsWritten) {
   EXPECT_EQ(session.footprint().manner, manner);
 }
 
+TEST_P(Passes, LetAWholeStateBeReadAfterAPartIsUpdated) {
+  const Op h = b.parameter("h", float32, {3}, {ParameterKind::state});
+  b.call("", "inplace_add",
+         {{"self", b.slice("", h, 0, 1, 2)}, {"other", b.constant("", float32, {}, {1})}});
+  const Op whole = b.latest("", h);
+  b.output("y", sum("y", whole, whole));
+  Session session = session_of(b.build());
+  for (int step = 0; step < 2; ++step) session.step();
+  EXPECT_THAT(session.read_values("y"), testing::ElementsAre(0, 4, 0));
+}
+
 // Grows by whatever the builder takes.
 class RandomGraph {
  public:
@@ -94,7 +105,7 @@ class RandomGraph {
     const int64_t axis = random_.between(0, 1);
     const Op partner = random_.between(0, 2) == 0 ? constant(shape) : any();
     if (element_count(shape) > 512) return;
-    switch (random_.between(0, 12)) {
+    switch (random_.between(0, 13)) {
       case 0:
         return call("add", {{"self", x}, {"other", partner}}, {{"alpha", "0.3"}});
       case 1:
@@ -119,6 +130,8 @@ class RandomGraph {
         return pool_.push_back(b_.broadcast("", b_.slice("", x, axis, 0, 1), shape));
       case 10:
         return pool_.push_back(b_.concatenate("", {x, partner}, axis));
+      case 12:
+        return pool_.push_back(b_.latest("", x));
       case 11:
         return pool_.push_back(b_.alias("", states_.at(axis), x));
       default:

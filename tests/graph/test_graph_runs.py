@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import ACLNN_RUNNER, E2E_RUNNER, HAS_TORCH, LIB, SOURCE, read_rows, run_with, zoo
 
@@ -195,6 +196,40 @@ def test_right_steps_can_drift_and_the_gate_names_the_first():
     assert (result.status, legs()[0]["drift"][255:257]) == (1, [0, 0.00389])
 
 
+def test_integers_do_not_drift():
+    b = Builder("powers")
+    h = b.parameter("h", "int64", (4,), "state", steps=[[1, 3, 5, 7]])
+    b.alias(h, b.call("add", self=h, other=h, alpha=2**20 + 2)["out"])
+    assert run_with(ACLNN_RUNNER, saved(b), "--steps=8", "--max-drift=0").status == 0
+
+
+def test_what_a_contract_leaves_open_counts_for_nothing():
+    b = Builder("skipping")
+    y = b.call(
+        "causal_conv1d_update",
+        x=b.parameter("x", "bfloat16", (2, 1, 64)),
+        conv_state=b.parameter("s", "bfloat16", (3, 3, 64), "state"),
+        weight=b.parameter("w", "bfloat16", (4, 64), "weight"),
+        conv_state_indices=b.constant([0, 2], "int32", (2,)),
+        bias=None,
+    )["y"]
+    b.output("y", b.call("swi_glu", x=y)["out"])
+    [row] = run_with(ACLNN_RUNNER, saved(b), "--steps=3", "--max-drift=0.02", "--dl=1", ZOO[0]).rows
+    assert (row["outcome"], "count toward no drift" in row["warning"]) == ("pass", True)
+
+
+def test_python_takes_the_values_of_numpy():
+    b = Builder(immediate=True)
+    x = b.parameter("x", np.float16, np.array([3, 4]))
+    gamma = b.constant(np.ones(4), np.dtype("float16"), (np.int64(4),))
+    assert b.shape(b.call("rms_norm", x=x, gamma=gamma, epsilon=np.float32(0.5))["y"]).shape == (
+        3,
+        4,
+    )
+    with pytest.raises(GraphError, match="stands where a real number must"):
+        b.constant(1 + 2j, "complex64", ())
+
+
 def test_a_bad_index_names_its_step():
     b = Builder("cache")
     tensors = {name: b.parameter(name, "float16", (1, 1, 4)) for name in ("key", "value")}
@@ -243,6 +278,8 @@ def test_timings_dumps_and_the_log():
         ([MIXER, "--mode=fast"], "", "it must be dev, ci or release"),
         ([MIXER, ZOO[0], "--under-test=add"], "", "holds 'add'; the graph calls causal"),
         ([MIXER, "--under-test=swi_glu"], "", "--under-test needs a --lib"),
+        ([MIXER, "--validate", "--targets=bogus"], "", "bogus"),
+        ([MIXER], f"dump={STORED}/x", "graph_v1.json/x"),
         ([MIXER, "--steps=0"], "", "--steps is '0'"),
         ([MIXER, "--probe"], "", "takes no --probe"),
         ([MIXER, "--limit=0.001"], "", "over --limit"),
@@ -262,6 +299,8 @@ def test_bad_usage(flags, switches, message):
         ('"role":"state"', '"rol":"state"', "node 2: it has the key 'rol'"),
         ('"shape":[2,4]', '"shape":[2.5,4]', "node 1: 2.5 stands where an integer must"),
         ('"name":"h"', '"name":"x"', 'node 2: its name, "x", is taken'),
+        ('"name":"h"', '"name":"a.b"', "node 2: its name is 'a.b'"),
+        ('"attributes":{}', '"attributes":{"alpha":[]}', "node 3: the attribute 'alpha' is []"),
         ('"other":"x"', '"other":"later"', 'node 3: the input "later" is no value'),
         (
             '"role":"state"',
