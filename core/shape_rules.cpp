@@ -41,15 +41,18 @@ class ShapeRules {
     return call_[members.at(std::min(member, members.size() - 1))];
   }
 
+  DType dtype_of_returned(const Parameter& parameter, std::size_t member) {
+    if (spec_.returned_dtype) return spec_.returned_dtype(call_);
+    return parameter.dtype_like.empty() ? parameter.dtypes.at(0)
+                                        : counterpart(parameter.dtype_like, member).dtype;
+  }
+
   void infer(const Parameter& parameter, Argument& argument) {
     const bool is_list = parameter.kind == Kind::tensor_list;
     TensorList members;
     for (std::size_t member = 0;
          member < (is_list ? call_.tensors_of(parameter.shape_like).size() : 1); ++member) {
-      const DType dtype = spec_.returned_dtype ? spec_.returned_dtype(call_)
-                          : parameter.dtype_like.empty()
-                              ? parameter.dtypes.at(0)
-                              : counterpart(parameter.dtype_like, member).dtype;
+      const DType dtype = dtype_of_returned(parameter, member);
       Dims shape = shape_along(spec_, shapes_.axes_of(parameter), shapes_.sizes, dtype);
       if (!parameter.shape_like.empty())
         shape = counterpart(parameter.shape_like, member).layout.shape;

@@ -33,7 +33,8 @@ int64_t OpSpec::bytes_moved(const Call& call) const {
   for (const Argument& argument : call.arguments) {
     for (const TensorId id : tensors_in(argument)) {
       const Tensor& tensor = call[id];
-      const int passes = tensor.role != Role::in_place ? 1 : in_place_bytes ? 0 : 2;
+      if (tensor.role == Role::in_place && in_place_bytes) continue;
+      const int passes = tensor.role == Role::in_place ? 2 : 1;
       // A broadcast view is read once.
       bytes += passes * std::min(tensor.layout.elements(), tensor.layout.extent()) *
                element_bytes(tensor.dtype);

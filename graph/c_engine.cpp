@@ -178,9 +178,8 @@ class CEngine final : public Engine {
     }
     if (are_all_kept && may_capture && !launches_.empty())
       capture_ = Capture::of(*runtime_, [&] { queue_all(); });
-    manner_ = capture_       ? "a CUDA graph"
-              : are_all_kept ? "repeatable executors"
-                             : "some calls planned anew in each step";
+    manner_ = are_all_kept ? "repeatable executors" : "some calls planned anew in each step";
+    if (capture_) manner_ = "a CUDA graph";
   }
 
   void queue_all() {

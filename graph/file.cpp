@@ -47,11 +47,11 @@ Dims integers_in(const json& list) {
 // JSON has no Inf or NaN, so they are text.
 json listed(const std::vector<double>& values) {
   json list = json::array();
-  for (const double value : values)
-    list.push_back(std::isfinite(value) ? json(value)
-                                        : json(std::isnan(value) ? "nan"
-                                               : value > 0       ? "inf"
-                                                                 : "-inf"));
+  for (const double value : values) {
+    const char* infinity = value > 0 ? "inf" : "-inf";
+    const char* word = std::isnan(value) ? "nan" : infinity;
+    list.push_back(std::isfinite(value) ? json(value) : json(word));
+  }
   return list;
 }
 

@@ -23,6 +23,7 @@ std::string heading_of(const Node& node) {
 
 std::vector<std::string> arguments_of(const Graph& graph, const Node& node) {
   std::vector<std::string> arguments;
+  arguments.reserve(node.inputs.size());
   for (const ValueId input : node.inputs)
     arguments.push_back((node.spec != nullptr ? node.input_names[arguments.size()] + "=%" : "%") +
                         graph.values[input].name);
@@ -93,6 +94,7 @@ std::string Graph::text() const {
   std::string text = fmt::format("graph {}\n", name);
   for (const Node& node : nodes) {
     std::vector<std::string> results;
+    results.reserve(node.results.size());
     for (const ValueId value : node.results)
       results.push_back(fmt::format("%{}: {}{}", values[value].name, type_of(values[value]),
                                     node.updated_by(results.size()) ? " in place" : ""));
@@ -109,11 +111,9 @@ std::string Graph::dot() const {
   std::string text = fmt::format("digraph \"{}\" {{\n", name);
   std::vector<const Node*> makers(values.size());
   for (const Node& node : nodes) {
-    text +=
-        fmt::format("  \"{0}\" [label=\"{0}\\n{1}\", shape={2}];\n", node.name, heading_of(node),
-                    node.kind == NodeKind::call ? "box"
-                    : node.inputs.empty()       ? "ellipse"
-                                                : "plain");
+    const char* outline = node.inputs.empty() ? "ellipse" : "plain";
+    text += fmt::format("  \"{0}\" [label=\"{0}\\n{1}\", shape={2}];\n", node.name,
+                        heading_of(node), node.kind == NodeKind::call ? "box" : outline);
     std::set<ValueId> updated;
     for (std::size_t i = 0; i < node.results.size(); ++i) {
       makers[node.results[i]] = &node;

@@ -7,7 +7,8 @@ namespace opgate::graph {
 namespace {
 
 DType widened(DType dtype) {
-  return is_complex(dtype) ? DType::complex128 : is_float(dtype) ? DType::float64 : dtype;
+  if (is_complex(dtype)) return DType::complex128;
+  return is_float(dtype) ? DType::float64 : dtype;
 }
 
 // Complex numbers come as their parts.

@@ -39,16 +39,18 @@ void remove_dead_nodes(Graph& graph, const PassContext& /*context*/) {
   graph.nodes = std::move(kept);
 }
 
+std::vector<ValueId> written_by(const Node& node) {
+  std::vector<ValueId> written;
+  for (std::size_t i = 0; i < node.results.size(); ++i) {
+    if (const auto input = node.updated_by(i)) written.push_back(*input);
+  }
+  return written;
+}
+
 // A view of a constant costs nothing, so only calls and copies are replaced. A result that is later
 // written must be made anew in each step.
 void fold_constants(Graph& graph, const PassContext& context) {
-  const std::vector<bool> is_written = with_their_bases(graph, [](const Node& node) {
-    std::vector<ValueId> written;
-    for (std::size_t i = 0; i < node.results.size(); ++i) {
-      if (const auto input = node.updated_by(i)) written.push_back(*input);
-    }
-    return written;
-  });
+  const std::vector<bool> is_written = with_their_bases(graph, written_by);
   std::vector<bool> is_constant(graph.values.size());
   const auto is_replaced = [&](const Node& node) {
     return !node.inputs.empty() && !node.is_view() && is_constant[node.results[0]];
@@ -79,10 +81,9 @@ void fold_constants(Graph& graph, const PassContext& context) {
     for (const ValueId value : node.results) {
       std::string& name = graph.values[value].name = node.name;
       while (value != node.results[0] && !names.insert(name).second) name += "_folded";
-      graph.nodes.push_back({.kind = NodeKind::constant,
-                             .name = name,
-                             .results = {value},
-                             .data = engine->read(value)});
+      graph.nodes.push_back(
+          {.kind = NodeKind::constant, .name = name, .data = engine->read(value)});
+      graph.nodes.back().results.push_back(value);
     }
   }
 }

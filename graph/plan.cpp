@@ -84,7 +84,10 @@ class Lowering {
   Lowering(const Graph& graph, Plan& plan) : graph_(graph), plan_(plan) {}
 
   void add(const Node& node) {
-    if (node.kind == NodeKind::call) return add_call(node);
+    if (node.kind == NodeKind::call) {
+      add_call(node);
+      return;
+    }
     const Value& value = graph_.values[node.results[0]];
     Place& place = plan_.places[node.results[0]];
     if (node.inputs.empty()) {

@@ -7,9 +7,8 @@
 
 namespace opgate::graph {
 
-Session::Session(const Graph& graph, const Registry& registry, const Switches& switches,
-                 PathSettings path)
-    : graph_(graph) {
+Session::Session(Graph graph, const Registry& registry, const Switches& switches, PathSettings path)
+    : graph_(std::move(graph)) {
   if (path.libraries.empty())
     path.libraries = {library_directory() / (path.backend == "cuda-sim" ? "libopgate_cuda_sim.so"
                                                                         : "libopgate_aclnn.so")};

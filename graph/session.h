@@ -8,8 +8,8 @@ namespace opgate::graph {
 class Session {
  public:
   // Without libraries in the settings, they are opgate's own. Throws what its steps do.
-  Session(const Graph& graph, const Registry& registry,
-          const Switches& switches = Switches::of("release"), PathSettings path = {});
+  Session(Graph graph, const Registry& registry, const Switches& switches = Switches::of("release"),
+          PathSettings path = {});
 
   // A parameter holds zeros until it is written. These throw GraphError for an unknown name.
   void write(const std::string& parameter, const std::vector<double>& values);

@@ -17,6 +17,11 @@ FAMILY = [name for name in OPERATORS if name != ASSETS.name]
 ACLNN_RUNNER = BUILD / "bin/aclnn_runner"
 E2E_RUNNER = BUILD / "bin/e2e_runner"
 HAS_TORCH = (LIB / "libopgate_torch.so").exists()
+IS_SANITIZED = BUILD.name == "asan"
+# ./dev test --full sets it. Some tests then take more cases, more steps or a real compiler.
+IS_FULL = os.environ.get("OPGATE_FULL_TESTS") == "1"
+# Without it, a test about opgate's side of compiling needs no generated code.
+COMPILER = [] if IS_FULL else ["--compile-backend=aot_eager"]
 FOREACH_ACLNN_RUNNER = BUILD / "tests/foreach_aclnn_runner"
 FOREACH_E2E_RUNNER = BUILD / "tests/foreach_e2e_runner"
 

@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [test, lint, sanitize]
+        command: [test, lint, sanitize --full]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/cache@v4

@@ -28,7 +28,8 @@ Backend& default_backend() {
   if (const char* name = std::getenv("OPGATE_TARGET"); name != nullptr && *name != '\0')
     return backend_named(name, "OPGATE_TARGET");
   Backend* best = target_at(0)->backend;
-  for (std::size_t index = 1; const Target* target = target_at(index); ++index) {
+  for (std::size_t index = 1; target_at(index) != nullptr; ++index) {
+    const Target* target = target_at(index);
     if (target->backend != nullptr && target->backend->kind() == BackendKind::cuda)
       best = target->backend;
   }
@@ -50,7 +51,8 @@ void PendingFaults::report(Stream::Audience audience) {
 
 Backend& backend_named(std::string_view name, const char* origin) {
   std::string known;
-  for (std::size_t index = 0; const Target* target = target_at(index); ++index) {
+  for (std::size_t index = 0; target_at(index) != nullptr; ++index) {
+    const Target* target = target_at(index);
     if (target->name == name && target->backend != nullptr) return *target->backend;
     if (target->name == name) {
       refuse(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, origin, " is '", name,

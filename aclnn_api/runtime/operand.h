@@ -53,7 +53,10 @@ class Operand {
     if (!present()) return 0;
     return is_staged_ ? elements(axis + 1) : tensor_->layout.strides[axis];
   }
-  void* address() { return !present() ? nullptr : is_staged_ ? stage_ : first_element(); }
+  void* address() {
+    if (!present()) return nullptr;
+    return is_staged_ ? stage_ : first_element();
+  }
 
   // These accept an absent operand. `axes` spells the expected shape, such as "(T, Nv)".
   void expect_dtype(std::initializer_list<aclDataType> allowed) const;

@@ -1,5 +1,8 @@
 #include "assets/add/spec.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "core/param_set.h"
 #include "core/spec_tools.h"
 #include "golden/loader.h"
@@ -16,7 +19,9 @@ std::vector<DType> all_types() {
 
 // Booleans, integers, real floats and complex ones. A cast must not go down.
 int kind_of(DType dtype) {
-  return is_complex(dtype) ? 3 : is_float(dtype) ? 2 : dtype != boolean ? 1 : 0;
+  if (is_complex(dtype)) return 3;
+  if (is_float(dtype)) return 2;
+  return dtype != boolean ? 1 : 0;
 }
 
 DType sum_dtype(const Call& call) {
@@ -127,18 +132,17 @@ ProbeHints probe_hints() {
 std::string complete(ParamPoint& point) {
   const DType self = point.get<DType>("self_dtype").value_or(bfloat16);
   const DType dtype = promoted(self, point.get<DType>("other_dtype").value_or(self));
-  point.values.insert({{"out_dtype", dtype},
-                       {"alpha_dtype", dtype == float64  ? float64
-                                       : is_float(dtype) ? float32
-                                                         : int64}});
+  const DType narrow_alpha = is_float(dtype) ? float32 : int64;
+  point.values.insert(
+      {{"out_dtype", dtype}, {"alpha_dtype", dtype == float64 ? float64 : narrow_alpha}});
   const auto shape = point.get<Dims>("self_shape");
   if (!shape) return "";
   point.values.emplace("other_shape", *shape);
   Dims out = *shape;
   Dims shorter = point.require<Dims>("other_shape");
   if (shorter.size() > out.size()) std::swap(shorter, out);
-  std::transform(shorter.rbegin(), shorter.rend(), out.rbegin(), out.rbegin(),
-                 [](int64_t a, int64_t b) { return a == 1 ? b : a; });
+  std::ranges::transform(std::views::reverse(shorter), std::views::reverse(out), out.rbegin(),
+                         [](int64_t a, int64_t b) { return a == 1 ? b : a; });
   point.values["out_shape"] = out;
   return "";
 }

@@ -19,9 +19,8 @@ AxisNames axes_for(const std::string& layout, bool is_shared) {
     const std::string axis(1, letter);
     axes["query"].push_back(letter == 'N' ? "Nq" : axis);
     axes["key"].push_back(letter == 'N' ? "Nk" : axis);
-    axes["cos"].push_back(letter == 'N' || (letter == 'B' && is_shared) ? "1"
-                          : letter == 'D'                               ? "R"
-                                                                        : axis);
+    const std::string table_axis = letter == 'D' ? "R" : axis;
+    axes["cos"].push_back(letter == 'N' || (letter == 'B' && is_shared) ? "1" : table_axis);
   }
   axes["sin"] = axes["cos"];
   return axes;

@@ -138,13 +138,22 @@ class Binder {
                         excerpt(key), row_.api_name(), advice);
   }
 
+  void check_scalar_count() const {
+    const auto scalars =
+        std::ranges::count_if(signature_.entries, [&](const Signature::Entry& entry) {
+          return takes_scalars(spec_.parameter(entry.parameter));
+        });
+    if (std::ssize(case_.scalars) != scalars) {
+      throw InvalidCase("Scalar_COUNT_MISMATCH",
+                        "scalar_dtypes has {} entries; {} takes {} scalars", case_.scalars.size(),
+                        row_.api_name(), scalars);
+    }
+  }
+
   void bind_arguments() {
     std::vector<std::string> slot_labels;
-    std::size_t scalars = 0;
     for (const Signature::Entry& entry : signature_.entries) {
-      const Parameter& parameter = spec_.parameter(entry.parameter);
-      if (takes_slot(parameter)) slot_labels.emplace_back(entry.name());
-      if (takes_scalars(parameter)) ++scalars;
+      if (takes_slot(spec_.parameter(entry.parameter))) slot_labels.emplace_back(entry.name());
     }
     const auto wrong_count = [&] {
       return InvalidCase(is_aclnn() ? "Tensor_COUNT_MISMATCH" : "TENSOR_COUNT_MISMATCH",
@@ -154,11 +163,7 @@ class Binder {
                          fmt::join(slot_labels, ", "));
     };
     if (is_aclnn() && case_.slots.size() != slot_labels.size()) throw wrong_count();
-    if (case_.scalars.size() != scalars) {
-      throw InvalidCase("Scalar_COUNT_MISMATCH",
-                        "scalar_dtypes has {} entries; {} takes {} scalars", case_.scalars.size(),
-                        row_.api_name(), scalars);
-    }
+    check_scalar_count();
 
     const bool some_dropped = case_.slots.size() < slot_labels.size();
     for (const Signature::Entry& entry : signature_.entries) {

@@ -71,7 +71,8 @@ void add_argument(const BoundCase& bound, const Argument& argument, Features& fe
   if (parameter.kind == Kind::scalar || parameter.kind == Kind::float32 ||
       parameter.kind == Kind::float64) {
     const double number = bound.call.number(argument.name, 1);
-    features.emplace(argument.label, number == 0 ? "0" : number == 1 ? "1" : "other than 0 and 1");
+    const char* nonzero = number == 1 ? "1" : "other than 0 and 1";
+    features.emplace(argument.label, number == 0 ? "0" : nonzero);
   }
 }
 

@@ -84,6 +84,15 @@ std::string Baseline::growth(const Entry& before, const Entry& now) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+std::string Baseline::caution_for(const Json& document) const {
+  if (const std::string now = subject_of(document); now != subject_)
+    return fmt::format("the baseline ran {}, and this run {}", subject_, now);
+  if (const std::string now = standards_of(document);
+      now != standards_ && !now.empty() && !standards_.empty())
+    return fmt::format("the baseline was judged by {}, and this run by {}", standards_, now);
+  return "";
+}
+
 Json Baseline::changes_in(const Json& document) const {
   Json changes{{"new_failures", Json::array()},
                {"fixed", Json::array()},
@@ -97,12 +106,8 @@ Json Baseline::changes_in(const Json& document) const {
   const auto add = [&](const char* list, const Entry& entry, const std::string& note) {
     changes[list].push_back({{"name", title(entry)}, {"note", note}});
   };
-  if (const std::string now = standards_of(document);
-      now != standards_ && !now.empty() && !standards_.empty())
-    changes["caution"] =
-        fmt::format("the baseline was judged by {}, and this run by {}", standards_, now);
-  if (const std::string now = subject_of(document); now != subject_)
-    changes["caution"] = fmt::format("the baseline ran {}, and this run {}", subject_, now);
+  if (const std::string caution = caution_for(document); !caution.empty())
+    changes["caution"] = caution;
   std::multimap<std::string, const Entry*> unmatched;
   for (const Entry& entry : entries_) unmatched.emplace(title(entry), &entry);
 

@@ -21,6 +21,8 @@ class Baseline {
   const Json& timings() const { return *timings_; }
 
  private:
+  std::string caution_for(const Json& document) const;
+
   struct Entry {
     std::string name, target;
     Outcome outcome = Outcome::error;

@@ -108,9 +108,9 @@ std::string processor_name() {
 
 // Of the working folder, where the code under test is likely to be. Empty outside a repository.
 std::string current_commit() {
+  const char* command = "git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null";
   // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> git(
-      popen("git describe --always --dirty --abbrev=12 --exclude='*' 2>/dev/null", "re"), pclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> git(popen(command, "re"), pclose);
   std::array<char, 64> line{};
   return git && std::fgets(line.data(), line.size(), git.get()) != nullptr
              ? std::string(line.data(), std::strcspn(line.data(), "\n"))

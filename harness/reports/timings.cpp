@@ -16,7 +16,8 @@ double number_at(const Json& entry, const char* key) { return entry.at(key); }
 
 std::string provider_of(const std::string& provider, const std::string& leg) {
   if (leg == "aclnn") return "C API";
-  const char* how = leg == "eager" ? "eager" : leg == "graph_cst" ? "compiled" : "dynamic";
+  const char* compiled = leg == "graph_cst" ? "compiled" : "dynamic";
+  const char* how = leg == "eager" ? "eager" : compiled;
   return fmt::format("{} {}", provider.empty() ? "torch" : provider, how);
 }
 
@@ -181,9 +182,11 @@ std::string timings_csv(const Json& document) {
     std::vector<std::string> cells;
     for (const std::string& column : columns) {
       const Json& value = entry.at(column);
-      cells.push_back(value.is_string()         ? inert(value)
-                      : value.is_number_float() ? fmt::format("{:.6g}", value.get<double>())
-                                                : value.dump());
+      if (value.is_number_float()) {
+        cells.push_back(fmt::format("{:.6g}", value.get<double>()));
+      } else {
+        cells.push_back(value.is_string() ? inert(value) : value.dump());
+      }
     }
     text += csv_line(cells);
   }

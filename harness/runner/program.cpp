@@ -51,14 +51,16 @@ std::vector<std::string> settle_stand_ins(CaseFile& file, const Program& program
   return notes;
 }
 
+int list_cases(const CaseFile& file, const Options& options) {
+  for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed)) {
+    if (is_enabled(*wanted.row) != false) fmt::print("{}\n", printable(wanted.row->name()));
+  }
+  return 0;
+}
+
 int run_file(const Program& program, Options& options) {
   CaseFile file = read_case_file(options.input, program.api, options.sheet);
-  if (options.list) {
-    for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed)) {
-      if (is_enabled(*wanted.row) != false) fmt::print("{}\n", printable(wanted.row->name()));
-    }
-    return 0;
-  }
+  if (options.list) return list_cases(file, options);
   std::vector<std::string> notes = settle_stand_ins(file, program, options);
   std::set<std::string> user_operators;
   for (const CaseRow& row : file.rows) {

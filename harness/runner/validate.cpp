@@ -41,11 +41,31 @@ int report_validation(Selection& selection, const Fitter& fitter, const Options&
   return invalid > 0 ? 1 : 0;
 }
 
+namespace {
+
+struct Reach {
+  Features possible, reached;
+  int cases = 0;
+};
+
+void print_reach(const std::string& name, const Reach& tally) {
+  std::map<std::string, std::vector<std::string>> missed;
+  std::size_t count = 0;
+  for (const Feature& feature : tally.possible) {
+    if (tally.reached.contains(feature)) continue;
+    missed[feature.first].push_back(feature.second);
+    ++count;
+  }
+  fmt::print("{}: {} case{} reach{} {} of {} features\n", printable(name), tally.cases,
+             tally.cases == 1 ? "" : "s", tally.cases == 1 ? "es" : "",
+             tally.possible.size() - count, tally.possible.size());
+  for (const auto& [aspect, values] : missed)
+    fmt::print("  {}\n", printable(fmt::format("{} is never {}", aspect, fmt::join(values, "; "))));
+}
+
+}  // namespace
+
 int report_coverage(const Selection& selection, const Fitter& fitter) {
-  struct Reach {
-    Features possible, reached;
-    int cases = 0;
-  };
   std::map<std::string, Reach> tallies;
   std::set<const OpSpec*> explored;
   std::size_t invalid = 0;
@@ -62,21 +82,7 @@ int report_coverage(const Selection& selection, const Fitter& fitter) {
     tally.reached.merge(features_of(*bound));
     ++tally.cases;
   }
-  for (auto& [name, tally] : tallies) {
-    std::map<std::string, std::vector<std::string>> missed;
-    std::size_t count = 0;
-    for (const Feature& feature : tally.possible) {
-      if (tally.reached.contains(feature)) continue;
-      missed[feature.first].push_back(feature.second);
-      ++count;
-    }
-    fmt::print("{}: {} case{} reach{} {} of {} features\n", printable(name), tally.cases,
-               tally.cases == 1 ? "" : "s", tally.cases == 1 ? "es" : "",
-               tally.possible.size() - count, tally.possible.size());
-    for (const auto& [aspect, values] : missed)
-      fmt::print("  {}\n",
-                 printable(fmt::format("{} is never {}", aspect, fmt::join(values, "; "))));
-  }
+  for (const auto& [name, tally] : tallies) print_reach(name, tally);
   if (invalid > 0) fmt::print("{} invalid, and not counted; --validate says why\n", invalid);
   if (tallies.empty() && invalid == 0)
     throw UsageError("no case is a legal call that is supported");

@@ -49,7 +49,7 @@ json ask_python(const PythonCall& python, const json& request) {
   if (problem == "refusal" || problem == "fault") {
     Refused refused(text);
     refused.after_planning = refused.in_queued_work = problem == "fault";
-    throw refused;
+    throw Refused(refused);
   }
   if (problem == "unable") throw Unable(text);
   throw ExecutionError(text);

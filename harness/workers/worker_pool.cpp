@@ -20,6 +20,11 @@ constexpr double kExitSeconds = 20;
 constexpr double kStartSeconds = 300;
 constexpr double kQuickStartSeconds = 10;
 
+double start_seconds(bool starts_quickly, double timeout_seconds) {
+  return std::clamp(timeout_seconds > 0 ? timeout_seconds : kStartSeconds,
+                    starts_quickly ? kQuickStartSeconds : kStartSeconds, kStartSeconds);
+}
+
 }  // namespace
 
 WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool)
@@ -139,11 +144,9 @@ std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
 std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   Worker& worker = lane.worker();
   if (!readable && !worker.process->has_ended()) {
-    const double least = legs_[lane.leg()].starts_quickly ? kQuickStartSeconds : kStartSeconds;
     const double limit =
         worker.ready ? pool_.timeout_seconds
-                     : std::clamp(pool_.timeout_seconds > 0 ? pool_.timeout_seconds : kStartSeconds,
-                                  least, kStartSeconds);
+                     : start_seconds(legs_[lane.leg()].starts_quickly, pool_.timeout_seconds);
     if (limit == 0 || lane.watch.seconds() < limit) return {};
     return lose_worker(lane, Outcome::timeout,
                        fmt::format("the worker gave no answer in {:g} s{}", limit,

@@ -70,6 +70,7 @@ finish() {
   exit "$status"
 }
 
+# shellcheck disable=SC2329 # step calls it
 build_all() {
   local targets=(aclnn_runner aclnn_api_test operator_test cuda_graph_test graph_test example_c_api gpu_bench)
   local flags=(-DOPGATE_TORCH=OFF)

@@ -79,6 +79,26 @@ TEST_P(Mixer, AgreesWithTransformersToBFloat16) {
   }
 }
 
+// The key of a row's data.
+using TokenOfRow = std::function<uint64_t(int64_t)>;
+
+void write_tokens(Session& session, const Graph& plain_graph, int64_t batch, int64_t rows,
+                  const TokenOfRow& token) {
+  for (const Node& node : plain_graph.nodes) {
+    const auto& [name, dtype, shape] = plain_graph.values[node.results[0]];
+    if (node.kind != NodeKind::parameter || node.feed.kind == ParameterKind::state) continue;
+    const bool is_weight = node.feed.kind == ParameterKind::weight;
+    const int64_t width = element_count(shape) / (is_weight ? 1 : batch);
+    Numbers values;
+    for (int64_t row = 0; row < (is_weight ? 1 : rows); ++row)
+      std::ranges::copy(make_random_source(dtype, width, node.feed.range,
+                                           derive_key(is_weight ? 0 : token(row), "", name))
+                            ->read_as_double({0, width}),
+                        std::back_inserter(values));
+    session.write(name, values);
+  }
+}
+
 // Each sequence has a text of its own. A draft is its next token, or wrong from some place on.
 TEST_P(Mixer, DraftingAcceptingAndResumingEqualsPlainDecoding) {
   constexpr int64_t kDrafts = 3;
@@ -88,22 +108,8 @@ TEST_P(Mixer, DraftingAcceptingAndResumingEqualsPlainDecoding) {
   config.drafts = kDrafts;
   Session plain = session_of(plain_graph);
   Session drafting = session_of(mixer::make_graph(operators(), config));
-  // `token` gives the key of each row's data.
-  const auto feed = [&](Session& session, int64_t rows,
-                        const std::function<uint64_t(int64_t)>& token) {
-    for (const Node& node : plain_graph.nodes) {
-      const auto& [name, dtype, shape] = plain_graph.values[node.results[0]];
-      if (node.kind != NodeKind::parameter || node.feed.kind == ParameterKind::state) continue;
-      const bool is_weight = node.feed.kind == ParameterKind::weight;
-      const int64_t width = element_count(shape) / (is_weight ? 1 : config.batch);
-      Numbers values;
-      for (int64_t row = 0; row < (is_weight ? 1 : rows); ++row)
-        std::ranges::copy(make_random_source(dtype, width, node.feed.range,
-                                             derive_key(is_weight ? 0 : token(row), "", name))
-                              ->read_as_double({0, width}),
-                          std::back_inserter(values));
-      session.write(name, values);
-    }
+  const auto feed = [&](Session& session, int64_t rows, const TokenOfRow& token) {
+    write_tokens(session, plain_graph, config.batch, rows, token);
     session.step();
     return session.read_values("mixed");
   };

@@ -75,7 +75,8 @@ class RandomGraph {
                             ParameterKind::state, ParameterKind::donated})
       pool_.push_back(b_.parameter("p", dtype_, {4, 8}, {kind}));
     states_ = {pool_[2], pool_[3]};
-    for (int attempt = 0; attempt < 80; ++attempt) error_of([&] { grow(); });
+    for (int attempt = 0; attempt < 80; ++attempt)
+      error_of([&] { std::ranges::copy(add_node(), std::back_inserter(pool_)); });
     for (int i = 0; i < 8; ++i) error_of([&] { b_.output("y" + std::to_string(i), any()); });
   }
 
@@ -93,18 +94,20 @@ class RandomGraph {
         "", shape, make_random_source(dtype_, element_count(shape), range, random_.between(0, 99)));
   }
 
-  void call(const char* op, const std::vector<std::pair<std::string, Op>>& inputs,
-            const Attributes& attributes = {}) {
+  std::vector<Op> call(const char* op, const std::vector<std::pair<std::string, Op>>& inputs,
+                       const Attributes& attributes = {}) {
+    std::vector<Op> results;
     for (const auto& result : b_.call("", op, inputs, attributes).all)
-      pool_.push_back(result.second);
+      results.push_back(result.second);
+    return results;
   }
 
-  void grow() {
+  std::vector<Op> add_node() {
     const Op x = any();
     const Dims shape = b_.shape(x).shape;
     const int64_t axis = random_.between(0, 1);
     const Op partner = random_.between(0, 2) == 0 ? constant(shape) : any();
-    if (element_count(shape) > 512) return;
+    if (element_count(shape) > 512) return {};
     switch (random_.between(0, 13)) {
       case 0:
         return call("add", {{"self", x}, {"other", partner}}, {{"alpha", "0.3"}});
@@ -120,22 +123,22 @@ class RandomGraph {
       case 5:
         return call("add", {{"self", constant(shape)}, {"other", constant({shape[1]})}});
       case 6:
-        return pool_.push_back(b_.reshape("", x, {int64_t{1} << random_.between(0, 3), -1}));
+        return {b_.reshape("", x, {int64_t{1} << random_.between(0, 3), -1})};
       case 7:
-        return pool_.push_back(b_.slice("", x, axis, random_.between(0, shape[axis] - 1),
-                                        shape[axis], random_.between(1, 2)));
+        return {b_.slice("", x, axis, random_.between(0, shape[axis] - 1), shape[axis],
+                         random_.between(1, 2))};
       case 8:
-        return pool_.push_back(b_.transpose("", x, {1, 0}));
+        return {b_.transpose("", x, {1, 0})};
       case 9:
-        return pool_.push_back(b_.broadcast("", b_.slice("", x, axis, 0, 1), shape));
+        return {b_.broadcast("", b_.slice("", x, axis, 0, 1), shape)};
       case 10:
-        return pool_.push_back(b_.concatenate("", {x, partner}, axis));
+        return {b_.concatenate("", {x, partner}, axis)};
       case 12:
-        return pool_.push_back(b_.latest("", x));
+        return {b_.latest("", x)};
       case 11:
-        return pool_.push_back(b_.alias("", states_.at(axis), x));
+        return {b_.alias("", states_.at(axis), x)};
       default:
-        return pool_.push_back(constant(shape));
+        return {constant(shape)};
     }
   }
 
@@ -149,7 +152,7 @@ class RandomGraph {
 TEST_P(Passes, ChangeNoBitOfRandomGraphs) {
   std::size_t removed = 0;
   int64_t saved_bytes = 0;
-  for (uint64_t seed = 0; seed < (GetParam() == "cpu" ? 150 : 25); ++seed) {
+  for (uint64_t seed = 0; seed < (GetParam() == "cpu" ? 150U : 25U); ++seed) {
     const Graph graph = RandomGraph(seed).build();
     Session plain = session_of(graph, "dev");
     Session optimised = session_of(from_json(to_json(graph), operators(), "saved"));

@@ -8,13 +8,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ACLNN_RUNNER, E2E_RUNNER, HAS_TORCH, LIB, SOURCE, read_rows, run_with, zoo
+from support import (
+    ACLNN_RUNNER,
+    COMPILER,
+    E2E_RUNNER,
+    HAS_TORCH,
+    IS_FULL,
+    LIB,
+    SOURCE,
+    read_rows,
+    run_with,
+    zoo,
+)
 
 sys.path.insert(0, str(LIB / "python"))
 from opgate.graph import Builder, Graph, GraphError
 
 MIXER = f"--graph={SOURCE}/assets/qwen3_next_mixer/graph.json"
 STORED = SOURCE / "tests/stored/graph_v1.json"
+STEPS = 512 if IS_FULL else 16
 ZOO = [zoo("zoo_family"), zoo("zoo_on_ours")]
 needs_torch = pytest.mark.skipif(not HAS_TORCH, reason="this build has no LibTorch")
 
@@ -31,10 +43,10 @@ def legs():
 @pytest.mark.parametrize(
     ("runner", "flags", "steps", "manners"),
     [
-        (ACLNN_RUNNER, [], 512, ["repeatable executors"]),
+        (ACLNN_RUNNER, [], STEPS, ["repeatable executors"]),
         (ACLNN_RUNNER, ["--targets=cuda-sim"], 3, ["a CUDA graph"]),
         pytest.param(
-            E2E_RUNNER, ["-c"], 512, ["eager calls", "one compiled graph"], marks=needs_torch
+            E2E_RUNNER, ["-c"], STEPS, ["eager calls", "one compiled graph"], marks=needs_torch
         ),
     ],
     ids=["cpu", "cuda-sim", "torch"],
@@ -55,7 +67,7 @@ def test_the_mixer_passes(runner, flags, steps, manners):
     "runner", [ACLNN_RUNNER, pytest.param(E2E_RUNNER, marks=needs_torch)], ids=["c", "torch"]
 )
 def test_a_stored_graph_with_every_kind_of_node_passes(runner, mode):
-    flags = ["-c", "-d"] if (runner, mode) == (E2E_RUNNER, "ci") else []
+    flags = ["-c", "-d", *COMPILER] if (runner, mode) == (E2E_RUNNER, "ci") else []
     result = run_with(
         runner, f"--graph={STORED}", "--steps=6", f"--mode={mode}", "--max-drift=0.02", *flags
     )

@@ -165,6 +165,7 @@ struct Convolution {
                          : 0;
     if (ZOO_IS("K10_window_from_the_far_end") && !accepted) offset = state.shape[1] - taps + 1;
     std::vector<float> inputs;
+    inputs.reserve(taps - 1 + length);
     for (int64_t i = 0; i < taps - 1 + length; ++i)
       inputs.push_back(i < taps - 1 ? state[own + (offset + i) * width]
                                     : x[(first + i - taps + 1) * width + c]);

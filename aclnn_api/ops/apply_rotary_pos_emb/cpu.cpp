@@ -57,7 +57,7 @@ HWY_NOINLINE void turn_tokens(const RotaryArguments& a, int64_t first, int64_t e
     for (const auto slot : {kQuery, kKey}) {
       const int64_t ahead = next[slot] - offsets[slot];
       const int64_t stride = a.head_strides[slot];
-      Element* x = space.at<Element>(offsets, slot);
+      auto* x = space.at<Element>(offsets, slot);
       for (int64_t left = a.heads[slot]; left > 0; --left, x += stride) {
         for (int64_t j = 0; j < columns; j += 2 * kLanes) prefetch_pair(x + ahead + j);
         if (distance == 1) turn_neighbours(x, cos, sin, columns);

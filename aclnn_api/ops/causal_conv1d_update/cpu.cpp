@@ -57,7 +57,7 @@ HWY_NOINLINE void update_span(const ConvArguments& a, int64_t b, int64_t first, 
   const Element* const weights = a.weight.at<Element>() + first;
   const Element* const bias =
       a.bias != nullptr ? static_cast<const Element*>(a.bias) + first : nullptr;
-  Element* const state = a.state.at<Element>(sequence.row, 0, first);
+  auto* const state = a.state.at<Element>(sequence.row, 0, first);
   const int64_t weight_pitch = a.weight.strides[0];
   const int64_t pitch = a.state.strides[1];
   const int64_t stride = IsDense ? 1 : a.state.strides[2];

@@ -32,7 +32,7 @@ __global__ void update(const __grid_constant__ ConvArguments a, const Cutting cu
 
   const Reach in_state{reach.count, is_state_aligned && reach.count == cutting.per_piece,
                        a.state.strides[2]};
-  Element* state = a.state.at<Element>(sequence.row, 0, channel);
+  auto* state = a.state.at<Element>(sequence.row, 0, channel);
   const int64_t pitch = a.state.strides[1];
   std::array<Values, Taps> weight;
   std::array<Values, Taps> window;

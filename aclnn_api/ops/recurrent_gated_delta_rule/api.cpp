@@ -34,6 +34,7 @@ class DeltaRule final : public Executor {
             &slots_, &gate_, &key_gate_, &accepted_, &out_};
   }
 
+ private:
   void launch(Stream& stream) override {
     arguments_.query = query_.strided<3>();
     arguments_.key = key_.strided<3>();
@@ -49,7 +50,6 @@ class DeltaRule final : public Executor {
     queue_kernel<&delta_rule_cpu>(stream, arguments_, delta_rule_cuda);
   }
 
- private:
   void check_dtypes() {
     query_.expect_dtype({ACL_BF16, ACL_FLOAT16});
     for (const Operand* operand : {&key_, &value_, &beta_, &out_})

@@ -127,7 +127,7 @@ class Tile {
   template <class Visit>
   __device__ void for_each_access(int slot, const Visit& visit) const {
     const int64_t stride = Tiles::kIsFast ? 1 : a_.state.strides[3];
-    State* const first = a_.state.at<State>(slot, head_, first_row_ + own_row_);
+    auto* const first = a_.state.at<State>(slot, head_, first_row_ + own_row_);
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       State* const start = first + r * Tiles::kRowStep * a_.state.strides[2];

@@ -85,8 +85,8 @@ HWY_NOINLINE void normalise_rows(const RmsNormArguments& a, int64_t first, int64
       if (space.data[kRstd] != nullptr) *space.at<float>(places[i], kRstd) = factors[i];
       const auto input = inputs_of(i);
       const Pair factor = both(factors[i]);
-      Element* const y = space.at<Element>(places[i], kY);
-      Element* const sum = space.at<Element>(places[i], kSum);
+      auto* const y = space.at<Element>(places[i], kY);
+      auto* const sum = space.at<Element>(places[i], kSum);
       for_each_pair(columns, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
         input.prefetch(ahead + columns / 2, j);
         const Pair values = input(j, part);

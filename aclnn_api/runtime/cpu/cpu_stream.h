@@ -42,10 +42,10 @@ class CpuStream final : public Stream {
     static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= kArgumentBytes);
     const Run run = [](const Task& task) {
       Arguments copy;
-      std::memcpy(&copy, task.arguments.data(), sizeof copy);
+      std::memcpy(static_cast<void*>(&copy), task.arguments.data(), sizeof(Arguments));
       Kernel(copy, task.launch);
     };
-    submit(run, &arguments, sizeof arguments, nullptr);
+    submit(run, static_cast<const void*>(&arguments), sizeof(Arguments), nullptr);
   }
 
   void copy(void* to, const void* from, std::size_t bytes) override;

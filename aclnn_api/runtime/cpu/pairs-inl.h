@@ -158,7 +158,8 @@ HWY_INLINE void prefetch_pair(const Element* from) {
 // For a loop with so much arithmetic that the processor does not look far enough by itself.
 template <int Bytes = 2048, class Element>
 HWY_INLINE void prefetch_ahead(const Element* from) {
-  prefetch_pair(from + Bytes / sizeof(Element));
+  constexpr std::size_t kElements = Bytes / sizeof(Element);
+  prefetch_pair(from + kElements);
 }
 
 // Calls body(column, part) for each pair of a row.

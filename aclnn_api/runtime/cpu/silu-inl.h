@@ -31,6 +31,7 @@ HWY_INLINE Vector one_plus_exp_of_minus(Vector x) {
   const Vector upper =
       hn::MulAdd(line(0.00967151265F, 0.00132647271F), square, line(0.240222421F, 0.0555073374F));
   const Vector whole = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(Words(), shifted)));
+  // NOLINTNEXTLINE(modernize-use-std-numbers): a fitted coefficient, near ln 2
   return hn::MulAdd(hn::MulAdd(upper, square, line(1, 0.693146978F)), whole, hn::Set(d, 1));
 }
 

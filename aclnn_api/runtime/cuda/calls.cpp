@@ -48,7 +48,7 @@ DeviceScope::~DeviceScope() {
   if (before_ != device_) cudaSetDevice(before_);
 }
 
-bool register_kernel(const void* kernel) {
+bool register_kernel(const void* kernel) noexcept {
   kernels().push_back(kernel);
   return true;
 }

@@ -22,7 +22,7 @@ class DeviceScope {
 };
 
 // Lists a kernel at start-up, and returns true.
-bool register_kernel(const void* kernel);
+bool register_kernel(const void* kernel) noexcept;
 // CUDA loads a kernel at its first launch, which may allocate and wait for the device. This loads
 // them all on the current device, once.
 void load_kernels(int device);

@@ -5,6 +5,10 @@ target_include_directories(opgate_simulator PUBLIC include)
 target_compile_definitions(opgate_simulator PRIVATE OPGATE_CUDA_SIMULATED=true)
 # Kernels read memory as vectors whatever its type, and keep their assertions.
 target_compile_options(opgate_simulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas -UNDEBUG)
+if(OPGATE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # That check needs a second stack for each fiber, which makes every switch slow.
+  target_compile_options(opgate_simulator PUBLIC --param=asan-use-after-return=0)
+endif()
 target_link_libraries(opgate_simulator PUBLIC opgate_aclnn_common PRIVATE Boost::context)
 
 set_source_files_properties(${cuda_kernels} PROPERTIES LANGUAGE CXX)

@@ -17,7 +17,7 @@
 #define __shared__ __attribute__((weak))
 
 struct dim3 {
-  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)
+  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) noexcept
       : x(width), y(height), z(depth) {}
   unsigned x, y, z;
 };

@@ -13,7 +13,7 @@
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
 constexpr std::size_t kSharedGuardBytes = 1024;
-// NOLINTNEXTLINE(modernize-avoid-c-arrays): as kernels declare it
+// NOLINTNEXTLINE(modernize-avoid-c-arrays,misc-use-internal-linkage): as kernels declare it
 uint4 opgate_shared_memory[(opgate::sim::kMostSharedBytes + kSharedGuardBytes) / sizeof(uint4)];
 
 namespace opgate::sim {

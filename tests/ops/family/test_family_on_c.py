@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
-from support import ACLNN_RUNNER, FAMILY, cases_of, read_rows, run
+from support import ACLNN_RUNNER, FAMILY, IS_SANITIZED, cases_of, read_rows, run
 
 ONCE = ["--run=1", "--warmup=false"]
 EXCUSED = ("the operator asks for no workspace", "the target", "cannot allocate", "the probe's")
@@ -22,6 +22,7 @@ def test_cases_and_all_probes_pass_on_the_cpu(operator):
     assert_passed(run(ACLNN_RUNNER, cases_of(operator), "--probe=all", *ONCE), 500)
 
 
+@pytest.mark.skipif(IS_SANITIZED, reason="a sanitized fiber is too slow for the large probes")
 @pytest.mark.parametrize("operator", FAMILY)
 def test_cases_and_probes_pass_on_the_simulator(operator):
     flags = ["--probe=standard,invalid", "--targets=cuda-sim", "--require-targets", *ONCE]

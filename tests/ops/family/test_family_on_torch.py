@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import E2E_RUNNER, FAMILY, LIB, SOURCE, cases_of, family_rows, run
+from support import COMPILER, E2E_RUNNER, FAMILY, LIB, SOURCE, cases_of, family_rows, run
 
 sys.path.insert(0, str(LIB / "python"))
 import opgate
@@ -23,7 +23,7 @@ def test_cases_and_probes_pass_eagerly():
 @pytest.mark.parametrize("leg", ["-c", "-d"])
 def test_a_case_of_each_passes_compiled(leg):
     firsts = {row["api_name"]: row for row in reversed(family_rows("e2e"))}
-    result = run(E2E_RUNNER, list(firsts.values()), leg, "--eager=false", *ONCE)
+    result = run(E2E_RUNNER, list(firsts.values()), leg, "--eager=false", *COMPILER, *ONCE)
     assert result.column("outcome") == ["pass"] * len(FAMILY)
 
 
