@@ -4,10 +4,12 @@
 #include <ATen/MemoryOverlap.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "opgate_ext.h"
@@ -166,6 +168,21 @@ void Operands::check_overlaps() const {
 
 void Operands::mark_changes() const {
   for (const Updated* tensor : updated_) tensor->mark_changed();
+}
+
+at::Tensor new_output(c10::SymIntArrayRef shape, at::TensorOptions options) {
+  // From this size on malloc always maps new memory, whose small pages would take several times as
+  // long to fault in as a kernel takes to fill them.
+  constexpr std::size_t kFreshBytes = std::size_t{32} << 20;
+  constexpr std::size_t kHugePage = std::size_t{2} << 20;
+  at::Tensor output = at::empty_symint(shape, options);
+  if (output.is_cpu() && output.nbytes() >= kFreshBytes) {
+    void* first = output.data_ptr();
+    std::size_t bytes = output.nbytes();
+    std::align(kHugePage, kHugePage, first, bytes);
+    madvise(first, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);  // only a hint
+  }
+  return output;
 }
 
 void execute(Execute function, uint64_t workspace_bytes, aclOpExecutor* executor,

@@ -79,6 +79,9 @@ inline aclTensor* as_argument(const Updated& tensor) { return tensor.get(); }
 inline aclScalar* as_argument(const ScalarDescriptor& scalar) { return scalar.get(); }
 auto as_argument(const auto& plain) { return plain; }
 
+// Row-major and uninitialised. The sizes may be symbolic.
+at::Tensor new_output(c10::SymIntArrayRef shape, at::TensorOptions options);
+
 using Execute = aclnnStatus (*)(void*, uint64_t, aclOpExecutor*, aclrtStream);
 
 // Raises a torch error with the library's message for a status other than 0.

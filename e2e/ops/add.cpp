@@ -8,7 +8,7 @@ namespace {
 
 // A tensor of rank 0 counts in promotion as any other does, unlike in torch.add.
 Tensor make_output(const Tensor& self, const Tensor& other, const at::Scalar& /*alpha*/) {
-  return at::empty_symint(
+  return new_output(
       at::infer_size_symdimvector(self.sym_sizes(), other.sym_sizes()),
       self.options().dtype(c10::promoteTypes(self.scalar_type(), other.scalar_type())));
 }

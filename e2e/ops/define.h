@@ -1,7 +1,6 @@
 // Registers an operator.
 #pragma once
 
-#include <ATen/ops/empty.h>
 #include <torch/library.h>
 
 #include "e2e/ops/acl_call.h"
@@ -22,7 +21,7 @@ void define(torch::Library& library, const std::string& name, const char* signat
 
 // Row-major, whatever the strides of the model.
 inline Tensor dense_like(const Tensor& model) {
-  return at::empty_symint(model.sym_sizes(), model.options());
+  return new_output(model.sym_sizes(), model.options());
 }
 
 }  // namespace opgate::torch_ops

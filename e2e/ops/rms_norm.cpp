@@ -12,7 +12,7 @@ Tensor make_rstd(const Tensor& x, const Tensor& gamma) {
               "; it must be the last axes of ", x.sym_sizes());
   c10::SymDimVector shape(x.sym_sizes().begin(), x.sym_sizes().end());
   std::fill_n(shape.rbegin(), gamma.dim(), 1);
-  return at::empty_symint(shape, x.options().dtype(at::kFloat));
+  return new_output(shape, x.options().dtype(at::kFloat));
 }
 
 std::tuple<Tensor, Tensor> make_outputs(const Tensor& x, const Tensor& gamma, double /*epsilon*/) {

@@ -12,7 +12,7 @@ Tensor make_output(const Tensor& x, int64_t dim) {
   c10::SymInt& size = shape[(dim + x.dim()) % x.dim()];
   TORCH_SYM_CHECK((size % 2).sym_eq(0), "self has size ", size, " along dim; it must be even");
   size /= 2;
-  return at::empty_symint(shape, x.options());
+  return new_output(shape, x.options());
 }
 
 Tensor run(const Tensor& x, int64_t dim) {

@@ -2,7 +2,7 @@
 
 from packages import debian
 from packages.projects import KEPT, check_cases_pass, succeed
-from support import ASSETS, read_rows
+from support import ASSETS, OPERATORS, cases_of, read_rows
 
 
 def test_it_passes_the_bundled_cases_and_probes():
@@ -23,7 +23,8 @@ def test_it_passes_the_bundled_cases_and_probes():
         "OPGATE_WORKER_LAUNCHER": "qemu-aarch64",
     }
     cases = ASSETS / "smoke_aclnn.csv"
-    check_cases_pass(["qemu-aarch64", runner], cases, env=emulated)
+    for operator in OPERATORS:
+        check_cases_pass(["qemu-aarch64", runner], cases_of(operator), env=emulated)
 
     flags = [
         "-i",

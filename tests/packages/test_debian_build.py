@@ -2,7 +2,7 @@
 
 from packages import debian
 from packages.projects import KEPT, check_cases_pass, succeed
-from support import ASSETS
+from support import OPERATORS, cases_of
 
 UNIT_TESTS = ["aclnn_api_test", "harness_test", "operator_test"]
 
@@ -14,6 +14,7 @@ def test_it_passes_the_unit_tests_and_the_bundled_cases():
 
     runner = folder / "bin/aclnn_runner"
     assert ".toolchain" not in succeed("ldd", runner, env=debian.SYSTEM)
-    check_cases_pass([runner], ASSETS / "smoke_aclnn.csv", env=debian.SYSTEM)
+    for operator in OPERATORS:
+        check_cases_pass([runner], cases_of(operator), env=debian.SYSTEM)
     for program in UNIT_TESTS:
         succeed(folder / "tests" / program, "--gtest_brief=1", env=debian.SYSTEM)
