@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import ASSETS, E2E_RUNNER, FOREACH_E2E_RUNNER, LIB, read_rows, run, zoo
+from support import ASSETS, COMPILER, E2E_RUNNER, FOREACH_E2E_RUNNER, LIB, read_rows, run, zoo
 
 SMOKE = ASSETS / "smoke_e2e.csv"
 ROWS = read_rows(SMOKE)
@@ -90,7 +90,7 @@ def test_the_second_operator_passes_on_every_leg():
         "tensor_dtypes": "'float32'",
         "attributes": "{'scalar': -2.5}",
     }
-    result = run(FOREACH_E2E_RUNNER, [row], "-cd")
+    result = run(FOREACH_E2E_RUNNER, [row], "-cd", *COMPILER)
     assert (result.status, result.column("outcome")) == (0, ["pass"])
     legs = ast.literal_eval(result.rows[0]["precision_metrics"])
     assert list(legs) == ["eager", "graph_cst", "graph_dyn"]
@@ -107,7 +107,7 @@ def test_probes_pass_eager():
 def test_the_compiled_leg_follows_procedures_and_takes_refusals():
     names = ["other_addresses", "carried_state", "invalid:float32:beta", "invalid:rank:value"]
     names = ",".join(f"only_gk@{name}" for name in names)
-    result = run(E2E_RUNNER, ROWS[3:4], "-c", "--eager=false", "-t", names)
+    result = run(E2E_RUNNER, ROWS[3:4], "-c", "--eager=false", "-t", names, *COMPILER)
     assert (result.status, result.column("outcome")) == (0, ["pass"] * 4)
 
 

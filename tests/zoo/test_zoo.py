@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ACLNN_RUNNER, ASSETS, BUILD, LIB, family_rows, read_rows, run, zoo
+from support import ACLNN_RUNNER, ASSETS, BUILD, IS_FULL, LIB, family_rows, read_rows, run, zoo
 from zoo.catalogue import (
     CORRECT,
     FAMILY_OPERATORS,
@@ -25,6 +25,7 @@ SEEDS = range(int(os.environ.get("ZOO_SEEDS", "1")))
 CASES = os.environ.get("ZOO_CASES", "200")
 SMOKE = ASSETS / "smoke_aclnn.csv"
 NARROW = ["tf32", "float16", "bfloat16"]
+VARIANTS = ["fused", "exp2", "flush_to_zero"]
 ONCE = ["--run=1", "--warmup=false"]
 
 
@@ -79,7 +80,7 @@ def family_cases():
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
-    "kernel", ["plain", "fused", "exp2", "flush_to_zero", "rounds_where_allowed"]
+    "kernel", ["plain", "rounds_where_allowed", *(VARIANTS if IS_FULL else [])]
 )
 def test_a_correct_kernel_of_the_family_passes(kernel, seed):
     flags = [zoo("zoo_family"), f"--seed={seed}", "--probe", *ONCE]
