@@ -27,6 +27,19 @@ def test_a_case_of_each_passes_compiled(leg):
     assert result.column("outcome") == ["pass"] * len(FAMILY)
 
 
+def test_a_complex_tensor_is_updated_in_place():
+    """Inductor cannot compile that for any custom operator, so it is no bundled case."""
+    row = {
+        "testcase_name": "complex",
+        "api_name": "torch.ops.opgate.inplace_add",
+        "tensor_view_shapes": "((21,),(21,))",
+        "tensor_dtypes": "('complex64','int32')",
+        "attributes": "{'alpha':2}",
+    }
+    result = run(E2E_RUNNER, [row], "-c", "-d", "--compile-backend=aot_eager", *ONCE)
+    assert result.column("outcome") == ["pass"]
+
+
 def test_goldens_agree_with_plain_pytorch():
     Path("supports.json").write_text(
         str({name: {"extensions": "all"} for name in FAMILY}).replace("'", '"')
