@@ -92,6 +92,7 @@ void Comparator::compare(const GoldenRegion& region) {
 
   counts_.compared += count;
   sample(region);
+  if (is_strict() && criteria_.compute.roundoff > 0) measure_sensitivity(region);
   // A piece starts with a row of ceilings, or lies within one long row.
   int64_t period = kPiece;
   if (expected_.dtype == DType::float32) {
@@ -308,6 +309,20 @@ void Comparator::sample(const GoldenRegion& region) {
   }
 }
 
+void Comparator::measure_sensitivity(const GoldenRegion& region) {
+  if (!is_float(expected_.dtype) || region.condition == Condition::exempt) return;
+  const double factor = error_per_magnitude(kBoundRoundoffs);
+  const DTypeInfo& type = info(expected_.dtype);
+  const double last_place = std::ldexp(1, -type.fraction_bits);
+  const double least_normal = std::ldexp(1, type.min_exponent);
+  for (std::size_t i = 0; i < region.values.size(); ++i) {
+    const double size = std::fabs(region.values[i]);
+    if (!(size >= least_normal && size <= type.highest)) continue;
+    const double bound = factor * region.magnitudes[i % region.magnitudes.size()];
+    smallest_seen_ = std::min(smallest_seen_, bound / size + last_place);
+  }
+}
+
 void Comparator::expect_unchanged(Interval part) {
   const DType dtype = expected_.dtype;
   const int64_t bytes = element_bytes(dtype);
@@ -383,6 +398,7 @@ void Comparator::merge(const Comparator& other) {
   max_relative_ =
       std::max({max_relative_, other.max_relative_, double{other.cleared_maxima_.relative}});
   max_relative_not_close_ = std::max(max_relative_not_close_, other.max_relative_not_close_);
+  smallest_seen_ = std::min(smallest_seen_, other.smallest_seen_);
   for (const int64_t index : other.first_indices_) keep_index(index);
   for (const Difference& difference : other.worst_) keep_if_worst(difference);
   is_exempt_ = is_exempt_ || other.is_exempt_;

@@ -72,6 +72,7 @@ class Comparator {
   void note_wrong_value(const Difference& difference, int64_t place_in_piece, bool unwritten);
   void expect_stored_unchanged(Interval piece);
   void sample(const GoldenRegion& region);
+  void measure_sensitivity(const GoldenRegion& region);
   bool holds_its_input(int64_t piece_start, int64_t place_in_piece);
   void note_error(const Difference& difference);
   void keep_index(int64_t index);
@@ -92,6 +93,8 @@ class Comparator {
   double max_absolute_ = 0;
   double max_relative_ = 0;
   double max_relative_not_close_ = 0;
+  // Under a declared compute type, the least error of scale that some element would have shown.
+  double smallest_seen_ = HUGE_VAL;
   std::vector<int64_t> first_indices_;  // a max-heap
   std::vector<Difference> worst_;
   std::vector<Interval> covered_;

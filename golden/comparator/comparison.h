@@ -1,7 +1,9 @@
 // What the comparator is asked, and what it answers. docs/gate.md defines the rules.
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -49,6 +51,11 @@ struct Criteria {
 // The factor keeps a count that is exactly at the limit from failing on a rounded product.
 inline bool exceeds_fraction(int64_t count, int64_t total, double fraction) {
   return static_cast<double>(count) > fraction * static_cast<double>(total) * (1 + 0x1p-50);
+}
+
+// A case that would let a result pass which is this much too large has decided nothing.
+inline double gross_error(DType dtype) {
+  return std::max(0.25, std::ldexp(4, -info(dtype).fraction_bits));
 }
 
 struct Difference {

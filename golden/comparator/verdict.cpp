@@ -66,6 +66,11 @@ std::string Comparator::warning() const {
     return fmt::format("the golden is nearly all {}, so a pass proves little",
                        counts_.sampled_zero > counts_.sampled_non_finite ? "zero" : "non-finite");
   }
+  if (std::isfinite(smallest_seen_)) {
+    return fmt::format(
+        "under the declared compute dtype, an error of scale below {:.2g}% may have passed",
+        100 * smallest_seen_);
+  }
   return 2 * counts_.sampled_weak > counts_.sampled
              ? "the strict bound is near the size of the golden itself, so a pass proves little"
              : "";
@@ -98,6 +103,11 @@ Comparison Comparator::result() const {
     result.reason =
         fmt::format("{} of {} elements are undecidable, because their intermediates overflow",
                     counts_.undecidable, counts_.compared);
+  } else if (std::isfinite(smallest_seen_) && smallest_seen_ > gross_error(expected_.dtype)) {
+    result.verdict = Verdict::undecidable;
+    result.reason = fmt::format(
+        "it is undecided: under the declared compute dtype, an error of {:.0f}% would pass too",
+        100 * gross_error(expected_.dtype));
   } else {
     result.verdict = Verdict::pass;
     result.warning = warning();

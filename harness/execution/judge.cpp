@@ -120,32 +120,6 @@ std::vector<Comparison> judge_by(const BoundCase& bound, const std::vector<Crite
   return results;
 }
 
-// Most 16-bit code rounds between its steps, and its author may not know that this must be
-// declared.
-void hint_at_compute_dtype(const BoundCase& bound, const std::vector<Actual>& actuals, int threads,
-                           std::vector<Comparison>& results) {
-  const auto is_narrow = [](const Tensor& each) {
-    return each.dtype == DType::bfloat16 || each.dtype == DType::float16;
-  };
-  const auto narrow = std::ranges::find_if(bound.call.tensors, is_narrow);
-  if (narrow == bound.call.tensors.end() || bound.call.compute.roundoff > 0 ||
-      std::ranges::count(results, "values", &Comparison::check) == 0 ||
-      std::ranges::count(bound.criteria, Standard::strict, &Criteria::standard) !=
-          std::ssize(results))
-    return;
-  std::vector<Criteria> declared = bound.criteria;
-  for (Criteria& criteria : declared)
-    criteria.compute = find_compute_type(info(narrow->dtype).name).value_or(ComputeType());
-  const std::vector<Comparison> opinions = judge_by(bound, declared, actuals, threads);
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (results[i].verdict == Verdict::fail && opinions[i].verdict == Verdict::pass)
-      results[i].second_opinion = fmt::format(
-          "it passes with --compute-dtype {}, which declares a kernel that rounds its "
-          "intermediates",
-          narrow->dtype);
-  }
-}
-
 // The case with the dtypes that were returned, where it allows them. Nothing if it has them.
 std::optional<BoundCase> with_returned_dtypes(const BoundCase& bound,
                                               const std::vector<Actual>& actuals) {
@@ -191,7 +165,6 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
   std::vector<Comparison> results = judge_by(bound, native, actuals, threads);
   const Hooks* hooks = bound.spec->hooks.get();
   if (hooks != nullptr && hooks->review) hooks->review(bound, actuals, results);
-  if (!bound.spec->is_built_in) hint_at_compute_dtype(bound, actuals, threads, results);
   if ((hooks == nullptr || (hooks->rules.empty() && !hooks->has_pre_compare)) &&
       std::ranges::none_of(bound.criteria, is_ttk, &Criteria::standard))
     return results;

@@ -144,6 +144,20 @@ TEST(Strict, WidensForADeclaredComputeDtype) {
   EXPECT_EQ(trial.judge().verdict, Verdict::fail);
 }
 
+TEST(Strict, SaysWhatADeclaredComputeDtypeHides) {
+  Trial trial = strict(float32);
+  trial.criteria.compute.roundoff = 0x1p-8;
+  EXPECT_THAT(trial.judge().warning, HasSubstr("below 3.1% may have passed"));
+  trial.magnitudes = {9};
+  EXPECT_EQ(trial.judge().verdict, Verdict::undecidable);
+  EXPECT_THAT(trial.judge().reason, HasSubstr("25% would pass too"));
+  // One element that stands clear of its bound shows any error of scale.
+  trial.golden[77] = trial.actual[77] = 4;
+  EXPECT_EQ(trial.judge().verdict, Verdict::pass);
+  trial.actual[5] = 2;
+  EXPECT_EQ(trial.judge().verdict, Verdict::fail);
+}
+
 TEST(Strict, DoesNotPassWhatItCannotDecide) {
   Trial trial = strict(float32);
   trial.condition = Condition::overflow;

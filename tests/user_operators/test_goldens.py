@@ -24,13 +24,7 @@ WANTED = [
     ("pair_swapped", "pair", {}, "fail", "result[0]"),
     ("noisy", "noisy", {}, "error", "draws random numbers"),
     ("transposed", "leaves", {}, "error", "sys.exit(0)"),
-    (
-        "chain",
-        "chain",
-        {"tensor_dtypes": "'bfloat16'"},
-        "fail",
-        "it passes with --compute-dtype bfloat16",
-    ),
+    ("chain", "chain", {"tensor_dtypes": "'bfloat16'"}, "fail", "outside the strict bound"),
     ("fill", "transposed", TWO | {"output_tensor_indexes": "1"}, "error", "does not fit"),
 ]
 
@@ -53,3 +47,5 @@ def test_wrong_kernels_fail_and_right_ones_pass():
     ]
     for row, each in zip(result.rows, WANTED, strict=True):
         assert each[4] in row["reason"]
+        # That flag also lets a lost term pass, so no failure may advise it.
+        assert "compute-dtype" not in row["reason"]
