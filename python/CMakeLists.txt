@@ -14,3 +14,7 @@ target_link_libraries(opgate_python_path
   PRIVATE opgate_harness nlohmann_json::nlohmann_json)
 target_compile_definitions(opgate_python_path PRIVATE "OPGATE_TORCH_VERSION=\"${Torch_VERSION}\"")
 opgate_compile_by_folder(opgate_python_path)
+
+# Nothing in the module calls these entry points, so an archive of them would be left out.
+add_library(opgate_python_ensemble OBJECT native/ensemble.cpp)
+target_link_libraries(opgate_python_ensemble PRIVATE opgate_ensemble nlohmann_json::nlohmann_json)

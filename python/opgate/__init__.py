@@ -4,9 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opgate.gate import GateFailure, Report, Row, check
+    from opgate.gate import check
     from opgate.operators import Expected, assert_close, generate_inputs, golden
+    from opgate.report import GateFailure, Report, Row
     from opgate.testing import Case, parametrize
+    from opgate.verification import verify
 
 __all__ = [
     "Case",
@@ -19,10 +21,13 @@ __all__ = [
     "generate_inputs",
     "golden",
     "parametrize",
+    "verify",
 ]
 
 _MODULES = {
-    **dict.fromkeys(("GateFailure", "Report", "Row", "check"), "gate"),
+    "check": "gate",
+    "verify": "verification",
+    **dict.fromkeys(("GateFailure", "Report", "Row"), "report"),
     **dict.fromkeys(("Expected", "assert_close", "generate_inputs", "golden"), "operators"),
     **dict.fromkeys(("Case", "parametrize"), "testing"),
 }

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import torch
 from opgate import native, shipping
 from opgate.operators import built_in_operators
 from opgate.plugins import ANY_API, letters_of
+from opgate.report import Report, Row
 from opgate.tensors import name_of
 
 Cases = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -27,70 +28,6 @@ SHORT_NAMES = {
     "dtypes": "tensor_dtypes",
     "ranges": "input_data_ranges",
 }
-FAILURES_SHOWN = 8
-
-
-@dataclass(frozen=True)
-class Row:
-    """One case or probe. `details` is its entry in the JSON report."""
-
-    name: str
-    outcome: str
-    reason: str
-    details: Mapping[str, Any] = field(repr=False)
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome not in ("pass", "skip", "xfail")
-
-    def diagnosis(self) -> str:
-        lines = [
-            f"{self.outcome.upper()} {self.name}: {self.reason}",
-            f"shapes {self.details['tensor_view_shapes']}, dtypes {self.details['tensor_dtypes']}",
-        ]
-        for output in self.details["outputs"]:
-            for worst in output.get("worst", [])[:1]:
-                lines.append(
-                    f"worst on {output['leg']}: {output['name']}{worst['at']} is "
-                    f"{worst['actual']}, expected {worst['golden']}"
-                )
-        return "\n".join(lines).replace("\n", "\n  ")
-
-
-@dataclass(frozen=True)
-class Report:
-    rows: list[Row]
-    problems: list[str]
-
-    def raise_unless_passed(self) -> None:
-        """A run that judged nothing has not passed."""
-        __tracebackhide__ = True
-        failures = [row for row in self.rows if row.failed]
-        if failures or self.problems:
-            shown = [row.diagnosis() for row in failures[:FAILURES_SHOWN]]
-            more = [f"... and {len(failures) - len(shown)} more"] * (len(failures) > len(shown))
-            raise GateFailure(
-                "\n".join(
-                    [
-                        f"{len(failures)} of {len(self.rows)} cases failed",
-                        *shown,
-                        *more,
-                        *self.problems,
-                    ]
-                ),
-                self,
-            )
-        if all(row.outcome == "skip" for row in self.rows):
-            raise GateFailure(
-                "no case was judged: " + "; ".join(dict.fromkeys(row.reason for row in self.rows)),
-                self,
-            )
-
-
-class GateFailure(AssertionError):
-    def __init__(self, text: str, report: Report | None = None) -> None:
-        super().__init__(text)
-        self.report = report
 
 
 def cell_of(value: Any) -> str:

@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
-from opgate.gate import Cases, Job, Report, calling_module
+from opgate.gate import Cases, Job, calling_module
 from opgate.problems import Unable
+from opgate.report import Report
 from opgate.staging import open_device
 
 

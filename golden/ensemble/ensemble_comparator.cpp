@@ -1,0 +1,218 @@
+#include "golden/ensemble/ensemble_comparator.h"
+
+#include <fmt/ranges.h>
+
+#include <cfloat>
+#include <utility>
+
+#include "core/simd.h"
+#include "golden/comparator/error_map.h"
+#include "golden/comparator/pattern.h"
+#include "golden/ensemble/statistics.h"
+
+namespace opgate::ensemble {
+namespace {
+
+// In roundings of the narrow dtype: what a kernel's further steps cost at least, and at most.
+constexpr double kLeastExtra = 2;
+constexpr double kMostExtra = 2.5;
+// Approximate instructions are biased. This is in last places of the narrow dtype, at 1.
+constexpr double kSlopeFloor = 0x1p-5;
+
+constexpr std::array<float, kPiece> kNoRoots{};
+constexpr std::array<double, kPiece> kNoSizes{};
+
+bool is_unspecified(double golden) {
+  return (std::bit_cast<uint64_t>(golden) << 1) == (EnsembleComparator::kUnspecified << 1);
+}
+
+}  // namespace
+
+// One reading of a result.
+class EnsembleComparator::Pass {
+ public:
+  Pass(const EnsembleComparator& owner, bool explains)
+      : sums(owner.golden_.slicing),
+        limit(element_limit(std::ssize(owner.golden_.values))),
+        expected_(owner.expected_),
+        explains_(explains),
+        pattern_(expected_),
+        map_(expected_) {}
+
+  void add(const GoldenPiece& piece, const ScalePiece& scale, const void* actual, int64_t first,
+           const Sums<kTerms>& piece_sums) {
+    const DType dtype = expected_.dtype;
+    simd::widen(dtype, static_cast<const std::byte*>(actual) + first * element_bytes(dtype),
+                piece.count, actual_.data());
+    fill_sigmas(piece, scale, sigmas_.data());
+    const double most =
+        add_result_terms(piece, scale, actual_.data(), sigmas_.data(), excess_.data(), piece_sums);
+    if (!is_float(dtype)) return;
+    if (most <= limit) {
+      largest = std::max(largest, most);
+      return;
+    }
+    for (int64_t i = 0; i < piece.count; ++i) {
+      const double z = std::isnan(excess_[i]) ? of_non_finite(piece.values[i], i) : excess_[i];
+      if (z > limit) note(first + i, piece.values[i], i, z);
+      largest = std::max(largest, z);
+    }
+  }
+
+  void explain(Judgement& judgement) const {
+    Comparison& comparison = judgement.comparison;
+    comparison.errors = errors_;
+    if (errors_ == 0 || !explains_) return;
+    comparison.pattern = pattern_.describe({{0, expected_.layout.elements()}});
+    comparison.heat_maps = map_.heat_maps();
+    comparison.histogram = map_.histogram();
+    comparison.worst = {worst_};
+    comparison.worst[0].coordinates = coordinates(expected_.layout.shape, worst_.index);
+    judgement.lowest = round_to(expected_.dtype, worst_.expected - worst_range_);
+    judgement.highest = round_to(expected_.dtype, worst_.expected + worst_range_);
+  }
+
+  SliceSums<kTerms> sums;
+  double limit;
+  double largest = 0;
+
+ private:
+  double of_non_finite(double golden, int64_t i) const {
+    const double actual = actual_[i];
+    const double range = limit * sigmas_[i];
+    const bool is_right =
+        std::isfinite(golden)
+            ? round_to(expected_.dtype, golden - range) <= actual &&
+                  actual <= round_to(expected_.dtype, golden + range)
+            : is_unspecified(golden) || range > 0 || (std::isnan(golden) && std::isnan(actual));
+    return is_right ? 0 : HUGE_VAL;
+  }
+
+  void note(int64_t index, double golden, int64_t i, double z) {
+    ++errors_;
+    if (!explains_) return;
+    const double relative = std::fabs((actual_[i] - golden) / golden);
+    const Difference difference{.index = index,
+                                .actual = actual_[i],
+                                .expected = golden,
+                                .relative_error = std::isnan(relative) ? HUGE_VAL : relative};
+    map_.add(difference);
+    pattern_.add({.index = index, .actual = actual_[i], .expected = golden});
+    if (z <= largest) return;
+    worst_ = difference;
+    worst_range_ = limit * sigmas_[i];
+  }
+
+  const Tensor& expected_;
+  bool explains_;
+  int64_t errors_ = 0;
+  ErrorPattern pattern_;
+  ErrorMap map_;
+  Difference worst_;
+  double worst_range_ = 0;
+  std::array<double, kPiece> actual_{}, sigmas_{}, excess_{};
+};
+
+EnsembleComparator::EnsembleComparator(Tensor expected, std::span<const double> golden)
+    : expected_(std::move(expected)),
+      golden_(expected_.layout.shape, golden, Grid::of(expected_.dtype)) {}
+
+void EnsembleComparator::add_run(int ensemble, const double* run) {
+  spreads_.try_emplace(ensemble, golden_).first->second.add(run);
+}
+
+const Spread* EnsembleComparator::spread(int ensemble) const {
+  const auto found = spreads_.find(ensemble);
+  return found != spreads_.end() ? &found->second : nullptr;
+}
+
+ScalePiece EnsembleComparator::scale_at(const Allowance& allowance, int64_t row, int64_t column,
+                                        int64_t first) const {
+  const auto deviations = [&](int ensemble) {
+    const Spread* found = spread(ensemble);
+    return found != nullptr ? found->deviations(first) : Deviations{kNoRoots.data(), 0};
+  };
+  const bool is_inexact = is_float(expected_.dtype);
+  const double narrow = allowance.narrow ? Grid::of(*allowance.narrow).roundoff() : 0;
+  const double own = is_inexact ? std::min(narrow, golden_.grid.roundoff()) : narrow;
+  return {.base = deviations(allowance.base),
+          .allowed = deviations(allowance.allowed),
+          .extra = deviations(allowance.extra),
+          .flips = deviations(allowance.flips),
+          .least_extra = kLeastExtra * narrow,
+          .cap = allowance.is_capped ? kMostExtra * own : 0x1p100,
+          .row_size = golden_.row_sizes[row],
+          .column_sizes =
+              golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[column],
+          .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
+}
+
+void EnsembleComparator::fill_scales(const Allowance& allowance, double* sigmas) const {
+  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
+    fill_sigmas(piece, scale_at(allowance, row, column, first), sigmas + first);
+  });
+}
+
+Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowance,
+                                    bool explains) const {
+  Pass pass(*this, explains);
+  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
+    pass.add(piece, scale_at(allowance, row, column, first), actual, first,
+             pass.sums.from(row, column));
+  });
+
+  // A wider output shows no 16-bit step that the reference does not show too.
+  const int bits = allowance.narrow ? info(*allowance.narrow).fraction_bits : 60;
+  const int own_bits = is_float(expected_.dtype) ? golden_.grid.fraction_bits : 0;
+  const Statistics statistics = statistics_of(
+      golden_, pass.sums,
+      {.allowed = spread(allowance.allowed),
+       .extra = spread(allowance.extra),
+       .flips = spread(allowance.flips),
+       .slope_floor = std::ldexp(kSlopeFloor, -std::max(bits, own_bits)),
+       .judges_size = is_float(expected_.dtype)});
+
+  Judgement judgement{.severity = std::max(pass.largest / pass.limit, statistics.severity()),
+                      .pooled_severity = statistics.severity(),
+                      .relative_error = statistics.relative_error,
+                      .slope_limit = statistics.slope_limit};
+  Comparison& comparison = judgement.comparison;
+  comparison = {.label = expected_.label,
+                .verdict = judgement.severity <= 1 ? Verdict::pass : Verdict::fail,
+                .judged = std::ssize(golden_.values),
+                .figures = statistics.figures()};
+  comparison.figures["largest_z"] = pass.largest;
+  pass.explain(judgement);
+  if (comparison.verdict == Verdict::pass) return judgement;
+  comparison.check = "values";
+  std::vector<std::string> reasons = statistics.reasons(golden_.slicing);
+  if (comparison.errors > 0) {
+    reasons.insert(reasons.begin(), fmt::format("{} of {} elements are beyond any rounding",
+                                                comparison.errors, comparison.judged));
+  }
+  comparison.reason = fmt::format("{}", fmt::join(reasons, "; "));
+  return judgement;
+}
+
+double EnsembleComparator::smallest_seen(double slope_limit) const {
+  const int64_t count = std::ssize(golden_.values);
+  const auto shows = [&](double error) {
+    double tilt = 0;
+    double signal = 0;
+    // An odd stride meets every column.
+    for (int64_t i = 0; i < count; i += count / 8192 * 2 + 1) {
+      const double g = golden_.values[i];
+      if (!(std::fabs(g) < 0x1p480)) continue;
+      const double weighted = g / (g * g + golden_.damping(i / golden_.slicing.columns()));
+      tilt += weighted * (golden_.grid.nearest(g * (1 + error)) - golden_.grid.nearest(g));
+      signal += weighted * g;
+    }
+    return signal == 0 || tilt > slope_limit * signal;
+  };
+  double error = Grid::power_of_two(-golden_.grid.fraction_bits - 5);
+  while (error < gross_error(expected_.dtype) && (error < 1.25 * slope_limit || !shows(error)))
+    error *= 2;
+  return error;
+}
+
+}  // namespace opgate::ensemble

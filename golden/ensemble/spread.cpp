@@ -1,0 +1,89 @@
+#include "golden/ensemble/spread.h"
+
+#include <cfloat>
+#include <numeric>
+
+namespace opgate::ensemble {
+namespace {
+
+// A count sketch: equal values meet in one bucket with one sign, and others cancel on average.
+double mean_repeats(const SlicedGolden& golden) {
+  std::array<double, 4096> buckets{};
+  double alone = 0;
+  golden.for_each_piece([&](const GoldenPiece& piece, int64_t, int64_t, int64_t) {
+    for (const double value : std::span(piece.values, piece.count)) {
+      const double size = std::fabs(value);
+      const uint64_t bits = (std::bit_cast<uint64_t>(size) >> 20) * 0x9E3779B97F4A7C15;
+      const uint64_t hash = (bits ^ (bits >> 32)) * 0xD6E8FEB86659FD93;
+      // A value that the dtype holds is a fill or a copy, and has no error to repeat.
+      const double counts = size < 0x1p500 && piece.grid.nearest(size) != size ? 1 : 0;
+      buckets[hash >> 52] += counts * (static_cast<double>((hash >> 50) & 2) - 1);
+      alone += counts;
+    }
+  });
+  const double together = std::inner_product(buckets.begin(), buckets.end(), buckets.begin(), 0.0);
+  return std::max(1.0, together / std::max(alone, 1.0));
+}
+
+}  // namespace
+
+SlicedGolden::SlicedGolden(const Dims& shape, std::span<const double> golden, Grid stored_on)
+    : slicing(shape),
+      values(golden),
+      grid(stored_on),
+      row_sizes(slicing.rows()),
+      column_sizes(slicing.cuts_columns() ? slicing.columns() : 0) {
+  const int64_t columns = slicing.columns();
+  for (int64_t row = 0; row < slicing.rows() && columns > 0; ++row) {
+    double total = 0;
+    for (int64_t column = 0; column < columns; ++column) {
+      const double value = values[row * columns + column];
+      const double square = std::fabs(value) < 0x1p480 ? value * value : 0;
+      total += square;
+      if (!column_sizes.empty()) column_sizes[column] += square;
+    }
+    row_sizes[row] = std::sqrt(total / static_cast<double>(columns));
+  }
+  for (double& size : column_sizes) size = std::sqrt(size / static_cast<double>(slicing.rows()));
+
+  // A row of nearly nothing must not outweigh the usual ones.
+  std::vector<double> sizes = row_sizes;
+  std::erase(sizes, 0.0);
+  const auto upper_quartile = sizes.begin() + std::ssize(sizes) * 3 / 4;
+  std::ranges::nth_element(sizes, upper_quartile);
+  const double usual = sizes.empty() ? 1 : *upper_quartile;
+  least_damping = std::max(usual * usual / 256, 0x1p-500);
+  if (grid.min_exponent < FLT_MIN_EXP - 1) unit = usual;
+  // Rounding errors are far below the values, so they would underflow first.
+  unit = std::max(unit * 0x1p-20, 0x1p-500);
+  repeats = mean_repeats(*this);
+}
+
+Spread::Spread(const SlicedGolden& golden) : golden_(golden), roots_(golden.values.size()) {
+  for (const Slicing::Cut& cut : golden.slicing.cuts()) moments_.emplace_back(cut.slices);
+}
+
+void Spread::add(const double* run) {
+  SliceSums<kRunTerms> sums(golden_.slicing);
+  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
+    add_run_terms(piece, run + first, &roots_[first], golden_.unit, sums.from(row, column));
+  });
+  for (std::size_t cut = 0; cut < moments_.size(); ++cut) {
+    auto moments = moments_[cut].begin();
+    for (const auto& [tilt, energy] : sums.along(golden_.slicing.cuts()[cut])) {
+      moments->squared_tilt += tilt * tilt;
+      moments->energy += energy;
+      (moments++)->squared_energy += energy * energy;
+    }
+  }
+  ++runs_;
+}
+
+double Spread::energy_variation(std::size_t cut, int64_t slice) const {
+  const Moments& moments = moments_[cut][slice];
+  const double squared_total = moments.energy * moments.energy;
+  if (runs_ < 2 || !(squared_total > 0)) return 0;
+  return std::max(0.0, (runs_ * moments.squared_energy / squared_total - 1) * runs_ / (runs_ - 1));
+}
+
+}  // namespace opgate::ensemble

@@ -1,0 +1,185 @@
+#include "golden/ensemble/statistics.h"
+
+#include <fmt/format.h>
+
+namespace opgate::ensemble {
+namespace {
+
+// A limit is set so that noise as large as the ensemble's passes it once in e^kSurprise times.
+// A correct kernel's noise is smaller than that.
+constexpr double kSurprise = 12.5;
+// The root mean square of z over many independent elements.
+constexpr double kSizeLimit = 1.05;
+// The share of float32's noise that may go one way.
+constexpr double kBaseBias = 1.5;
+// From so many runs on, one slice's own moments are trusted.
+constexpr int kManyRuns = 16;
+
+using Slice = SliceSums<kTerms>::Row;
+
+double surprise_among(int64_t count) {
+  return kSurprise + std::log(static_cast<double>(std::max<int64_t>(count, 1)));
+}
+
+double ratio(double a, double b) { return b > 0 ? a / b : 0; }
+
+void keep_worse(Worst& worst, const Worst& other) {
+  if (other.severity > worst.severity) worst = other;
+}
+
+// The limits for the slices of one cut.
+class CutLimits {
+ public:
+  CutLimits(const SlicedGolden& golden, const Calibration& calibration, std::size_t cut,
+            std::vector<Slice> sums)
+      : slices(std::move(sums)),
+        calibration_(calibration),
+        repeats_(golden.repeats),
+        cut_(cut),
+        surprise_(surprise_among(std::ssize(slices))) {
+    double independent = 0;
+    double counted = 0;
+    for (int64_t slice = 0; slice < std::ssize(slices); ++slice) {
+      if (slices[slice][kCount] == 0) continue;
+      ++counted;
+      total_variance += measured_variance(slice);
+      independent += slices[slice][kTiltNoise];
+      variation_ += measured_variation(slice);
+    }
+    inflation_ = std::max(1.0, ratio(total_variance, independent));
+    variation_ = ratio(variation_, counted);
+  }
+
+  // The errors of a slice may share a part, as from one rounded factor. A few runs can miss that
+  // in one slice, but not in all.
+  double tilt_variance(int64_t slice) const {
+    const Slice& sums = slices[slice];
+    return std::max(measured_variance(slice),
+                    sums[kTiltNoise] * std::max(inflation_, std::min(repeats_, sums[kCount])));
+  }
+
+  double tilt_limit(int64_t slice, double variance) const {
+    const Slice& sums = slices[slice];
+    return std::sqrt(2 * surprise_ * variance) + kBaseBias * sums[kTiltBias] +
+           calibration_.slope_floor * sums[kSignal];
+  }
+
+  // Laurent and Massart's bound on a chi-square, for as many errors as are independent.
+  double size_limit(int64_t slice) const {
+    const bool trusts_slice =
+        calibration_.allowed != nullptr && calibration_.allowed->runs() >= kManyRuns;
+    const double variation = std::max(variation_, trusts_slice ? measured_variation(slice) : 0);
+    const double share =
+        surprise_ * std::min(1.0, std::max(variation / 2, repeats_ / slices[slice][kCount]));
+    return kSizeLimit * std::sqrt(1 + 2 * std::sqrt(share) + 2 * share);
+  }
+
+  std::vector<Slice> slices;
+  // That of the whole output's tilt, if these slices were independent.
+  double total_variance = 0;
+
+ private:
+  double extra_share(int64_t slice) const {
+    return std::min(1.0, ratio(slices[slice][kExtraTaken], slices[slice][kExtraOffered]));
+  }
+
+  double measured_variance(int64_t slice) const {
+    const auto of = [&](const Spread* spread) {
+      return spread != nullptr ? spread->tilt_variance(cut_, slice) : 0;
+    };
+    return of(calibration_.allowed) + extra_share(slice) * of(calibration_.extra) +
+           of(calibration_.flips) / 3;
+  }
+
+  double measured_variation(int64_t slice) const {
+    const auto of = [&](const Spread* spread) {
+      return spread != nullptr ? spread->energy_variation(cut_, slice) : 0;
+    };
+    return std::max({of(calibration_.allowed), extra_share(slice) * of(calibration_.extra)});
+  }
+
+  const Calibration& calibration_;
+  double repeats_;
+  std::size_t cut_;
+  double surprise_;
+  double inflation_ = 1;
+  double variation_ = 0;
+};
+
+}  // namespace
+
+// A few runs know one element's sigma less well than a slice's.
+double element_limit(int64_t elements) { return std::sqrt(2 * (surprise_among(elements) + 4)); }
+
+Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& sums,
+                         const Calibration& calibration) {
+  Statistics statistics;
+  const std::vector<Slicing::Cut>& cuts = golden.slicing.cuts();
+  double least_variance = 0;
+  double best_slice_limit = HUGE_VAL;
+  // The whole output comes last, since the other cuts tell the least that its slope may vary.
+  for (std::size_t cut = cuts.size(); cut-- > 0;) {
+    const CutLimits limits(golden, calibration, cut, sums.along(cuts[cut]));
+    std::vector<double> slope_limits;
+    for (int64_t slice = 0; slice < cuts[cut].slices; ++slice) {
+      const Slice& each = limits.slices[slice];
+      if (each[kCount] == 0) continue;
+      const double size = std::sqrt(each[kSquaredZ] / each[kCount]);
+      if (calibration.judges_size) {
+        keep_worse(cut == 0 ? statistics.size : statistics.slice_size,
+                   {size, size / limits.size_limit(slice), cut, slice});
+      }
+      if (each[kSignal] == 0) continue;
+      const double limit = limits.tilt_limit(
+          slice, std::max(limits.tilt_variance(slice), cut == 0 ? least_variance : 0));
+      keep_worse(cut == 0 ? statistics.slope : statistics.slice_slope,
+                 {each[kTilt] / each[kSignal], ratio(std::fabs(each[kTilt]), limit), cut, slice});
+      slope_limits.push_back(limit / each[kSignal]);
+      if (cut == 0) statistics.relative_error = std::sqrt(each[kEnergy] / each[kSignal]);
+    }
+    least_variance = std::max(least_variance, limits.total_variance);
+    if (slope_limits.empty()) continue;
+    // A few noisy rows blur the whole output's slope, but not that of the others.
+    const auto middle = slope_limits.begin() + std::ssize(slope_limits) / 2;
+    std::ranges::nth_element(slope_limits, middle);
+    best_slice_limit = std::min(best_slice_limit, *middle);
+    statistics.slope_limit = best_slice_limit;
+  }
+  return statistics;
+}
+
+double Statistics::severity() const {
+  return std::max({size.severity, slope.severity, slice_size.severity, slice_slope.severity});
+}
+
+std::map<std::string, double> Statistics::figures() const {
+  return {{"rms_z", size.value},
+          {"worst_slice_rms_z", slice_size.value},
+          {"slope", slope.value},
+          {"slope_severity", slope.severity},
+          {"worst_slice_slope", slice_slope.value}};
+}
+
+std::vector<std::string> Statistics::reasons(const Slicing& slicing) const {
+  const auto name = [&](const Worst& worst) {
+    return worst.cut == 0 ? "it" : "its slice " + slicing.name(slicing.cuts()[worst.cut], worst.slice);
+  };
+  // The whole output speaks for its slices, unless one of them stands out.
+  const auto pick = [](const Worst& whole, const Worst& part) {
+    return whole.severity > 1 && std::fabs(part.value) < 3 * std::fabs(whole.value) ? whole : part;
+  };
+  std::vector<std::string> reasons;
+  if (const Worst worst = pick(slope, slice_slope); worst.severity > 1) {
+    reasons.push_back(fmt::format("{} is {:.3g}% too {} on average, where rounding explains {:.2g}%",
+                                  name(worst), 100 * std::fabs(worst.value),
+                                  worst.value > 0 ? "large" : "small",
+                                  100 * std::fabs(worst.value) / worst.severity));
+  }
+  if (const Worst worst = pick(size, slice_size); worst.severity > 1 && worst.value < 1e6) {
+    reasons.push_back(
+        fmt::format("{} has {:.3g} times the error that rounding explains", name(worst), worst.value));
+  }
+  return reasons;
+}
+
+}  // namespace opgate::ensemble

@@ -1,0 +1,97 @@
+"""The arguments of a call, copies of them, and names for all that it gives."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_map_only
+
+from opgate.tensors import as_tensor
+
+NewStorage = Callable[[torch.Tensor], torch.UntypedStorage]
+
+
+def labelled(value: Any, label: str) -> Iterator[tuple[str, Any]]:
+    """The values in a nest of lists, tuples and dicts, by how Python would reach each."""
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from labelled(each, f"{label}[{key!r}]")
+    elif isinstance(value, list | tuple):
+        for index, each in enumerate(value):
+            yield from labelled(each, f"{label}[{index}]")
+    elif value is not None:
+        yield label, value
+
+
+def results_of(returned: Any) -> dict[str, torch.Tensor]:
+    return {label: as_tensor(each) for label, each in labelled(returned, "result")}
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except (TypeError, ValueError):
+        parameters = {}.values()
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][:count]
+    return names + [f"args[{index}]" for index in range(len(names), count)]
+
+
+@dataclass(frozen=True)
+class Arguments:
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    names: list[str]  # of `args`
+
+    @staticmethod
+    def of(function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> "Arguments":
+        return Arguments(tuple(args), dict(kwargs), _names(function, len(args)))
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return {
+            label: each
+            for name, value in (*zip(self.names, self.args, strict=True), *self.kwargs.items())
+            for label, each in labelled(value, name)
+            if isinstance(each, torch.Tensor)
+        }
+
+    def map(self, function: Callable[[torch.Tensor], torch.Tensor]) -> "Arguments":
+        """A tensor that is given twice stays one."""
+        made: dict[int, torch.Tensor] = {}
+
+        def once(tensor: torch.Tensor) -> torch.Tensor:
+            if id(tensor) not in made:
+                made[id(tensor)] = function(tensor.detach()).requires_grad_(tensor.requires_grad)
+            return made[id(tensor)]
+
+        args, kwargs = tree_map_only(torch.Tensor, once, (self.args, self.kwargs))
+        return Arguments(args, kwargs, self.names)
+
+    def on_storages(self, new_storage: NewStorage) -> "Arguments":
+        """The same views of other storages, which they share as before."""
+        storages: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
+
+        def view(tensor: torch.Tensor) -> torch.Tensor:
+            if tensor.layout != torch.strided or type(tensor) is not torch.Tensor:
+                return tensor.clone()
+            tensor = tensor.resolve_conj().resolve_neg()
+            if (old := tensor.untyped_storage()) not in storages:
+                storages[old] = new_storage(tensor)
+            empty = torch.empty(0, dtype=tensor.dtype, device=storages[old].device)
+            return empty.set_(storages[old], tensor.storage_offset(), tensor.shape, tensor.stride())
+
+        return self.map(view)
+
+    def copy(self, device: torch.device | None = None) -> "Arguments":
+        return self.on_storages(lambda tensor: copied_storage(tensor, device))
+
+    def pass_to(self, function: Callable[..., Any]) -> Any:
+        return function(*self.args, **self.kwargs)
+
+
+def copied_storage(
+    tensor: torch.Tensor, device: torch.device | None = None
+) -> torch.UntypedStorage:
+    flat = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    return flat.to(device or tensor.device, copy=True).untyped_storage()

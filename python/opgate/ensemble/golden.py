@@ -1,0 +1,121 @@
+"""The golden for one set of choices, with the ensembles that have run about it."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import torch
+
+from opgate.ensemble.binding import Allowance, Comparator, Judgement
+from opgate.ensemble.jumps import Choices
+from opgate.ensemble.noise import Rounding
+from opgate.ensemble.operations import Kind
+from opgate.ensemble.references import Reference, Run
+from opgate.tensors import name_of
+
+# In sigmas: how far from a boundary a value may be and still fall on its other side. Two keys of
+# an order both move, so each gets less.
+BOUNDARY, TIE = 5.0, 3.5
+FLIP_RUNS = 8
+
+
+@dataclass(frozen=True)
+class Level:
+    name: str
+    allowed: Rounding
+    # What may cost only a few last places, unless the caller has declared it.
+    extra: Rounding | None = None
+
+
+class Golden:
+    def __init__(
+        self,
+        reference: Reference,
+        run: Run,
+        choices: Choices,
+        dtypes: dict[str, torch.dtype],
+        seed: int,
+    ) -> None:
+        """`dtypes` are those in which the kernel gives the outputs."""
+        self.reference = reference
+        self.run = run
+        self.choices = choices
+        self.outputs = {label: Comparator(run.outputs[label], dtypes[label]) for label in dtypes}
+        self._dtypes = dtypes
+        self._seed = seed
+        self._runs = Counter[Rounding]()
+        self._flips = -1
+        # A site's value may be as rough as an output of the narrow dtype.
+        narrow = reference.precision.narrow or torch.float64
+        self._sites = {
+            number: Comparator(site.value, narrow)
+            for number, site in run.sites.items()
+            if not site.is_exact
+        }
+
+    def following(self, choices: Choices) -> "Golden":
+        return Golden(
+            self.reference, self.reference.golden(choices), choices, self._dtypes, self._seed
+        )
+
+    def noisy(self, rounding: Rounding, index: int) -> Run:
+        seed = (self._seed * 2**5 + rounding) * 2**10 + index
+        return self.reference.noisy(self.run, self.choices, rounding, seed)
+
+    def _add(self, ensemble: int, run: Run, is_allowed: bool) -> None:
+        """A run in which Python took another branch may have other shapes."""
+        for label, comparator in self.outputs.items():
+            values = run.outputs.get(label, self.run.outputs[label])
+            if values.shape == comparator.shape:
+                comparator.add_run(ensemble, values, is_allowed)
+        for number, site in run.sites.items() if ensemble < Rounding.FLIPS else ():
+            if number in self._sites and site.value.shape == self._sites[number].shape:
+                self._sites[number].add_run(ensemble, site.value, is_allowed=False)
+
+    def run_ensembles(self, level: Level, runs: int) -> None:
+        """Brings each that the level needs up to so many runs."""
+        counts = {Rounding.NONE: 2, level.extra or Rounding.NONE: runs, level.allowed: runs}
+        for rounding, count in counts.items():
+            is_allowed = rounding in level.allowed or self.reference.precision.is_declared
+            for index in range(self._runs[rounding], count):
+                self._add(rounding, self.noisy(rounding, index), is_allowed)
+                self._runs[rounding] += 1
+
+    def measure_tolerances(self, level: Level) -> None:
+        allowance = self.allowance(level)
+        tolerances = {
+            number: comparator.scales(allowance)
+            * (TIE if self.run.sites[number].kind is Kind.ORDER else BOUNDARY)
+            for number, comparator in self._sites.items()
+        }
+        self.choices = replace(self.choices, tolerances=tolerances)
+
+    def run_flips(self) -> None:
+        """For the present tolerances, in place of any earlier such runs."""
+        if any(
+            site.kind is Kind.STAIRCASE or number in self.choices.free
+            for number, site in self.run.sites.items()
+        ):
+            self._flips = max(self._flips + 1, Rounding.FLIPS)
+            for index in range(FLIP_RUNS):
+                self._add(self._flips, self.noisy(Rounding.FLIPS, index), is_allowed=True)
+
+    def allowance(self, level: Level) -> Allowance:
+        precision = self.reference.precision
+        is_narrow = precision.narrow is not None and (level.allowed or level.extra is not None)
+        return Allowance(
+            base=int(Rounding.NONE),
+            allowed=int(level.allowed),
+            extra=-1 if level.extra is None else int(level.extra),
+            flips=int(self._flips),
+            is_capped=not precision.is_declared,
+            narrow=name_of(precision.narrow) if precision.narrow and is_narrow else None,
+        )
+
+    def judge(
+        self, results: dict[str, torch.Tensor], level: Level, explains: bool = False
+    ) -> dict[str, Judgement]:
+        allowance = self.allowance(level)
+        return {
+            label: comparator.judge(results[label], allowance, explains)
+            for label, comparator in self.outputs.items()
+        }

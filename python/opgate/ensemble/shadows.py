@@ -1,0 +1,90 @@
+"""The float64 values behind the tensors that a watched reference sees.
+
+The reference gets stand-ins: plain tensors of its own dtypes, so that its casts, torch.finfo and
+autocast work as always. Their memory is never touched, and code outside PyTorch that asks for it
+gets an exception. The values are in a shadow of each storage, so views need no help.
+"""
+
+import weakref
+from dataclasses import dataclass, field
+
+import torch
+
+from opgate.ensemble.binding import is_dense
+
+
+class Unwatchable(Exception):
+    """The reference does what float64 shadows cannot follow."""
+
+
+@dataclass
+class Shadow:
+    # The whole storage. A complex number is its two parts.
+    values: torch.Tensor
+    # The dtypes in which the data behind it was given, or to which it was last cast.
+    origins: frozenset[torch.dtype]
+    # Nothing has been computed: these are given values, perhaps moved.
+    is_exact: bool
+    # The steps that made these values, and whose results no further step has yet used.
+    unread_steps: set[int] = field(default_factory=set)
+    is_written: bool = False
+
+
+def whole_storage(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
+
+
+class Shadows:
+    def __init__(self) -> None:
+        self._shadows = weakref.WeakKeyDictionary[torch.UntypedStorage, Shadow]()
+        self._given = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.UntypedStorage]()
+
+    def stand_in_for(self, given: torch.UntypedStorage) -> torch.UntypedStorage:
+        stand_in = torch.empty(given.nbytes(), dtype=torch.uint8, device=given.device)
+        torch._C._set_throw_on_mutable_data_ptr(stand_in)
+        self._given[stand_in.untyped_storage()] = given
+        return stand_in.untyped_storage()
+
+    def of(self, tensor: torch.Tensor) -> Shadow:
+        """A tensor that has none yet is an argument, or one that the reference holds itself."""
+        storage = tensor.untyped_storage()
+        shadow = self._shadows.get(storage)
+        if shadow is None:
+            dtype = tensor.dtype.to_real()
+            given = whole_storage(self._given.get(storage, storage), dtype)
+            shadow = Shadow(given.to(torch.float64, copy=True), frozenset([dtype]), is_exact=True)
+            self._shadows[storage] = shadow
+        return shadow
+
+    def is_written(self, tensor: torch.Tensor) -> bool:
+        shadow = self._shadows.get(tensor.untyped_storage())
+        return shadow is not None and shadow.is_written
+
+    def values_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        values = self.of(tensor).values
+        if tensor.is_complex():
+            values = values[: len(values) // 2 * 2].view(torch.complex128)
+        if tensor.numel() == 0:
+            return values.new_empty_strided(tensor.shape, tensor.stride())
+        values = values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        values = values.conj() if tensor.is_conj() else values
+        return torch._neg_view(values) if tensor.is_neg() else values
+
+    def adopt(self, values: torch.Tensor, dtype: torch.dtype, like: Shadow) -> torch.Tensor:
+        """A stand-in for a step's new result. `dtype` is real."""
+        if values.layout != torch.strided:
+            raise Unwatchable(f"it makes a tensor of the layout {values.layout}")
+        values = values.resolve_conj().resolve_neg()
+        if not is_dense(values):
+            values = values.contiguous()
+        flat = values.as_strided([values.numel()], [1])
+        if values.is_complex():
+            flat, dtype = torch.view_as_real(flat).view(-1), dtype.to_complex()
+        if flat.storage_offset() > 0 or flat.dtype != torch.float64:
+            flat = flat.to(torch.float64, copy=True)
+        stand_in = values.new_empty_strided(values.shape, values.stride(), dtype=dtype)
+        torch._C._set_throw_on_mutable_data_ptr(stand_in)
+        self._shadows[stand_in.untyped_storage()] = Shadow(
+            flat, like.origins, like.is_exact, set(like.unread_steps)
+        )
+        return stand_in

@@ -1,0 +1,92 @@
+"""What check() and verify() return and raise."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+FAILURES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Row:
+    """One case or probe. `details` is its entry in the JSON report."""
+
+    name: str
+    outcome: str
+    reason: str
+    details: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in ("pass", "skip", "xfail")
+
+    @property
+    def level(self) -> str | None:
+        """Of a pass by verify(): the finest level of precision that the kernel meets."""
+        return self.details.get("level")
+
+    @property
+    def smallest_seen(self) -> float | None:
+        """Of such a pass: the least error of scale that would have failed in every output."""
+        return self.details.get("smallest_seen")
+
+    def diagnosis(self) -> str:
+        lines = [
+            f"{self.outcome.upper()} {self.name}: {self.reason}",
+            f"shapes {self.details['tensor_view_shapes']}, dtypes {self.details['tensor_dtypes']}",
+        ]
+        for output in self.details["outputs"]:
+            for worst in output.get("worst", [])[:1]:
+                lines.append(
+                    f"worst on {output['leg']}: {output['name']}{worst['at']} is "
+                    f"{worst['actual']}, expected {worst['golden']}"
+                    + (f" (allowed: {worst['allowed']})" if worst.get("allowed") else "")
+                )
+        return "\n".join(lines).replace("\n", "\n  ")
+
+
+@dataclass(frozen=True)
+class Report:
+    rows: list[Row]
+    problems: list[str]
+
+    def __str__(self) -> str:
+        """The failures, and the rows that have something to say."""
+        passed = sum(row.outcome == "pass" for row in self.rows)
+        lines = [
+            row.diagnosis() if row.failed else f"{row.outcome.upper()} {row.name}: {row.reason}"
+            for row in self.rows
+            if row.reason
+        ]
+        total = [f"{passed} of {len(self.rows)} cases passed"] * (len(self.rows) != 1 or not lines)
+        return "\n".join([*total, *lines, *self.problems])
+
+    def raise_unless_passed(self) -> None:
+        """A run that judged nothing has not passed."""
+        __tracebackhide__ = True
+        failures = [row for row in self.rows if row.failed]
+        if failures or self.problems:
+            shown = [row.diagnosis() for row in failures[:FAILURES_SHOWN]]
+            more = [f"... and {len(failures) - len(shown)} more"] * (len(failures) > len(shown))
+            raise GateFailure(
+                "\n".join(
+                    [
+                        f"{len(failures)} of {len(self.rows)} cases failed",
+                        *shown,
+                        *more,
+                        *self.problems,
+                    ]
+                ),
+                self,
+            )
+        if all(row.outcome == "skip" for row in self.rows):
+            raise GateFailure(
+                "no case was judged: " + "; ".join(dict.fromkeys(row.reason for row in self.rows)),
+                self,
+            )
+
+
+class GateFailure(AssertionError):
+    def __init__(self, text: str, report: Report | None = None) -> None:
+        super().__init__(text)
+        self.report = report
