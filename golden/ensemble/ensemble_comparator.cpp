@@ -141,7 +141,9 @@ ScalePiece EnsembleComparator::scale_at(const Allowance& allowance, int64_t row,
           .flips = deviations(allowance.flips),
           .least_extra = kLeastExtra * narrow,
           .cap = allowance.is_capped ? kMostExtra * own : 0x1p100,
-          .row_size = golden_.row_sizes[row],
+          // A row may be small because its terms cancel.
+          .row_size = std::sqrt(golden_.row_sizes[row] * golden_.row_sizes[row] +
+                                16 * golden_.least_damping),
           .column_sizes =
               golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[column],
           .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
@@ -164,18 +166,19 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
   // A wider output shows no 16-bit step that the reference does not show too.
   const int bits = allowance.narrow ? info(*allowance.narrow).fraction_bits : 60;
   const int own_bits = is_float(expected_.dtype) ? golden_.grid.fraction_bits : 0;
-  const Statistics statistics = statistics_of(
-      golden_, pass.sums,
-      {.allowed = spread(allowance.allowed),
-       .extra = spread(allowance.extra),
-       .flips = spread(allowance.flips),
-       .slope_floor = std::ldexp(kSlopeFloor, -std::max(bits, own_bits)),
-       .judges_size = is_float(expected_.dtype)});
+  const Statistics statistics =
+      statistics_of(golden_, pass.sums,
+                    {.allowed = spread(allowance.allowed),
+                     .extra = spread(allowance.extra),
+                     .flips = spread(allowance.flips),
+                     .slope_floor = std::ldexp(kSlopeFloor, -std::max(bits, own_bits)),
+                     .judges_size = is_float(expected_.dtype)});
 
-  Judgement judgement{.severity = std::max(pass.largest / pass.limit, statistics.severity()),
+  Judgement judgement{.severity = std::max({pass.largest / pass.limit, statistics.severity(),
+                                            statistics.lean.severity}),
                       .pooled_severity = statistics.severity(),
                       .relative_error = statistics.relative_error,
-                      .slope_limit = statistics.slope_limit};
+                      .slope_limit = statistics.is_noise ? -1 : statistics.slope_limit};
   Comparison& comparison = judgement.comparison;
   comparison = {.label = expected_.label,
                 .verdict = judgement.severity <= 1 ? Verdict::pass : Verdict::fail,
@@ -196,18 +199,21 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
 
 double EnsembleComparator::smallest_seen(double slope_limit) const {
   const int64_t count = std::ssize(golden_.values);
+  const auto has_size = [](double g) { return std::isfinite(g) && g != 0; };
+  const int64_t first = std::ranges::find_if(golden_.values, has_size) - golden_.values.begin();
+  if (slope_limit < 0 || first == count) return 0;
   const auto shows = [&](double error) {
     double tilt = 0;
     double signal = 0;
     // An odd stride meets every column.
-    for (int64_t i = 0; i < count; i += count / 8192 * 2 + 1) {
+    for (int64_t i = first; i < count; i += count / 8192 * 2 + 1) {
       const double g = golden_.values[i];
       if (!(std::fabs(g) < 0x1p480)) continue;
       const double weighted = g / (g * g + golden_.damping(i / golden_.slicing.columns()));
       tilt += weighted * (golden_.grid.nearest(g * (1 + error)) - golden_.grid.nearest(g));
       signal += weighted * g;
     }
-    return signal == 0 || tilt > slope_limit * signal;
+    return tilt > slope_limit * signal;
   };
   double error = Grid::power_of_two(-golden_.grid.fraction_bits - 5);
   while (error < gross_error(expected_.dtype) && (error < 1.25 * slope_limit || !shows(error)))

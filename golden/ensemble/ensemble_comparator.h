@@ -28,11 +28,11 @@ struct Allowance {
 struct Judgement {
   // The largest ratio of a statistic to its limit. The output passes up to 1.
   double severity = 0;
-  // The same without the single elements, whose sigma a few runs know only roughly.
+  // The same without what a few runs know only roughly: single elements, and the lean.
   double pooled_severity = 0;
   // The weighted root mean square of the error, over that of the golden.
   double relative_error = 0;
-  // A slope above this fails. It is 0 if all that is not zero must be exact.
+  // A slope above this fails. It is 0 if all must be exact, and -1 if the golden is only noise.
   double slope_limit = 0;
   // Its `figures` are the statistics. The rest is filled in only where it was asked for.
   Comparison comparison;
@@ -59,9 +59,11 @@ class EnsembleComparator {
   // Each element's scale of error, before the store's rounding.
   void fill_scales(const Allowance& allowance, double* sigmas) const;
   // The least power of two by which the golden can be too large and show a slope above the limit.
+  // It is 0 if the golden has no size.
   double smallest_seen(double slope_limit) const;
 
-  // Two faults of the store that coarser levels would take for rounding. `base` numbers an ensemble.
+  // Two faults of the store that coarser levels would take for rounding. `base` numbers an
+  // ensemble.
   bool is_truncated(const void* actual, int base) const;
   // Whether all values fit the narrow dtype, though those of that ensemble seldom do.
   bool went_through(DType narrow, const void* actual, const double* run) const;
@@ -70,8 +72,7 @@ class EnsembleComparator {
   class Pass;
 
   const Spread* spread(int ensemble) const;
-  ScalePiece scale_at(const Allowance& allowance, int64_t row, int64_t column,
-                      int64_t first) const;
+  ScalePiece scale_at(const Allowance& allowance, int64_t row, int64_t column, int64_t first) const;
 
   Tensor expected_;
   SlicedGolden golden_;

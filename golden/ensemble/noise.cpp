@@ -39,10 +39,12 @@ HWY_INLINE bool is_power_of_two(double value) {
 
 void round_piece(const double* from, double* to, Interval piece, Grid grid, double relative,
                  uint32_t seed) {
+  const double chance = seed != 0 ? 1 : 0;
 #pragma omp simd
   for (int64_t i = piece.first; i < piece.first + piece.count; ++i) {
     const double value = from[i];
-    const double rounded = grid.nearest(value, draw(key_of(value, grid.fraction_bits + 3), seed));
+    const double rounded =
+        grid.nearest(value, chance * draw(key_of(value, grid.fraction_bits + 3), seed));
     const double scaled = value * (1 + relative * kWidth * draw(static_cast<uint32_t>(i), seed));
     const double held = is_power_of_two(value) ? value : scaled;
     to[i] = rounded == value ? held : rounded;
@@ -59,9 +61,9 @@ void perturb_as(const double* from, double* to, Interval piece, Perturbation how
     const double size = how.relative * value + std::copysign(how.absolute, value);
     const double moved = value + how.bias * value + size * kWidth * draw(key, seed);
     const double spared = is_power_of_two(value) ? value : moved;
-    const bool is_exact = Kind == Dependence::alike_unless_exact &&
-                          static_cast<double>(static_cast<float>(value)) == value;
-    to[i] = is_exact ? value : spared;
+    const double held =
+        Kind == Dependence::alike_unless_exact ? static_cast<float>(value) : Grid().nearest(value);
+    to[i] = Kind > Dependence::alike && held == value ? value : spared;
   }
 }
 
@@ -72,6 +74,8 @@ void perturb_piece(const double* from, double* to, Interval piece, const Perturb
   if (how.dependence == alike) perturb_as<alike>(from, to, piece, how, seed);
   if (how.dependence == alike_unless_exact)
     perturb_as<alike_unless_exact>(from, to, piece, how, seed);
+  if (how.dependence == alike_unless_whole)
+    perturb_as<alike_unless_whole>(from, to, piece, how, seed);
 }
 
 }  // namespace

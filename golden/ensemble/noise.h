@@ -8,9 +8,9 @@
 
 namespace opgate::ensemble {
 
-// Goes to one of the two neighbours on the grid, without bias. Nearly equal values go the same way,
-// as they do in a kernel. A value on the grid is only scaled at random, by `relative` as a standard
-// deviation.
+// Goes to one of the two neighbours on the grid, without bias; or for the seed 0, to the nearest.
+// Nearly equal values go the same way, as they do in a kernel. A value on the grid is only scaled
+// at random, by `relative` as a standard deviation.
 void round_at_random(std::span<const double> from, double* to, Grid grid, double relative,
                      uint32_t seed);
 
@@ -21,6 +21,8 @@ enum class Dependence : std::uint8_t {
   alike,
   // So they do, and a value that float32 holds gets none.
   alike_unless_exact,
+  // So they do, and a whole number gets none.
+  alike_unless_whole,
 };
 
 // The first two are standard deviations.

@@ -58,7 +58,8 @@ class SliceSums {
   std::vector<Row> along(const Slicing::Cut& cut) const {
     std::vector<Row> sums(cut.slices);
     for (std::size_t term = 0; term < Terms && cut.pitch == 0; ++term) {
-      for (int64_t slice = 0; slice < cut.slices; ++slice) sums[slice][term] = columns_[term][slice];
+      for (int64_t slice = 0; slice < cut.slices; ++slice)
+        sums[slice][term] = columns_[term][slice];
     }
     for (int64_t row = 0; row < std::ssize(rows_) && cut.pitch > 0; ++row) {
       Row& sum = sums[row / cut.pitch % cut.slices];

@@ -44,7 +44,8 @@ SlicedGolden::SlicedGolden(const Dims& shape, std::span<const double> golden, Gr
     }
     row_sizes[row] = std::sqrt(total / static_cast<double>(columns));
   }
-  for (double& size : column_sizes) size = std::sqrt(size / static_cast<double>(slicing.rows()));
+  const double total = std::reduce(column_sizes.begin(), column_sizes.end(), DBL_MIN);
+  for (double& size : column_sizes) size = std::sqrt(size / total * static_cast<double>(columns));
 
   // A row of nearly nothing must not outweigh the usual ones.
   std::vector<double> sizes = row_sizes;

@@ -30,7 +30,8 @@ struct SlicedGolden {
   Slicing slicing;
   std::span<const double> values;
   Grid grid;
-  // Root mean squares of the finite values. Those of columns are left out where columns are short.
+  // Root mean squares of the finite values. Those of columns are relative to the whole
+  // output's, and left out where columns are short.
   std::vector<double> row_sizes, column_sizes;
   double least_damping = 0;
   // Errors are kept as floats, in this unit.

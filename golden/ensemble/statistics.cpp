@@ -12,6 +12,9 @@ constexpr double kSurprise = 12.5;
 constexpr double kSizeLimit = 1.05;
 // The share of float32's noise that may go one way.
 constexpr double kBaseBias = 1.5;
+// Slices count as independent up to this share of the whole slope's variance in common.
+constexpr double kSharedAtFirst = 0.85, kShared = 0.4;
+constexpr int kAllRuns = 48;
 // From so many runs on, one slice's own moments are trusted.
 constexpr int kManyRuns = 16;
 
@@ -64,6 +67,20 @@ class CutLimits {
            calibration_.slope_floor * sums[kSignal];
   }
 
+  // Of the whole output: beyond one standard deviation, and beyond the bias that is allowed.
+  bool has_slope_beyond(double variance) const {
+    return std::fabs(slices[0][kTilt]) > std::max(std::sqrt(variance), tilt_limit(0, 0));
+  }
+
+  // Of the whole output: whether slices whose variances add up to this share no error that could
+  // explain the slope. A few runs cannot yet show that they do.
+  bool may_be_independent(double variance) const {
+    const int runs = calibration_.allowed != nullptr ? calibration_.allowed->runs() : 0;
+    const double shared = total_variance - variance;
+    return shared <= (runs < kAllRuns ? kSharedAtFirst : kShared) * total_variance ||
+           std::fabs(slices[0][kTilt]) > 4 * std::sqrt(shared);
+  }
+
   // Laurent and Massart's bound on a chi-square, for as many errors as are independent.
   double size_limit(int64_t slice) const {
     const bool trusts_slice =
@@ -74,13 +91,33 @@ class CutLimits {
     return kSizeLimit * std::sqrt(1 + 2 * std::sqrt(share) + 2 * share);
   }
 
+  // The surprise of so many slopes of one sign, or of slopes so near each other, if each were as
+  // likely to have the other sign.
+  double lean() const {
+    double count = 0, total = 0, squares = 0, moved = 0, balance = 0;
+    for (const Slice& sums : slices) {
+      if (sums[kSignal] == 0) continue;
+      const double slope = sums[kTilt] / sums[kSignal];
+      ++count;
+      total += slope;
+      squares += slope * slope;
+      moved += static_cast<int>(sums[kMoved] != 0);
+      balance += static_cast<int>(sums[kMoved] > 0) - static_cast<int>(sums[kMoved] < 0);
+    }
+    const double by_signs = ratio(balance * balance, 2 * moved * repeats_);
+    const double agreement = std::min(ratio(total * total, count * squares), 0.9999);
+    return std::max(by_signs, (count / repeats_ - 1) / 2 * -std::log1p(-agreement));
+  }
+
   std::vector<Slice> slices;
   // That of the whole output's tilt, if these slices were independent.
   double total_variance = 0;
 
  private:
   double extra_share(int64_t slice) const {
-    return std::min(1.0, ratio(slices[slice][kExtraTaken], slices[slice][kExtraOffered]));
+    const double share = ratio(slices[slice][kExtraTaken], slices[slice][kExtraOffered]);
+    // Far above the cap, its errors come from steps that are not allowed, and tell little.
+    return std::min({1.0, share, 3 * share * share});
   }
 
   double measured_variance(int64_t slice) const {
@@ -117,6 +154,7 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
   const std::vector<Slicing::Cut>& cuts = golden.slicing.cuts();
   double least_variance = 0;
   double best_slice_limit = HUGE_VAL;
+  std::vector<std::pair<Worst, double>> leans;  // each with its cut's total_variance
   // The whole output comes last, since the other cuts tell the least that its slope may vary.
   for (std::size_t cut = cuts.size(); cut-- > 0;) {
     const CutLimits limits(golden, calibration, cut, sums.along(cuts[cut]));
@@ -129,6 +167,7 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
         keep_worse(cut == 0 ? statistics.size : statistics.slice_size,
                    {size, size / limits.size_limit(slice), cut, slice});
       }
+      if (cut == 0 && each[kSignal] == 0) statistics.is_noise = true;
       if (each[kSignal] == 0) continue;
       const double limit = limits.tilt_limit(
           slice, std::max(limits.tilt_variance(slice), cut == 0 ? least_variance : 0));
@@ -138,6 +177,14 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
       if (cut == 0) statistics.relative_error = std::sqrt(each[kEnergy] / each[kSignal]);
     }
     least_variance = std::max(least_variance, limits.total_variance);
+    if (cut > 0) {
+      leans.emplace_back(Worst{0, limits.lean() / kSurprise, cut}, limits.total_variance);
+    } else if (limits.has_slope_beyond(least_variance)) {
+      for (const auto& [lean, variance] : leans) {
+        if (limits.may_be_independent(variance))
+          keep_worse(statistics.lean, {statistics.slope.value, lean.severity, lean.cut});
+      }
+    }
     if (slope_limits.empty()) continue;
     // A few noisy rows blur the whole output's slope, but not that of the others.
     const auto middle = slope_limits.begin() + std::ssize(slope_limits) / 2;
@@ -162,7 +209,8 @@ std::map<std::string, double> Statistics::figures() const {
 
 std::vector<std::string> Statistics::reasons(const Slicing& slicing) const {
   const auto name = [&](const Worst& worst) {
-    return worst.cut == 0 ? "it" : "its slice " + slicing.name(slicing.cuts()[worst.cut], worst.slice);
+    return worst.cut == 0 ? "it"
+                          : "its slice " + slicing.name(slicing.cuts()[worst.cut], worst.slice);
   };
   // The whole output speaks for its slices, unless one of them stands out.
   const auto pick = [](const Worst& whole, const Worst& part) {
@@ -170,14 +218,20 @@ std::vector<std::string> Statistics::reasons(const Slicing& slicing) const {
   };
   std::vector<std::string> reasons;
   if (const Worst worst = pick(slope, slice_slope); worst.severity > 1) {
-    reasons.push_back(fmt::format("{} is {:.3g}% too {} on average, where rounding explains {:.2g}%",
-                                  name(worst), 100 * std::fabs(worst.value),
-                                  worst.value > 0 ? "large" : "small",
-                                  100 * std::fabs(worst.value) / worst.severity));
+    reasons.push_back(
+        fmt::format("{} is {:.3g}% too {} on average, where rounding explains {:.2g}%", name(worst),
+                    100 * std::fabs(worst.value), worst.value > 0 ? "large" : "small",
+                    100 * std::fabs(worst.value) / worst.severity));
+  }
+  if (reasons.empty() && lean.severity > 1) {
+    reasons.push_back(fmt::format(
+        "it is {:.3g}% too {} on average, and its {} slices agree on that as roundings do not",
+        100 * std::fabs(lean.value), lean.value > 0 ? "large" : "small",
+        slicing.cuts()[lean.cut].slices));
   }
   if (const Worst worst = pick(size, slice_size); worst.severity > 1 && worst.value < 1e6) {
-    reasons.push_back(
-        fmt::format("{} has {:.3g} times the error that rounding explains", name(worst), worst.value));
+    reasons.push_back(fmt::format("{} has {:.3g} times the error that rounding explains",
+                                  name(worst), worst.value));
   }
   return reasons;
 }

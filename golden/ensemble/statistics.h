@@ -32,9 +32,14 @@ struct Worst {
 struct Statistics {
   // The root mean square of z, and the slope of the error against the golden.
   Worst size, slope, slice_size, slice_slope;
+  // How surely the slices of one cut all err to one side, though rounding leaves each its own way.
+  Worst lean;
   double relative_error = 0;
   double slope_limit = 0;
+  // All that is not exact in the golden is zero, but for rounding.
+  bool is_noise = false;
 
+  // Without the lean, which only many runs can confirm.
   double severity() const;
   std::map<std::string, double> figures() const;
   std::vector<std::string> reasons(const Slicing& slicing) const;

@@ -69,9 +69,9 @@ void sigmas_of(const GoldenPiece golden, const ScalePiece scale, double* sigmas)
     const double flips = square(at(scale.flips, i));
     const double offered = at(scale.extra, i);
     const double extra = offered > 0 ? square(larger(offered, scale.least_extra * size)) : 0;
-    const double cap =
-        square(scale.cap * larger(size, larger(scale.row_size, scale.column_sizes[i])));
-    const double variance = larger(allowed, smaller(extra, allowed + cap + 2 * flips)) + flips / 3;
+    const double usual = scale.row_size * larger(1, scale.column_sizes[i]);
+    const double cap = square(scale.cap * larger(size, usual));
+    const double variance = larger(allowed, smaller(extra, cap + 2 * flips)) + flips / 3;
     const double flushed = size < scale.tiny ? size : 0;
     sigmas[i] = larger(std::sqrt(variance), flushed);
   }
@@ -102,9 +102,10 @@ double result_terms(const GoldenPiece golden, const ScalePiece scale, const doub
     const double base = at(scale.base, i);
     table[kCount][i] = counts;
     table[kTilt][i] = weight * g * (a - g);
+    table[kMoved][i] = weight * g * (a - golden.grid.nearest(g));
     // A golden far below float32's noise is a zero that float64 has not quite reached.
-    table[kSignal][i] = std::fabs(g) > 0x1p-20 * base ? weight * g * g : 0;
-    table[kEnergy][i] = weight * square(a - g);
+    table[kSignal][i] = std::fabs(g) > larger(0x1p-26 * base, scale.tiny) ? weight * g * g : 0;
+    table[kEnergy][i] = weight * square(a - golden.grid.nearest(g));
     table[kSquaredZ][i] = counts * square(a - g) / variance;
     table[kTiltNoise][i] = square(weight * g) * variance;
     table[kTiltBias][i] = weight * std::fabs(g) * base;

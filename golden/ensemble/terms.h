@@ -46,10 +46,10 @@ struct Deviations {
 struct ScalePiece {
   Deviations base, allowed, extra, flips;
   double least_extra;  // relative to the golden
-  double cap;          // relative to the largest of the golden and these two sizes
+  double cap;          // relative to the golden, or to the usual size there if that is more
   double row_size;
-  const double* column_sizes;
-  double tiny;  // a kernel may flush a value below this to zero
+  const double* column_sizes;  // relative to the whole output's
+  double tiny;                 // a kernel may flush a value below this to zero
 };
 
 void fill_sigmas(const GoldenPiece& golden, const ScalePiece& scale, double* sigmas);
@@ -57,14 +57,15 @@ void fill_sigmas(const GoldenPiece& golden, const ScalePiece& scale, double* sig
 // Elements that must be exact add nothing to these. Below, t is sigma with the store's rounding.
 enum Term : std::uint8_t {
   kCount,
-  kTilt,         // w*g*e
-  kSignal,       // w*g*g
-  kEnergy,       // w*e*e
-  kSquaredZ,     // (e/t)^2
-  kTiltNoise,    // (w*g*t)^2, the variance of kTilt if errors were independent
-  kTiltBias,     // w*|g| times the base's deviation
-  kExtraTaken,   // w times the variance that the extra ensemble adds under its cap
-  kExtraOffered, // w times that ensemble's own variance
+  kTilt,          // w*g*e
+  kMoved,         // w*g*d, where d is the error against the correctly rounded golden
+  kSignal,        // w*g*g
+  kEnergy,        // w*d*d
+  kSquaredZ,      // (e/t)^2
+  kTiltNoise,     // (w*g*t)^2, the variance of kTilt if errors were independent
+  kTiltBias,      // w*|g| times the base's deviation
+  kExtraTaken,    // w times the variance that the extra ensemble adds under its cap
+  kExtraOffered,  // w times that ensemble's own variance
   kTerms
 };
 

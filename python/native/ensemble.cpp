@@ -6,6 +6,7 @@
 #include <cfloat>
 #include <nlohmann/json.hpp>
 
+#include "golden/ensemble/draws.h"
 #include "golden/ensemble/ensemble_comparator.h"
 #include "golden/ensemble/hull.h"
 #include "golden/ensemble/noise.h"
@@ -112,6 +113,11 @@ json answer_for_ensembles(const json& request) {
   if (step == "open") return std::bit_cast<uintptr_t>(open_output(request));
   if (step == "unspecified") return EnsembleComparator::kUnspecified;
   if (step == "gross_error") return gross_error(dtype_in(request.at("dtype")));
+  if (step == "draws") {
+    return difference_of_draws(
+        {array_in<const int64_t>(request.at("draws")), request.at("size").get<std::size_t>()},
+        request.at("count"));
+  }
   if (step == "grid") {
     const Grid grid = Grid::of(dtype_in(request.at("dtype")));
     return {grid.fraction_bits, grid.min_exponent, grid.roundoff()};

@@ -1,5 +1,6 @@
 """verify(): judges one call of a kernel by its reference, in the caller's process."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +8,18 @@ from typing import Any
 
 import torch
 
+from opgate.ensemble.advice import advice_on
 from opgate.ensemble.binding import Judgement
-from opgate.ensemble.calls import Arguments, results_of
+from opgate.ensemble.calls import Arguments, differ, results_of
+from opgate.ensemble.chance import judge_draws, state_outside_pytorch, varies
 from opgate.ensemble.golden import Golden
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.ladder import Verdict, climb, levels_of
-from opgate.ensemble.noise import NARROW, Precision
-from opgate.ensemble.references import Run, differ, open_reference
+from opgate.ensemble.noise import Precision
+from opgate.ensemble.opaque import plain_run
+from opgate.ensemble.references import open_reference
+from opgate.ensemble.run import Run
+from opgate.ensemble.step import NARROW
 from opgate.report import GateFailure, Report, Row
 from opgate.tensors import as_tensor, is_inexact, name_of
 
@@ -83,11 +89,14 @@ class Case:
             wanted_dtype = run.dtypes.get(label, run.outputs[label].dtype)
             allowed = {wanted_dtype, torch.int32 if wanted_dtype == torch.int64 else wanted_dtype}
             if wanted_dtype.is_floating_point and is_open:
-                allowed |= {each for each in self.dtypes if 2 <= each.itemsize < wanted_dtype.itemsize}
+                allowed |= {
+                    each for each in self.dtypes if 2 <= each.itemsize < wanted_dtype.itemsize
+                }
                 allowed |= {torch.float32} if self.dtypes != {torch.float64} else set()
             if result.dtype not in allowed:
                 raise Stop(
-                    "fail", f"{label} is {name_of(result.dtype)}, but must be {name_of(wanted_dtype)}"
+                    "fail",
+                    f"{label} is {name_of(result.dtype)}, but must be {name_of(wanted_dtype)}",
                 )
 
     def _call(self, kernel: Callable[..., Any], run: Run) -> dict[str, torch.Tensor]:
@@ -109,15 +118,30 @@ class Case:
     def judge(self, kernel: Callable[..., Any], function: Callable[..., Any]) -> Row:
         devices = [each.device for each in self.given.values() if each.device.type != "cpu"]
         device = devices[0] if devices and _has_float64(devices[0]) else torch.device("cpu")
-        arguments = self.arguments.copy(device) if devices[:1] not in ([], [device]) else self.arguments
+        arguments = (
+            self.arguments.copy(device) if devices[:1] not in ([], [device]) else self.arguments
+        )
+        state = state_outside_pytorch()
         try:
             reference, run = open_reference(function, arguments, device, self._precision())
         except Exception as error:
             raise Stop("error", f"the reference raised {type(error).__name__}: {error}") from error
         if not run.outputs:
             raise Stop("error", "the reference returns nothing and writes no argument")
+        may_be_random = run.record.lifts_data or state_outside_pytorch() != state
         results = self._call(kernel, run)
+        if any(results[label].dtype != run.dtypes[label] for label in results.keys() & run.dtypes):
+            # The watch only infers dtypes, and some operators have rules of their own.
+            with contextlib.suppress(Exception):
+                plain = plain_run(function, arguments, device)
+                run.dtypes.update(
+                    {label: plain[label].dtype for label in plain.keys() & run.dtypes}
+                )
         self._require_form(run, results)
+        if may_be_random:
+            draw = functools.partial(plain_run, function, arguments, device)
+            if varies(draw):
+                return self.row(*judge_draws(draw, lambda: self._call(kernel, run), results))
 
         dtypes = {label: results[label].dtype for label in run.outputs}
         seen = self.dtypes | run.record.dtypes | {each.to_real() for each in dtypes.values()}
@@ -130,7 +154,9 @@ class Case:
             reference.precision, run.record.roundings(), self.compute_dtype == "float32"
         )
         verdict = climb(Golden(reference, run, Choices(), dtypes, self.seed), levels, results)
-        return self._row_of(verdict, results, reference.remark)
+        may_advise = verdict.outcome == "fail" and self.compute_dtype is None
+        advice = advice_on(verdict, results, self.seed) if may_advise else ""
+        return self._row_of(verdict, results, reference.remark, advice)
 
     def row(self, outcome: str, reason: str, **details: Any) -> Row:
         return Row(
@@ -149,7 +175,9 @@ class Case:
             | details,
         )
 
-    def _row_of(self, verdict: Verdict, results: dict[str, torch.Tensor], remark: str) -> Row:
+    def _row_of(
+        self, verdict: Verdict, results: dict[str, torch.Tensor], remark: str, advice: str
+    ) -> Row:
         outputs = [
             _output_details(label, judgement, results[label], verdict)
             for label, judgement in verdict.judgements.items()
@@ -166,7 +194,9 @@ class Case:
             parts = [f"it meets the level {verdict.level}"]
             if seen is not None:
                 parts[0] += f", and an error of {100 * seen:.2g}% in scale would have failed"
-        return self.row(verdict.outcome, ". ".join([*parts, *filter(None, [remark])]), **details)
+        return self.row(
+            verdict.outcome, ". ".join([*parts, *filter(None, [remark, advice])]), **details
+        )
 
 
 def _output_details(
@@ -216,7 +246,9 @@ def verify(
     if not isinstance(args, list | tuple):
         raise TypeError(f"args is a {type(args).__name__}; it must be a tuple, such as (x,)")
     if probe:
-        raise ValueError(f"probe is {probe!r}; verify judges only the example, and check has probes")
+        raise ValueError(
+            f"probe is {probe!r}; verify judges only the example, and check has probes"
+        )
     case = Case(
         Arguments.of(reference, args, kwargs or {}),
         _word("compute_dtype", compute_dtype, COMPUTE_DTYPES),

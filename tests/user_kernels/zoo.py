@@ -24,3 +24,8 @@ def row_of(kernel, reference, args=(), kwargs=None, **options):
         return opgate.verify(kernel, reference, args, kwargs, **options).rows[0]
     except opgate.GateFailure as failure:
         return failure.report.rows[0]
+
+
+def normal(dtype, *shapes):
+    torch.manual_seed(0)
+    return tuple(torch.randn(shape).to(dtype) for shape in shapes)

@@ -54,6 +54,7 @@ class Dependence(enum.IntEnum):
     INDEPENDENT = 0
     ALIKE = 1
     ALIKE_UNLESS_EXACT = 2
+    ALIKE_UNLESS_WHOLE = 3
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
@@ -111,6 +112,11 @@ def are_whole(values: torch.Tensor, largest: float) -> bool:
         return False
     values = _on_host(values)
     return bool(_passes().opgate_are_whole(values.data_ptr(), _doubles_in(values), largest))
+
+
+def difference_of_draws(draws: torch.Tensor) -> str:
+    """A dense row of int64 for each element: the reference's draws, then the kernel's."""
+    return str(_ask("draws", draws=draws.data_ptr(), size=draws.numel(), count=draws.shape[1] // 2))
 
 
 @dataclass(frozen=True)

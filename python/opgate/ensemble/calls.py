@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from opgate.tensors import as_tensor
+from opgate.tensors import as_tensor, bits_of
 
 NewStorage = Callable[[torch.Tensor], torch.UntypedStorage]
 
@@ -95,3 +95,12 @@ def copied_storage(
 ) -> torch.UntypedStorage:
     flat = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
     return flat.to(device or tensor.device, copy=True).untyped_storage()
+
+
+def differ(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """In shape, or in any bit."""
+    a, b = as_tensor(a), as_tensor(b)
+    if a.element_size() > 8 or a.dtype != b.dtype:
+        return a.shape != b.shape or not torch.equal(bits_of(a), bits_of(b))
+    bits = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[a.element_size()]
+    return not torch.equal(a.view(bits), b.view(bits))

@@ -9,7 +9,7 @@ from opgate.ensemble.binding import Allowance, Comparator, Judgement
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.noise import Rounding
 from opgate.ensemble.operations import Kind
-from opgate.ensemble.references import Reference, Run
+from opgate.ensemble.run import Reference, Run
 from opgate.tensors import name_of
 
 # In sigmas: how far from a boundary a value may be and still fall on its other side. Two keys of
@@ -40,7 +40,7 @@ class Golden:
         self.run = run
         self.choices = choices
         self.outputs = {label: Comparator(run.outputs[label], dtypes[label]) for label in dtypes}
-        self._dtypes = dtypes
+        self.dtypes = dtypes
         self._seed = seed
         self._runs = Counter[Rounding]()
         self._flips = -1
@@ -54,7 +54,7 @@ class Golden:
 
     def following(self, choices: Choices) -> "Golden":
         return Golden(
-            self.reference, self.reference.golden(choices), choices, self._dtypes, self._seed
+            self.reference, self.reference.golden(choices), choices, self.dtypes, self._seed
         )
 
     def noisy(self, rounding: Rounding, index: int) -> Run:

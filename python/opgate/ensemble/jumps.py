@@ -6,14 +6,15 @@ staircase (a quantiser) has too many boundaries for that, and its flips count as
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
-from opgate.ensemble.noise import Step
 from opgate.ensemble.operations import Kind
+from opgate.ensemble.step import Step
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,15 @@ class Choices:
     wanted: dict[int, torch.Tensor] = field(default_factory=dict)
     # Comparisons whose flips count as noise, since their effects mix.
     free: frozenset[int] = frozenset()
+    # The results of staircases, as the kernel has returned them. NaN leaves an element open.
+    fixed: dict[int, torch.Tensor] = field(default_factory=dict)
+
+    def tolerance(self, number: int, value: torch.Tensor) -> torch.Tensor:
+        """Zero for a site that an earlier choice has given another shape."""
+        found = self.tolerances.get(number)
+        return (
+            found if found is not None and found.shape == value.shape else torch.zeros_like(value)
+        )
 
     def wanting(self, wanted: dict[int, torch.Tensor]) -> "Choices":
         return replace(self, wanted=self.wanted | wanted)
@@ -95,7 +105,7 @@ def is_ambiguous(site: Site, tolerance: torch.Tensor) -> torch.Tensor:
 def _keys(values: torch.Tensor, is_descending: bool) -> torch.Tensor:
     if not values.is_floating_point():
         # Wide integers differ in digits that a double lacks.
-        values = values.unique(return_inverse=True)[1]
+        values = torch.unique(values, return_inverse=True)[1]
     largest = torch.finfo(torch.float64).max
     keys = values.double().nan_to_num(largest, largest / 2, -largest / 2)
     return -keys if is_descending else keys
@@ -125,16 +135,21 @@ class Jumps:
         self._golden = golden
         self._flips = flips
         self._sign = sign
+        self._is_suspended = False
+
+    @contextmanager
+    def suspended(self) -> Iterator[None]:
+        """For steps that the golden's run has not taken."""
+        before, self._is_suspended = self._is_suspended, True
+        yield
+        self._is_suspended = before
 
     def _next(self) -> int | None:
         """The number of the site, unless the golden has found that it does not matter."""
+        if self._is_suspended:
+            return None
         self.count += 1
         return self.count - 1 if self._golden is None or self.count - 1 in self._golden else None
-
-    def _tolerance(self, number: int, value: torch.Tensor) -> torch.Tensor:
-        tolerance = self._choices.tolerances.get(number)
-        fits = tolerance is not None and tolerance.shape == value.shape
-        return tolerance if tolerance is not None and fits else torch.zeros_like(value)
 
     def _signs(self, like: torch.Tensor) -> torch.Tensor:
         draws = torch.randint(2, like.shape, generator=self._flips, device="cpu")
@@ -148,12 +163,12 @@ class Jumps:
             site = replace(site, choice=pinned.choice) if fits else site
         elif (wanted := self._choices.wanted.get(number)) is not None:
             if wanted.shape == site.choice.shape and wanted.dtype == site.choice.dtype:
-                legal = is_legal(self._tolerance(number, site.value), wanted)
+                legal = is_legal(self._choices.tolerance(number, site.value), wanted)
                 site = replace(site, choice=torch.where(legal, wanted, site.choice))
         self.sites[number] = site
         return site
 
-    def order(self, step: Step, call: Callable[[], Any], is_exact: bool) -> Any:
+    def order(self, step: Step, call: Callable[[], Any]) -> Any:
         results = call()
         number, name = self._next(), step.operation.name
         arguments = step.operation.defaults | step.arguments
@@ -179,7 +194,7 @@ class Jumps:
             Kind.ORDER,
             _keys(ranks.rows_of(values).cpu(), bool(is_descending)),
             ranks.rows_of(indices.reshape(shape)).to("cpu", copy=True),
-            is_exact,
+            all(each.is_exact for each in step.operands.values()),
             ranks,
         )
         site = self._settled(number, own, lambda *each: legal_rows(own, *each)[:, None])
@@ -202,7 +217,7 @@ class Jumps:
         self.sites[number] = own
         if self._flips is None:
             return result
-        ambiguous = is_ambiguous(own, self._tolerance(number, margin))
+        ambiguous = is_ambiguous(own, self._choices.tolerance(number, margin))
         return result.copy_(own.choice ^ (ambiguous & (self._signs(margin) > 0)))
 
     def staircase(self, step: Step, call: Callable[[], Any]) -> Any:
@@ -212,8 +227,12 @@ class Jumps:
         operand = step.arguments[name]
         value = operand.to("cpu", copy=True)
         if self._flips is not None:
-            shift = self._signs(value) * self._tolerance(number, value)
+            shift = self._signs(value) * self._choices.tolerance(number, value)
             step.arguments[name] = operand + shift.to(operand.device)
         result = call()
+        fixed = self._choices.fixed.get(number)
+        if fixed is not None and fixed.shape == result.shape:
+            fixed = fixed.to(result.device)
+            result.copy_(torch.where(fixed.isnan(), result.double(), fixed))
         self.sites[number] = Site(Kind.STAIRCASE, value, result.to("cpu", copy=True))
         return result

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from opgate.ensemble.binding import Judgement
+from opgate.ensemble.calls import differ
 from opgate.ensemble.golden import Golden, Level
-from opgate.ensemble.noise import NARROW, Precision, Rounding
+from opgate.ensemble.noise import Precision, Rounding
+from opgate.ensemble.operations import Kind
 from opgate.ensemble.search import Search
+from opgate.ensemble.step import NARROW
 from opgate.tensors import name_of
 
 # The runs after which a level is judged again. Only the last level goes to the end.
 STAGES, STAGES_BEFORE_THE_LAST = (2, 4, 8, 16, 48), 4
+FEW = 16
 Results = dict[str, torch.Tensor]
 
 
@@ -47,7 +51,9 @@ def _passes(judgements: dict[str, Judgement], runs: int) -> bool:
     )
 
 
-def _is_hopeless(golden: Golden, judgements: dict[str, Judgement], runs: int, is_last: bool) -> bool:
+def _is_hopeless(
+    golden: Golden, judgements: dict[str, Judgement], runs: int, is_last: bool
+) -> bool:
     """Whether more runs could not turn the failure into a pass."""
     for label, each in judgements.items():
         share = each.errors / max(golden.outputs[label].golden.numel(), 64)
@@ -93,6 +99,32 @@ def _try_level(
     return golden, judgements, False
 
 
+def _following_its_codes(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
+    """A quantiser's codes have passed, each on either side. The other outputs must fit them."""
+    fixed, shown = {}, set[str]()
+    for number, site in golden.run.sites.items() if len(results) > 1 else ():
+        for label, comparator in golden.outputs.items():
+            if site.kind is not Kind.STAIRCASE or not comparator.is_discrete:
+                continue
+            own, theirs = golden.run.outputs[label].cpu().double(), results[label].double()
+            if own.numel() != site.choice.numel() or torch.equal(own, theirs):
+                continue
+            # Those that differ were clamped.
+            is_same = site.choice.double() == own.reshape(site.choice.shape)
+            if is_same.double().mean() > 0.5 and (not shown or label in shown):
+                fixed[number] = theirs.reshape(is_same.shape).where(is_same, torch.nan)
+                shown.add(label)
+    if not fixed:
+        return {}
+    other = golden.following(replace(golden.choices, fixed=fixed))
+    if not any(
+        differ(other.run.outputs[each], golden.run.outputs[each]) for each in results.keys() - shown
+    ):
+        return {}
+    other, _, has_passed = _try_level(other, level, results, is_last=True)
+    return {} if has_passed else other.judge(results, level, explains=True)
+
+
 def _faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
     """Those that a level with 16-bit steps would take for rounding."""
     precision, faults = golden.reference.precision, {}
@@ -113,11 +145,21 @@ def _faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict
 def _blind_outputs(
     golden: Golden, level: Level, judgements: dict[str, Judgement]
 ) -> dict[str, Judgement]:
-    """Those that have passed with a large error, at a level that would pass a gross one too."""
+    """Those for which the level that was met would pass a gross error too."""
+    goldens = golden.run.outputs
+    if all(each.flatten()[:1].isnan().all() and each.isnan().all() for each in goldens.values()):
+        reason = "the reference gives only NaN, or leaves it unwritten, so nothing is decided"
+        return {
+            label: replace(judgements[label], reason=reason)
+            for label in goldens
+            if goldens[label].numel()
+        }
     blind = {}
     for label, comparator in golden.outputs.items():
         gross, judgement = comparator.gross_error(), judgements[label]
-        if comparator.is_discrete or judgement.relative_error < gross / 2:
+        # One of a few elements may cancel by chance. A result near the golden is then still right.
+        could_see = comparator.golden.numel() < FEW or judgement.slope_limit < gross / 2
+        if comparator.is_discrete or (could_see and judgement.relative_error < gross / 2):
             continue
         values = golden.run.outputs[label]
         for factor in (0, 1 + gross):
@@ -125,8 +167,8 @@ def _blind_outputs(
             if comparator.judge(wrong, golden.allowance(level), explains=False).passes:
                 blind[label] = replace(
                     judgement,
-                    reason=f"it is {judgement.relative_error:.0%} off, but here rounding alone "
-                    f"could cause an error of {gross:.0%}; give inputs whose terms cancel less",
+                    reason=f"rounding alone could cause an error of {gross:.0%} here, so nothing "
+                    "is decided; give inputs whose terms cancel less",
                 )
     return blind
 
@@ -136,9 +178,10 @@ def _smallest_seen(golden: Golden, coarsest: Level, results: Results) -> dict[st
     is_small = sum(each.golden.numel() for each in golden.outputs.values()) < 2**16
     golden.run_ensembles(coarsest, 6 if is_small else 2)
     return {
-        label: golden.outputs[label].smallest_seen(judgement.slope_limit)
+        label: error
         for label, judgement in golden.judge(results, coarsest).items()
         if not golden.outputs[label].is_discrete
+        and (error := golden.outputs[label].smallest_seen(judgement.slope_limit))
     }
 
 
@@ -146,6 +189,10 @@ def climb(golden: Golden, levels: list[Level], results: Results) -> Verdict:
     for level in levels:
         golden, judgements, has_passed = _try_level(golden, level, results, level is levels[-1])
         if not has_passed:
+            continue
+        if misfits := _following_its_codes(golden, level, results):
+            if level is levels[-1]:
+                return Verdict("fail", level.name, misfits, golden)
             continue
         if level is not levels[0] and (faults := _faults_of_the_store(golden, levels[-1], results)):
             return Verdict("fail", levels[-1].name, judgements | faults, golden)

@@ -4,23 +4,23 @@ import enum
 import math
 import random
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Dependence, Grid, Perturbation, grid_of
-from opgate.ensemble.operations import CANCELLING, ON_FAST_TANH, Kind, Operation
-
-NARROW = (torch.bfloat16, torch.float16)  # the coarser first
+from opgate.ensemble.operations import CANCELLING, ON_FAST_TANH, Kind
+from opgate.ensemble.step import NARROW, Step
 
 # In unit roundoffs of float32, as a standard deviation: one step, with its approximate instruction.
 STEP = 4
+# A fused operator that has no rule of its own counts as so many sums.
+FUSED_STEPS = 4
 # The fast tanh is off by up to 2^-11, which a sigmoid halves.
 FAST_TANH = 2.0**-13
 # Tensor cores cut their sums toward zero. For each term, in unit roundoffs: the loss where signs
 # are random, and the further loss where they agree.
-CUT_PER_TERM, CUT_PER_TERM_OF_ONE_SIGN = 0.03, 0.25
+CUT_PER_TERM, CUT_PER_TERM_OF_ONE_SIGN = 0.03, 0.45
 # Hopper adds float8 products with 13 fraction bits. Libraries start a new sum after so many terms.
 HOPPER_UNIT, PROMOTED_EVERY = 2.0**-14, 128
 
@@ -51,82 +51,14 @@ class Precision:
         return 2.0**-52 if self.is_float64 else 2.0**-24
 
 
-@dataclass
-class Step:
-    """One call of an operator on float64 values."""
-
-    operation: Operation
-    kind: Kind
-    arguments: dict[str, Any]
-    # The inexact tensors among them that it reads, with the origins of each.
-    operands: dict[str, frozenset[torch.dtype]]
-    # Those that were given in a wide dtype.
-    given_wide: list[str]
-    dtype: torch.dtype
-    changes_dtype: bool
-    # What the noise before the call leaves for after it.
-    after: list[Perturbation] = field(default_factory=list)
-
-    def factors(self) -> list[str]:
-        """Of a product: the operands that are multiplied, and not added afterwards."""
-        added = ("self",) if "add" in self.operation.name else ()
-        return [name for name in self.operands if name not in (*added, "bias", "attn_mask")]
-
-    def terms(self) -> int:
-        """How many terms its longest sum has, as far as the shapes tell."""
-        arguments = self.operation.defaults | self.arguments
-        tensors = [arguments[name] for name in self.factors()]
-        if not tensors or not tensors[0].numel():
-            return 1
-        first = tensors[0]
-        if self.operation.name in ("convolution", "_convolution"):
-            return int(arguments["weight"].numel() // arguments["weight"].shape[0])
-        if self.operation.name == "convolution_backward":
-            return int(max(first.numel() // first.shape[1], arguments["weight"][:, 0].numel()))
-        if self.kind is Kind.PRODUCT and "attention" not in self.operation.name:
-            return int(first.shape[-1] * (len(first) if self.operation.name == "addbmm" else 1))
-        if "normalized_shape" in arguments:
-            return math.prod(arguments["normalized_shape"])
-        dims = arguments.get("dim")
-        if isinstance(dims, int) or dims:
-            return math.prod(
-                first.shape[dim] if first.dim() else 1
-                for dim in ([dims] if isinstance(dims, int) else dims)
-            )
-        if "dim" in arguments or self.kind is Kind.SUM or self.operation.name == "mean":
-            return int(first.numel())
-        return int(max(max(each.shape, default=1) for each in tensors))
-
-    def is_outer_product(self) -> bool:
-        if self.operation.name != "mul" or len(self.operands) != 2 or self.operation.written:
-            return False
-        a, b = (self.arguments[name].shape for name in self.operands)
-        pairs = list(zip(reversed(a), reversed(b), strict=False))
-        widens_a = any(x == 1 < y for x, y in pairs) or math.prod(b[: -len(a)]) > 1
-        widens_b = any(y == 1 < x for x, y in pairs) or math.prod(a[: -len(b)]) > 1
-        return widens_a and widens_b and min(len(a), len(b)) > 0
-
-    def is_on_wide_matrix(self) -> bool:
-        """Whether it multiplies a vector with a matrix that holds data given in a wide dtype."""
-        names = self.factors()
-        if len(names) != 2 or "conv" in self.operation.name:
-            return False
-        a, b = (self.arguments[name] for name in names)
-        rows, columns = a.shape[-2] if a.dim() > 1 else 1, b.shape[-1] if b.dim() > 1 else 1
-        matrix = names[0] if rows > columns else names[1]
-        return min(rows, columns) == 1 and torch.float32 in self.operands[matrix]
-
-
 def operand_grid(step: Step, precision: Precision, has_loop: bool) -> Grid | None:
-    """To what a product's operands may be rounded.
-
-    A product with a vector does not go to the tensor cores, unless a kernel can join many.
-    """
-    is_thin = step.is_outer_product() or (step.kind is Kind.PRODUCT and step.is_on_wide_matrix())
-    if not (has_loop if is_thin else step.kind is Kind.PRODUCT):
+    """To what a product's operands may be rounded."""
+    if not (has_loop if step.is_thin_product() else step.kind is Kind.PRODUCT):
         return None
-    origins = {dtype for name in step.factors() for dtype in step.operands[name]}
-    origins |= {step.dtype, precision.narrow} if precision.is_declared else {step.dtype}
+    origins = step.origins()
+    origins |= (
+        {step.dtype, precision.narrow or step.dtype} if precision.is_declared else {step.dtype}
+    )
     for dtype in NARROW:
         if dtype in origins:
             return grid_of(dtype)
@@ -144,6 +76,54 @@ def roundings_of(step: Step) -> Rounding:
     return Rounding.NARROW_STEPS if step.dtype in NARROW else Rounding.WIDE_STEPS
 
 
+@dataclass
+class Record:
+    """What the golden's run finds out about the reference, for the runs after it."""
+
+    # The steps whose results a later step uses. The others are only stored.
+    read_steps: set[int] = field(default_factory=set)
+    # The multiplications of a matrix product's results that are then summed.
+    summed_steps: set[int] = field(default_factory=set)
+    has_loop: bool = False
+    # It takes in data that PyTorch has not made, which may be random.
+    lifts_data: bool = False
+    dtypes: set[torch.dtype] = field(default_factory=set)
+    # The roundings that would change something, whichever results are read.
+    used: Rounding = Rounding.NONE
+    _results: dict[int, Rounding] = field(default_factory=dict)
+    _weighings: set[int] = field(default_factory=set)
+    _has_thin_products: bool = False
+
+    def note(self, step: Step, precision: Precision, made_by: set[int]) -> None:
+        """`made_by` are the steps whose results this one is the first to use."""
+        self.dtypes.add(step.dtype)
+        self._results[step.number] = roundings_of(step)
+        if step.kind is Kind.SUM:
+            self.summed_steps |= made_by & self._weighings
+        if step.kind in (Kind.MOVE, Kind.ORDER):
+            return
+        if step.kind is not Kind.ARITHMETIC or step.given_wide():
+            self.used |= Rounding.WIDE_STEPS
+        if step.dtype in NARROW and isinstance(step.arguments.get("other"), float | int):
+            self.used |= Rounding.NARROW_STEPS
+        if operand_grid(step, precision, has_loop=False):
+            self.used |= Rounding.OPERANDS
+            step.product_noise = 1
+        elif operand_grid(step, precision, has_loop=True):
+            self._has_thin_products = True
+        if step.operation.name == "mul" and any(
+            each.product_noise for each in step.operands.values()
+        ):
+            self._weighings.add(step.number)
+
+    def roundings(self) -> Rounding:
+        """Those that would change anything."""
+        found = self.used | (Rounding.OPERANDS if self._has_thin_products and self.has_loop else 0)
+        for rounding in {self._results.get(step, Rounding.NONE) for step in self.read_steps}:
+            found |= rounding
+        return found
+
+
 def _root_mean_square(values: torch.Tensor) -> float:
     return float(torch.linalg.vector_norm(values)) / math.sqrt(max(values.numel(), 1))
 
@@ -155,11 +135,13 @@ def _largest(values: torch.Tensor) -> float:
 class Noise:
     """Changes a step's operands before it runs, and its results afterwards."""
 
-    def __init__(self, rounding: Rounding, precision: Precision, has_loop: bool, seed: int) -> None:
+    def __init__(self, rounding: Rounding, precision: Precision, record: Record, seed: int) -> None:
         self.rounding = rounding
         self.precision = precision
-        self._has_loop = has_loop
+        self._record = record
         self._random = random.Random(seed)
+        # Rounding to nearest is biased where values crowd, as in x + eps. Some runs must show that.
+        self._to_nearest = seed % 4 == 1
         is_wide = Rounding.WIDE_STEPS in rounding and precision.narrow is not None
         self._wide = grid_of(precision.narrow) if is_wide else None
 
@@ -169,7 +151,7 @@ class Noise:
     def _round(
         self, values: torch.Tensor, grid: Grid, in_place: bool, relative: float = 0
     ) -> torch.Tensor:
-        seed = self._random.getrandbits(32)
+        seed = 0 if self._to_nearest and not relative else self._random.getrandbits(32)
         return binding.round_at_random(values, grid, relative, seed, in_place)
 
     def _perturb_operands(self, step: Step, names: list[str], how: Perturbation) -> None:
@@ -184,10 +166,14 @@ class Noise:
         if kind in (Kind.MOVE, Kind.ORDER):
             return
         if self._wide:
-            for name in step.given_wide:
+            for name in step.given_wide():
                 step.arguments[name] = self._round(step.arguments[name], self._wide, False)
-        if step.dtype in NARROW and Rounding.NARROW_STEPS in self.rounding:
-            self._round_numbers(step)
+        # PyTorch rounds a number to the tensor's dtype, except for a factor or a divisor.
+        is_narrow = step.dtype in NARROW
+        rounds = Rounding.NARROW_STEPS in self.rounding if is_narrow else kind is Kind.COMPARISON
+        if rounds and step.operation.name not in ("mul", "div"):
+            number = step.number_as_rounded()
+            step.arguments |= {} if number is None else {"other": number}
         if kind is Kind.FUNCTION:
             self._before_function(step)
         elif kind in (Kind.ARITHMETIC, Kind.STAIRCASE, Kind.COMPARISON):
@@ -195,30 +181,33 @@ class Noise:
         else:
             self._before_sum(step)
 
-    def _round_numbers(self, step: Step) -> None:
-        """PyTorch rounds a number to the tensor's dtype, except for a factor or a divisor."""
-        other = step.arguments.get("other")
-        if isinstance(other, float | int) and step.operation.name not in ("mul", "div"):
-            rounded = float(torch.tensor(float(other), dtype=step.dtype, device="cpu"))
-            step.arguments["other"] = rounded if math.isfinite(rounded) else other
-
     def _before_arithmetic(self, step: Step) -> None:
         size = STEP * self.precision.unit
         step.after = [Perturbation(size, dependence=Dependence.ALIKE_UNLESS_EXACT)]
-        divisor = step.arguments.get("other")
+        divisor = step.arguments.get("other", 1)
         if step.operation.name in ("div", "floor_divide"):
             # A kernel may multiply by the reciprocal, which even an exact quotient shows.
             is_whole = isinstance(divisor, torch.Tensor) or divisor == round(divisor.real, 0)
             if is_whole and self._are_whole(step, list(step.operands)):
-                return
-            if "other" in step.operands:
+                step.after = [Perturbation(size, dependence=Dependence.ALIKE_UNLESS_WHOLE)]
+            elif "other" in step.operands:
                 self._perturb_operands(step, ["other"], Perturbation(size, 0, 0, Dependence.ALIKE))
             elif isinstance(divisor, float | int) and abs(math.frexp(divisor)[0]) != 0.5:
                 step.arguments["other"] = divisor * (1 + self._random.gauss(0, size))
-        elif Rounding.OPERANDS in self.rounding and (
-            grid := operand_grid(step, self.precision, self._has_loop)
-        ):
-            self._round_operands(step, grid)
+        elif Rounding.OPERANDS in self.rounding and step.operation.name == "mul":
+            if grid := operand_grid(step, self.precision, self._record.has_loop):
+                self._round_operands(step, grid)
+            elif step.number in self._record.summed_steps:
+                self._reassociate(step)
+
+    def _reassociate(self, step: Step) -> None:
+        """A weighted sum of a product's results may be found as another product, of other operands.
+
+        FlashAttention's backward pass takes sum(P * dP) from the 16-bit output in this way.
+        """
+        for name, operand in step.operands.items():
+            if operand.product_noise:
+                self._perturb_operands(step, [name], Perturbation(0, operand.product_noise))
 
     def _before_function(self, step: Step) -> None:
         size = STEP * self.precision.unit
@@ -240,8 +229,11 @@ class Noise:
         """An operand that the grid holds gets the noise of partial sums, or of a scale put in."""
         for name in step.factors():
             step.arguments[name] = self._round(step.arguments[name], grid, False, grid.roundoff)
+        if self._record.summed_steps and step.kind is Kind.PRODUCT:
+            sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
+            step.product_noise = grid.roundoff * math.prod(sizes) * math.sqrt(2 * step.terms())
         # Tensor cores cut a tf32 operand, and do not round it.
-        bias = self._random.choice((-2, 2)) * grid.roundoff if grid == tf32() else 0
+        bias = self._random.choice((-3.5, 3.5)) * grid.roundoff if grid == tf32() else 0
         step.after.append(Perturbation(grid.roundoff, bias=bias))
 
     def _before_sum(self, step: Step) -> None:
@@ -257,7 +249,7 @@ class Noise:
             if kind is Kind.PRODUCT and terms > 2**8:
                 step.after = [Perturbation(STEP * unit)] if self._may_overrun(step) else step.after
             return
-        size = unit * (STEP + math.sqrt(terms) / 2)
+        size = unit * (STEP + math.sqrt(terms) / 2) * (FUSED_STEPS if kind is Kind.FUSED else 1)
         if kind is Kind.SOFTMAX:
             is_logarithm = "log" in step.operation.name
             absolute = size + 2 * unit * _largest(step.arguments["self"]) if is_logarithm else 0
@@ -272,12 +264,12 @@ class Noise:
             else of_total._replace(relative=math.hypot(size, of_total.relative))
         ]
         size = math.hypot(size, of_terms)
-        grid = operand_grid(step, self.precision, self._has_loop)
+        grid = operand_grid(step, self.precision, self._record.has_loop)
         if grid and Rounding.OPERANDS in self.rounding:
             self._round_operands(step, grid)
             if size < grid.roundoff / 2:
                 return
-        elif self._wide:
+        elif self._wide and (self.precision.is_declared or not step.is_float8()):
             size = math.hypot(size, self._wide.roundoff)
         self._perturb_operands(step, names, Perturbation(size))
 
@@ -298,23 +290,16 @@ class Noise:
             # Small terms are lost in a large total.
             lost = min(0.5, terms * roundoff * self._agreement(step, names)) / 4
             return size, Perturbation(size, bias=self._random.choice((-1, 1)) * lost * lost * 4)
-        if not is_product or (precision.narrow is None and not precision.allows_tf32):
-            is_float8 = False
-            if not is_product:
-                return 0, Perturbation(0)
-        is_float8 = all(
-            any(dtype.itemsize == 1 for dtype in step.operands[name]) for name in names
-        )
-        is_narrow = any(dtype.itemsize <= 2 for name in names for dtype in step.operands[name])
-        if not (is_narrow or precision.allows_tf32) or (terms <= 2**8 and not is_float8):
+        is_narrow = any(dtype.itemsize <= 2 for dtype in step.origins())
+        if not is_product or not (precision.allows_tf32 or is_narrow):
             return 0, Perturbation(0)
-        agreement = self._agreement(step, names)
+        agreement = self._agreement(step, names) if terms > 2**8 or step.is_float8() else 1
         cut = terms * precision.unit * (CUT_PER_TERM + CUT_PER_TERM_OF_ONE_SIGN * agreement)
-        if not is_float8:
+        if not step.is_float8():
             return cut / 2, Perturbation(cut)
         chain = terms if precision.accumulate else min(terms, PROMOTED_EVERY)
-        size = HOPPER_UNIT * (2 + chain / 128)
-        lost = HOPPER_UNIT * chain * 0.2 * agreement
+        size = HOPPER_UNIT * (0.8 + math.sqrt(chain / 32) / 2 + chain / 400)
+        lost = HOPPER_UNIT * chain * min(0.35, chain / 1024) * agreement
         return size + cut / 2, Perturbation(size + cut + lost)
 
     def _agreement(self, step: Step, names: list[str]) -> float:
@@ -322,15 +307,20 @@ class Noise:
         share = 1.0
         for name in names:
             values = step.arguments[name]
+            size = _root_mean_square(values) or 1
             # Terms agree too where each row or column has a sign of its own.
-            means = [values.mean(dim) for dim in range(-min(values.dim(), 2), 0)]
-            means = [each for each in means if each.numel() * 16 <= values.numel()] or [values]
-            share *= max(map(_root_mean_square, means)) / (_root_mean_square(values) or 1)
+            shares = [
+                (_root_mean_square(values.mean(dim)) / size) ** 2 - 1 / values.shape[dim]
+                for dim in range(-min(values.dim(), 2), 0)
+                if values.shape[dim] >= 16
+            ]
+            share *= math.sqrt(max(0, *shares)) if shares else 1
         return share if math.isfinite(share) else 1.0
 
-    def after(self, step: Step, results: list[torch.Tensor], is_read: bool) -> None:
-        """A result that is only stored gets no 16-bit rounding. The comparator knows of that one."""
+    def after(self, step: Step, results: list[torch.Tensor]) -> None:
+        """A result that is only stored is not rounded to 16 bits: the comparator allows that."""
         rounding = roundings_of(step)
+        is_read = step.number < 0 or step.number in self._record.read_steps
         grid = self._wide if rounding is Rounding.WIDE_STEPS else None
         if rounding and rounding in self.rounding and step.dtype in NARROW:
             grid = grid_of(step.dtype)

@@ -72,16 +72,6 @@ CANCELLING = {
 }
 # A kernel may build these on the hardware's fast tanh.
 ON_FAST_TANH = {"sigmoid", "silu", "gelu", "silu_backward", "gelu_backward"}
-# Their inner steps are watched, since a kernel may round each: in a backward pass always, as its
-# terms cancel, and in a forward pass where further 16-bit steps are allowed.
-BACKWARD_PASSES = {
-    *("_softmax_backward_data", "_log_softmax_backward_data", "_fused_rms_norm_backward"),
-    *("native_layer_norm_backward", "native_group_norm_backward", "native_batch_norm_backward"),
-}
-FORWARD_PASSES = {
-    *("_softmax", "_safe_softmax", "_log_softmax"),
-    *("native_layer_norm", "native_group_norm", "_fused_rms_norm"),
-}
 
 
 @dataclass(frozen=True)
@@ -97,6 +87,30 @@ class Operation:
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self.parameters, args, strict=False)) | kwargs
+
+    def reads(self, parameter: str) -> bool:
+        """Whether the values of that tensor matter, and not only its shape and dtype."""
+        if parameter != "self":
+            return parameter not in self.written
+        return not (
+            self.name in ("copy", "fill", "zero")
+            or self.name.endswith("_like")
+            or self.name.startswith("new_")
+        )
+
+    @property
+    def makes_constants(self) -> bool:
+        """Whether every dtype holds what it makes."""
+        return any(word in self.name for word in ("zero", "ones", "empty", "eye"))
+
+    def with_limits_of(self, dtype: torch.dtype, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments, with the defaults that would otherwise be float64's."""
+        if self.name != "nan_to_num" or not dtype.is_floating_point:
+            return arguments
+        limits = {"posinf": torch.finfo(dtype).max, "neginf": torch.finfo(dtype).min}
+        return arguments | {
+            name: each for name, each in limits.items() if arguments.get(name) is None
+        }
 
     def kind_of(self, arguments: dict[str, Any]) -> Kind:
         """Some arguments make another operator of it."""
@@ -145,12 +159,19 @@ def is_inexact_dtype(dtype: torch.dtype) -> bool:
 
 
 def nominal_dtype(
-    operation: Operation, arguments: dict[str, Any], inexact: list[torch.Tensor]
+    operation: Operation,
+    arguments: dict[str, Any],
+    inexact: list[torch.Tensor],
+    targets: list[torch.Tensor],
 ) -> torch.dtype:
-    """The real dtype of an inexact result, had the operator run on the arguments' own dtypes."""
+    """The real dtype in which the operator would work, had it run on the arguments' own dtypes."""
+    if targets and (is_inexact_dtype(targets[0].dtype) or operation.kind is Kind.MOVE):
+        return targets[0].dtype.to_real()
     for value in arguments.values():
-        if isinstance(value, torch.dtype) and is_inexact_dtype(value):
+        if isinstance(value, torch.dtype):
             return value.to_real()
+    if "self" in arguments and not operation.reads("self"):
+        return arguments["self"].dtype.to_real()  # type: ignore[no-any-return]
     if arguments.get("half_to_float"):
         return torch.float32
     if not inexact:

@@ -4,7 +4,7 @@ Nothing here can pass a wrong kernel. A choice is followed only if it is legal, 
 then judged against one whole run of the reference that made all those choices.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -13,7 +13,7 @@ from opgate.ensemble.binding import grid_of
 from opgate.ensemble.golden import Golden, Level
 from opgate.ensemble.jumps import Choices, Site, is_ambiguous, legal_rows
 from opgate.ensemble.operations import Kind
-from opgate.ensemble.references import Run
+from opgate.ensemble.run import Run
 from opgate.tensors import as_doubles, is_inexact
 
 MOST_ROUNDS, IDLE_ROUNDS = 24, 4
@@ -38,7 +38,7 @@ class Units:
 
     def only(self, sites: dict[int, Site], taken: torch.Tensor) -> Proposal:
         wanted = {}
-        parts = taken.split([len(each) for each in self.places.values()])
+        parts = torch.split(taken, [len(each) for each in self.places.values()])
         for (number, places), part in zip(self.places.items(), parts, strict=True):
             choice = sites[number].choice.contiguous().clone()
             _by_unit(sites[number], choice)[places[part]] = _by_unit(
@@ -73,6 +73,10 @@ class Search:
         self._results = {label: each.cpu() for label, each in results.items()}
         self._run = golden.run
         self._generator = torch.Generator().manual_seed(0)
+        self._shown_sites: set[int] = set()
+        # Whether some elements have been found to depend on several choices.
+        self._mixes = False
+        self._single_trials = MOST_SINGLE_TRIALS
         self._scales = {}
         for label, comparator in golden.outputs.items():
             if not comparator.is_discrete:
@@ -88,7 +92,7 @@ class Search:
 
     def _losses_of(self, run: Run) -> torch.Tensor:
         """For each element of the results. Of unequal shapes, the common beginning is compared."""
-        parts = []
+        parts: list[torch.Tensor] = []
         for label, result in self._results.items():
             actual, values = as_doubles(result), self._values(run, label)
             scales = self._scales.get(label, torch.tensor(2.0**-20)).double()
@@ -97,7 +101,9 @@ class Search:
             losses = torch.full([actual.numel()], 30.0, dtype=torch.float64)
             common = min(actual.numel(), values.numel())
             a, b = actual.flatten()[:common], values.flatten()[:common]
-            z = ((a - b) / scales.flatten()[: common if scales.dim() else 1]).nan_to_num(1e6, 1e6, 1e6)
+            z = ((a - b) / scales.flatten()[: common if scales.dim() else 1]).nan_to_num(
+                1e6, 1e6, 1e6
+            )
             z = z.masked_fill((a == b) | (a.isnan() & b.isnan()), 0)
             losses[:common] = z.clamp(-1e6, 1e6).square().log1p()
             if values.shape != actual.shape:
@@ -116,19 +122,21 @@ class Search:
         self.choices, self._run, self._losses = self.choices.wanting(wanted), run, losses
         return True
 
-    def _open_sites(self) -> Iterator[tuple[int, Site, torch.Tensor]]:
-        for number, site in self._run.sites.items():
-            tolerance = self.choices.tolerances.get(number)
-            if tolerance is None or tolerance.shape != site.value.shape:
-                tolerance = torch.zeros_like(site.value)
-            if site.kind is not Kind.STAIRCASE and number not in self.choices.free:
-                yield number, site, tolerance
+    def _is_open(self, number: int) -> bool:
+        site = self._run.sites.get(number)
+        return bool(site and site.kind is not Kind.STAIRCASE and number not in self.choices.free)
+
+    def _open_sites(
+        self, numbers: Iterable[int] | None = None
+    ) -> Iterator[tuple[int, Site, torch.Tensor]]:
+        for number in filter(self._is_open, list(self._run.sites) if numbers is None else numbers):
+            site = self._run.sites[number]
+            yield number, site, self.choices.tolerance(number, site.value)
 
     def _units(self, proposal: Proposal) -> Units:
         places = {}
-        for number, site, tolerance in self._open_sites():
-            if (other := proposal.get(number)) is None:
-                continue
+        for number, site, tolerance in self._open_sites(proposal):
+            other = proposal[number]
             differs = _by_unit(site, other != site.choice).any(1)
             if site.kind is Kind.ORDER:
                 differs &= legal_rows(site, tolerance, other)
@@ -144,13 +152,12 @@ class Search:
             if golden.shape == result.shape and golden.numel() and not result.is_complex():
                 yield golden, result
 
-    def _shown(self, site: Site, tolerance: torch.Tensor) -> torch.Tensor | None:
+    def _shown(self, site: Site) -> torch.Tensor | None:
         """The kernel's choice, if the reference returns the site's own, or its first places."""
         for golden, result in self._pairs():
             if site.ranks is None:
-                if golden.numel() == site.choice.numel():
-                    if torch.equal(golden.flatten().double(), site.choice.flatten().double()):
-                        return (result != 0).reshape(site.choice.shape)
+                if torch.equal(golden.flatten().double(), site.choice.flatten().double()):
+                    return (result != 0).reshape(site.choice.shape)
                 continue
             if is_inexact(golden):
                 continue
@@ -168,12 +175,13 @@ class Search:
 
     def _follow_what_is_shown(self) -> None:
         for number in list(self._run.sites):
-            for each, site, tolerance in self._open_sites():
-                if each == number and (shown := self._shown(site, tolerance)) is not None:
-                    if units := self._units({number: shown}):
-                        taken = torch.ones(len(units), dtype=torch.bool)
-                        self._take(units.only(self._run.sites, taken), is_binding=True)
-                    self._shown_sites.add(number)
+            site = self._run.sites.get(number)
+            if site is None or not self._is_open(number) or (shown := self._shown(site)) is None:
+                continue
+            self._shown_sites.add(number)
+            if units := self._units({number: shown}):
+                taken = torch.ones(len(units), dtype=torch.bool)
+                self._take(units.only(self._run.sites, taken), is_binding=True)
 
     def _hints(self, site: Site) -> Iterator[torch.Tensor]:
         """Urges from outputs that show which elements were kept, or which were named."""
@@ -197,12 +205,12 @@ class Search:
 
     def _proposals(self) -> Iterator[Proposal]:
         """First those that the results suggest, then the two usual ways to break ties."""
-        for number in list(self._run.sites)[:8]:
-            for each, site, tolerance in list(self._open_sites()):
-                if each == number and site.ranks and number not in self._shown_sites:
-                    for urge in self._hints(site):
-                        if urge.any():
-                            yield {number: _ranked(site, tolerance, urge)}
+        for number, site, _ in self._open_sites(list(self._run.sites)[:8]):
+            for urge in list(self._hints(site)) if site.ranks else ():
+                # An earlier proposal may have changed the site.
+                for _, now, tolerance in self._open_sites({number} - self._shown_sites):
+                    if urge.any() and urge.shape == now.value.shape:
+                        yield {number: _ranked(now, tolerance, urge)}
         for sign in (1, -1):
             yield {
                 number: _ranked(
@@ -271,9 +279,6 @@ class Search:
         return bool(self._losses.max() < torch.tensor(GROSS**2).log1p())
 
     def find(self) -> Choices:
-        self._shown_sites: set[int] = set()
-        self._mixes = False
-        self._single_trials = MOST_SINGLE_TRIALS
         self._follow_what_is_shown()
         for proposal in self._proposals():
             if not self._is_explained() and (units := self._units(proposal)):
@@ -285,7 +290,8 @@ class Search:
             units = self._units(self._drawn(is_first=count == 0))
             has_gained = bool(units) and self._take_the_good_part(units)
             has_other_shape = any(
-                self._run.outputs[label].shape != each.shape for label, each in self._results.items()
+                self._run.outputs[label].shape != each.shape
+                for label, each in self._results.items()
             )
             if units and not has_gained and (self._mixes or has_other_shape):
                 has_gained = self._take_singly(units)

@@ -17,14 +17,30 @@ class Unwatchable(Exception):
     """The reference does what float64 shadows cannot follow."""
 
 
+@dataclass(frozen=True)
+class Lineage:
+    """Where values come from."""
+
+    # The dtypes in which the data behind them was given, or to which it was last cast.
+    origins: frozenset[torch.dtype]
+    # Nothing has been computed: they are given values, perhaps moved.
+    is_exact: bool = True
+    # Of a matrix product's results: the usual error that 16-bit operands cause.
+    product_noise: float = 0
+
+    def joined(self, other: "Lineage") -> "Lineage":
+        return Lineage(
+            self.origins | other.origins,
+            self.is_exact and other.is_exact,
+            max(self.product_noise, other.product_noise),
+        )
+
+
 @dataclass
 class Shadow:
     # The whole storage. A complex number is its two parts.
     values: torch.Tensor
-    # The dtypes in which the data behind it was given, or to which it was last cast.
-    origins: frozenset[torch.dtype]
-    # Nothing has been computed: these are given values, perhaps moved.
-    is_exact: bool
+    lineage: Lineage
     # The steps that made these values, and whose results no further step has yet used.
     unread_steps: set[int] = field(default_factory=set)
     is_written: bool = False
@@ -52,7 +68,7 @@ class Shadows:
         if shadow is None:
             dtype = tensor.dtype.to_real()
             given = whole_storage(self._given.get(storage, storage), dtype)
-            shadow = Shadow(given.to(torch.float64, copy=True), frozenset([dtype]), is_exact=True)
+            shadow = Shadow(given.to(torch.float64, copy=True), Lineage(frozenset([dtype])))
             self._shadows[storage] = shadow
         return shadow
 
@@ -70,7 +86,7 @@ class Shadows:
         values = values.conj() if tensor.is_conj() else values
         return torch._neg_view(values) if tensor.is_neg() else values
 
-    def adopt(self, values: torch.Tensor, dtype: torch.dtype, like: Shadow) -> torch.Tensor:
+    def adopt(self, values: torch.Tensor, dtype: torch.dtype, lineage: Lineage) -> torch.Tensor:
         """A stand-in for a step's new result. `dtype` is real."""
         if values.layout != torch.strided:
             raise Unwatchable(f"it makes a tensor of the layout {values.layout}")
@@ -84,7 +100,5 @@ class Shadows:
             flat = flat.to(torch.float64, copy=True)
         stand_in = values.new_empty_strided(values.shape, values.stride(), dtype=dtype)
         torch._C._set_throw_on_mutable_data_ptr(stand_in)
-        self._shadows[stand_in.untyped_storage()] = Shadow(
-            flat, like.origins, like.is_exact, set(like.unread_steps)
-        )
+        self._shadows[stand_in.untyped_storage()] = Shadow(flat, lineage)
         return stand_in

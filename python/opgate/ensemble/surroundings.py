@@ -18,7 +18,7 @@ class OnDevice(TorchFunctionMode):
     """Sends what is meant for any other accelerator to the device on which the reference runs."""
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._device = device
 
     def _redirected(self, device: Any) -> Any:

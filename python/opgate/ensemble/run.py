@@ -1,0 +1,30 @@
+"""A user's reference as something that can be run with noise."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import torch
+
+from opgate.ensemble.jumps import Choices, Site
+from opgate.ensemble.noise import Precision, Record, Rounding
+
+
+@dataclass
+class Run:
+    """What the reference returned, and the arguments that it wrote. Inexact ones are in float64."""
+
+    outputs: dict[str, torch.Tensor]
+    # As the reference gives them for the arguments' own dtypes. One is left out if that is unknown.
+    dtypes: dict[str, torch.dtype]
+    record: Record
+    sites: dict[int, Site] = field(default_factory=dict)
+
+
+class Reference(Protocol):
+    precision: Precision
+    # How it is judged, where that is not the usual way.
+    remark: str
+
+    def golden(self, choices: Choices) -> Run: ...
+
+    def noisy(self, golden: Run, choices: Choices, rounding: Rounding, seed: int) -> Run: ...

@@ -1,0 +1,104 @@
+"""PyTorch's own kernels on the samples of its OpInfo database, each with itself as reference.
+
+usage: python -m user_kernels.opinfo [PATTERN [SHARD/SHARDS]]
+"""
+
+import itertools
+import re
+import warnings
+from dataclasses import dataclass
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map_only
+from user_kernels.zoo import row_of
+
+DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+SAMPLES = 5
+FACTOR = 1.02
+
+
+@dataclass(frozen=True)
+class Outcome:
+    entry: str
+    dtype: torch.dtype
+    sample: int
+    row: object
+    scaled_row: object  # None where the factor changes nothing
+
+
+def is_inexact(value):
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def scaled(result):
+    def scale(tensor):
+        if not is_inexact(tensor):
+            return tensor
+        wide = torch.complex128 if tensor.is_complex() else torch.float64
+        return (tensor.to(wide) * FACTOR).to(tensor.dtype)
+
+    return tree_map_only(torch.Tensor, scale, result)
+
+
+def are_equal(first, second):
+    for a, b in zip(tree_leaves(first), tree_leaves(second), strict=True):
+        if isinstance(a, torch.Tensor):
+            a, b = a.to_dense(), b.to_dense()
+            if a.shape != b.shape or not ((a == b) | ((a != a) & (b != b))).all():
+                return False
+    return True
+
+
+def is_deterministic(entry, args, kwargs):
+    """An entry that draws numbers seeds the generator itself, so that is looked for too."""
+    from torch.testing._internal.common_methods_invocations import wrapper_set_seed
+
+    class Draws(torch.utils._python_dispatch.TorchDispatchMode):
+        found = False
+
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            state = torch.get_rng_state()
+            result = func(*args, **(kwargs or {}))
+            Draws.found |= not torch.equal(state, torch.get_rng_state())
+            return result
+
+    with Draws():
+        wrapper_set_seed(entry.op, *args, **kwargs)
+    return not (Draws.found or entry.has_nondeterministic_output)
+
+
+def outcomes(pattern="", shard=0, shards=1):
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    warnings.simplefilter("ignore")
+    for entry, dtype in itertools.product(op_db[shard::shards], DTYPES):
+        if not re.search(pattern, entry.full_name) or not entry.supports_dtype(dtype, "cpu"):
+            continue
+        torch.manual_seed(0)
+        for number, sample in enumerate(
+            itertools.islice(entry.sample_inputs("cpu", dtype), SAMPLES)
+        ):
+            args, kwargs = (sample.input, *sample.args), sample.kwargs
+
+            def copies(values=(args, kwargs)):
+                return tree_map_only(torch.Tensor, torch.clone, values)
+
+            try:
+                if not is_deterministic(entry, *copies()):
+                    continue
+                own_args, own_kwargs = copies()
+                result = entry.op(*own_args, **own_kwargs)
+            except (RuntimeError, AssertionError):
+                continue  # it does not run on a CPU
+
+            def wrong(*args, op=entry.op, **kwargs):
+                return scaled(op(*args, **kwargs))
+
+            changes = not are_equal(result, scaled(result))
+            yield Outcome(
+                entry.full_name,
+                dtype,
+                number,
+                row_of(entry.op, entry.op, args, kwargs),
+                row_of(wrong, entry.op, args, kwargs) if changes else None,
+            )
