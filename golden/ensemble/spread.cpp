@@ -8,21 +8,20 @@ namespace {
 
 // A count sketch: equal values meet in one bucket with one sign, and others cancel on average.
 double mean_repeats(const SlicedGolden& golden) {
-  std::array<double, 4096> buckets{};
-  double alone = 0;
-  golden.for_each_piece([&](const GoldenPiece& piece, int64_t, int64_t, int64_t) {
-    for (const double value : std::span(piece.values, piece.count)) {
-      const double size = std::fabs(value);
-      const uint64_t bits = (std::bit_cast<uint64_t>(size) >> 20) * 0x9E3779B97F4A7C15;
-      const uint64_t hash = (bits ^ (bits >> 32)) * 0xD6E8FEB86659FD93;
-      // A value that the dtype holds is a fill or a copy, and has no error to repeat.
-      const double counts = size < 0x1p500 && piece.grid.nearest(size) != size ? 1 : 0;
-      buckets[hash >> 52] += counts * (static_cast<double>((hash >> 50) & 2) - 1);
-      alone += counts;
-    }
-  });
+  std::array<int64_t, 4096> buckets{};
+  int64_t alone = 0;
+  for (const double value : golden.values) {
+    const uint64_t bits = std::bit_cast<uint64_t>(std::fabs(value));
+    // A value that the dtype holds is a fill or a copy, and has no error to repeat.
+    if (bits << (12 + std::min(golden.grid.fraction_bits, 23)) == 0 || !std::isfinite(value))
+      continue;
+    const uint64_t mixed = (bits >> 20) * 0x9E3779B97F4A7C15;
+    const uint64_t hash = (mixed ^ (mixed >> 32)) * 0xD6E8FEB86659FD93;
+    buckets[hash >> 52] += static_cast<int64_t>((hash >> 50) & 2) - 1;
+    ++alone;
+  }
   const double together = std::inner_product(buckets.begin(), buckets.end(), buckets.begin(), 0.0);
-  return std::max(1.0, together / std::max(alone, 1.0));
+  return std::max(1.0, together / static_cast<double>(std::max<int64_t>(alone, 1)));
 }
 
 }  // namespace
@@ -36,12 +35,17 @@ SlicedGolden::SlicedGolden(const Dims& shape, std::span<const double> golden, Gr
   const int64_t columns = slicing.columns();
   for (int64_t row = 0; row < slicing.rows() && columns > 0; ++row) {
     double total = 0;
-    for (int64_t column = 0; column < columns; ++column) {
-      const double value = values[row * columns + column];
-      const double square = std::fabs(value) < 0x1p480 ? value * value : 0;
-      total += square;
-      if (!column_sizes.empty()) column_sizes[column] += square;
-    }
+    const double* first = &values[row * columns];
+    const auto square = [&](int64_t column) {
+      const double value = first[column] * first[column];
+      return value < 0x1p960 ? value : 0;
+    };
+#pragma omp simd reduction(+ : total)
+    for (int64_t column = 0; column < columns; ++column) total += square(column);
+    double* sums = column_sizes.data();
+    const int64_t summed = std::ssize(column_sizes);
+#pragma omp simd
+    for (int64_t column = 0; column < summed; ++column) sums[column] += square(column);
     row_sizes[row] = std::sqrt(total / static_cast<double>(columns));
   }
   const double total = std::reduce(column_sizes.begin(), column_sizes.end(), DBL_MIN);

@@ -30,6 +30,24 @@ void keep_worse(Worst& worst, const Worst& other) {
   if (other.severity > worst.severity) worst = other;
 }
 
+// Bets on each sign by those before it, from the largest value down. Against fair signs the
+// winnings reach e^x once in e^x times.
+double surprise_of_signs(std::vector<double> values) {
+  constexpr std::size_t kLargest = 512;
+  const auto end = values.begin() + std::min(values.size(), kLargest);
+  std::ranges::partial_sort(values, end, std::greater(), [](double x) { return std::fabs(x); });
+  std::array<double, 2> seen{0.5, 0.5};
+  double winnings = 0;
+  double most = 0;
+  for (const double value : std::span(values.begin(), end)) {
+    double& alike = seen.at(value > 0 ? 1 : 0);
+    winnings += std::log(2 * alike / (seen[0] + seen[1]));
+    most = std::max(most, winnings);
+    ++alike;
+  }
+  return most;
+}
+
 // The limits for the slices of one cut.
 class CutLimits {
  public:
@@ -94,19 +112,21 @@ class CutLimits {
   // The surprise of so many slopes of one sign, or of slopes so near each other, if each were as
   // likely to have the other sign.
   double lean() const {
-    double count = 0, total = 0, squares = 0, moved = 0, balance = 0;
+    double count = 0;
+    double total = 0;
+    double squares = 0;
+    std::vector<double> moves;
     for (const Slice& sums : slices) {
       if (sums[kSignal] == 0) continue;
       const double slope = sums[kTilt] / sums[kSignal];
       ++count;
       total += slope;
       squares += slope * slope;
-      moved += static_cast<int>(sums[kMoved] != 0);
-      balance += static_cast<int>(sums[kMoved] > 0) - static_cast<int>(sums[kMoved] < 0);
+      if (sums[kMoved] != 0) moves.push_back(sums[kMoved] / sums[kSignal]);
     }
-    const double by_signs = ratio(balance * balance, 2 * moved * repeats_);
     const double agreement = std::min(ratio(total * total, count * squares), 0.9999);
-    return std::max(by_signs, (count / repeats_ - 1) / 2 * -std::log1p(-agreement));
+    return std::max(surprise_of_signs(std::move(moves)) / repeats_,
+                    (count / repeats_ - 1) / 2 * -std::log1p(-agreement));
   }
 
   std::vector<Slice> slices;

@@ -13,8 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace opgate::ensemble::HWY_NAMESPACE {
 namespace {
 
+// The padding keeps its rows out of each other's cache sets.
 template <std::size_t Terms>
-using Table = std::array<std::array<double, kPiece>, Terms>;
+struct alignas(64) Table : std::array<std::array<double, kPiece + 8>, Terms> {};
 
 // The square of anything larger would overflow.
 HWY_INLINE bool is_ordinary(double value) { return std::fabs(value) < 0x1p500; }
@@ -37,26 +38,58 @@ void add_up(const Table<Terms>& table, int64_t count, const Sums<Terms>& sums) {
   }
 }
 
+// The compiler makes no vector code of a loop with many conditions. So values that are not finite
+// are first replaced by zeros, and a test for a positive number is a product that saturates at 1.
+struct alignas(64) Cleaned {
+  std::array<double, kPiece> golden, other, counts;
+};
+
+HWY_INLINE void clean(const GoldenPiece& golden, const double* other, Cleaned& cleaned) {
+  const double* values = golden.values;
+#pragma omp simd
+  for (int64_t i = 0; i < golden.count; ++i) {
+    const double g = values[i];
+    const double value = other[i];
+    const uint64_t mask = is_ordinary(std::fabs(g) + std::fabs(value)) ? ~uint64_t{0} : 0;
+    cleaned.golden[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(g) & mask);
+    cleaned.other[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(value) & mask);
+    cleaned.counts[i] = std::bit_cast<double>(std::bit_cast<uint64_t>(1.0) & mask);
+  }
+}
+
+HWY_INLINE bool is_all_finite(const Cleaned& cleaned, int64_t count) {
+  double total = 0;
+#pragma omp simd reduction(+ : total)
+  for (int64_t i = 0; i < count; ++i) total += cleaned.counts[i];
+  return total == static_cast<double>(count);
+}
+
 void run_terms(const GoldenPiece golden, const double* run, float* roots, double unit,
                const Sums<kRunTerms>& sums) {
+  Cleaned cleaned;
+  clean(golden, run, cleaned);
   Table<kRunTerms> table;
   const double per_unit = 1 / unit;
 #pragma omp simd
   for (int64_t i = 0; i < golden.count; ++i) {
-    const bool counts = is_ordinary(golden.values[i] - run[i]);
-    const double g = counts ? golden.values[i] : 0;
-    const double value = counts ? run[i] : 0;
-    // Where only rounding decides whether a value is finite, the golden's Inf or NaN binds nobody.
-    const double open = is_ordinary(golden.values[i]) ? 0 : FLT_MAX;
-    const double error = counts ? (value - g) * per_unit : (is_ordinary(run[i]) ? open : 0);
-    const double root = roots[i];
-    roots[i] = smaller(std::sqrt(square(root) + square(error)), FLT_MAX);
+    const double g = cleaned.golden[i];
+    const double value = cleaned.other[i];
+    // This is a hypot that needs only float's own root.
+    const auto error = static_cast<float>(smaller(std::fabs(value - g) * per_unit, 0x1p120));
+    const float more = error > roots[i] ? error : roots[i];
+    const float less = (error > roots[i] ? roots[i] : error) / (more + FLT_MIN);
+    roots[i] = more * std::sqrt(1 + less * less);
     const double stored = golden.grid.nearest(value) - g;
     const double weighted = stored / (g * g + golden.damping);
     table[kRunTilt][i] = weighted * g;
     table[kRunEnergy][i] = weighted * stored;
   }
   add_up(table, golden.count, sums);
+  if (is_all_finite(cleaned, golden.count)) return;
+  // Where only rounding decides whether a value is finite, the golden's Inf or NaN binds nobody.
+  for (int64_t i = 0; i < golden.count; ++i) {
+    if (!is_ordinary(golden.values[i]) && is_ordinary(run[i])) roots[i] = 0x1p120F;
+  }
 }
 
 HWY_INLINE double at(const Deviations& each, int64_t i) { return each.roots[i] * each.factor; }
@@ -79,33 +112,28 @@ void sigmas_of(const GoldenPiece golden, const ScalePiece scale, double* sigmas)
 
 double result_terms(const GoldenPiece golden, const ScalePiece scale, const double* actual,
                     const double* sigmas, double* excess, const Sums<kTerms>& sums) {
+  Cleaned cleaned;
+  clean(golden, actual, cleaned);
   Table<kTerms> table;
-  double largest = 0;
-#pragma omp simd reduction(max : largest)
+#pragma omp simd
   for (int64_t i = 0; i < golden.count; ++i) {
     const double sigma = sigmas[i];
-    const bool is_finite = is_ordinary(golden.values[i] - actual[i]);
-    const double g = is_finite ? golden.values[i] : 0;
-    const double a = is_finite ? actual[i] : 0;
-    const double beyond = std::fabs(a - g) - golden.grid.last_place(a) / 2;
-    const double z = beyond > 0 ? beyond / sigma : 0;
-    const bool is_equal = golden.values[i] == actual[i];
-    excess[i] = is_finite ? z : (is_equal ? 0 : NAN);
-    largest = larger(largest, is_finite ? z : (is_equal ? 0 : HUGE_VAL));
-
-    const double store =
-        larger(square(golden.grid.last_place(g)) / 12, square(golden.grid.nearest(g) - g));
+    const double g = cleaned.golden[i];
+    const double a = cleaned.other[i];
+    const double rounded = golden.grid.nearest(g);
+    excess[i] = larger(0, std::fabs(a - g) - golden.grid.last_place(a) / 2) / (sigma + DBL_MIN);
+    const double store = larger(square(golden.grid.last_place(g)) / 12, square(rounded - g));
     const double variance = square(sigma) + store + DBL_MIN;
-    const double is_inexact = larger(sigma, std::fabs(golden.grid.nearest(g) - g)) > 0 ? 1 : 0;
-    const double counts = is_finite ? is_inexact : 0;
+    const double counts = smaller(cleaned.counts[i], (sigma + std::fabs(rounded - g)) * 0x1p1000);
     const double weight = counts / (g * g + golden.damping);
     const double base = at(scale.base, i);
     table[kCount][i] = counts;
     table[kTilt][i] = weight * g * (a - g);
-    table[kMoved][i] = weight * g * (a - golden.grid.nearest(g));
+    table[kMoved][i] = weight * g * (a - rounded);
     // A golden far below float32's noise is a zero that float64 has not quite reached.
-    table[kSignal][i] = std::fabs(g) > larger(0x1p-26 * base, scale.tiny) ? weight * g * g : 0;
-    table[kEnergy][i] = weight * square(a - golden.grid.nearest(g));
+    const double floor = larger(0x1p-26 * base, scale.tiny);
+    table[kSignal][i] = weight * g * g * smaller(1, larger(0, std::fabs(g) - floor) * 0x1p1000);
+    table[kEnergy][i] = weight * square(a - rounded);
     table[kSquaredZ][i] = counts * square(a - g) / variance;
     table[kTiltNoise][i] = square(weight * g) * variance;
     table[kTiltBias][i] = weight * std::fabs(g) * base;
@@ -113,7 +141,18 @@ double result_terms(const GoldenPiece golden, const ScalePiece scale, const doub
     table[kExtraOffered][i] = weight * square(at(scale.extra, i));
   }
   add_up(table, golden.count, sums);
-  return largest;
+  // Numbers that are not negative are ordered as their bits are.
+  int64_t largest = 0;
+#pragma omp simd reduction(max : largest)
+  for (int64_t i = 0; i < golden.count; ++i) {
+    const auto bits = std::bit_cast<int64_t>(excess[i]);
+    largest = bits > largest ? bits : largest;
+  }
+  if (is_all_finite(cleaned, golden.count)) return std::bit_cast<double>(largest);
+  for (int64_t i = 0; i < golden.count; ++i) {
+    if (cleaned.counts[i] == 0 && golden.values[i] != actual[i]) excess[i] = NAN;
+  }
+  return HUGE_VAL;
 }
 
 }  // namespace

@@ -70,7 +70,7 @@ enum Term : std::uint8_t {
 };
 
 // `excess` gets each element's error beyond the store's rounding, in sigmas. It is NaN where the
-// two differ and one is not finite. Returns the largest, or infinity if there is a NaN.
+// two differ and one is not finite. Returns the largest, or infinity if any is not finite.
 double add_result_terms(const GoldenPiece& golden, const ScalePiece& scale, const double* actual,
                         const double* sigmas, double* excess, const Sums<kTerms>& sums);
 

@@ -74,8 +74,8 @@ def test_a_costly_16_bit_step_fails_until_it_is_declared_and_is_never_advised(dt
     (x,), frequencies = normal(dtype, (256, 64)), 1e4 ** -torch.linspace(0, 1, 32)
     state, (k, v, gate) = torch.randn(6, 32, 32), normal(dtype, (6, 32), (6, 32), (6,))
     for kernel, reference, args in (
-        (lambda *args: rotate(*args, dtype), rotate, (x, torch.arange(256), frequencies)),
-        (lambda *args: gated_update(*args, True), gated_update, (state, k / 6, v, gate)),
+        (lambda *x: rotate(*x, dtype), rotate, (x, torch.arange(256), frequencies)),
+        (lambda *x: gated_update(*x, True), gated_update, (state, k / 6, v, gate)),
     ):
         row = row_of(kernel, reference, args)
         assert row.outcome == "fail"

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
 from opgate.tensors import as_tensor, bits_of
 
@@ -23,6 +22,18 @@ def labelled(value: Any, label: str) -> Iterator[tuple[str, Any]]:
             yield from labelled(each, f"{label}[{index}]")
     elif value is not None:
         yield label, value
+
+
+def _mapped(value: Any, function: Callable[[torch.Tensor], torch.Tensor]) -> Any:
+    """PyTorch's tree_map would keep the tensors in a cycle, until the garbage collector runs."""
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if not any(isinstance(each, torch.Tensor) for _, each in labelled(value, "")):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _mapped(each, function) for key, each in value.items()}
+    items = [_mapped(each, function) for each in value]
+    return value._make(items) if hasattr(value, "_make") else type(value)(items)
 
 
 def results_of(returned: Any) -> dict[str, torch.Tensor]:
@@ -65,8 +76,7 @@ class Arguments:
                 made[id(tensor)] = function(tensor.detach()).requires_grad_(tensor.requires_grad)
             return made[id(tensor)]
 
-        args, kwargs = tree_map_only(torch.Tensor, once, (self.args, self.kwargs))
-        return Arguments(args, kwargs, self.names)
+        return Arguments(_mapped(self.args, once), _mapped(self.kwargs, once), self.names)
 
     def on_storages(self, new_storage: NewStorage) -> "Arguments":
         """The same views of other storages, which they share as before."""

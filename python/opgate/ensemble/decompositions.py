@@ -19,7 +19,7 @@ BACKWARD_PASSES = {
 }
 # A kernel may round each row's factor to 16 bits.
 FORWARD_PASSES = {
-    *("_softmax", "_safe_softmax", "_log_softmax"),
+    *("_safe_softmax", "_log_softmax"),
     *("native_layer_norm", "native_group_norm", "_fused_rms_norm"),
 }
 
@@ -50,6 +50,14 @@ def _softmax_backward(gradient: Any, output: Any, dim: int, dtype: torch.dtype) 
     return (output * (gradient - (output * gradient).sum(dim, keepdim=True))).to(dtype)
 
 
+def _softmax(x: Any, dim: int, half_to_float: bool) -> Any:
+    """In place, where PyTorch's own would hold four copies."""
+    if not x.numel():
+        return NotImplemented
+    weights = (x.to(torch.promote_types(x.dtype, torch.float32)) - x.amax(dim, True)).exp_()
+    return weights.div_(weights.sum(dim, True)).to(torch.float32 if half_to_float else x.dtype)
+
+
 OUR_OWN: dict[Any, Steps] = {
     aten._scaled_mm.default: _scaled_mm,
     aten.div.Tensor_mode: _divide_and_round,
@@ -63,4 +71,6 @@ def in_every_run(func: Any, name: str) -> Steps | None:
 
 
 def where_all_steps_round(func: Any, name: str) -> Steps | None:
+    if func is aten._softmax.default:
+        return _softmax
     return decomposition_table.get(func) if name in FORWARD_PASSES else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from opgate.ensemble.binding import Allowance, Comparator, Judgement
+from opgate.ensemble.binding import Allowance, Comparator, Judgement, is_discrete
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.noise import Rounding
 from opgate.ensemble.operations import Kind
@@ -41,13 +41,17 @@ class Golden:
         self.choices = choices
         self.outputs = {label: Comparator(run.outputs[label], dtypes[label]) for label in dtypes}
         self.dtypes = dtypes
+        self.is_large = sum(each.golden.numel() for each in self.outputs.values()) >= 2**18
         self._seed = seed
         self._runs = Counter[Rounding]()
         self._flips = -1
-        # A site's value may be as rough as an output of the narrow dtype.
+        # A site's value may be as rough as an output of the narrow dtype. But a choice is held to
+        # the precision that all inexact outputs show.
         narrow = reference.precision.narrow or torch.float64
+        widths = [each.to_real().itemsize for each in dtypes.values() if not is_discrete(each)]
+        shown = torch.float64 if widths and min(widths) > 2 else narrow
         self._sites = {
-            number: Comparator(site.value, narrow)
+            number: Comparator(site.value, narrow if site.kind is Kind.STAIRCASE else shown)
             for number, site in run.sites.items()
             if not site.is_exact
         }
@@ -73,7 +77,11 @@ class Golden:
 
     def run_ensembles(self, level: Level, runs: int) -> None:
         """Brings each that the level needs up to so many runs."""
-        counts = {Rounding.NONE: 2, level.extra or Rounding.NONE: runs, level.allowed: runs}
+        counts = {
+            Rounding.NONE: min(runs, 2),
+            level.extra or Rounding.NONE: runs,
+            level.allowed: runs,
+        }
         for rounding, count in counts.items():
             is_allowed = rounding in level.allowed or self.reference.precision.is_declared
             for index in range(self._runs[rounding], count):

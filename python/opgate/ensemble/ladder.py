@@ -15,7 +15,7 @@ from opgate.ensemble.step import NARROW
 from opgate.tensors import name_of
 
 # The runs after which a level is judged again. Only the last level goes to the end.
-STAGES, STAGES_BEFORE_THE_LAST = (2, 4, 8, 16, 48), 4
+STAGES = (1, 2, 4, 8, 16, 48)
 FEW = 16
 Results = dict[str, torch.Tensor]
 
@@ -57,9 +57,13 @@ def _is_hopeless(
     """Whether more runs could not turn the failure into a pass."""
     for label, each in judgements.items():
         share = each.errors / max(golden.outputs[label].golden.numel(), 64)
-        if not is_last and (share > 0.02 or (runs >= 4 and each.pooled_severity > 1.5)):
+        if not is_last and (
+            (runs >= 2 and share > 0.02)
+            or share > 0.1
+            or (runs >= 4 and each.pooled_severity > 1.5)
+        ):
             return True
-        if runs >= 8 and (each.pooled_severity > 3 or share > 0.1):
+        if runs >= 8 and (each.pooled_severity > 1 + 8 / runs or share > 0.1):
             return True
     return False
 
@@ -83,8 +87,9 @@ def _following_the_kernel(golden: Golden, level: Level, results: Results, runs: 
 def _try_level(
     golden: Golden, level: Level, results: Results, is_last: bool
 ) -> tuple[Golden, dict[str, Judgement], bool]:
-    stages = STAGES if is_last else STAGES[:STAGES_BEFORE_THE_LAST]
-    for runs in stages if level.name.startswith("float") else stages[1:]:
+    # A run or two can only pass a result that needs next to no allowance.
+    first = 4 if not level.name.startswith("float") else 1 if golden.is_large else 2
+    for runs in STAGES[STAGES.index(first) : None if is_last else -1]:
         golden.run_ensembles(level, runs)
         judgements = golden.judge(results, level)
         if golden.run.sites and not all(each.passes for each in judgements.values()):
@@ -175,13 +180,15 @@ def _blind_outputs(
 
 def _smallest_seen(golden: Golden, coarsest: Level, results: Results) -> dict[str, float]:
     """By the coarsest level, since a wrong kernel would be given that one too."""
-    is_small = sum(each.golden.numel() for each in golden.outputs.values()) < 2**16
-    golden.run_ensembles(coarsest, 6 if is_small else 2)
+    # In one run, many slices tell how a slope varies; but not if they all share a rounded factor.
+    is_enough = golden.is_large and not golden.run.record.has_shared_factors
+    golden.run_ensembles(coarsest, 1 if is_enough else 8)
+    margin = 1 if is_enough else 1.4
     return {
         label: error
         for label, judgement in golden.judge(results, coarsest).items()
         if not golden.outputs[label].is_discrete
-        and (error := golden.outputs[label].smallest_seen(judgement.slope_limit))
+        and (error := golden.outputs[label].smallest_seen(margin * judgement.slope_limit))
     }
 
 

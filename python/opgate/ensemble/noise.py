@@ -85,6 +85,8 @@ class Record:
     # The multiplications of a matrix product's results that are then summed.
     summed_steps: set[int] = field(default_factory=set)
     has_loop: bool = False
+    # Some step takes a computed operand of few elements, whose rounding many results then share.
+    has_shared_factors: bool = False
     # It takes in data that PyTorch has not made, which may be random.
     lifts_data: bool = False
     dtypes: set[torch.dtype] = field(default_factory=set)
@@ -102,11 +104,16 @@ class Record:
             self.summed_steps |= made_by & self._weighings
         if step.kind in (Kind.MOVE, Kind.ORDER):
             return
-        if step.kind is not Kind.ARITHMETIC or step.given_wide():
+        self.has_shared_factors |= any(
+            not each.is_exact and step.arguments[name].numel() < 64
+            for name, each in step.operands.items()
+        )
+        has_grid = operand_grid(step, precision, has_loop=False) is not None
+        if (step.kind is not Kind.ARITHMETIC and not has_grid) or step.given_wide():
             self.used |= Rounding.WIDE_STEPS
         if step.dtype in NARROW and isinstance(step.arguments.get("other"), float | int):
             self.used |= Rounding.NARROW_STEPS
-        if operand_grid(step, precision, has_loop=False):
+        if has_grid:
             self.used |= Rounding.OPERANDS
             step.product_noise = 1
         elif operand_grid(step, precision, has_loop=True):
@@ -155,8 +162,20 @@ class Noise:
         return binding.round_at_random(values, grid, relative, seed, in_place)
 
     def _perturb_operands(self, step: Step, names: list[str], how: Perturbation) -> None:
+        # Later steps see an operand that is changed in place, so its noise must be of their kind.
+        is_slight = not how.absolute and (self._wide or how.relative < 2**8 * self.precision.unit)
         for name in names:
-            step.arguments[name] = self._perturb(step.arguments[name], how, in_place=False)
+            values = step.arguments[name]
+            may_change = name in step.operation.written or (is_slight and name in step.temporaries)
+            in_place = bool(may_change) and binding.is_dense(values)
+            step.arguments[name] = self._perturb(values, how, in_place)
+
+    def _one_of(self, step: Step, names: list[str]) -> list[str]:
+        """Of a product's two factors one carries the noise of both: the cheaper that takes any."""
+        if len(names) != 2 or step.kind is not Kind.PRODUCT:
+            return names
+        by_size = sorted(names, key=lambda name: step.arguments[name].numel())
+        return by_size[1:] if self._are_whole(step, by_size[:1]) else by_size[:1]
 
     def _are_whole(self, step: Step, names: list[str]) -> bool:
         return all(binding.are_whole(step.arguments[name], 2**11) for name in names)
@@ -164,6 +183,8 @@ class Noise:
     def before(self, step: Step) -> None:
         kind = step.kind
         if kind in (Kind.MOVE, Kind.ORDER):
+            if step.changes_dtype and step.narrows and step.dtype == torch.float32:
+                step.after = [Perturbation(2.0**-24, dependence=Dependence.ALIKE_UNLESS_EXACT)]
             return
         if self._wide:
             for name in step.given_wide():
@@ -227,8 +248,12 @@ class Noise:
 
     def _round_operands(self, step: Step, grid: Grid) -> None:
         """An operand that the grid holds gets the noise of partial sums, or of a scale put in."""
-        for name in step.factors():
-            step.arguments[name] = self._round(step.arguments[name], grid, False, grid.roundoff)
+        names = all_names = step.factors()
+        if all(step.operands[name].is_exact for name in names) and not step.given_wide():
+            names = self._one_of(step, names)
+        relative = grid.roundoff * math.sqrt(len(all_names) / len(names))
+        for name in names:
+            step.arguments[name] = self._round(step.arguments[name], grid, False, relative)
         if self._record.summed_steps and step.kind is Kind.PRODUCT:
             sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
             step.product_noise = grid.roundoff * math.prod(sizes) * math.sqrt(2 * step.terms())
@@ -271,7 +296,10 @@ class Noise:
                 return
         elif self._wide and (self.precision.is_declared or not step.is_float8()):
             size = math.hypot(size, self._wide.roundoff)
-        self._perturb_operands(step, names, Perturbation(size))
+        chosen = self._one_of(step, names)
+        if chosen:
+            size *= math.sqrt(len(names) / len(chosen))
+            self._perturb_operands(step, chosen, Perturbation(size))
 
     def _may_overrun(self, step: Step) -> bool:
         """Whether a sum of whole products may pass the integers that float32 holds."""
@@ -317,23 +345,28 @@ class Noise:
             share *= math.sqrt(max(0, *shares)) if shares else 1
         return share if math.isfinite(share) else 1.0
 
-    def after(self, step: Step, results: list[torch.Tensor]) -> None:
+    def _grid_of_results(self, step: Step) -> Grid | None:
         """A result that is only stored is not rounded to 16 bits: the comparator allows that."""
-        rounding = roundings_of(step)
+        precision, rounding = self.precision, roundings_of(step)
+        if step.operation.name == "add" and precision.accumulate in ("bfloat16", "float16"):
+            return grid_of(getattr(torch, precision.accumulate))
+        if rounding is Rounding.WIDE_STEPS and precision.is_declared:
+            return self._wide
         is_read = step.number < 0 or step.number in self._record.read_steps
-        grid = self._wide if rounding is Rounding.WIDE_STEPS else None
-        if rounding and rounding in self.rounding and step.dtype in NARROW:
-            grid = grid_of(step.dtype)
-        if grid and self._wide and self.precision.is_declared:
-            grid = min(grid, self._wide)
-        if step.operation.name == "add" and self.precision.accumulate in ("bfloat16", "float16"):
-            grid, is_read = grid_of(getattr(torch, self.precision.accumulate)), True
-        if rounding is Rounding.WIDE_STEPS and self.precision.is_declared:
-            is_read = True
-        if step.changes_dtype and step.kind is Kind.MOVE and step.dtype == torch.float32:
-            step.after = [Perturbation(2.0**-24, dependence=Dependence.ALIKE_UNLESS_EXACT)]
+        if not (is_read and rounding and rounding in self.rounding):
+            return None
+        if step.dtype not in NARROW:
+            return self._wide
+        own = grid_of(step.dtype)
+        return min(own, self._wide) if self._wide and precision.is_declared else own
+
+    def changes_results(self, step: Step) -> bool:
+        return bool(step.after or self._grid_of_results(step))
+
+    def after(self, step: Step, results: list[torch.Tensor]) -> None:
+        grid = self._grid_of_results(step)
         for values in results:
             for how in step.after:
                 self._perturb(values, how, in_place=True)
-            if grid and is_read:
+            if grid:
                 self._round(values, grid, in_place=True)

@@ -44,6 +44,13 @@ class Shadow:
     # The steps that made these values, and whose results no further step has yet used.
     unread_steps: set[int] = field(default_factory=set)
     is_written: bool = False
+    # Such as a cache, of which a step has written only some.
+    has_exact_parts: bool = False
+    # A cast that rounds nothing shares its values, until one side is written.
+    is_shared: bool = False
+
+    def is_temporary(self) -> bool:
+        return not (self.lineage.is_exact or self.is_shared or self.has_exact_parts)
 
 
 def whole_storage(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.Tensor:
@@ -85,6 +92,12 @@ class Shadows:
         values = values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         values = values.conj() if tensor.is_conj() else values
         return torch._neg_view(values) if tensor.is_neg() else values
+
+    def own(self, tensor: torch.Tensor) -> None:
+        """Before it is written."""
+        shadow = self.of(tensor)
+        if shadow.is_shared:
+            shadow.values, shadow.is_shared = shadow.values.clone(), False
 
     def adopt(self, values: torch.Tensor, dtype: torch.dtype, lineage: Lineage) -> torch.Tensor:
         """A stand-in for a step's new result. `dtype` is real."""

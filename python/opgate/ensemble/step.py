@@ -27,6 +27,10 @@ class Step:
     # In which the reference takes it. Of a complex step, that of the parts.
     dtype: torch.dtype
     changes_dtype: bool
+    # It may be given values that float32 does not hold.
+    narrows: bool = False
+    # The operands that are computed, and so have noise already. A little more needs no copy.
+    temporaries: set[str] = field(default_factory=set)
     # What the noise before the call leaves for after it.
     after: list[Perturbation] = field(default_factory=list)
     product_noise: float = 0

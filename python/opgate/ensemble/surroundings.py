@@ -45,12 +45,11 @@ class Surroundings(OnDevice):
         super().__init__(device)
         self._watch = watch
         self._callers: set[tuple[Any, ...]] | None = set() if finds_loops else None
-        self._root = sys._getframe(1)
 
     def _note_caller(self, callers: set[tuple[Any, ...]], func: Any) -> None:
         places: list[Any] = [func]
         frame: FrameType | None = sys._getframe(2)
-        while frame is not None and frame is not self._root:
+        while frame is not None:
             places += frame.f_code, frame.f_lasti
             frame = frame.f_back
         if tuple(places) in callers:

@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgate.ensemble import decompositions
-from opgate.ensemble.binding import is_discrete, unspecified
+from opgate.ensemble.binding import is_dense, is_discrete, unspecified
 from opgate.ensemble.jumps import Jumps
 from opgate.ensemble.noise import Noise, Precision, Record, Rounding, roundings_of
 from opgate.ensemble.operations import (
@@ -21,7 +21,7 @@ from opgate.ensemble.operations import (
     nominal_dtype,
     operation_of,
 )
-from opgate.ensemble.shadows import Lineage, Shadows, Unwatchable, whole_storage
+from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, whole_storage
 from opgate.ensemble.step import NARROW, Step
 from opgate.tensors import is_inexact
 
@@ -204,6 +204,12 @@ class Watch(TorchDispatchMode):
             },
             dtype,
             changes_dtype,
+            narrows=not inexact or any(each.dtype.to_real().itemsize > 4 for each in inexact),
+            temporaries={
+                name
+                for name, each in sources
+                if is_inexact(each) and self.shadows.of(each).is_temporary()
+            },
         )
         self._steps += 1
         written = {name: step.arguments[name] for name in operation.written if name in given}
@@ -212,15 +218,32 @@ class Watch(TorchDispatchMode):
         else:
             self._noise.before(step)
         lineage = _lineage_of(step, [each.lineage for each in shadows])
-        results = self._through_jumps(
-            step, functools.partial(_call, func, step, written, positional)
-        )
+        call = functools.partial(_call, func, step, written, positional)
+        shares = self._may_share(step, shadows)
+        results = step.arguments["self"] if shares else self._through_jumps(step, call)
         if "empty" in operation.name and results.is_floating_point():
             results.copy_(unspecified())
         changed = [each for value in written.values() for each in _tensors_in(value)]
         unread = {step.number} | (set() if is_used else made_by) if self._noise is None else set()
-        return self._finish(
-            step, results, list(zip(changed, targets, strict=True)), lineage, unread
+        pairs = list(zip(changed, targets, strict=True))
+        made = self._finish(step, results, pairs, lineage, unread)
+        if shares:
+            shadows[0].is_shared = self.shadows.of(made).is_shared = True
+        return made
+
+    def _may_share(self, step: Step, shadows: list[Shadow]) -> bool:
+        """Whether it is a cast that leaves the values, and their layout, as they are."""
+        if step.operation.name != "_to_copy" or not shadows or is_discrete(step.dtype):
+            return False
+        values, arguments = step.arguments["self"], step.arguments
+        return (
+            values.dtype == arguments.get("dtype")
+            and values.numel() == shadows[0].values.numel()
+            and is_dense(values)
+            and arguments.get("device", values.device) == values.device
+            and arguments.get("memory_format") in (None, torch.preserve_format)
+            and not (self._keeps_casts and step.dtype in NARROW)
+            and (self._noise is None or not self._noise.changes_results(step))
         )
 
     def _prepare_targets(self, targets: list[torch.Tensor]) -> None:
@@ -228,7 +251,9 @@ class Watch(TorchDispatchMode):
             storage = tensor.untyped_storage()
             if storage in self._recast:
                 raise Unwatchable("it writes through a view of another dtype")
-            if not is_inexact(tensor) and storage not in self._integers_before:
+            if is_inexact(tensor):
+                self.shadows.own(tensor)
+            elif storage not in self._integers_before:
                 self._integers_before[storage] = whole_storage(storage, torch.uint8).clone()
 
     def _through_jumps(self, step: Step, call: Call) -> Any:
@@ -281,6 +306,7 @@ class Watch(TorchDispatchMode):
             if is_inexact(target):
                 shadow = self.shadows.of(target)
                 shadow.is_written = True
+                shadow.has_exact_parts |= shadow.lineage.is_exact
                 shadow.lineage = shadow.lineage.joined(lineage)
                 shadow.unread_steps |= unread
 
