@@ -43,7 +43,7 @@ opgate_add_gtest(aclnn_api_test ON_TARGETS LABEL threads
           aclnn_api/runtime_test.cpp aclnn_api/stream_test.cpp)
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp harness/*.cpp)
-opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_highway)
+opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_ensemble opgate_highway)
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
 opgate_add_gtest(operator_test ON_TARGETS LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp
@@ -54,6 +54,7 @@ add_subdirectory(zoo)
 add_subdirectory(cuda)
 add_subdirectory(graph)
 add_subdirectory(user_operators)
+add_subdirectory(user_kernels)
 add_subdirectory(converters)
 add_subdirectory(cluster)
 add_subdirectory(packages)

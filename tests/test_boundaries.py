@@ -26,7 +26,8 @@ def test_a_runner_links_nothing_under_test():
 
 
 @pytest.mark.parametrize(
-    "layer", ["core", "harness", "converters", "graph", "golden/comparator", "python"]
+    "layer",
+    ["core", "harness", "converters", "graph", "golden/comparator", "golden/ensemble", "python"],
 )
 def test_a_shared_layer_names_no_operator(layer):
     # "add" is a word of its own, too.

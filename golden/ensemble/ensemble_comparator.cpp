@@ -174,11 +174,12 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
                      .slope_floor = std::ldexp(kSlopeFloor, -std::max(bits, own_bits)),
                      .judges_size = is_float(expected_.dtype)});
 
-  Judgement judgement{.severity = std::max({pass.largest / pass.limit, statistics.severity(),
-                                            statistics.lean.severity}),
-                      .pooled_severity = statistics.severity(),
-                      .relative_error = statistics.relative_error,
-                      .slope_limit = statistics.is_noise ? -1 : statistics.slope_limit};
+  Judgement judgement{
+      .severity =
+          std::max({pass.largest / pass.limit, statistics.severity(), statistics.lean.severity}),
+      .pooled_severity = std::max(statistics.size.severity, statistics.slope.severity),
+      .relative_error = statistics.relative_error,
+      .slope_limit = statistics.is_noise ? -1 : statistics.slope_limit};
   Comparison& comparison = judgement.comparison;
   comparison = {.label = expected_.label,
                 .verdict = judgement.severity <= 1 ? Verdict::pass : Verdict::fail,

@@ -28,7 +28,7 @@ struct Allowance {
 struct Judgement {
   // The largest ratio of a statistic to its limit. The output passes up to 1.
   double severity = 0;
-  // The same without what a few runs know only roughly: single elements, and the lean.
+  // The same of the whole output alone, which a few runs know best.
   double pooled_severity = 0;
   // The weighted root mean square of the error, over that of the golden.
   double relative_error = 0;

@@ -8,6 +8,8 @@ namespace {
 // A limit is set so that noise as large as the ensemble's passes it once in e^kSurprise times.
 // A correct kernel's noise is smaller than that.
 constexpr double kSurprise = 12.5;
+// A lean counts only beside a slope that is itself above the usual, so it needs less.
+constexpr double kSurpriseOfLean = 10.5;
 // The root mean square of z over many independent elements.
 constexpr double kSizeLimit = 1.05;
 // The share of float32's noise that may go one way.
@@ -36,7 +38,7 @@ double surprise_of_signs(std::vector<double> values) {
   constexpr std::size_t kLargest = 512;
   const auto end = values.begin() + std::min(values.size(), kLargest);
   std::ranges::partial_sort(values, end, std::greater(), [](double x) { return std::fabs(x); });
-  std::array<double, 2> seen{0.5, 0.5};
+  std::array<double, 2> seen{0.1, 0.1};
   double winnings = 0;
   double most = 0;
   for (const double value : std::span(values.begin(), end)) {
@@ -194,11 +196,13 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
       keep_worse(cut == 0 ? statistics.slope : statistics.slice_slope,
                  {each[kTilt] / each[kSignal], ratio(std::fabs(each[kTilt]), limit), cut, slice});
       slope_limits.push_back(limit / each[kSignal]);
-      if (cut == 0) statistics.relative_error = std::sqrt(each[kEnergy] / each[kSignal]);
+      const double error = std::sqrt(each[kEnergy] / each[kSignal]);
+      statistics.worst_slice_error = std::max(statistics.worst_slice_error, error);
+      if (cut == 0) statistics.relative_error = error;
     }
     least_variance = std::max(least_variance, limits.total_variance);
     if (cut > 0) {
-      leans.emplace_back(Worst{0, limits.lean() / kSurprise, cut}, limits.total_variance);
+      leans.emplace_back(Worst{0, limits.lean() / kSurpriseOfLean, cut}, limits.total_variance);
     } else if (limits.has_slope_beyond(least_variance)) {
       for (const auto& [lean, variance] : leans) {
         if (limits.may_be_independent(variance))
@@ -222,6 +226,7 @@ double Statistics::severity() const {
 std::map<std::string, double> Statistics::figures() const {
   return {{"rms_z", size.value},
           {"worst_slice_rms_z", slice_size.value},
+          {"worst_slice_error", worst_slice_error},
           {"slope", slope.value},
           {"slope_severity", slope.severity},
           {"worst_slice_slope", slice_slope.value}};
@@ -249,8 +254,8 @@ std::vector<std::string> Statistics::reasons(const Slicing& slicing) const {
         100 * std::fabs(lean.value), lean.value > 0 ? "large" : "small",
         slicing.cuts()[lean.cut].slices));
   }
-  if (const Worst worst = pick(size, slice_size); worst.severity > 1 && worst.value < 1e6) {
-    reasons.push_back(fmt::format("{} has {:.3g} times the error that rounding explains",
+  if (const Worst worst = pick(size, slice_size); worst.severity > 1) {
+    reasons.push_back(fmt::format("{} has at least {:.2g} times the error that rounding explains",
                                   name(worst), worst.value));
   }
   return reasons;

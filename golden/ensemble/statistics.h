@@ -34,7 +34,7 @@ struct Statistics {
   Worst size, slope, slice_size, slice_slope;
   // How surely the slices of one cut all err to one side, though rounding leaves each its own way.
   Worst lean;
-  double relative_error = 0;
+  double relative_error = 0, worst_slice_error = 0;
   double slope_limit = 0;
   // All that is not exact in the golden is zero, but for rounding.
   bool is_noise = false;

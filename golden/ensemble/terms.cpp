@@ -115,13 +115,16 @@ double result_terms(const GoldenPiece golden, const ScalePiece scale, const doub
   Cleaned cleaned;
   clean(golden, actual, cleaned);
   Table<kTerms> table;
+  // The golden has errors too: in float64, 1 + tanh(x) is 0 long before it is so in truth.
+  const double unknown = 0x1p-47 * smaller(1, scale.row_size);
 #pragma omp simd
   for (int64_t i = 0; i < golden.count; ++i) {
     const double sigma = sigmas[i];
     const double g = cleaned.golden[i];
     const double a = cleaned.other[i];
     const double rounded = golden.grid.nearest(g);
-    excess[i] = larger(0, std::fabs(a - g) - golden.grid.last_place(a) / 2) / (sigma + DBL_MIN);
+    excess[i] =
+        larger(0, std::fabs(a - g) - golden.grid.last_place(a) / 2 - unknown) / (sigma + DBL_MIN);
     const double store = larger(square(golden.grid.last_place(g)) / 12, square(rounded - g));
     const double variance = square(sigma) + store + DBL_MIN;
     const double counts = smaller(cleaned.counts[i], (sigma + std::fabs(rounded - g)) * 0x1p1000);
@@ -134,7 +137,7 @@ double result_terms(const GoldenPiece golden, const ScalePiece scale, const doub
     const double floor = larger(0x1p-26 * base, scale.tiny);
     table[kSignal][i] = weight * g * g * smaller(1, larger(0, std::fabs(g) - floor) * 0x1p1000);
     table[kEnergy][i] = weight * square(a - rounded);
-    table[kSquaredZ][i] = counts * square(a - g) / variance;
+    table[kSquaredZ][i] = counts * smaller(square(a - g) / variance, 100);
     table[kTiltNoise][i] = square(weight * g) * variance;
     table[kTiltBias][i] = weight * std::fabs(g) * base;
     table[kExtraTaken][i] = weight * larger(0, square(sigma) - square(at(scale.allowed, i)));

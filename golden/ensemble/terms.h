@@ -61,7 +61,7 @@ enum Term : std::uint8_t {
   kMoved,         // w*g*d, where d is the error against the correctly rounded golden
   kSignal,        // w*g*g
   kEnergy,        // w*d*d
-  kSquaredZ,      // (e/t)^2
+  kSquaredZ,      // (e/t)^2, up to 100: single elements have their own test
   kTiltNoise,     // (w*g*t)^2, the variance of kTilt if errors were independent
   kTiltBias,      // w*|g| times the base's deviation
   kExtraTaken,    // w times the variance that the extra ensemble adds under its cap

@@ -1,6 +1,5 @@
 """verify(): judges one call of a kernel by its reference, in the caller's process."""
 
-import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -132,11 +131,8 @@ class Case:
         results = self._call(kernel, run)
         if any(results[label].dtype != run.dtypes[label] for label in results.keys() & run.dtypes):
             # The watch only infers dtypes, and some operators have rules of their own.
-            with contextlib.suppress(Exception):
-                plain = plain_run(function, arguments, device)
-                run.dtypes.update(
-                    {label: plain[label].dtype for label in plain.keys() & run.dtypes}
-                )
+            plain = reference.as_written()
+            run.dtypes.update({label: plain[label].dtype for label in plain.keys() & run.dtypes})
         self._require_form(run, results)
         if may_be_random:
             draw = functools.partial(plain_run, function, arguments, device)
@@ -150,13 +146,14 @@ class Case:
             narrow=reference.precision.narrow or _narrowest(seen),
             is_float64={each for each in seen if each.is_floating_point} == {torch.float64},
         )
-        levels = levels_of(
-            reference.precision, run.record.roundings(), self.compute_dtype == "float32"
-        )
-        verdict = climb(Golden(reference, run, Choices(), dtypes, self.seed), levels, results)
+        is_pinned = self.compute_dtype == "float32"
+        levels = levels_of(reference.precision, run.record.roundings(), is_pinned)
+        golden = Golden(reference, run, Choices(), dtypes, self.seed)
+        verdict = climb(golden, levels, results, is_pinned)
+        remark = verdict.remark or reference.remark
         may_advise = verdict.outcome == "fail" and self.compute_dtype is None
         advice = advice_on(verdict, results, self.seed) if may_advise else ""
-        return self._row_of(verdict, results, reference.remark, advice)
+        return self._row_of(verdict, results, remark, advice)
 
     def row(self, outcome: str, reason: str, **details: Any) -> Row:
         return Row(

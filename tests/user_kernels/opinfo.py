@@ -1,20 +1,26 @@
-"""PyTorch's own kernels on the samples of its OpInfo database, each with itself as reference.
-
-usage: python -m user_kernels.opinfo [PATTERN [SHARD/SHARDS]]
-"""
+"""PyTorch's own kernels on the samples of its OpInfo database, each with itself as reference."""
 
 import itertools
-import re
+import subprocess
+import sys
 import warnings
 from dataclasses import dataclass
 
 import torch
+from support import BUILD
 from torch.utils._pytree import tree_leaves, tree_map_only
+from user_kernels.scores import in_parallel
 from user_kernels.zoo import row_of
 
 DTYPES = (torch.float32, torch.bfloat16, torch.float16)
 SAMPLES = 5
 FACTOR = 1.02
+SHARDS = 16
+# The database imports expecttest, which conda-forge lacks.
+PACKAGES = BUILD / "opinfo_packages"
+
+# By the names of entries.
+CAUSES = {}
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,9 @@ class Outcome:
     entry: str
     dtype: torch.dtype
     sample: int
-    row: object
-    scaled_row: object  # None where the factor changes nothing
+    outcome: str
+    reason: str
+    scaled: str | None  # the outcome of the scaled result; None where the factor changes nothing
 
 
 def is_inexact(value):
@@ -50,8 +57,7 @@ def are_equal(first, second):
 
 
 def is_deterministic(entry, args, kwargs):
-    """An entry that draws numbers seeds the generator itself, so that is looked for too."""
-    from torch.testing._internal.common_methods_invocations import wrapper_set_seed
+    """An entry that draws numbers seeds the generator itself, so each step is looked at."""
 
     class Draws(torch.utils._python_dispatch.TorchDispatchMode):
         found = False
@@ -63,16 +69,17 @@ def is_deterministic(entry, args, kwargs):
             return result
 
     with Draws():
-        wrapper_set_seed(entry.op, *args, **kwargs)
+        entry.op(*args, **kwargs)
     return not (Draws.found or entry.has_nondeterministic_output)
 
 
-def outcomes(pattern="", shard=0, shards=1):
+def outcomes(shard):
+    sys.path.append(str(PACKAGES))
     from torch.testing._internal.common_methods_invocations import op_db
 
     warnings.simplefilter("ignore")
-    for entry, dtype in itertools.product(op_db[shard::shards], DTYPES):
-        if not re.search(pattern, entry.full_name) or not entry.supports_dtype(dtype, "cpu"):
+    for entry, dtype in itertools.product(op_db[shard::SHARDS], DTYPES):
+        if not entry.supports_dtype(dtype, "cpu"):
             continue
         torch.manual_seed(0)
         for number, sample in enumerate(
@@ -94,11 +101,18 @@ def outcomes(pattern="", shard=0, shards=1):
             def wrong(*args, op=entry.op, **kwargs):
                 return scaled(op(*args, **kwargs))
 
-            changes = not are_equal(result, scaled(result))
-            yield Outcome(
-                entry.full_name,
-                dtype,
-                number,
-                row_of(entry.op, entry.op, args, kwargs),
-                row_of(wrong, entry.op, args, kwargs) if changes else None,
-            )
+            row = row_of(entry.op, entry.op, args, kwargs)
+            is_changed = not are_equal(result, scaled(result))
+            of_scaled = row_of(wrong, entry.op, args, kwargs).outcome if is_changed else None
+            yield Outcome(entry.full_name, dtype, number, row.outcome, row.reason, of_scaled)
+
+
+def outcomes_of_shard(shard):
+    return list(outcomes(shard))
+
+
+def all_outcomes():
+    if not PACKAGES.exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", PACKAGES]
+        subprocess.run([*pip, "expecttest==0.3.0"], check=True)
+    return [each for part in in_parallel(outcomes_of_shard, range(SHARDS)) for each in part]

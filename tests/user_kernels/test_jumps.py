@@ -148,6 +148,19 @@ def test_a_threshold_on_given_values_is_exact():
     assert outcome(lambda x: (x + 0.5).floor(), torch.round, x) == "fail"
 
 
+@pytest.mark.parametrize("bend", [torch.relu, torch.relu_, lambda x: x.clamp(-4, 4)])
+def test_a_value_just_behind_a_bend_may_cross_it(bend):
+    def reference(x, w, bias):
+        return bend(x @ w + bias)
+
+    def split(x, w, bias):
+        return bend(sum(a @ b for a, b in zip(x.chunk(4, 1), w.chunk(4), strict=True)) + bias)
+
+    args = normal(torch.bfloat16, (700, 64), (64, 700), (700,))
+    assert outcome(split, reference, *args) == "pass"
+    assert outcome(lambda *a: reference(*a) + 0.01, reference, *args) == "fail"
+
+
 def test_thresholds_whose_effects_mix_count_as_noise():
     def reference(x, w, bias, grad):
         return (grad * (x @ w + bias > 0)) @ w.T

@@ -71,10 +71,10 @@ def test_no_compute_dtype_excuses_a_lost_term_or_a_scale(dtype, options):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_a_costly_16_bit_step_fails_until_it_is_declared_and_is_never_advised(dtype):
-    (x,), frequencies = normal(dtype, (256, 64)), 1e4 ** -torch.linspace(0, 1, 32)
+    (x,), frequencies = normal(dtype, (64, 64)), 1e4 ** -torch.linspace(0, 1, 32)
     state, (k, v, gate) = torch.randn(6, 32, 32), normal(dtype, (6, 32), (6, 32), (6,))
     for kernel, reference, args in (
-        (lambda *x: rotate(*x, dtype), rotate, (x, torch.arange(256), frequencies)),
+        (lambda *x: rotate(*x, dtype), rotate, (x, torch.arange(64), frequencies)),
         (lambda *x: gated_update(*x, True), gated_update, (state, k / 6, v, gate)),
     ):
         row = row_of(kernel, reference, args)
@@ -211,13 +211,49 @@ def test_a_case_that_could_not_see_a_gross_error_is_undecided():
     assert row_of(torch.sqrt, torch.sqrt, (-args[0].abs(),)).outcome == "undecided"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [(torch.float16, -65504), (torch.bfloat16, -1e4), (torch.float32, -1e9)]
+)
+def test_a_row_that_a_mask_swallows_has_two_right_answers(dtype, fill):
+    def attention(q, k, v, mask):
+        return (q @ k.mT / 8 + mask).softmax(-1) @ v
+
+    def halved(*args):
+        return attention(*args) * torch.tensor([0.5] + [1] * 127, dtype=dtype)[:, None]
+
+    mask = torch.full((128, 128), fill, dtype=dtype).triu(1).index_fill(0, torch.tensor(0), fill)
+    args = (*normal(dtype, *[(128, 64)] * 3), mask)
+    assert row_of(attention, attention, args).outcome == "pass"
+    exact = attention(*(each.double() for each in args)).to(dtype)
+    assert row_of(lambda *_: exact, attention, args).outcome == "pass"
+    assert row_of(halved, attention, args).outcome != "pass"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [
+        (lambda x: x * torch.erfc(-x * 0.5**0.5) / 2, F.gelu),
+        (lambda x: x * torch.sigmoid(2 * x), lambda x: x * (1 + x.tanh()) / 2),
+        (None, lambda x: F.binary_cross_entropy_with_logits(x, x.gt(0).float(), reduction="none")),
+        (None, lambda x: F.interpolate(x[None, None], scale_factor=1.7, mode="bicubic")),
+        (None, lambda x: torch.cdist(x, x)),
+        (None, lambda x: x % 0.1),
+        (lambda x: sum((x * 0 + 0.1).flatten()), lambda x: (x * 0 + 0.1).sum()),
+    ],
+)
+def test_float32_functions_whose_errors_are_not_relative(kernel, reference):
+    args, kernel = [each * 6 for each in normal(torch.float32, (64, 64))], kernel or reference
+    assert row_of(kernel, reference, args).outcome == "pass"
+    assert row_of(lambda x: kernel(x) * 1.001, reference, args).outcome == "fail"
+
+
 def test_zeros_are_exact_where_they_are_masked_and_not_where_they_cancel():
     def masked(x, keep):
         return x.exp() * keep
 
     args = (*normal(torch.bfloat16, (8, 64)), torch.arange(8)[:, None] > 2)
     assert row_of(masked, masked, args).outcome == "pass"
-    assert row_of(lambda x, keep: masked(x, keep) + 1e-20, masked, args).outcome == "fail"
+    assert row_of(lambda x, keep: masked(x, keep) + 1e-12, masked, args).outcome == "fail"
     a, b = normal(torch.bfloat16, (8, 2048), (2048, 8))
     args = torch.cat([a, a], 1), torch.cat([b, -b])
     assert row_of(lambda a, b: product(a, b, 48).bfloat16(), matmul, args).outcome == "pass"

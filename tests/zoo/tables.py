@@ -56,9 +56,7 @@ def margin_table(pool):
     return header + list(pool.map(margin_line, jobs))
 
 
-def main():
-    with ProcessPoolExecutor() as pool:
-        tables = {"faults": fault_table(pool), "margins": margin_table(pool)}
+def write_tables(tables):
     page = PAGE.read_text()
     for name, lines in tables.items():
         table = "\n".join(lines)
@@ -67,6 +65,11 @@ def main():
         end = page.index("<!-- end -->", start)
         page = f"{page[:start]}<!-- {name} -->\n\n{table}\n\n{page[end:]}"
     PAGE.write_text(page)
+
+
+def main():
+    with ProcessPoolExecutor() as pool:
+        write_tables({"faults": fault_table(pool), "margins": margin_table(pool)})
 
 
 if __name__ == "__main__":

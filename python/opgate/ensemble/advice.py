@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import torch
 
-from opgate.ensemble.golden import Golden
+from opgate.ensemble.golden import Golden, Results
 from opgate.ensemble.jumps import Choices
-from opgate.ensemble.ladder import Results, Verdict, climb, levels_of
+from opgate.ensemble.ladder import Verdict, climb, levels_of
 from opgate.ensemble.noise import Noise, Precision, Record, Rounding
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.references import WatchedReference

@@ -13,7 +13,8 @@ aten = torch.ops.aten
 Steps = Callable[..., Any]  # gives NotImplemented to leave the operator whole
 
 # Their terms cancel, so the errors of their inner steps show.
-BACKWARD_PASSES = {
+CANCELLING_INSIDE = {
+    "_euclidean_dist",
     *("_log_softmax_backward_data", "_fused_rms_norm_backward", "native_layer_norm_backward"),
     *("native_group_norm_backward", "native_batch_norm_backward"),
 }
@@ -67,7 +68,7 @@ OUR_OWN: dict[Any, Steps] = {
 
 
 def in_every_run(func: Any, name: str) -> Steps | None:
-    return decomposition_table.get(func) if name in BACKWARD_PASSES else OUR_OWN.get(func)
+    return decomposition_table.get(func) if name in CANCELLING_INSIDE else OUR_OWN.get(func)
 
 
 def where_all_steps_round(func: Any, name: str) -> Steps | None:

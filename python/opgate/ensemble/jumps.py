@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from opgate.ensemble.operations import Kind
+from opgate.ensemble.operations import KINKS, Kind
 from opgate.ensemble.step import Step
 
 
@@ -228,7 +228,10 @@ class Jumps:
         value = operand.to("cpu", copy=True)
         if self._flips is not None:
             shift = self._signs(value) * self._choices.tolerance(number, value)
-            step.arguments[name] = operand + shift.to(operand.device)
+            if step.operation.name in KINKS and (result := call().cpu()).shape == value.shape:
+                # Where it passes a value on, the ensemble has its noise.
+                shift *= result != value
+            step.arguments[name] = (value + shift).to(operand.device)
         result = call()
         fixed = self._choices.fixed.get(number)
         if fixed is not None and fixed.shape == result.shape:

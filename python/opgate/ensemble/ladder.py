@@ -1,23 +1,19 @@
 """Tries the levels from the finest on, with as few runs as settle each."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import torch
 
+from opgate.ensemble import scrutiny
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.calls import differ
-from opgate.ensemble.golden import Golden, Level
+from opgate.ensemble.golden import Golden, Level, Results
 from opgate.ensemble.noise import Precision, Rounding
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.search import Search
-from opgate.ensemble.step import NARROW
-from opgate.tensors import name_of
 
 # The runs after which a level is judged again. Only the last level goes to the end.
 STAGES = (1, 2, 4, 8, 16, 48)
-FEW = 16
-Results = dict[str, torch.Tensor]
 
 
 @dataclass
@@ -28,6 +24,7 @@ class Verdict:
     golden: Golden
     # For each inexact output of a pass, the least error of scale that would not have passed.
     smallest_seen: dict[str, float] = field(default_factory=dict)
+    remark: str = ""
 
 
 def levels_of(precision: Precision, used: Rounding, is_pinned: bool) -> list[Level]:
@@ -63,7 +60,7 @@ def _is_hopeless(
             or (runs >= 4 and each.pooled_severity > 1.5)
         ):
             return True
-        if runs >= 8 and (each.pooled_severity > 1 + 8 / runs or share > 0.1):
+        if runs >= 4 and (each.pooled_severity > 1 + 10 / runs or share > 1 / runs):
             return True
     return False
 
@@ -130,81 +127,50 @@ def _following_its_codes(golden: Golden, level: Level, results: Results) -> dict
     return {} if has_passed else other.judge(results, level, explains=True)
 
 
-def _faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
-    """Those that a level with 16-bit steps would take for rounding."""
-    precision, faults = golden.reference.precision, {}
-    for label, comparator in golden.outputs.items():
-        if comparator.dtype in NARROW and comparator.is_truncated(results[label], Rounding.NONE):
-            faults[label] = Judgement(math.inf, "its values are cut toward zero, not rounded")
-        if comparator.dtype == torch.float32 and precision.narrow and not precision.is_declared:
-            as_written = golden.noisy(level.allowed, 0).outputs[label]
-            if as_written.shape == comparator.shape and comparator.went_through(
-                precision.narrow, results[label], as_written
-            ):
-                faults[label] = Judgement(
-                    math.inf, f"it is float32, but all its values fit {name_of(precision.narrow)}"
-                )
-    return faults
+def _as_rough_as_written(golden: Golden, level: Level, results: Results) -> bool:
+    """Where the reference's own run fails too, a kernel may have errors of that size."""
+    if not golden.run.record.has_unknown_steps or golden.run.sites:
+        return False
+    plain = golden.reference.as_written()
+    if any(
+        label not in plain or plain[label].shape != each.shape
+        for label, each in golden.outputs.items()
+    ):
+        return False
+    plain = {label: plain[label].to(dtype) for label, dtype in golden.dtypes.items()}
+    if all(each.passes for each in golden.judge(plain, level).values()):
+        return False
+    golden.allow_errors_of(plain)
+    return all(each.passes for each in golden.judge(results, level).values())
 
 
-def _blind_outputs(
-    golden: Golden, level: Level, judgements: dict[str, Judgement]
-) -> dict[str, Judgement]:
-    """Those for which the level that was met would pass a gross error too."""
-    goldens = golden.run.outputs
-    if all(each.flatten()[:1].isnan().all() and each.isnan().all() for each in goldens.values()):
-        reason = "the reference gives only NaN, or leaves it unwritten, so nothing is decided"
-        return {
-            label: replace(judgements[label], reason=reason)
-            for label in goldens
-            if goldens[label].numel()
-        }
-    blind = {}
-    for label, comparator in golden.outputs.items():
-        gross, judgement = comparator.gross_error(), judgements[label]
-        # One of a few elements may cancel by chance. A result near the golden is then still right.
-        could_see = comparator.golden.numel() < FEW or judgement.slope_limit < gross / 2
-        if comparator.is_discrete or (could_see and judgement.relative_error < gross / 2):
-            continue
-        values = golden.run.outputs[label]
-        for factor in (0, 1 + gross):
-            wrong = (values * factor).to(comparator.dtype)
-            if comparator.judge(wrong, golden.allowance(level), explains=False).passes:
-                blind[label] = replace(
-                    judgement,
-                    reason=f"rounding alone could cause an error of {gross:.0%} here, so nothing "
-                    "is decided; give inputs whose terms cancel less",
-                )
-    return blind
-
-
-def _smallest_seen(golden: Golden, coarsest: Level, results: Results) -> dict[str, float]:
-    """By the coarsest level, since a wrong kernel would be given that one too."""
-    # In one run, many slices tell how a slope varies; but not if they all share a rounded factor.
-    is_enough = golden.is_large and not golden.run.record.has_shared_factors
-    golden.run_ensembles(coarsest, 1 if is_enough else 8)
-    margin = 1 if is_enough else 1.4
-    return {
-        label: error
-        for label, judgement in golden.judge(results, coarsest).items()
-        if not golden.outputs[label].is_discrete
-        and (error := golden.outputs[label].smallest_seen(margin * judgement.slope_limit))
-    }
-
-
-def climb(golden: Golden, levels: list[Level], results: Results) -> Verdict:
+def climb(
+    golden: Golden, levels: list[Level], results: Results, is_pinned: bool = False
+) -> Verdict:
+    last, remark = levels[-1], ""
     for level in levels:
-        golden, judgements, has_passed = _try_level(golden, level, results, level is levels[-1])
+        golden, judgements, has_passed = _try_level(golden, level, results, level is last)
+        may_be_rough = level is last and not has_passed and not is_pinned
+        if may_be_rough and _as_rough_as_written(golden, level, results):
+            judgements, has_passed = golden.judge(results, level), True
+            remark = (
+                "The reference as written is rougher than its formula, and so may the kernel be"
+            )
         if not has_passed:
             continue
         if misfits := _following_its_codes(golden, level, results):
-            if level is levels[-1]:
+            if level is last:
                 return Verdict("fail", level.name, misfits, golden)
             continue
-        if level is not levels[0] and (faults := _faults_of_the_store(golden, levels[-1], results)):
-            return Verdict("fail", levels[-1].name, judgements | faults, golden)
-        if blind := _blind_outputs(golden, level, judgements):
+        if level is not levels[0] and (
+            faults := scrutiny.faults_of_the_store(golden, last, results)
+        ):
+            return Verdict("fail", last.name, judgements | faults, golden)
+        blind = scrutiny.blind_outputs(golden, level, judgements) or scrutiny.blind_rows(
+            golden, judgements, results
+        )
+        if blind:
             return Verdict("undecided", level.name, judgements | blind, golden)
-        seen = _smallest_seen(golden, levels[-1], results)
-        return Verdict("pass", level.name, judgements, golden, seen)
-    return Verdict("fail", levels[-1].name, golden.judge(results, levels[-1], True), golden)
+        seen = scrutiny.smallest_seen(golden, last, results)
+        return Verdict("pass", level.name, judgements, golden, seen, remark)
+    return Verdict("fail", last.name, golden.judge(results, last, explains=True), golden)

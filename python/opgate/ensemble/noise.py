@@ -9,7 +9,13 @@ import torch
 
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Dependence, Grid, Perturbation, grid_of
-from opgate.ensemble.operations import CANCELLING, ON_FAST_TANH, Kind
+from opgate.ensemble.operations import (
+    CANCELLING,
+    CANCELLING_LOSSES,
+    ON_FAST_TANH,
+    PLAIN_REDUCTIONS,
+    Kind,
+)
 from opgate.ensemble.step import NARROW, Step
 
 # In unit roundoffs of float32, as a standard deviation: one step, with its approximate instruction.
@@ -85,6 +91,8 @@ class Record:
     # The multiplications of a matrix product's results that are then summed.
     summed_steps: set[int] = field(default_factory=set)
     has_loop: bool = False
+    # It calls a fused operator whose inner roundings are not known.
+    has_unknown_steps: bool = False
     # Some step takes a computed operand of few elements, whose rounding many results then share.
     has_shared_factors: bool = False
     # It takes in data that PyTorch has not made, which may be random.
@@ -108,6 +116,8 @@ class Record:
             not each.is_exact and step.arguments[name].numel() < 64
             for name, each in step.operands.items()
         )
+        is_known = step.kind is not Kind.FUSED or step.operation.name in PLAIN_REDUCTIONS
+        self.has_unknown_steps |= bool(step.operands) and not is_known
         has_grid = operand_grid(step, precision, has_loop=False) is not None
         if (step.kind is not Kind.ARITHMETIC and not has_grid) or step.given_wide():
             self.used |= Rounding.WIDE_STEPS
@@ -133,6 +143,11 @@ class Record:
 
 def _root_mean_square(values: torch.Tensor) -> float:
     return float(torch.linalg.vector_norm(values)) / math.sqrt(max(values.numel(), 1))
+
+
+def _starts_constant(values: torch.Tensor) -> bool:
+    corner = values[tuple(slice(16) for _ in values.shape)].flatten()
+    return len(corner) > 1 and bool(corner[0] == corner[-1] != 0 and (corner == corner[0]).all())
 
 
 def _largest(values: torch.Tensor) -> float:
@@ -191,7 +206,7 @@ class Noise:
                 step.arguments[name] = self._round(step.arguments[name], self._wide, False)
         # PyTorch rounds a number to the tensor's dtype, except for a factor or a divisor.
         is_narrow = step.dtype in NARROW
-        rounds = Rounding.NARROW_STEPS in self.rounding if is_narrow else kind is Kind.COMPARISON
+        rounds = Rounding.NARROW_STEPS in self.rounding or not is_narrow
         if rounds and step.operation.name not in ("mul", "div"):
             number = step.number_as_rounded()
             step.arguments |= {} if number is None else {"other": number}
@@ -274,7 +289,8 @@ class Noise:
             if kind is Kind.PRODUCT and terms > 2**8:
                 step.after = [Perturbation(STEP * unit)] if self._may_overrun(step) else step.after
             return
-        size = unit * (STEP + math.sqrt(terms) / 2) * (FUSED_STEPS if kind is Kind.FUSED else 1)
+        is_fused = kind is Kind.FUSED and step.operation.name != "mean"
+        size = unit * (STEP + math.sqrt(terms) / 2) * (FUSED_STEPS if is_fused else 1)
         if kind is Kind.SOFTMAX:
             is_logarithm = "log" in step.operation.name
             absolute = size + 2 * unit * _largest(step.arguments["self"]) if is_logarithm else 0
@@ -283,6 +299,11 @@ class Noise:
             self._perturb_operands(step, names, how)
             return
         of_terms, of_total = self._accumulator_noise(step, names, terms)
+        if step.operation.name in CANCELLING_LOSSES:
+            of_total = of_total._replace(absolute=size)
+        if terms > 2**6 and names and all(_starts_constant(step.arguments[each]) for each in names):
+            # Equal terms are each rounded the same way.
+            of_total = of_total._replace(relative=of_total.relative + unit * min(terms, 2**14) / 4)
         step.after = [
             Perturbation(STEP * unit, dependence=Dependence.ALIKE_UNLESS_EXACT)
             if kind is Kind.SCATTER

@@ -45,6 +45,15 @@ def plain_run(function: Callable[..., Any], arguments: Arguments, device: torch.
     }
 
 
+def attempt_plain_run(
+    function: Callable[..., Any], arguments: Arguments, device: torch.device
+) -> Outputs:
+    try:
+        return {label: each.cpu() for label, each in plain_run(function, arguments, device).items()}
+    except Exception:
+        return {}
+
+
 def _agree(own: Outputs, wide: Outputs) -> bool:
     """Roughly. Code that reads bits, takes a pointer or draws numbers depends on the dtype."""
     for label, each in own.items():
@@ -99,6 +108,9 @@ class OpaqueReference:
             )
         )
         return plain_run(self._function, arguments, self._device)
+
+    def as_written(self) -> dict[str, torch.Tensor]:
+        return attempt_plain_run(self._function, self._arguments, self._device)
 
     def golden(self, choices: Choices) -> Run:
         outputs = {label: _as_real(each, torch.float64) for label, each in self._found.items()}

@@ -70,6 +70,14 @@ CANCELLING = {
     *("gelu", "gelu_backward", "silu_backward", "softplus", "log_sigmoid_forward", "mish"),
     *("elu", "celu", "expm1", "log1p", "tanh", "sin", "cos", "logaddexp", "erfc"),
 }
+CANCELLING_LOSSES = {"binary_cross_entropy", "binary_cross_entropy_with_logits", "soft_margin_loss"}
+# Fused operators that are known to round no more than a sum does.
+PLAIN_REDUCTIONS = {
+    *("mean", "var", "var_mean", "std", "std_mean", "linalg_vector_norm", "nll_loss_forward"),
+    *("native_layer_norm", "native_group_norm", "_fused_rms_norm", "nll_loss_backward"),
+}
+# A value just behind such a bend seldom crosses it in a run, and may yet do so in a kernel.
+KINKS = {"relu", "clamp", "clamp_min", "clamp_max", "hardtanh"}
 # A kernel may build these on the hardware's fast tanh.
 ON_FAST_TANH = {"sigmoid", "silu", "gelu", "silu_backward", "gelu_backward"}
 

@@ -8,7 +8,7 @@ import torch
 from opgate.ensemble.calls import Arguments, copied_storage, differ, labelled
 from opgate.ensemble.jumps import Choices, Jumps
 from opgate.ensemble.noise import Noise, Precision, Record, Rounding
-from opgate.ensemble.opaque import OpaqueReference
+from opgate.ensemble.opaque import OpaqueReference, attempt_plain_run
 from opgate.ensemble.run import Reference, Run
 from opgate.ensemble.shadows import Unwatchable
 from opgate.ensemble.surroundings import Surroundings, attention_by_its_formula
@@ -31,6 +31,9 @@ class WatchedReference:
         self._function = function
         self._arguments = arguments
         self._device = device
+
+    def as_written(self) -> dict[str, torch.Tensor]:
+        return attempt_plain_run(self._function, self._arguments, self._device)
 
     def golden(self, choices: Choices) -> Run:
         return self._run(Jumps(choices), Record(), None)

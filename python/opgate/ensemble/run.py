@@ -25,6 +25,9 @@ class Reference(Protocol):
     # How it is judged, where that is not the usual way.
     remark: str
 
+    def as_written(self) -> dict[str, torch.Tensor]:
+        """A plain run on the arguments' own dtypes. Empty if it raises."""
+
     def golden(self, choices: Choices) -> Run: ...
 
     def noisy(self, golden: Run, choices: Choices, rounding: Rounding, seed: int) -> Run: ...

@@ -1,5 +1,6 @@
 """One call of an operator in a watched reference, and what its shapes tell of it."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -12,6 +13,11 @@ from opgate.ensemble.operations import Kind, Operation
 from opgate.ensemble.shadows import Lineage
 
 NARROW = (torch.bfloat16, torch.float16)  # the coarser first
+
+
+@functools.lru_cache(maxsize=256)
+def _rounded(number: float, dtype: torch.dtype) -> float:
+    return float(torch.tensor(number, dtype=torch.float64, device="cpu").to(dtype))
 
 
 @dataclass
@@ -81,7 +87,7 @@ class Step:
         other = self.arguments.get("other")
         if not isinstance(other, float | int) or not self.dtype.is_floating_point:
             return None
-        rounded = float(torch.tensor(float(other), dtype=self.dtype, device="cpu"))
+        rounded = _rounded(float(other), self.dtype)
         return rounded if math.isfinite(rounded) and rounded != other else None
 
     def is_float8(self) -> bool:

@@ -15,6 +15,7 @@ from opgate.ensemble.binding import is_dense, is_discrete, unspecified
 from opgate.ensemble.jumps import Jumps
 from opgate.ensemble.noise import Noise, Precision, Record, Rounding, roundings_of
 from opgate.ensemble.operations import (
+    KINKS,
     Kind,
     Operation,
     is_inexact_dtype,
@@ -38,6 +39,16 @@ def _wide(dtype: torch.dtype) -> torch.dtype:
     if not is_inexact_dtype(dtype):
         return dtype
     return torch.complex128 if dtype.is_complex else torch.float64
+
+
+@functools.cache
+def _needs_no_watch(func: Any) -> bool:
+    """Most of a loop's steps are such views."""
+    if func.namespace != "aten":
+        return func.namespace in ("prim", "profiler")
+    operation = operation_of(func)
+    is_special = func is torch.ops.aten.view.dtype or operation.name == "lift_fresh"
+    return bool(func.is_view) and not (is_special or operation.is_composite)
 
 
 def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> Any:
@@ -109,7 +120,7 @@ class Watch(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func.namespace in ("prim", "profiler"):
+        if _needs_no_watch(func):
             return func(*args, **kwargs)
         if func.namespace not in ("aten", "prims"):
             raise Unwatchable(f"it calls {func}, which is not PyTorch's own")
@@ -280,6 +291,8 @@ class Watch(TorchDispatchMode):
 
             is_certain = is_exact or step.dtype == torch.bool
             return cast() if is_certain else self._jumps.staircase(step, cast)
+        if step.operation.name in KINKS and not is_exact and list(step.operands) == ["self"]:
+            return self._jumps.staircase(step, call)
         if step.kind is Kind.STAIRCASE and not (is_exact and len(step.arguments) == 1):
             return self._jumps.staircase(step, call)
         return call()

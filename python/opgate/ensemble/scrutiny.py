@@ -1,0 +1,110 @@
+"""What is asked of a result that has met a level: was it stored well, and what could be seen?"""
+
+import math
+from dataclasses import replace
+
+import torch
+
+from opgate.ensemble.binding import Judgement
+from opgate.ensemble.golden import Golden, Level, Results
+from opgate.ensemble.noise import Rounding
+from opgate.ensemble.step import NARROW
+from opgate.tensors import as_doubles, name_of
+
+FEW = 16
+
+
+def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
+    """Those that a level with 16-bit steps would take for rounding."""
+    precision, faults = golden.reference.precision, {}
+    for label, comparator in golden.outputs.items():
+        if comparator.dtype in NARROW and comparator.is_truncated(results[label], Rounding.NONE):
+            faults[label] = Judgement(math.inf, "its values are cut toward zero, not rounded")
+        if comparator.dtype == torch.float32 and precision.narrow and not precision.is_declared:
+            as_written = golden.noisy(level.allowed, 0).outputs[label]
+            if as_written.shape == comparator.shape and comparator.went_through(
+                precision.narrow, results[label], as_written
+            ):
+                faults[label] = Judgement(
+                    math.inf, f"it is float32, but all its values fit {name_of(precision.narrow)}"
+                )
+    return faults
+
+
+def blind_outputs(
+    golden: Golden, level: Level, judgements: dict[str, Judgement]
+) -> dict[str, Judgement]:
+    """Those for which the level that was met would pass a gross error too."""
+    goldens = golden.run.outputs
+    if all(each.flatten()[:1].isnan().all() and each.isnan().all() for each in goldens.values()):
+        reason = "the reference gives only NaN, or leaves it unwritten, so nothing is decided"
+        return {
+            label: replace(judgements[label], reason=reason)
+            for label in goldens
+            if goldens[label].numel()
+        }
+    blind = {}
+    for label, comparator in golden.outputs.items():
+        gross, judgement = comparator.gross_error(), judgements[label]
+        # One of a few elements may cancel by chance. A result near the golden is then still right.
+        could_see = comparator.golden.numel() < FEW or judgement.slope_limit < gross / 2
+        if comparator.is_discrete or (could_see and judgement.relative_error < gross / 2):
+            continue
+        values = golden.run.outputs[label]
+        for factor in (0, 1 + gross):
+            wrong = (values * factor).to(comparator.dtype)
+            if comparator.judge(wrong, golden.allowance(level), explains=False).passes:
+                blind[label] = replace(
+                    judgement,
+                    reason=f"rounding alone could cause an error of {gross:.0%} here, so nothing "
+                    "is decided; give inputs whose terms cancel less",
+                )
+    return blind
+
+
+def blind_rows(
+    golden: Golden, judgements: dict[str, Judgement], results: Results
+) -> dict[str, Judgement]:
+    """A row may pass with a gross error, where its own terms cancel or a mask swallows them.
+
+    It must then be what the reference gives as written.
+    """
+    blind = {}
+    # A quantiser's flip is large, and yet right.
+    for label, comparator in golden.outputs.items() if not golden.counts_flips else ():
+        limit, judgement = comparator.gross_error() / 2, judgements[label]
+        is_off = (judgement.figures or {}).get("worst_slice_error", 0) > limit
+        if comparator.is_discrete or not is_off or comparator.golden.shape[-1:] < (8,):
+            continue
+        actual = as_doubles(results[label])
+        sizes = _row_sizes(comparator.golden)
+        limits = limit * sizes.clamp(min=sizes.median())
+        rows = _row_sizes(actual - comparator.golden) > limits
+        plain = golden.reference.as_written().get(label) if rows.any() else None
+        if plain is not None and plain.shape == results[label].shape:
+            rows &= _row_sizes(actual - as_doubles(plain)) > limits
+        if rows.any():
+            blind[label] = replace(
+                judgement,
+                reason=f"its row {rows.nonzero()[0].tolist()} is far from the golden, but rounding "
+                "alone could cause that there; give inputs whose terms cancel less",
+            )
+    return blind
+
+
+def _row_sizes(values: torch.Tensor) -> torch.Tensor:
+    return values.nan_to_num(0, 0, 0).square().sum(-1).sqrt()
+
+
+def smallest_seen(golden: Golden, coarsest: Level, results: Results) -> dict[str, float]:
+    """By the coarsest level, since a wrong kernel would be given that one too."""
+    # In one run, many slices tell how a slope varies; but not if they all share a rounded factor.
+    is_enough = golden.is_large and not golden.run.record.has_shared_factors
+    golden.run_ensembles(coarsest, 1 if is_enough else 8)
+    margin = 1 if is_enough else 1.4
+    return {
+        label: error
+        for label, judgement in golden.judge(results, coarsest).items()
+        if not golden.outputs[label].is_discrete
+        and (error := golden.outputs[label].smallest_seen(margin * judgement.slope_limit))
+    }

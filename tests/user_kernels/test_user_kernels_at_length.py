@@ -1,0 +1,23 @@
+"""The sweeps behind the tables of docs/faults.md."""
+
+from user_kernels import opinfo, scores
+
+
+def test_the_zoo_over_20_seeds():
+    assert [score for score in scores.scores_over(range(20)) if not score.is_right] == []
+
+
+def test_no_random_case_of_a_correct_kernel_fails():
+    alarms = scores.false_alarms(range(scores.RANDOM_CASES))
+    assert [each for each in alarms if each[-2] != "undecided"] == []
+    assert len(alarms) <= scores.RANDOM_CASES // 500
+
+
+def test_pytorchs_own_kernels_pass_and_fail_when_scaled():
+    found = opinfo.all_outcomes()
+    alarms = [each for each in found if each.outcome != "pass"]
+    changed = [each.scaled for each in found if each.scaled]
+    assert len(found) > 7000
+    assert len(alarms) <= 0.01 * len(found)
+    assert {each.entry for each in alarms} <= set(" ".join(opinfo.CAUSES).split())
+    assert changed.count("fail") >= 0.95 * len(changed)
