@@ -317,7 +317,7 @@ void Comparator::measure_sensitivity(const GoldenRegion& region) {
   const double least_normal = std::ldexp(1, type.min_exponent);
   for (std::size_t i = 0; i < region.values.size(); ++i) {
     const double size = std::fabs(region.values[i]);
-    if (!(size >= least_normal && size <= type.highest)) continue;
+    if (std::isnan(size) || size < least_normal || size > type.highest) continue;
     const double bound = factor * region.magnitudes[i % region.magnitudes.size()];
     smallest_seen_ = std::min(smallest_seen_, bound / size + last_place);
   }

@@ -16,6 +16,9 @@ namespace {
 // In roundings of the narrow dtype: what a kernel's further steps cost at least, and at most.
 constexpr double kLeastExtra = 2;
 constexpr double kMostExtra = 2.5;
+// Few elements do not show their usual size, and may all have cancelled.
+constexpr std::size_t kFew = 8;
+constexpr double kWhenFew = 4;
 // Approximate instructions are biased. This is in last places of the narrow dtype, at 1.
 constexpr double kSlopeFloor = 0x1p-5;
 
@@ -135,18 +138,20 @@ ScalePiece EnsembleComparator::scale_at(const Allowance& allowance, int64_t row,
   const bool is_inexact = is_float(expected_.dtype);
   const double narrow = allowance.narrow ? Grid::of(*allowance.narrow).roundoff() : 0;
   const double own = is_inexact ? std::min(narrow, golden_.grid.roundoff()) : narrow;
-  return {.base = deviations(allowance.base),
-          .allowed = deviations(allowance.allowed),
-          .extra = deviations(allowance.extra),
-          .flips = deviations(allowance.flips),
-          .least_extra = kLeastExtra * narrow,
-          .cap = allowance.is_capped ? kMostExtra * own : 0x1p100,
-          // A row may be small because its terms cancel.
-          .row_size = std::sqrt(golden_.row_sizes[row] * golden_.row_sizes[row] +
-                                16 * golden_.least_damping),
-          .column_sizes =
-              golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[column],
-          .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
+  return {
+      .base = deviations(allowance.base),
+      .allowed = deviations(allowance.allowed),
+      .extra = deviations(allowance.extra),
+      .flips = deviations(allowance.flips),
+      .least_extra = kLeastExtra * narrow,
+      .cap = allowance.is_capped ? kMostExtra * own * (golden_.values.size() < kFew ? kWhenFew : 1)
+                                 : 0x1p100,
+      // A row may be small because its terms cancel.
+      .row_size =
+          std::sqrt(golden_.row_sizes[row] * golden_.row_sizes[row] + 16 * golden_.least_damping),
+      .column_sizes =
+          golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[column],
+      .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
 }
 
 void EnsembleComparator::fill_scales(const Allowance& allowance, double* sigmas) const {

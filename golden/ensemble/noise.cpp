@@ -60,7 +60,8 @@ void perturb_as(const double* from, double* to, Interval piece, Perturbation how
         Kind == Dependence::independent ? static_cast<uint32_t>(i) : key_of(value, 44);
     const double size = how.relative * value + std::copysign(how.absolute, value);
     const double moved = value + how.bias * value + size * kWidth * draw(key, seed);
-    const double spared = is_power_of_two(value) ? value : moved;
+    const double shift = Kind == Dependence::independent ? how.absolute * kWidth : 0;
+    const double spared = is_power_of_two(value) ? value + shift * draw(key, seed) : moved;
     const double held =
         Kind == Dependence::alike_unless_exact ? static_cast<float>(value) : Grid().nearest(value);
     to[i] = Kind > Dependence::alike && held == value ? value : spared;

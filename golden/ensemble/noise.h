@@ -33,7 +33,8 @@ struct Perturbation {
   Dependence dependence = Dependence::independent;
 };
 
-// Zeros and powers of two stay, since masks and exact scales are made of them.
+// Zeros and powers of two stay, since masks and exact scales are made of them. They get only an
+// absolute error that is independent.
 void perturb(std::span<const double> from, double* to, const Perturbation& how, uint32_t seed);
 
 // Whether all are whole numbers of at most that size. Sums of such are exact.

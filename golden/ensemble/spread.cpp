@@ -11,7 +11,7 @@ double mean_repeats(const SlicedGolden& golden) {
   std::array<int64_t, 4096> buckets{};
   int64_t alone = 0;
   for (const double value : golden.values) {
-    const uint64_t bits = std::bit_cast<uint64_t>(std::fabs(value));
+    const auto bits = std::bit_cast<uint64_t>(std::fabs(value));
     // A value that the dtype holds is a fill or a copy, and has no error to repeat.
     if (bits << (12 + std::min(golden.grid.fraction_bits, 23)) == 0 || !std::isfinite(value))
       continue;

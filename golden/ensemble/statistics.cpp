@@ -113,7 +113,8 @@ class CutLimits {
 
   // The surprise of so many slopes of one sign, or of slopes so near each other, if each were as
   // likely to have the other sign.
-  double lean() const {
+  // Their sizes are evidence apart from their signs; `steepest` is the largest over its limit.
+  double lean(double steepest) const {
     double count = 0;
     double total = 0;
     double squares = 0;
@@ -127,8 +128,10 @@ class CutLimits {
       if (sums[kMoved] != 0) moves.push_back(sums[kMoved] / sums[kSignal]);
     }
     const double agreement = std::min(ratio(total * total, count * squares), 0.9999);
-    return std::max(surprise_of_signs(std::move(moves)) / repeats_,
-                    (count / repeats_ - 1) / 2 * -std::log1p(-agreement));
+    const double of_size = std::max(0.0, steepest * steepest * surprise_ - (surprise_ - kSurprise));
+    return std::max(
+        surprise_of_signs(std::move(moves)) / repeats_ + std::min(of_size, kSurpriseOfLean / 2),
+        (count / repeats_ - 1) / 2 * -std::log1p(-agreement));
   }
 
   std::vector<Slice> slices;
@@ -165,6 +168,35 @@ class CutLimits {
   double variation_ = 0;
 };
 
+// What the slices of one cut show.
+struct CutFigures {
+  Worst size, slope;
+  double worst_error = 0;
+  double middle_slope_limit = HUGE_VAL;
+};
+
+CutFigures figures_of(const CutLimits& limits, std::size_t cut, double least_variance) {
+  CutFigures figures;
+  std::vector<double> slope_limits;
+  for (int64_t slice = 0; slice < std::ssize(limits.slices); ++slice) {
+    const Slice& each = limits.slices[slice];
+    if (each[kCount] == 0) continue;
+    const double size = std::sqrt(each[kSquaredZ] / each[kCount]);
+    keep_worse(figures.size, {size, size / limits.size_limit(slice), cut, slice});
+    if (each[kSignal] == 0) continue;
+    const double limit =
+        limits.tilt_limit(slice, std::max(limits.tilt_variance(slice), least_variance));
+    keep_worse(figures.slope,
+               {each[kTilt] / each[kSignal], ratio(std::fabs(each[kTilt]), limit), cut, slice});
+    slope_limits.push_back(limit / each[kSignal]);
+    figures.worst_error = std::max(figures.worst_error, std::sqrt(each[kEnergy] / each[kSignal]));
+  }
+  const auto middle = slope_limits.begin() + std::ssize(slope_limits) / 2;
+  std::ranges::nth_element(slope_limits, middle);
+  if (!slope_limits.empty()) figures.middle_slope_limit = *middle;
+  return figures;
+}
+
 }  // namespace
 
 // A few runs know one element's sigma less well than a slice's.
@@ -175,46 +207,36 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
   Statistics statistics;
   const std::vector<Slicing::Cut>& cuts = golden.slicing.cuts();
   double least_variance = 0;
-  double best_slice_limit = HUGE_VAL;
+  // A few noisy rows blur the whole output's slope, but not that of the others.
+  double slope_limit = HUGE_VAL;
   std::vector<std::pair<Worst, double>> leans;  // each with its cut's total_variance
-  // The whole output comes last, since the other cuts tell the least that its slope may vary.
-  for (std::size_t cut = cuts.size(); cut-- > 0;) {
+  for (std::size_t cut = 1; cut < cuts.size(); ++cut) {
     const CutLimits limits(golden, calibration, cut, sums.along(cuts[cut]));
-    std::vector<double> slope_limits;
-    for (int64_t slice = 0; slice < cuts[cut].slices; ++slice) {
-      const Slice& each = limits.slices[slice];
-      if (each[kCount] == 0) continue;
-      const double size = std::sqrt(each[kSquaredZ] / each[kCount]);
-      if (calibration.judges_size) {
-        keep_worse(cut == 0 ? statistics.size : statistics.slice_size,
-                   {size, size / limits.size_limit(slice), cut, slice});
-      }
-      if (cut == 0 && each[kSignal] == 0) statistics.is_noise = true;
-      if (each[kSignal] == 0) continue;
-      const double limit = limits.tilt_limit(
-          slice, std::max(limits.tilt_variance(slice), cut == 0 ? least_variance : 0));
-      keep_worse(cut == 0 ? statistics.slope : statistics.slice_slope,
-                 {each[kTilt] / each[kSignal], ratio(std::fabs(each[kTilt]), limit), cut, slice});
-      slope_limits.push_back(limit / each[kSignal]);
-      const double error = std::sqrt(each[kEnergy] / each[kSignal]);
-      statistics.worst_slice_error = std::max(statistics.worst_slice_error, error);
-      if (cut == 0) statistics.relative_error = error;
-    }
+    const CutFigures figures = figures_of(limits, cut, 0);
+    keep_worse(statistics.slice_size, figures.size);
+    keep_worse(statistics.slice_slope, figures.slope);
+    statistics.worst_slice_error = std::max(statistics.worst_slice_error, figures.worst_error);
+    slope_limit = std::min(slope_limit, figures.middle_slope_limit);
     least_variance = std::max(least_variance, limits.total_variance);
-    if (cut > 0) {
-      leans.emplace_back(Worst{0, limits.lean() / kSurpriseOfLean, cut}, limits.total_variance);
-    } else if (limits.has_slope_beyond(least_variance)) {
-      for (const auto& [lean, variance] : leans) {
-        if (limits.may_be_independent(variance))
-          keep_worse(statistics.lean, {statistics.slope.value, lean.severity, lean.cut});
-      }
-    }
-    if (slope_limits.empty()) continue;
-    // A few noisy rows blur the whole output's slope, but not that of the others.
-    const auto middle = slope_limits.begin() + std::ssize(slope_limits) / 2;
-    std::ranges::nth_element(slope_limits, middle);
-    best_slice_limit = std::min(best_slice_limit, *middle);
-    statistics.slope_limit = best_slice_limit;
+    leans.emplace_back(Worst{0, limits.lean(figures.slope.severity) / kSurpriseOfLean, cut},
+                       limits.total_variance);
+  }
+
+  // The cuts have told the least that the whole output's slope may vary.
+  const CutLimits whole(golden, calibration, 0, sums.along(cuts[0]));
+  const CutFigures figures = figures_of(whole, 0, least_variance);
+  statistics.size = figures.size;
+  statistics.slope = figures.slope;
+  statistics.relative_error = figures.worst_error;
+  statistics.worst_slice_error = std::max(statistics.worst_slice_error, figures.worst_error);
+  statistics.is_noise = whole.slices[0][kCount] > 0 && whole.slices[0][kSignal] == 0;
+  slope_limit = std::min(slope_limit, figures.middle_slope_limit);
+  statistics.slope_limit = std::isfinite(slope_limit) ? slope_limit : 0;
+  if (!calibration.judges_size) statistics.size = statistics.slice_size = {};
+  if (!whole.has_slope_beyond(std::max(least_variance, whole.total_variance))) return statistics;
+  for (const auto& [lean, variance] : leans) {
+    if (whole.may_be_independent(variance))
+      keep_worse(statistics.lean, {statistics.slope.value, lean.severity, lean.cut});
   }
   return statistics;
 }

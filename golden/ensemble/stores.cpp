@@ -21,7 +21,7 @@ bool EnsembleComparator::is_truncated(const void* actual, int base) const {
     if (!(margin < 0.25) || golden_.grid.nearest(g) == g) continue;
     const double cut = (g - load_element(expected_.dtype, actual, i)) / std::copysign(step, g);
     ++telling;
-    if (!(cut > -margin && cut < 1 + margin)) {
+    if (std::isnan(cut) || std::fabs(cut - 0.5) >= 0.5 + margin) {
       ++others;
     } else if (cut > 0.5 + margin && cut < 1) {
       places.set(static_cast<std::size_t>(64 * (cut - 0.5)));

@@ -14,9 +14,9 @@ from opgate.ensemble.chance import judge_draws, state_outside_pytorch, varies
 from opgate.ensemble.golden import Golden
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.ladder import Verdict, climb, levels_of
-from opgate.ensemble.noise import Precision
 from opgate.ensemble.opaque import plain_run
 from opgate.ensemble.references import open_reference
+from opgate.ensemble.roundings import Precision
 from opgate.ensemble.run import Run
 from opgate.ensemble.step import NARROW
 from opgate.report import GateFailure, Report, Row
@@ -84,6 +84,9 @@ class Case:
         # A reference that never casts back leaves the dtype to the kernel.
         inexact = [dtype for dtype in run.dtypes.values() if dtype.is_floating_point]
         is_open = all(dtype.itemsize >= 4 for dtype in inexact)
+        is_quantised = any(
+            each.element_size() == 1 and each.dtype != torch.bool for each in self.given.values()
+        )
         for label, result in results.items():
             wanted_dtype = run.dtypes.get(label, run.outputs[label].dtype)
             allowed = {wanted_dtype, torch.int32 if wanted_dtype == torch.int64 else wanted_dtype}
@@ -91,6 +94,7 @@ class Case:
                 allowed |= {
                     each for each in self.dtypes if 2 <= each.itemsize < wanted_dtype.itemsize
                 }
+                allowed |= set(NARROW if is_quantised else ())
                 allowed |= {torch.float32} if self.dtypes != {torch.float64} else set()
             if result.dtype not in allowed:
                 raise Stop(

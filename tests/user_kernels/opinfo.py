@@ -20,7 +20,23 @@ SHARDS = 16
 PACKAGES = BUILD / "opinfo_packages"
 
 # By the names of entries.
-CAUSES = {}
+CAUSES = {
+    "igamma igammac special.zeta special.bessel_y0 special.bessel_y1 special.modified_bessel_k0 "
+    "special.modified_bessel_k1 special.scaled_modified_bessel_k0 "
+    "special.scaled_modified_bessel_k1": "Undecided: the sample gives only NaN",
+    "linalg.pinv.singular nn.functional.hinge_embedding_loss": (
+        "Undecided: rounding alone could cause an error of 25%"
+    ),
+    "matrix_exp nn.functional.soft_margin_loss": (
+        "In 16 bits, PyTorch's kernel gives Inf or NaN where the true value is finite"
+    ),
+    "nn.functional.conv_transpose3d": "One bfloat16 element of 73,568 is beyond its range",
+    "nn.functional.linear_cross_entropy.chunked_none": (
+        "A custom operator, which cannot be watched; one loss is beyond its range"
+    ),
+    "nextafter": "It means something else in float64",
+    "broadcast_shapes": "It returns an empty shape, so there is nothing to judge",
+}
 
 
 @dataclass(frozen=True)

@@ -68,11 +68,17 @@ def opinfo_table():
         lines.append(
             line(name, f"{len(part):,}", f"{passed:.2%}", f"{len(changed):,}", f"{failed:.1%}")
         )
+    rough = sum("rougher than its formula" in each.reason for each in found)
+    lines += [
+        "",
+        f"Of those that pass, {rough} do so only as the reference as written is as rough.",
+    ]
     lines += ["", line("Entries that do not pass", "Samples", "Cause"), "|---" * 3 + "|"]
     alarms = Counter(each.entry for each in found if each.outcome != "pass")
     for entries, cause in opinfo.CAUSES.items():
-        if count := sum(alarms.pop(entry, 0) for entry in entries.split()):
-            lines.append(line(", ".join(f"`{entry}`" for entry in entries.split()), count, cause))
+        if names := [entry for entry in entries.split() if entry in alarms]:
+            count = sum(map(alarms.pop, names))
+            lines.append(line(", ".join(f"`{entry}`" for entry in names), count, cause))
     for each in found:
         if each.outcome != "pass" and each.entry in alarms:
             print(each)

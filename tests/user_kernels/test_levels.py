@@ -97,6 +97,20 @@ def test_a_narrow_accumulator_fails_until_it_is_declared(dtype, tile):
     assert row_of(lambda *x: kernel(*x) * 1.2, matmul, args, accumulate=dtype).outcome == "fail"
 
 
+def test_sums_of_whole_numbers_are_exact_while_16_bits_hold_them():
+    def split_k(a, b):
+        parts = zip(a.chunk(4, 1), b.chunk(4), strict=True)
+        return sum(exact_matmul(*each).float() for each in parts).bfloat16()
+
+    torch.manual_seed(0)
+    small, large = ([torch.randint(-n, n + 1, (256, 256)).bfloat16() for _ in "ab"] for n in (1, 9))
+    assert row_of(split_k, matmul, large).level == "operands"
+    assert row_of(split_k, matmul, small).level == "float32"
+    assert (
+        row_of(lambda a, b: a @ b + torch.eye(256).bfloat16() / 64, matmul, small).outcome == "fail"
+    )
+
+
 def test_a_float32_result_that_went_through_16_bits_fails():
     args = normal(torch.bfloat16, (32, 256), (256, 32))
 

@@ -11,9 +11,10 @@ import torch
 from opgate.ensemble.golden import Golden, Results
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.ladder import Verdict, climb, levels_of
-from opgate.ensemble.noise import Noise, Precision, Record, Rounding
+from opgate.ensemble.noise import Noise
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.references import WatchedReference
+from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.step import Step
 from opgate.tensors import as_doubles
 

@@ -7,8 +7,8 @@ import torch
 
 from opgate.ensemble.binding import Allowance, Comparator, Judgement, is_discrete
 from opgate.ensemble.jumps import Choices
-from opgate.ensemble.noise import Rounding
 from opgate.ensemble.operations import Kind
+from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.run import Reference, Run
 from opgate.tensors import name_of
 
@@ -119,7 +119,10 @@ class Golden:
 
     @property
     def counts_flips(self) -> bool:
-        return self._flips >= 0
+        """Whether some jumps count as noise."""
+        return bool(self.choices.free) or any(
+            site.kind is Kind.STAIRCASE and not site.is_kink for site in self.run.sites.values()
+        )
 
     def allowance(self, level: Level) -> Allowance:
         precision = self.reference.precision

@@ -49,6 +49,7 @@ class Site:
     choice: torch.Tensor
     is_exact: bool = False
     ranks: Ranks | None = None
+    is_kink: bool = False  # a staircase that only bends
 
 
 @dataclass(frozen=True)
@@ -237,5 +238,7 @@ class Jumps:
         if fixed is not None and fixed.shape == result.shape:
             fixed = fixed.to(result.device)
             result.copy_(torch.where(fixed.isnan(), result.double(), fixed))
-        self.sites[number] = Site(Kind.STAIRCASE, value, result.to("cpu", copy=True))
+        self.sites[number] = Site(
+            Kind.STAIRCASE, value, result.to("cpu", copy=True), is_kink=step.operation.name in KINKS
+        )
         return result

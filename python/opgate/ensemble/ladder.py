@@ -8,8 +8,8 @@ from opgate.ensemble import scrutiny
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.calls import differ
 from opgate.ensemble.golden import Golden, Level, Results
-from opgate.ensemble.noise import Precision, Rounding
 from opgate.ensemble.operations import Kind
+from opgate.ensemble.roundings import Precision, Rounding
 from opgate.ensemble.search import Search
 
 # The runs after which a level is judged again. Only the last level goes to the end.
@@ -166,7 +166,7 @@ def climb(
             faults := scrutiny.faults_of_the_store(golden, last, results)
         ):
             return Verdict("fail", last.name, judgements | faults, golden)
-        blind = scrutiny.blind_outputs(golden, level, judgements) or scrutiny.blind_rows(
+        blind = scrutiny.blind_outputs(golden, level, judgements, results) or scrutiny.blind_rows(
             golden, judgements, results
         )
         if blind:

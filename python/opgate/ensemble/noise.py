@@ -1,9 +1,7 @@
-"""Where a correct kernel may round, and by how much: the noise of one run of an ensemble."""
+"""The noise of one run of an ensemble: how far each kind of step may be off."""
 
-import enum
 import math
 import random
-from dataclasses import dataclass, field
 
 import torch
 
@@ -13,9 +11,9 @@ from opgate.ensemble.operations import (
     CANCELLING,
     CANCELLING_LOSSES,
     ON_FAST_TANH,
-    PLAIN_REDUCTIONS,
     Kind,
 )
+from opgate.ensemble.roundings import Precision, Record, Rounding, operand_grid, roundings_of, tf32
 from opgate.ensemble.step import NARROW, Step
 
 # In unit roundoffs of float32, as a standard deviation: one step, with its approximate instruction.
@@ -29,116 +27,6 @@ FAST_TANH = 2.0**-13
 CUT_PER_TERM, CUT_PER_TERM_OF_ONE_SIGN = 0.03, 0.45
 # Hopper adds float8 products with 13 fraction bits. Libraries start a new sum after so many terms.
 HOPPER_UNIT, PROMOTED_EVERY = 2.0**-14, 128
-
-
-class Rounding(enum.IntFlag):
-    """What an ensemble rounds beyond float32. Its value numbers the ensemble."""
-
-    NONE = 0
-    OPERANDS = enum.auto()  # of matrix products, and a few partial sums
-    CASTS = enum.auto()  # that the reference writes itself
-    NARROW_STEPS = enum.auto()  # those that the reference takes in a 16-bit dtype
-    WIDE_STEPS = enum.auto()  # all others, and those inside fused operators
-    FLIPS = enum.auto()  # nothing is rounded, but values near a boundary go to either side
-
-
-@dataclass(frozen=True)
-class Precision:
-    """What the call's dtypes and the caller's declarations allow."""
-
-    narrow: torch.dtype | None
-    is_declared: bool = False  # `narrow` may round every step
-    allows_tf32: bool = False
-    accumulate: str | None = None
-    is_float64: bool = False
-
-    @property
-    def unit(self) -> float:
-        return 2.0**-52 if self.is_float64 else 2.0**-24
-
-
-def operand_grid(step: Step, precision: Precision, has_loop: bool) -> Grid | None:
-    """To what a product's operands may be rounded."""
-    if not (has_loop if step.is_thin_product() else step.kind is Kind.PRODUCT):
-        return None
-    origins = step.origins()
-    origins |= (
-        {step.dtype, precision.narrow or step.dtype} if precision.is_declared else {step.dtype}
-    )
-    for dtype in NARROW:
-        if dtype in origins:
-            return grid_of(dtype)
-    return tf32() if precision.allows_tf32 else None
-
-
-def tf32() -> Grid:
-    return grid_of(torch.float16)._replace(min_exponent=grid_of(torch.float32).min_exponent)
-
-
-def roundings_of(step: Step) -> Rounding:
-    """How the step's result may be rounded to 16 bits."""
-    if step.kind in (Kind.MOVE, Kind.ORDER, Kind.COMPARISON):
-        return Rounding.CASTS if step.changes_dtype and step.dtype in NARROW else Rounding.NONE
-    return Rounding.NARROW_STEPS if step.dtype in NARROW else Rounding.WIDE_STEPS
-
-
-@dataclass
-class Record:
-    """What the golden's run finds out about the reference, for the runs after it."""
-
-    # The steps whose results a later step uses. The others are only stored.
-    read_steps: set[int] = field(default_factory=set)
-    # The multiplications of a matrix product's results that are then summed.
-    summed_steps: set[int] = field(default_factory=set)
-    has_loop: bool = False
-    # It calls a fused operator whose inner roundings are not known.
-    has_unknown_steps: bool = False
-    # Some step takes a computed operand of few elements, whose rounding many results then share.
-    has_shared_factors: bool = False
-    # It takes in data that PyTorch has not made, which may be random.
-    lifts_data: bool = False
-    dtypes: set[torch.dtype] = field(default_factory=set)
-    # The roundings that would change something, whichever results are read.
-    used: Rounding = Rounding.NONE
-    _results: dict[int, Rounding] = field(default_factory=dict)
-    _weighings: set[int] = field(default_factory=set)
-    _has_thin_products: bool = False
-
-    def note(self, step: Step, precision: Precision, made_by: set[int]) -> None:
-        """`made_by` are the steps whose results this one is the first to use."""
-        self.dtypes.add(step.dtype)
-        self._results[step.number] = roundings_of(step)
-        if step.kind is Kind.SUM:
-            self.summed_steps |= made_by & self._weighings
-        if step.kind in (Kind.MOVE, Kind.ORDER):
-            return
-        self.has_shared_factors |= any(
-            not each.is_exact and step.arguments[name].numel() < 64
-            for name, each in step.operands.items()
-        )
-        is_known = step.kind is not Kind.FUSED or step.operation.name in PLAIN_REDUCTIONS
-        self.has_unknown_steps |= bool(step.operands) and not is_known
-        has_grid = operand_grid(step, precision, has_loop=False) is not None
-        if (step.kind is not Kind.ARITHMETIC and not has_grid) or step.given_wide():
-            self.used |= Rounding.WIDE_STEPS
-        if step.dtype in NARROW and isinstance(step.arguments.get("other"), float | int):
-            self.used |= Rounding.NARROW_STEPS
-        if has_grid:
-            self.used |= Rounding.OPERANDS
-            step.product_noise = 1
-        elif operand_grid(step, precision, has_loop=True):
-            self._has_thin_products = True
-        if step.operation.name == "mul" and any(
-            each.product_noise for each in step.operands.values()
-        ):
-            self._weighings.add(step.number)
-
-    def roundings(self) -> Rounding:
-        """Those that would change anything."""
-        found = self.used | (Rounding.OPERANDS if self._has_thin_products and self.has_loop else 0)
-        for rounding in {self._results.get(step, Rounding.NONE) for step in self.read_steps}:
-            found |= rounding
-        return found
 
 
 def _root_mean_square(values: torch.Tensor) -> float:
@@ -284,10 +172,8 @@ class Noise:
             # What it does not add to keeps its value.
             names = [name for name in names if name != "self"]
         is_exact = kind in (Kind.SUM, Kind.PRODUCT, Kind.SCATTER) and self._are_whole(step, names)
-        if is_exact and not self.precision.accumulate:
+        if is_exact and not (self.precision.accumulate or self._outgrows_partial_sums(step)):
             step.after = [Perturbation(STEP * unit, dependence=Dependence.ALIKE_UNLESS_EXACT)]
-            if kind is Kind.PRODUCT and terms > 2**8:
-                step.after = [Perturbation(STEP * unit)] if self._may_overrun(step) else step.after
             return
         is_fused = kind is Kind.FUSED and step.operation.name != "mean"
         size = unit * (STEP + math.sqrt(terms) / 2) * (FUSED_STEPS if is_fused else 1)
@@ -322,10 +208,16 @@ class Noise:
             size *= math.sqrt(len(names) / len(chosen))
             self._perturb_operands(step, chosen, Perturbation(size))
 
-    def _may_overrun(self, step: Step) -> bool:
-        """Whether a sum of whole products may pass the integers that float32 holds."""
-        sizes = [_largest(step.arguments[name].abs()) for name in step.factors()]
-        return math.prod(sizes) * step.terms() > 2**24
+    def _outgrows_partial_sums(self, step: Step) -> bool:
+        """Whether a product of given whole numbers passes those that a 16-bit dtype holds."""
+        grid = operand_grid(step, self.precision, self._record.has_loop)
+        names = step.factors()
+        if not (grid and Rounding.OPERANDS in self.rounding):
+            return False
+        size = math.prod(_root_mean_square(step.arguments[name]) for name in names)
+        reach = step.terms() * self._agreement(step, names) + 4 * math.sqrt(step.terms())
+        is_given = all(step.operands[name].is_exact for name in names)
+        return is_given and size * reach > 2 ** (grid.fraction_bits + 1)
 
     def _accumulator_noise(
         self, step: Step, names: list[str], terms: int

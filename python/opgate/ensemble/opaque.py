@@ -13,7 +13,8 @@ from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
 from opgate.ensemble.calls import Arguments, differ, results_of
 from opgate.ensemble.jumps import Choices
-from opgate.ensemble.noise import STEP, Precision, Record, Rounding
+from opgate.ensemble.noise import STEP
+from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.run import Run
 from opgate.ensemble.surroundings import OnDevice
 from opgate.tensors import as_doubles, as_tensor, is_inexact, name_of

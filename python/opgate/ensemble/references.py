@@ -7,8 +7,9 @@ import torch
 
 from opgate.ensemble.calls import Arguments, copied_storage, differ, labelled
 from opgate.ensemble.jumps import Choices, Jumps
-from opgate.ensemble.noise import Noise, Precision, Record, Rounding
+from opgate.ensemble.noise import Noise
 from opgate.ensemble.opaque import OpaqueReference, attempt_plain_run
+from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.run import Reference, Run
 from opgate.ensemble.shadows import Unwatchable
 from opgate.ensemble.surroundings import Surroundings, attention_by_its_formula

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 
 from opgate.ensemble.jumps import Choices, Site
-from opgate.ensemble.noise import Precision, Record, Rounding
+from opgate.ensemble.roundings import Precision, Record, Rounding
 
 
 @dataclass

@@ -7,7 +7,7 @@ import torch
 
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.golden import Golden, Level, Results
-from opgate.ensemble.noise import Rounding
+from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.step import NARROW
 from opgate.tensors import as_doubles, name_of
 
@@ -31,12 +31,19 @@ def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[
     return faults
 
 
+def _is_nan(values: torch.Tensor) -> bool:
+    return bool(values.flatten()[:1].isnan().all() and values.isnan().all())
+
+
 def blind_outputs(
-    golden: Golden, level: Level, judgements: dict[str, Judgement]
+    golden: Golden, level: Level, judgements: dict[str, Judgement], results: Results
 ) -> dict[str, Judgement]:
     """Those for which the level that was met would pass a gross error too."""
     goldens = golden.run.outputs
-    if all(each.flatten()[:1].isnan().all() and each.isnan().all() for each in goldens.values()):
+    is_all_nan = all(_is_nan(each) for each in goldens.values())
+    # A few may be meant, as the variance of one number is.
+    is_few = sum(each.numel() for each in goldens.values()) < FEW
+    if is_all_nan and not (is_few and all(map(_is_nan, results.values()))):
         reason = "the reference gives only NaN, or leaves it unwritten, so nothing is decided"
         return {
             label: replace(judgements[label], reason=reason)

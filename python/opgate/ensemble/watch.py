@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from opgate.ensemble import decompositions
 from opgate.ensemble.binding import is_dense, is_discrete, unspecified
 from opgate.ensemble.jumps import Jumps
-from opgate.ensemble.noise import Noise, Precision, Record, Rounding, roundings_of
+from opgate.ensemble.noise import Noise
 from opgate.ensemble.operations import (
     KINKS,
     Kind,
@@ -22,6 +22,7 @@ from opgate.ensemble.operations import (
     nominal_dtype,
     operation_of,
 )
+from opgate.ensemble.roundings import Precision, Record, Rounding, roundings_of
 from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, whole_storage
 from opgate.ensemble.step import NARROW, Step
 from opgate.tensors import is_inexact
