@@ -18,7 +18,7 @@ constexpr double kLeastExtra = 2;
 constexpr double kMostExtra = 2.5;
 // Few elements do not show their usual size, and may all have cancelled.
 constexpr std::size_t kFew = 8;
-constexpr double kWhenFew = 4;
+constexpr double kWhenFew = 16;
 // Approximate instructions are biased. This is in last places of the narrow dtype, at 1.
 constexpr double kSlopeFloor = 0x1p-5;
 

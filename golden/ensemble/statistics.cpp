@@ -218,6 +218,9 @@ Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& su
     statistics.worst_slice_error = std::max(statistics.worst_slice_error, figures.worst_error);
     slope_limit = std::min(slope_limit, figures.middle_slope_limit);
     least_variance = std::max(least_variance, limits.total_variance);
+    // A kernel may round a factor of each row that the reference never forms, and all columns
+    // share.
+    if (cuts[cut].pitch == 0) continue;
     leans.emplace_back(Worst{0, limits.lean(figures.slope.severity) / kSurpriseOfLean, cut},
                        limits.total_variance);
   }

@@ -25,6 +25,9 @@ FAST_TANH = 2.0**-13
 # Tensor cores cut their sums toward zero. For each term, in unit roundoffs: the loss where signs
 # are random, and the further loss where they agree.
 CUT_PER_TERM, CUT_PER_TERM_OF_ONE_SIGN = 0.03, 0.45
+# In roundings: tensor cores cut a tf32 operand, and do not round it; and a 16-bit operand that is
+# scaled by a constant has so few values that their errors do not quite cancel.
+CUT_OPERAND_BIAS, SCALED_OPERAND_BIAS = 3.5, 0.06
 # Hopper adds float8 products with 13 fraction bits. Libraries start a new sum after so many terms.
 HOPPER_UNIT, PROMOTED_EVERY = 2.0**-14, 128
 
@@ -160,8 +163,8 @@ class Noise:
         if self._record.summed_steps and step.kind is Kind.PRODUCT:
             sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
             step.product_noise = grid.roundoff * math.prod(sizes) * math.sqrt(2 * step.terms())
-        # Tensor cores cut a tf32 operand, and do not round it.
-        bias = self._random.choice((-3.5, 3.5)) * grid.roundoff if grid == tf32() else 0
+        bias = self._random.choice((-1, 1)) * grid.roundoff
+        bias *= CUT_OPERAND_BIAS if grid == tf32() else SCALED_OPERAND_BIAS
         step.after.append(Perturbation(grid.roundoff, bias=bias))
 
     def _before_sum(self, step: Step) -> None:
