@@ -95,7 +95,8 @@ TEST(Ensemble, SeesFaultsFarBelowOneElementsNoise) {
     for (int64_t i = part.first; i < part.end(); ++i) values[i] *= factor;
     return noisy.judge(values).comparison.reason;
   };
-  EXPECT_THAT(reason_with({0, 7200}, 1 + Noisy::kNoise / 5), testing::ContainsRegex("^it is 0.0[34].*too large"));
+  EXPECT_THAT(reason_with({0, 7200}, 1 + Noisy::kNoise / 5),
+              testing::ContainsRegex("^it is 0.0[34].*too large"));
   EXPECT_THAT(reason_with({8 * 300, 300}, 1 - Noisy::kNoise), HasSubstr("slice [1, 2] is 0."));
   EXPECT_THAT(reason_with({77, 1}, 1.03), HasSubstr("1 of 7200 elements"));
   EXPECT_THAT(reason_with({77, 1}, NAN), HasSubstr("1 of 7200 elements"));
