@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/simd.h"
-#include "golden/comparator/error_map.h"
 #include "golden/comparator/pattern.h"
 #include "golden/ensemble/statistics.h"
 
@@ -31,16 +30,14 @@ bool is_unspecified(double golden) {
 
 }  // namespace
 
-// One reading of a result.
+// One reading of a result, or of one band of its rows.
 class EnsembleComparator::Pass {
  public:
   Pass(const EnsembleComparator& owner, bool explains)
-      : sums(owner.golden_.slicing),
-        limit(element_limit(std::ssize(owner.golden_.values))),
+      : limit(element_limit(std::ssize(owner.golden_.values))),
         expected_(owner.expected_),
         explains_(explains),
-        pattern_(expected_),
-        map_(expected_) {}
+        pattern_(expected_) {}
 
   void add(const GoldenPiece& piece, const ScalePiece& scale, const void* actual, int64_t first,
            const Sums<kTerms>& piece_sums) {
@@ -64,20 +61,17 @@ class EnsembleComparator::Pass {
 
   void explain(Judgement& judgement) const {
     Comparison& comparison = judgement.comparison;
-    comparison.errors = errors_;
-    if (errors_ == 0 || !explains_) return;
+    if (errors == 0 || !explains_) return;
     comparison.pattern = pattern_.describe({{0, expected_.layout.elements()}});
-    comparison.heat_maps = map_.heat_maps();
-    comparison.histogram = map_.histogram();
     comparison.worst = {worst_};
     comparison.worst[0].coordinates = coordinates(expected_.layout.shape, worst_.index);
     judgement.lowest = round_to(expected_.dtype, worst_.expected - worst_range_);
     judgement.highest = round_to(expected_.dtype, worst_.expected + worst_range_);
   }
 
-  SliceSums<kTerms> sums;
   double limit;
   double largest = 0;
+  int64_t errors = 0;
 
  private:
   double of_non_finite(double golden, int64_t i) const {
@@ -92,25 +86,17 @@ class EnsembleComparator::Pass {
   }
 
   void note(int64_t index, double golden, int64_t i, double z) {
-    ++errors_;
+    ++errors;
     if (!explains_) return;
-    const double relative = std::fabs((actual_[i] - golden) / golden);
-    const Difference difference{.index = index,
-                                .actual = actual_[i],
-                                .expected = golden,
-                                .relative_error = std::isnan(relative) ? HUGE_VAL : relative};
-    map_.add(difference);
     pattern_.add({.index = index, .actual = actual_[i], .expected = golden});
     if (z <= largest) return;
-    worst_ = difference;
+    worst_ = {.index = index, .actual = actual_[i], .expected = golden};
     worst_range_ = limit * sigmas_[i];
   }
 
   const Tensor& expected_;
   bool explains_;
-  int64_t errors_ = 0;
   ErrorPattern pattern_;
-  ErrorMap map_;
   Difference worst_;
   double worst_range_ = 0;
   std::array<double, kPiece> actual_{}, sigmas_{}, excess_{};
@@ -129,50 +115,55 @@ const Spread* EnsembleComparator::spread(int ensemble) const {
   return found != spreads_.end() ? &found->second : nullptr;
 }
 
-ScalePiece EnsembleComparator::scale_at(const Allowance& allowance, int64_t row, int64_t column,
-                                        int64_t first) const {
+ScalePiece EnsembleComparator::scale_at(const Allowance& allowance,
+                                        const SlicedGolden::Place& at) const {
   const auto deviations = [&](int ensemble) {
     const Spread* found = spread(ensemble);
-    return found != nullptr ? found->deviations(first) : Deviations{kNoRoots.data(), 0};
+    return found != nullptr ? found->deviations(at.first) : Deviations{kNoRoots.data(), 0};
   };
   const bool is_inexact = is_float(expected_.dtype);
   const double narrow = allowance.narrow ? Grid::of(*allowance.narrow).roundoff() : 0;
   const double own = is_inexact ? std::min(narrow, golden_.grid.roundoff()) : narrow;
-  return {
-      .base = deviations(allowance.base),
-      .allowed = deviations(allowance.allowed),
-      .extra = deviations(allowance.extra),
-      .flips = deviations(allowance.flips),
-      .least_extra = kLeastExtra * narrow,
-      .cap = allowance.is_capped ? kMostExtra * own * (golden_.values.size() < kFew ? kWhenFew : 1)
-                                 : 0x1p100,
-      // A row may be small because its terms cancel.
-      .row_size =
-          std::sqrt(golden_.row_sizes[row] * golden_.row_sizes[row] + 16 * golden_.least_damping),
-      .column_sizes =
-          golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[column],
-      .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
+  return {.base = deviations(allowance.base),
+          .allowed = deviations(allowance.allowed),
+          .extra = deviations(allowance.extra),
+          .flips = deviations(allowance.flips),
+          .least_extra = kLeastExtra * narrow,
+          .cap = allowance.is_capped
+                     ? kMostExtra * own * (golden_.values.size() < kFew ? kWhenFew : 1)
+                     : 0x1p100,
+          // A row may be small because its terms cancel.
+          .row_size = std::sqrt(golden_.row_sizes[at.row] * golden_.row_sizes[at.row] +
+                                16 * golden_.least_damping),
+          .column_sizes =
+              golden_.column_sizes.empty() ? kNoSizes.data() : &golden_.column_sizes[at.column],
+          .tiny = expected_.dtype == DType::float64 ? 0x1p-500 : FLT_MIN};
 }
 
 void EnsembleComparator::fill_scales(const Allowance& allowance, double* sigmas) const {
-  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
-    fill_sigmas(piece, scale_at(allowance, row, column, first), sigmas + first);
+  golden_.for_each_piece([&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
+    fill_sigmas(piece, scale_at(allowance, at), sigmas + at.first);
   });
 }
 
 Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowance,
                                     bool explains) const {
-  Pass pass(*this, explains);
-  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
-    pass.add(piece, scale_at(allowance, row, column, first), actual, first,
-             pass.sums.from(row, column));
-  });
+  // An explanation needs all errors in their order.
+  std::vector<Pass> passes(explains ? 1 : golden_.slicing.bands(), Pass(*this, explains));
+  SliceSums<kTerms> sums(golden_.slicing);
+  golden_.for_each_piece(
+      [&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
+        passes[explains ? 0 : at.band].add(piece, scale_at(allowance, at), actual, at.first,
+                                           sums.from(at.band, at.row, at.column));
+      },
+      explains ? 1 : usable_cores());
+  const Pass& pass = *std::ranges::max_element(passes, {}, &Pass::largest);
 
   // A wider output shows no 16-bit step that the reference does not show too.
   const int bits = allowance.narrow ? info(*allowance.narrow).fraction_bits : 60;
   const int own_bits = is_float(expected_.dtype) ? golden_.grid.fraction_bits : 0;
   const Statistics statistics =
-      statistics_of(golden_, pass.sums,
+      statistics_of(golden_, sums,
                     {.allowed = spread(allowance.allowed),
                      .extra = spread(allowance.extra),
                      .flips = spread(allowance.flips),
@@ -191,6 +182,7 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
                 .judged = std::ssize(golden_.values),
                 .figures = statistics.figures()};
   comparison.figures["largest_z"] = pass.largest;
+  for (const Pass& each : passes) comparison.errors += each.errors;
   pass.explain(judgement);
   if (comparison.verdict == Verdict::pass) return judgement;
   comparison.check = "values";

@@ -72,7 +72,7 @@ class EnsembleComparator {
   class Pass;
 
   const Spread* spread(int ensemble) const;
-  ScalePiece scale_at(const Allowance& allowance, int64_t row, int64_t column, int64_t first) const;
+  ScalePiece scale_at(const Allowance& allowance, const SlicedGolden::Place& at) const;
 
   Tensor expected_;
   SlicedGolden golden_;

@@ -1,6 +1,7 @@
 // The ways in which an output is cut into slices, each of which has its own statistics.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -29,6 +30,10 @@ class Slicing {
   bool cuts_columns() const { return cuts_.back().pitch == 0; }
   // The first is the whole output.
   const std::vector<Cut>& cuts() const { return cuts_; }
+  // Stretches of rows for threads to take. The shape alone decides them, and so the sums' order.
+  int64_t bands() const {
+    return std::clamp<int64_t>(std::min(rows_ * columns_ >> 17, rows_ / 128), 1, 32);
+  }
   // In Python's notation, such as "[:, 3]".
   std::string name(const Cut& cut, int64_t slice) const;
 
@@ -44,22 +49,24 @@ class SliceSums {
  public:
   using Row = std::array<double, Terms>;
 
-  explicit SliceSums(const Slicing& slicing) : rows_(slicing.rows()) {
-    for (auto& each : columns_) each.resize(slicing.cuts_columns() ? slicing.columns() : 0);
+  explicit SliceSums(const Slicing& slicing)
+      : rows_(slicing.rows()), columns_(slicing.cuts_columns() ? slicing.bands() : 0) {
+    for (auto& band : columns_) band.fill(std::vector<double>(slicing.columns()));
   }
 
-  Sums<Terms> from(int64_t row, int64_t column) {
+  Sums<Terms> from(int64_t band, int64_t row, int64_t column) {
     Sums<Terms> sums{rows_[row], {}};
-    for (std::size_t term = 0; term < Terms && !columns_[0].empty(); ++term)
-      sums.columns[term] = &columns_[term][column];
+    for (std::size_t term = 0; term < Terms && !columns_.empty(); ++term)
+      sums.columns[term] = &columns_[band][term][column];
     return sums;
   }
 
   std::vector<Row> along(const Slicing::Cut& cut) const {
     std::vector<Row> sums(cut.slices);
-    for (std::size_t term = 0; term < Terms && cut.pitch == 0; ++term) {
-      for (int64_t slice = 0; slice < cut.slices; ++slice)
-        sums[slice][term] = columns_[term][slice];
+    for (const auto& band : columns_) {
+      for (std::size_t term = 0; term < Terms && cut.pitch == 0; ++term) {
+        for (int64_t slice = 0; slice < cut.slices; ++slice) sums[slice][term] += band[term][slice];
+      }
     }
     for (int64_t row = 0; row < std::ssize(rows_) && cut.pitch > 0; ++row) {
       Row& sum = sums[row / cut.pitch % cut.slices];
@@ -70,7 +77,7 @@ class SliceSums {
 
  private:
   std::vector<Row> rows_;
-  std::array<std::vector<double>, Terms> columns_;
+  std::vector<std::array<std::vector<double>, Terms>> columns_;  // by band
 };
 
 }  // namespace opgate::ensemble

@@ -70,8 +70,9 @@ Spread::Spread(const SlicedGolden& golden) : golden_(golden), roots_(golden.valu
 
 void Spread::add(const double* run) {
   SliceSums<kRunTerms> sums(golden_.slicing);
-  golden_.for_each_piece([&](const GoldenPiece& piece, int64_t row, int64_t column, int64_t first) {
-    add_run_terms(piece, run + first, &roots_[first], golden_.unit, sums.from(row, column));
+  golden_.for_each_piece([&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
+    add_run_terms(piece, run + at.first, &roots_[at.first], golden_.unit,
+                  sums.from(at.band, at.row, at.column));
   });
   for (std::size_t cut = 0; cut < moments_.size(); ++cut) {
     auto moments = moments_[cut].begin();

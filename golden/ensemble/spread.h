@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/parallel.h"
 #include "golden/ensemble/slices.h"
 
 namespace opgate::ensemble {
@@ -12,17 +13,25 @@ namespace opgate::ensemble {
 struct SlicedGolden {
   SlicedGolden(const Dims& shape, std::span<const double> golden, Grid stored_on);
 
-  // Calls visit(piece, row, column, index of its first element) for the pieces of every row.
+  struct Place {
+    int64_t band, row, column, first;
+  };
+
+  // Calls visit(piece, its place) for the pieces of every row. One thread takes them in order.
   template <class Visit>
-  void for_each_piece(const Visit& visit) const {
+  void for_each_piece(const Visit& visit, int threads = usable_cores()) const {
     const int64_t columns = slicing.columns();
-    for (int64_t row = 0; row < slicing.rows(); ++row) {
-      for (int64_t column = 0; column < columns; column += kPiece) {
-        const int64_t first = row * columns + column;
-        visit(GoldenPiece{&values[first], std::min(kPiece, columns - column), damping(row), grid},
-              row, column, first);
+    const int64_t bands = slicing.bands();
+    parallel_for(bands, threads, [&](int /*thread*/, int64_t band) {
+      const int64_t end = slicing.rows() * (band + 1) / bands;
+      for (int64_t row = slicing.rows() * band / bands; row < end; ++row) {
+        for (int64_t column = 0; column < columns; column += kPiece) {
+          const int64_t first = row * columns + column;
+          visit(GoldenPiece{&values[first], std::min(kPiece, columns - column), damping(row), grid},
+                Place{band, row, column, first});
+        }
       }
-    }
+    });
   }
 
   double damping(int64_t row) const { return row_sizes[row] * row_sizes[row] + least_damping; }

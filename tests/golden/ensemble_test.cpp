@@ -24,7 +24,7 @@ std::vector<double> normal_values(int64_t count, unsigned seed) {
 struct Noisy {
   static constexpr double kNoise = 0.002;
 
-  Noisy() {
+  explicit Noisy(Dims sizes = {4, 6, 300}) : shape(std::move(sizes)) {
     for (unsigned seed = 1; seed <= 48; ++seed) comparator.add_run(1, run(seed).data());
   }
 
@@ -39,7 +39,7 @@ struct Noisy {
     return comparator.judge(actual.data(), {.allowed = 1}, true);
   }
 
-  Dims shape{4, 6, 300};
+  Dims shape;
   std::vector<double> golden = normal_values(element_count(shape), 0);
   EnsembleComparator comparator{{.dtype = DType::float32, .layout = Layout::dense(shape)}, golden};
 };
@@ -104,6 +104,21 @@ TEST(Ensemble, SeesFaultsFarBelowOneElementsNoise) {
   std::vector<double> rough(noisy.golden.size());
   perturb(noisy.run(100), rough.data(), {.relative = Noisy::kNoise}, 12345);
   EXPECT_THAT(noisy.judge(rough).comparison.reason, HasSubstr("it has at least 1.4"));
+}
+
+TEST(Ensemble, SeesEveryBandOfALargeOutput) {
+  const Noisy noisy({1031, 400});
+  ASSERT_GT(Slicing(noisy.shape).bands(), 2);
+  const auto judge = [&](const std::vector<double>& values) {
+    const std::vector<float> actual(values.begin(), values.end());
+    return noisy.comparator.judge(actual.data(), {.allowed = 1}, false).comparison;
+  };
+  std::vector<double> values = noisy.run(100);
+  EXPECT_EQ(judge(values).reason, "");
+  for (int64_t row = 0; row < 1031; ++row) values[row * 400 + 9] *= 1 + Noisy::kNoise / 2;
+  EXPECT_THAT(judge(values).reason, HasSubstr("slice [:, 9] is 0."));
+  for (int64_t row = 0; row < 1031; ++row) values[row * 400] = NAN;
+  EXPECT_EQ(judge(values).errors, 1031);
 }
 
 TEST(Hull, AllowsOnlyWhatLiesBetweenItsRuns) {

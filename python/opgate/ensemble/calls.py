@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from opgate.ensemble.shadows import whole_storage
 from opgate.tensors import as_tensor, bits_of
 
 NewStorage = Callable[[torch.Tensor], torch.UntypedStorage]
@@ -103,7 +104,7 @@ class Arguments:
 def copied_storage(
     tensor: torch.Tensor, device: torch.device | None = None
 ) -> torch.UntypedStorage:
-    flat = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+    flat = whole_storage(tensor.untyped_storage(), torch.uint8)
     return flat.to(device or tensor.device, copy=True).untyped_storage()
 
 

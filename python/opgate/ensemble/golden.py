@@ -79,10 +79,8 @@ class Golden:
 
     def run_ensembles(self, level: Level, runs: int) -> None:
         """Brings each that the level needs up to so many runs."""
-        counts = {
-            Rounding.NONE: min(runs, 2),
-            level.extra or Rounding.NONE: runs,
-            level.allowed: runs,
+        counts = {Rounding.NONE: min(runs, 2)} | {
+            each: runs for each in (level.extra, level.allowed) if each is not None
         }
         for rounding, count in counts.items():
             is_allowed = rounding in level.allowed or self.reference.precision.is_declared

@@ -25,6 +25,7 @@ from opgate.ensemble.operations import (
 from opgate.ensemble.roundings import Precision, Record, Rounding, roundings_of
 from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, whole_storage
 from opgate.ensemble.step import NARROW, Step
+from opgate.precision import default_dtype
 from opgate.tensors import is_inexact
 
 Call = Callable[[], Any]
@@ -62,12 +63,8 @@ def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> An
     if step.operands:
         return func(*args, **kwargs)
     # A ratio of integers, or a new tensor, has the default dtype.
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
+    with default_dtype(torch.float64):
         return func(*args, **kwargs)
-    finally:
-        torch.set_default_dtype(before)
 
 
 class Watch(TorchDispatchMode):
