@@ -9,7 +9,7 @@ import torch
 
 from opgate.ensemble.advice import advice_on
 from opgate.ensemble.binding import Judgement
-from opgate.ensemble.calls import Arguments, differ, results_of
+from opgate.ensemble.calls import Arguments, differ
 from opgate.ensemble.chance import judge_draws, state_outside_pytorch, varies
 from opgate.ensemble.golden import Golden
 from opgate.ensemble.jumps import Choices
@@ -106,7 +106,7 @@ class Case:
         arguments = self.arguments.copy()
         tensors = {label: each.detach() for label, each in arguments.tensors().items()}
         try:
-            results = results_of(arguments.pass_to(kernel))
+            results = arguments.results_of(kernel)
         except Exception as error:
             raise Stop("fail", f"the kernel raised {type(error).__name__}: {error}") from error
         if all(label in tensors for label in run.outputs):

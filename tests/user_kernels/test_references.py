@@ -229,3 +229,9 @@ def test_a_bad_option_is_refused(options, message):
 def test_a_report_prints_as_one_line():
     report = opgate.verify(flash, fused, normal(torch.bfloat16, *[(3, 48, 32)] * 3))
     assert str(report).startswith("PASS example: it meets the level operands, and an error of 0.")
+
+
+def test_a_modules_buffers_stay_as_they_were():
+    norm = torch.nn.BatchNorm1d(8)
+    opgate.verify(norm, norm, (torch.randn(32, 8) + 1,))
+    assert (int(norm.num_batches_tracked), norm.running_mean.tolist()) == (0, [0] * 8)

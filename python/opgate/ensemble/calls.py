@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,10 +36,6 @@ def _mapped(value: Any, function: Callable[[torch.Tensor], torch.Tensor]) -> Any
         return {key: _mapped(each, function) for key, each in value.items()}
     items = [_mapped(each, function) for each in value]
     return value._make(items) if hasattr(value, "_make") else type(value)(items)
-
-
-def results_of(returned: Any) -> dict[str, torch.Tensor]:
-    return {label: as_tensor(each) for label, each in labelled(returned, "result")}
 
 
 def _names(function: Callable[..., Any], count: int) -> list[str]:
@@ -99,6 +96,30 @@ class Arguments:
 
     def pass_to(self, function: Callable[..., Any]) -> Any:
         return function(*self.args, **self.kwargs)
+
+    def results_of(self, function: Callable[..., Any]) -> dict[str, torch.Tensor]:
+        """Of a run that is not watched."""
+        with buffers_restored(function) as has_buffers:
+            results = {
+                label: as_tensor(each) for label, each in labelled(self.pass_to(function), "result")
+            }
+            return (
+                {label: each.clone() for label, each in results.items()} if has_buffers else results
+            )
+
+
+@contextmanager
+def buffers_restored(function: Callable[..., Any]) -> Iterator[bool]:
+    """Those of a module, such as a running mean, are the caller's. Gives whether it has any."""
+    owner = getattr(function, "__self__", function)
+    buffers = list(owner.buffers()) if isinstance(owner, torch.nn.Module) else []
+    before = [each.clone() for each in buffers]
+    try:
+        yield bool(buffers)
+    finally:
+        for buffer, earlier in zip(buffers, before, strict=True):
+            if buffer.shape == earlier.shape and differ(buffer, earlier):
+                buffer.detach().copy_(earlier)
 
 
 def copied_storage(

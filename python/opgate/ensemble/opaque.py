@@ -11,7 +11,7 @@ import torch
 
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
-from opgate.ensemble.calls import Arguments, differ, results_of
+from opgate.ensemble.calls import Arguments, differ
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.noise import STEP
 from opgate.ensemble.roundings import Precision, Record, Rounding
@@ -37,7 +37,7 @@ def plain_run(function: Callable[..., Any], arguments: Arguments, device: torch.
     """What the function returns for copies of the arguments, and those that it changes."""
     copies = arguments.copy()
     with OnDevice(device):
-        results = results_of(copies.pass_to(function))
+        results = copies.results_of(function)
     given = arguments.tensors()
     return results | {
         label: as_tensor(each)
