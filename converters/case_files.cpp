@@ -8,6 +8,7 @@
 #include "core/errors.h"
 #include "harness/cases/csv.h"
 #include "harness/files/file.h"
+#include "harness/files/outputs.h"
 
 namespace opgate::converters {
 namespace {
@@ -45,6 +46,29 @@ std::string text_of(const std::vector<CaseRow>& rows) {
   return text;
 }
 
+// A converted file has no mark, but it is in this form and of one operator.
+bool looks_converted(const CaseFileText& file, const Registry& registry) try {
+  const std::string found = read_text_file(file.path);
+  const std::vector<CaseRow> rows = parse_case_file(found, file.path, file.api).rows;
+  const auto is_converted = [&](const CaseRow& row) {
+    return find_operator(registry, file.api, row.api_name()) != nullptr &&
+           (row.cell("tensor_dtypes").starts_with('(') || row.cell("tensor_view_shapes").empty());
+  };
+  const auto header_of = [](std::string_view text) {
+    return text.substr(0, text.find_first_of("\r\n"));
+  };
+  // A column that it writes may be empty in every row.
+  std::vector<CaseRow> with_header = rows;
+  for (const std::string& column : CsvReader(found, ',').next().value_or(CsvRecord()).cells) {
+    if (std::ranges::count(input_columns(file.api), column) > 0)
+      with_header.push_back({.cells = {{column, ""}}});
+  }
+  return std::ranges::all_of(rows, is_converted) &&
+         header_of(found) == header_of(csv_line(columns_of(with_header)));
+} catch (const UsageError&) {
+  return false;
+}
+
 std::string file_name(Api api, const Options& options) {
   const bool aclnn = api == Api::aclnn;
   if (options.output_stem.empty())
@@ -57,7 +81,7 @@ std::string file_name(Api api, const Options& options) {
 std::vector<CaseFileText> case_file_texts(const RowsByPath& rows, const Options& options) {
   std::vector<CaseFileText> files;
   for (const auto& [api, each] : rows) {
-    files.push_back({options.output_folder / file_name(api, options), text_of(each)});
+    files.push_back({options.output_folder / file_name(api, options), text_of(each), api});
     if (files.back().text.size() > kMaxFileBytes) {
       throw UsageError("{}: the file would be over {} MiB, which is the limit",
                        files.back().path.string(), kMaxFileBytes >> 20);
@@ -66,12 +90,24 @@ std::vector<CaseFileText> case_file_texts(const RowsByPath& rows, const Options&
   return files;
 }
 
-void write_all(const std::vector<CaseFileText>& files) {
+void write_all(const std::vector<CaseFileText>& files, const OpSpec& spec) {
   std::list<NewFile> drafts;
+  std::vector<std::filesystem::path> replaced;
   for (const CaseFileText& file : files) {
+    const bool is_taken = std::filesystem::is_regular_file(file.path) &&
+                          !std::filesystem::is_empty(file.path) &&
+                          read_file(file.path) != file.text;
+    if (is_taken && !looks_converted(file, {spec}))
+      throw UsageError(
+          "{}: this is no file that was converted for this operator, so it is not replaced; choose "
+          "another folder or --name, or remove it",
+          file.path.string());
+    if (is_taken) replaced.push_back(file.path);
     make_folder(file.path.parent_path());
     drafts.emplace_back(file.path).write(0, file.text);
   }
+  // Someone may have edited it since.
+  for (const std::filesystem::path& file : replaced) write_file(previous_of(file), read_file(file));
   for (NewFile& draft : drafts) draft.commit();
 }
 

@@ -80,7 +80,7 @@ Literal ask_collector(const Options& options) {
 
   // The order of a set of strings depends on the hash seed.
   Process collector(command, {{"PYTHONHASHSEED", "0"}, {"PYTHONDONTWRITEBYTECODE", "1"}});
-  const auto reply = collector.channel().receive();
+  const auto reply = collector.channel().receive(0);
   const int status = collector.stop(5);
   if (!reply) {
     throw UsageError("{}: {} {} before it gave a param set", options.input.string(), options.python,

@@ -39,7 +39,7 @@ int deliver(const RowsByPath& rows, const std::string& what, const Options& opti
     say(stderr, "Run the same command without --check to write the files.");
     return 1;
   }
-  if (!options.check) write_all(files);
+  if (!options.check) write_all(files, *options.spec);
   say(stdout, fmt::format("{}: {} {}", what, options.check ? "up to date in" : "written to",
                           fmt::join(names, " and ")));
   return 0;

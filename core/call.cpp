@@ -26,6 +26,12 @@ const Argument& Call::argument(std::string_view name) const {
   return *found;
 }
 
+std::span<Scalar> scalars_of(Argument::Value& value) {
+  if (auto* scalar = std::get_if<Scalar>(&value)) return {scalar, 1};
+  auto* list = std::get_if<ScalarList>(&value);
+  return list != nullptr ? std::span(*list) : std::span<Scalar>();
+}
+
 TensorList tensors_in(const Argument& argument) {
   if (const auto* id = std::get_if<TensorId>(&argument.value)) return {*id};
   if (const auto* list = std::get_if<TensorList>(&argument.value)) return *list;

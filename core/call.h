@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -22,6 +23,7 @@ struct Tensor {
   Role role = Role::input;
   // The callee makes this output and returns it, so `layout` is only what is expected of its shape.
   bool returned = false;
+  bool is_unlisted = false;  // as in Parameter
   DType dtype = DType::float32;
   int acl_format = 2;  // ND
   Layout layout;
@@ -82,6 +84,8 @@ struct Call {
   std::string provider;          // names a Python callable that is called in the function's place
   bool runs_our_kernel = false;  // whatever is under test: a node beside those of --under-test
   std::string form;  // what Python knows the call by; empty if it has no part in its spec
+  // What a plugin's hooks may ask of the case: cells by column, in Python's notation.
+  std::map<std::string, std::string, std::less<>> context;
   std::vector<Argument> arguments;
   // A tensor that no argument names still gets storage, which must stay unchanged.
   std::vector<Tensor> tensors;
@@ -116,6 +120,8 @@ struct Call {
 };
 
 TensorList tensors_in(const Argument& argument);
+// None, one, or a list's members.
+std::span<Scalar> scalars_of(Argument::Value& value);
 // All the data of an index tensor.
 Dims integers_of(const Tensor& tensor);
 

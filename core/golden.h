@@ -18,6 +18,8 @@ enum class Condition : std::uint8_t {
   overflow,
   // The golden leaves this output open, so it need only be written.
   exempt,
+  // Nothing is known of the intermediates. The magnitudes are the usual sizes of the values there.
+  unscaled,
   // The contract lets a kernel leave these elements unwritten.
   unspecified,
 };

@@ -58,6 +58,10 @@ struct Parameter {
   bool is_unused = false;
   // The framework path passes this output, as out= does, where it would return another.
   bool is_passed = false;
+  // A header declares it so.
+  bool is_const = false;
+  // It may be written, but only the header says so. It is judged where the golden gives it.
+  bool is_unlisted = false;
   // Of a C integer that is narrower than int64_t, or unsigned.
   int64_t lowest = INT64_MIN;
   int64_t highest = INT64_MAX;

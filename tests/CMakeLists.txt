@@ -64,7 +64,7 @@ opgate_add_pytest(runners/test_second_operator.py)
 opgate_add_pytest(runners/test_supports.py COST 20)
 opgate_add_pytest(ops/family/test_family_on_c.py COST 60)
 foreach(name IN ITEMS bench checks coverage isolation libraries negative_cases probes replay reports saved_forms
-                      shards shrink stale_files targets ttk_flags)
+                      shards shrink stale_files targets ttk_flags users_files)
   opgate_add_pytest(runners/test_${name}.py)
 endforeach()
 

@@ -72,6 +72,16 @@ def run_with(runner, *flags, **environment):
     return Run(done.returncode, done.stdout, done.stderr, rows)
 
 
+def torch_row(name, api, shapes="((4, 6),)", **cells):
+    return {
+        "testcase_name": name,
+        "api_name": api,
+        "tensor_view_shapes": shapes,
+        "tensor_dtypes": "'float32'",
+        **cells,
+    }
+
+
 def untimed(rows, *more):
     """The rows without the columns that differ from run to run."""
     varying = ("_perf_us", "_kernel_details", *more)

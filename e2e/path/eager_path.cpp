@@ -48,7 +48,12 @@ void as_refusal(const Step& step) {
   try {
     step();
   } catch (const c10::Error& error) {
-    throw Refused(error.what_without_backtrace());
+    const std::string text = error.what_without_backtrace();
+    // A missing kernel, or missing memory, says nothing of the arguments.
+    for (const char* sign : {"Could not run '", "can't allocate memory"}) {
+      if (text.find(sign) != std::string::npos) throw ExecutionError(text);
+    }
+    throw Refused(text);
   }
 }
 
@@ -178,12 +183,17 @@ class EagerPath final : public HostPath {
   }
 
   void check_declared_layouts() {
+    constexpr const char* kNone = "declared layouts, since no meta kernel is registered from C++";
+    // A kernel for all keys would get tensors without memory.
+    if (!handle_->hasKernelForDispatchKey(c10::DispatchKey::Meta)) {
+      inspection().unchecked.insert(kNone);
+      return;
+    }
     torch::jit::Stack stack = make_arguments(/*meta=*/true);
     try {
       handle_->callBoxed(stack);
     } catch (const c10::NotImplementedError&) {
-      inspection().unchecked.insert(
-          "declared layouts, since no meta kernel is registered from C++");
+      inspection().unchecked.insert(kNone);
       return;
     } catch (const c10::Error& error) {
       inspection().findings.push_back(

@@ -18,6 +18,8 @@ constexpr double kRelativeFloor = 0x1p-14 / 0.005;
 constexpr double kBoundRoundoffs = 256;
 constexpr double kNoiseRoundoffs = 16;
 constexpr double kDeclaredRoundoffs = 8;
+// What takes the place of that bound where the golden has no magnitudes, in those of isclose.
+constexpr double kGrossTolerances = 8;
 
 // Elements read from the path at a time.
 constexpr int64_t kPiece = 4096;
@@ -76,6 +78,13 @@ double Comparator::error_per_magnitude(double roundoffs) const {
   return roundoffs * roundoff + kDeclaredRoundoffs * criteria_.compute.roundoff;
 }
 
+bool Comparator::is_gross(double error, double usual_size) const {
+  const Tolerance& tolerance = criteria_.tolerance;
+  const double rtol = std::max(tolerance.rtol, default_tolerance(expected_.dtype).rtol);
+  const double share = std::min(kGrossTolerances * rtol, gross_error(expected_.dtype));
+  return !(error <= share * usual_size + kGrossTolerances * tolerance.atol);
+}
+
 void Comparator::compare(const GoldenRegion& region) {
   const int64_t count = std::ssize(region.values);
   if (count == 0) return;
@@ -92,7 +101,8 @@ void Comparator::compare(const GoldenRegion& region) {
 
   counts_.compared += count;
   sample(region);
-  if (is_strict() && criteria_.compute.roundoff > 0) measure_sensitivity(region);
+  is_unscaled_ = region.condition == Condition::unscaled;
+  if (is_strict() && criteria_.compute.roundoff > 0 && !is_unscaled_) measure_sensitivity(region);
   // A piece starts with a row of ceilings, or lies within one long row.
   int64_t period = kPiece;
   if (expected_.dtype == DType::float32) {
@@ -122,7 +132,7 @@ void Comparator::set_ceilings(const GoldenRegion& region) {
   const int64_t period = std::ssize(region.magnitudes);
   const int64_t repeats = (std::min(kMinCeilings, std::ssize(region.values)) + period - 1) / period;
   ceilings_.assign(period * repeats, FLT_MAX);
-  if (!is_strict()) return;
+  if (!is_strict() || is_unscaled_) return;
   const double factor = error_per_magnitude(kBoundRoundoffs) / 2 / screen::kMargin;
   for (int64_t j = 0; j < period; ++j) {
     const double ceiling = factor * region.magnitudes[j];
@@ -146,11 +156,11 @@ std::span<const uint32_t> Comparator::find_suspects(const GoldenRegion& region, 
 int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const double> golden,
                                  int64_t done, uint32_t* suspects) {
   const DType dtype = expected_.dtype;
-  if (region.condition == Condition::normal &&
-      (dtype == DType::bfloat16 || dtype == DType::float16)) {
+  const bool is_plain = region.condition == Condition::normal || is_unscaled_;
+  if (is_plain && (dtype == DType::bfloat16 || dtype == DType::float16)) {
     return screen::narrow(dtype, piece_.data(), golden, suspects);
   }
-  if (region.condition == Condition::normal && dtype == DType::float32) {
+  if (is_plain && dtype == DType::float32) {
     const screen::Float32Limits limits{
         .rtol = static_cast<float>(criteria_.tolerance.rtol / screen::kMargin),
         .atol = static_cast<float>(criteria_.tolerance.atol / screen::kMargin),
@@ -202,8 +212,10 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
       equals_reference ||
       (std::isfinite(absolute) &&
        absolute <= tolerance.atol + tolerance.rtol * std::fabs(difference.expected)) ||
-      (is_strict() && !criteria_.stated_by_case && within(kNoiseRoundoffs, reference));
-  const bool bounded = needs_no_bound || within(kBoundRoundoffs, golden);
+      (is_strict() && !criteria_.stated_by_case && !is_unscaled_ &&
+       within(kNoiseRoundoffs, reference));
+  const bool bounded = needs_no_bound || (is_unscaled_ ? close || !is_gross(absolute, magnitude)
+                                                       : within(kBoundRoundoffs, golden));
   if (close && bounded) return;
 
   counts_.beyond_bound += static_cast<int>(!bounded);
@@ -250,7 +262,7 @@ void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
 
 void Comparator::expect_written(const GoldenRegion& region, Interval piece) {
   is_exempt_ = true;
-  for (int64_t place = 0; place < piece.count; ++place) {
+  for (int64_t place = 0; place < piece.count && !expected_.is_unlisted; ++place) {
     const double actual = load_element(expected_.dtype, piece_.data(), place);
     if (is_unwritten(place, actual, actual))
       note_wrong_value(measure(region.first + piece.first + place, actual, 0), place, true);
@@ -291,8 +303,9 @@ bool Comparator::holds_its_input(int64_t piece_start, int64_t place_in_piece) {
 
 // A few elements of each region tell whether a pass would prove anything.
 void Comparator::sample(const GoldenRegion& region) {
-  const double factor = is_strict() ? error_per_magnitude(kBoundRoundoffs) : 0;
-  const double negligible = is_strict() ? 0 : criteria_.tolerance.atol;
+  const bool has_bound = is_strict() && region.condition != Condition::unscaled;
+  const double factor = has_bound ? error_per_magnitude(kBoundRoundoffs) : 0;
+  const double negligible = has_bound ? 0 : criteria_.tolerance.atol;
   const std::size_t count = region.values.size();
   const bool is_whole = std::ssize(region.values) == expected_.layout.elements();
   const std::size_t step = std::min<std::size_t>(count / (is_whole ? 256 : 3) + 1, 1021);
@@ -402,6 +415,7 @@ void Comparator::merge(const Comparator& other) {
   for (const int64_t index : other.first_indices_) keep_index(index);
   for (const Difference& difference : other.worst_) keep_if_worst(difference);
   is_exempt_ = is_exempt_ || other.is_exempt_;
+  is_unscaled_ = is_unscaled_ || other.is_unscaled_;
   pattern_.merge(other.pattern_);
   map_.merge(other.map_);
   if (ttk_rule_ && other.ttk_rule_) ttk_rule_->merge(*other.ttk_rule_);

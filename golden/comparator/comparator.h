@@ -59,6 +59,7 @@ class Comparator {
 
   bool is_strict() const { return criteria_.standard == Standard::strict; }
   double error_per_magnitude(double roundoffs) const;
+  bool is_gross(double error, double usual_size) const;
   void set_ceilings(const GoldenRegion& region);
   int64_t screen_piece(const GoldenRegion& region, std::span<const double> golden, int64_t done,
                        uint32_t* suspects);
@@ -89,6 +90,7 @@ class Comparator {
 
   Counts counts_;
   bool is_exempt_ = false;
+  bool is_unscaled_ = false;
   screen::Maxima cleared_maxima_;
   double max_absolute_ = 0;
   double max_relative_ = 0;

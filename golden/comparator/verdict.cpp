@@ -38,8 +38,8 @@ std::string Comparator::failure_reason() const {
   if (std::string failure = ttk_rule_ ? ttk_rule_->failure() : ""; !failure.empty())
     reasons.push_back(std::move(failure));
   if (counts_.beyond_bound > 0)
-    reasons.push_back(fmt::format("{} of {} elements are outside the strict bound",
-                                  counts_.beyond_bound, decided));
+    reasons.push_back(fmt::format("{} of {} elements are {}", counts_.beyond_bound, decided,
+                                  is_unscaled_ ? "gross outliers" : "outside the strict bound"));
   if (exceeds_fraction(counts_.not_close, decided, tolerance.miss_fraction)) {
     reasons.push_back(fmt::format(
         "{} of {} elements are not close{} (rtol {:g}, atol {:g}), and at most {:g}% may be",
@@ -61,11 +61,15 @@ const char* Comparator::failed_check() const {
 }
 
 std::string Comparator::warning() const {
+  if (is_exempt_ && expected_.is_unlisted)
+    return "the header lets it be written, but the golden does not give it, so it was not judged";
   if (is_exempt_) return "the golden is None, so its values were not judged";
   if (10 * (counts_.sampled_zero + counts_.sampled_non_finite) > 9 * counts_.sampled) {
     return fmt::format("the golden is nearly all {}, so a pass proves little",
                        counts_.sampled_zero > counts_.sampled_non_finite ? "zero" : "non-finite");
   }
+  if (is_unscaled_ && is_strict() && is_float(expected_.dtype))
+    return "the golden has no scale of error, so only isclose and gross outliers were checked";
   if (std::isfinite(smallest_seen_)) {
     return fmt::format(
         "under the declared compute dtype, an error of scale below {:.2g}% may have passed",

@@ -12,6 +12,7 @@
 #include "harness/aclnn/workspace.h"
 #include "harness/cases/status.h"
 #include "harness/execution/arena.h"
+#include "harness/execution/float_control.h"
 #include "harness/execution/stopwatch.h"
 #include "opgate_ext.h"
 
@@ -102,6 +103,8 @@ class AclnnPath final : public Path {
   Inspection inspect() override {
     Inspection inspection;
     if (workspace_) workspace_->check_guards(inspection.findings);
+    if (const std::string change = restore_float_control_of_stream(); !change.empty())
+      inspection.findings.push_back({"", "rounding mode", float_control_fault(change), true});
     return inspection;
   }
 
@@ -203,6 +206,18 @@ class AclnnPath final : public Path {
     if (bytes > 0) workspace_ = std::make_unique<Workspace>(runtime_, bytes);
   }
 
+  // Another's kernel may run as a host function, on the stream's own thread.
+  std::string restore_float_control_of_stream() {
+    const auto call_on_host = OPGATE_OPTIONAL_ACL(runtime_, opgateLaunchHostFunc);
+    if (call_on_host == nullptr || runtime_.stack().is_ours(operator_.execute)) return "";
+    const auto restore = [](void* change) {
+      *static_cast<std::string*>(change) = restore_float_control();
+    };
+    const bool has_run = call_on_host(runtime_.stream(), restore, &stream_change_) == 0 &&
+                         synchronize_(runtime_.stream()) == 0;
+    return has_run ? std::exchange(stream_change_, "") : "";
+  }
+
   void release_call() {
     capture_.reset();
     scratch_.reset();
@@ -265,6 +280,7 @@ class AclnnPath final : public Path {
   bool is_kept_ = false;
   std::unique_ptr<Capture> capture_;
   std::unique_ptr<Workspace> workspace_, scratch_;
+  std::string stream_change_;
   std::map<TensorId, TensorId> copies_;
   std::optional<std::promise<void>> hold_;  // the stream goes on when this is gone
 };

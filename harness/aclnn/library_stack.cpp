@@ -124,7 +124,9 @@ LibraryStack::Operator LibraryStack::find_operator(const std::string& function,
     if (is_opgate(library) && !is_all_ours()) continue;
     const Operator found{library.find_own(sizing), library.find_own(function), &library};
     if (found.plan != nullptr && found.execute != nullptr) return found;
-    const std::string hint = suspicion(library, function);
+    // CANN shares its operators out over such files, and many have names that are alike.
+    const bool is_part_of_cann = library.file().filename().string().starts_with("libopapi");
+    const std::string hint = is_part_of_cann ? "" : suspicion(library, function);
     if (!hint.empty() || found.plan != nullptr || found.execute != nullptr)
       throw std::runtime_error(fmt::format("{} does not define {}{}{}", library.file().string(),
                                            found.plan == nullptr ? sizing : function,

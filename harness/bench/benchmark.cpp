@@ -129,6 +129,7 @@ void benchmark(const BoundCase& bound, Trial& trial) {
     trial.result().warnings.insert("this path cannot replay, so it was timed in the mode eager");
   // On poisoned outputs, so that no earlier launch can have done the work.
   const auto passes_a_launch = [&] {
+    path.poison_timed_results();
     trial.load(call, {Role::in_place, Role::output});
     path.ready_timed_launch();
     path.timed_launch();

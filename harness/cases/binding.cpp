@@ -56,6 +56,7 @@ class Binder {
     call_.api_name = row_.api_name();
     call_.provider = row_.provider.path;
     if (spec_.hooks) call_.form = spec_.hooks->form;
+    if (spec_.hooks && spec_.hooks->has_plugin) describe_for_hooks();
     call_.compute = read_compute_type(row_, settings_.compute);
     if (case_.slots.empty() && spec_.is_built_in)
       throw InvalidCase("TENSOR_PARAM_INVALID",
@@ -87,11 +88,18 @@ class Binder {
     }
     fill_data(bound, spelled, row_.data_key(), settings_, replace_data);
     attach_golden(bound);
-    if (!is_negative()) read_criteria(row_, settings_, bound);
+    if (!is_negative()) read_criteria(row_, settings_, rules_of(spec_), bound);
     return bound;
   }
 
  private:
+  void describe_for_hooks() {
+    constexpr std::array kModes{"'Enable'", "'Disable'", "'Promote'"};
+    call_.context = expanded_cells(case_);
+    call_.context["testcase_name"] = repr(row_.name());
+    call_.context["golden_mode"] = kModes.at(static_cast<std::size_t>(settings_.golden_mode));
+  }
+
   bool is_negative() const { return case_.expected_status != 0; }
   bool is_aclnn() const { return settings_.api == Api::aclnn; }
   bool takes_slot(const Parameter& parameter) const {
@@ -220,6 +228,7 @@ class Binder {
       ids.push_back(call_.add({.name = argument.name + suffix,
                                .label = argument.label + suffix,
                                .role = parameter.role,
+                               .is_unlisted = parameter.is_unlisted,
                                .dtype = member.dtype,
                                .acl_format = member.acl_format,
                                .layout = member.layout}));
@@ -302,7 +311,8 @@ class Binder {
             fmt::format("it spans {} elements, and must fit its tensor_storage_shapes entry, {}",
                         layout.extent(), tuple_text(layout.storage_shape)));
       }
-      if (!is_negative() && tensor.role != Role::input && layout.overlaps_itself())
+      if (!is_negative() && tensor.role != Role::input && !tensor.is_unlisted &&
+          layout.overlaps_itself())
         throw refuse("the elements of a written tensor must not overlap");
     }
   }

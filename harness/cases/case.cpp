@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "harness/cases/columns.h"
 #include "harness/cases/csv.h"
+#include "harness/cases/decimal_commas.h"
 #include "harness/cases/dtype_names.h"
 #include "harness/cases/status.h"
 #include "harness/cases/target_cells.h"
@@ -30,7 +31,8 @@ constexpr auto kFormats = std::to_array<std::pair<std::string_view, int>>({{"ND"
                                                                            {"FRACTAL_NZ", 29},
                                                                            {"NCDHW", 30},
                                                                            {"NC", 35},
-                                                                           {"NCL", 47}});
+                                                                           {"NCL", 47},
+                                                                           {"NCW", 47}});
 
 DType read_dtype(const Column& column, const Literal& entry, const char* word) {
   const std::string_view name = entry.string() != nullptr ? trim(*entry.string()) : "";
@@ -57,7 +59,7 @@ std::optional<ValueRange> read_range(const Column& column, const Literal& entry)
 
 class SlotReader {
  public:
-  explicit SlotReader(const CaseRow& row) : row_(row) {}
+  SlotReader(const CaseRow& row, Api api) : row_(row), api_(api) {}
 
   std::vector<Slot> read() {
     read_shapes();
@@ -70,7 +72,9 @@ class SlotReader {
                    [](auto& column, auto& entry, CaseTensor& tensor) {
                      tensor.range = read_range(column, entry);
                    });
-    for_each_entry("tensor_formats", Entry::value, Padding::with_none, read_format);
+    for_each_entry(
+        "tensor_formats", Entry::value, Padding::with_none,
+        [&](auto& column, auto& entry, CaseTensor& tensor) { read_format(column, entry, tensor); });
     for_each_entry("tensor_view_offsets", Entry::value, Padding::refused,
                    [](auto& column, auto& entry, CaseTensor& tensor) {
                      if (entry.is_none()) return;
@@ -114,15 +118,20 @@ class SlotReader {
     }
   }
 
-  static void read_format(const Column& column, const Literal& entry, CaseTensor& tensor) {
+  void read_format(const Column& column, const Literal& entry, CaseTensor& tensor) const {
     if (entry.is_none()) return;
+    // In TTK, only these formats do anything to a torch tensor.
+    const bool is_label = api_ == Api::torch && entry.string() != nullptr;
+    if (is_label && lower_case(*entry.string()).find("nz") != std::string::npos)
+      column.refuse(entry, "a torch tensor cannot be cast to an NZ format here", "UNSUPPORTED");
+    if (is_label) tensor.format = *entry.string();
     for (const auto& [name, id] : kFormats) {
       if (entry.string() == nullptr || lower_case(*entry.string()) != lower_case(name)) continue;
       tensor.format = name;
       tensor.acl_format = id;
       return;
     }
-    column.refuse(entry, "a format is a name such as 'ND' or 'NCHW'");
+    if (!is_label) column.refuse(entry, "a format is a name such as 'ND' or 'NCHW'");
   }
 
   void read_dims(std::string_view name, Dims Layout::* field) {
@@ -148,6 +157,7 @@ class SlotReader {
   }
 
   const CaseRow& row_;
+  Api api_;
   std::vector<Slot> slots_;
 };
 
@@ -283,10 +293,12 @@ Case parse_case(const CaseRow& row, Api api) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "priority is '{}'; it must be an integer",
                       excerpt(row.cell("priority")));
   refuse_unsupported(row);
+  refuse_decimal_commas_in_ranges(row, "input_data_ranges");
+  refuse_decimal_commas_in_ranges(row, "scalar_data_ranges");
   check_target_cells(row);
   const std::string golden_api(read_word(row, "golden_api"));
   const bool has_golden = lower_case(golden_api) != "disable";
-  return {.slots = SlotReader(row).read(),
+  return {.slots = SlotReader(row, api).read(),
           .scalars = read_scalars(row),
           .attributes = read_attributes(row),
           .output_slots = read_indexes(row, "output_tensor_indexes"),

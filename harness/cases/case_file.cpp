@@ -131,12 +131,14 @@ class RowMaker {
     }
     used_.resize(columns_.size());
     has_names_ = has("testcase_name");
+    is_of_results_ = std::ranges::count(table.header.cells, "outcome") > 0;
   }
 
   CaseRow make(CsvRecord record, int index) {
     CaseRow row{.index = index, .line = record.line, .file = table_.place};
     for (std::size_t i = 0; i < std::min(record.cells.size(), columns_.size()); ++i) {
       if (record.cells[i].empty()) continue;
+      if (is_of_results_) record.cells[i] = without_inert_mark(record.cells[i]);
       used_[i] = used_[i] || record.cells[i] != "None";
       if (columns_[i].empty()) {
         row.unknown_cells.emplace(table_.header.cells[i], std::move(record.cells[i]));
@@ -169,11 +171,6 @@ class RowMaker {
  private:
   bool has(std::string_view column) const { return std::ranges::count(columns_, column) > 0; }
 
-  // A result file may be read as cases, and its `target` is no misspelling of `targets`.
-  bool is_of_results(std::string_view header) const {
-    return header == "target" && std::ranges::count(table_.header.cells, "outcome") > 0;
-  }
-
   // Without a column that was only misspelt, the cases would test something else.
   void remark_on_unknown(std::size_t i, std::vector<std::string>& warnings) const {
     if (!used_[i]) return;
@@ -183,7 +180,7 @@ class RowMaker {
     if (!column_named(header, all_columns(api_ == Api::aclnn ? Api::torch : Api::aclnn)).empty()) {
       warnings.push_back(what + " belongs to the other runner and was ignored");
     } else if (const std::string_view meant = nearest_word(header, known_);
-               meant.empty() || meant == "remark" || is_of_results(header)) {
+               meant.empty() || meant == "remark" || (is_of_results_ && header == "target")) {
       warnings.push_back(what + " is unknown and was ignored" + did_you_mean(header, known_));
     } else {
       throw UsageError("{} is unknown{}", what, did_you_mean(header, known_));
@@ -196,6 +193,8 @@ class RowMaker {
   std::vector<std::string_view> columns_;  // empty for an unknown one
   std::vector<bool> used_;
   bool has_names_ = false;
+  // A result file may be read as cases. Its `target` is no misspelling, and its text is made inert.
+  bool is_of_results_ = false;
 };
 
 }  // namespace

@@ -10,6 +10,16 @@ namespace {
 constexpr const char* kAmbiguous = "CASE_FIELD_AMBIGUOUS";
 constexpr std::size_t kMaxRank = 16;
 
+const std::string* repeated_key_in(const Literal& literal) {
+  const auto* dict = literal.dict();
+  if (dict != nullptr && !dict->repeated_keys.empty()) return &dict->repeated_keys.front();
+  if (dict == nullptr && literal.tuple() == nullptr) return nullptr;
+  for (const Literal& item : dict != nullptr ? dict->values : *literal.tuple()) {
+    if (const std::string* key = repeated_key_in(item)) return key;
+  }
+  return nullptr;
+}
+
 bool is_one_entry(const Literal& literal, Column::Entry entry) {
   if (literal.tuple() == nullptr) return true;
   return entry == Column::Entry::tuple && std::ranges::none_of(*literal.tuple(), &Literal::tuple);
@@ -49,6 +59,8 @@ Column::Column(const CaseRow& row, std::string_view name) : name_(name) {
   } catch (const SyntaxError& error) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "{}: {}", name, error.what());
   }
+  if (const std::string* key = repeated_key_in(literal_))
+    throw InvalidCase(kAmbiguous, "{} has the key '{}' twice; keep one", name, excerpt(*key));
 }
 
 Literal::Tuple Column::entries(Entry entry) const {

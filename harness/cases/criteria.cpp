@@ -5,7 +5,7 @@
 
 #include "golden/comparator/ttk_rule.h"
 #include "harness/cases/columns.h"
-#include "harness/cases/hooks.h"
+#include "harness/cases/decimal_commas.h"
 
 namespace opgate {
 namespace {
@@ -22,21 +22,6 @@ std::vector<std::size_t> members_per_output(const Call& call) {
     members.push_back(owner != call.arguments.end() ? tensors_in(*owner).size() : 1);
   }
   return members;
-}
-
-// A spreadsheet that writes 0,5 for a half would otherwise give the two numbers 0 and 5.
-void refuse_decimal_comma(const CaseRow& row, std::string_view column) {
-  const std::string_view cell = row.cell(column);
-  const std::size_t comma = std::min(cell.find(','), cell.find("，"));
-  if (comma == 0 || comma == std::string_view::npos ||
-      cell.find_first_not_of("0123456789 ") != comma)
-    return;
-  const std::string_view rest =
-      cell.substr(comma + (cell[comma] == ',' ? 1 : std::string_view("，").size()));
-  if (!rest.empty() && rest.find_first_not_of("0123456789eE+- ") == std::string_view::npos)
-    throw InvalidCase("CASE_FIELD_AMBIGUOUS",
-                      "{} is {}; write a point for a decimal comma, or brackets for two values",
-                      column, excerpt(cell));
 }
 
 void override_number(const Column& column, const Literal& entry, double Tolerance::* field,
@@ -66,9 +51,8 @@ void override_number(const Column& column, const Literal& entry, double Toleranc
                   name_of(criteria.standard)));
 }
 
-Criteria default_criteria(const OpSpec& spec, DType dtype, const CaseSettings& settings) {
-  Hooks::Rule rule;
-  if (spec.hooks && spec.hooks->rules.contains(dtype)) rule = spec.hooks->rules.at(dtype);
+Criteria default_criteria(const OpSpec& spec, const Hooks::Rule& rule, DType dtype,
+                          const CaseSettings& settings) {
   Standard standard =
       settings.standard_given ? settings.standard : rule.standard.value_or(settings.standard);
   if (rule.is_quant && settings.standard != Standard::binary)
@@ -101,7 +85,9 @@ ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback) {
                     kComputeDtypes);
 }
 
-void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& bound) {
+void read_criteria(const CaseRow& row, const CaseSettings& settings, const Hooks::Rules& rules,
+                   BoundCase& bound) {
+  bound.criteria.clear();
   refuse_decimal_comma(row, "precision_tolerances");
   refuse_decimal_comma(row, "absolute_precision");
   const Call& call = bound.call;
@@ -115,7 +101,8 @@ void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& 
       absolute.expand(members, Column::Entry::value, Column::Padding::with_none);
 
   const auto criteria_for = [&](std::size_t i, DType dtype) {
-    Criteria criteria = default_criteria(*bound.spec, dtype, settings);
+    Criteria criteria = default_criteria(
+        *bound.spec, rules.contains(dtype) ? rules.at(dtype) : Hooks::Rule(), dtype, settings);
     criteria.compute = call.compute;
     if (!pairs[i].is_none()) {
       const auto* pair = pairs[i].tuple();

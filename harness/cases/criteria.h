@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "harness/cases/binding.h"
+#include "harness/cases/hooks.h"
 
 namespace opgate {
 
@@ -10,6 +10,7 @@ namespace opgate {
 ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback);
 // Sets the criteria of each output: the row's columns, else a plugin's numbers, else the
 // operator's, else the dtype's.
-void read_criteria(const CaseRow& row, const CaseSettings& settings, BoundCase& bound);
+void read_criteria(const CaseRow& row, const CaseSettings& settings, const Hooks::Rules& rules,
+                   BoundCase& bound);
 
 }  // namespace opgate

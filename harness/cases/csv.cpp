@@ -138,10 +138,13 @@ std::optional<CsvRecord> CsvReader::next() {
     split_record(with_straight_quotes(rest.substr(0, length)), delimiter_, straight);
     if (!straight.bad_quoting) record = std::move(straight);
   }
+  const int first_line = line_;
+  const bool has_line_end = length < rest.size();
   length += rest.substr(length).starts_with("\r\n") ? 2 : 1;
   for (std::size_t i = 0; i < std::min(length, rest.size()); ++i) {
     if (is_line_end(rest[i]) && !rest.substr(i).starts_with("\r\n")) ++line_;
   }
+  record.last_line = std::max(first_line, line_ - (has_line_end ? 1 : 0));
   at_ += length;
   return record;
 }

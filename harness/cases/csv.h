@@ -24,6 +24,7 @@ struct CsvRecord {
   int line = 0;                    // where it starts, from 1
   std::vector<std::string> cells;  // unquoted, then trimmed
   bool bad_quoting = false;
+  int last_line = 0;
 };
 
 // Takes any line ends. A record with a stray quote ends with its line, and swallows no other.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "golden/comparator/usual_sizes.h"
 #include "harness/cases/hooks.h"
 
 namespace opgate {
@@ -87,9 +88,12 @@ void attach_golden(BoundCase& bound) {
       require_fit(call, *reference);
       return make_golden(call, std::move(reference));
     };
-    if (hooks->has_open_results && hooks->reference && bound.has_golden &&
-        bound.expected_status == 0)
-      add_results(bound, *hooks->reference(bound.call));
+    if (!hooks->has_open_results || !hooks->reference || !bound.has_golden ||
+        bound.expected_status != 0)
+      return;
+    const auto reference = hooks->reference(bound.call);
+    add_results(bound, *reference);
+    if (reference->is_callee) bound.make_golden = nullptr;
   } else if (spec->golden) {
     bound.golden_source = "builtin";
     bound.make_golden = [spec](const Call& call) {
@@ -98,26 +102,35 @@ void attach_golden(BoundCase& bound) {
   }
 }
 
-void fall_back_on_stored(BoundCase& bound) {
-  if (bound.make_golden || bound.stored_goldens.empty() ||
-      bound.stored_goldens.size() != bound.call.outputs.size())
-    return;
-  bound.make_golden = [stored = std::exchange(bound.stored_goldens, {})](const Call& call) {
-    auto reference = std::make_shared<Reference>();
-    for (const TensorId id : call.outputs) {
-      const Interval all{0, as_parts(call[id]).layout.elements()};
-      Reference::Output& output = reference->outputs.emplace_back();
-      output.values = parts_of(stored.at(id))->read_as_double(all);
-      if (!is_wide_integer(call[id].dtype) || all.count == 0) continue;
-      output.exact.resize(all.count);
-      stored.at(id)->read(all, output.exact.data());
+void fall_back_on_stored(BoundCase& bound, const std::set<std::size_t>& exempt,
+                         std::vector<Reference::Output> scales) {
+  if (bound.make_golden || bound.stored_goldens.empty()) return;
+  const Call& call = bound.call;
+  const auto reference = std::make_shared<Reference>(Reference{.outputs = std::move(scales)});
+  const bool has_scales = !reference->outputs.empty();
+  reference->outputs.resize(call.outputs.size());
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Tensor& tensor = call[call.outputs[i]];
+    const Layout layout = as_parts(tensor).layout;
+    const Interval all{0, layout.elements()};
+    Reference::Output& output = reference->outputs[i];
+    const auto stored = bound.stored_goldens.find(call.outputs[i]);
+    if (stored == bound.stored_goldens.end()) {
+      if (!exempt.contains(i) && !tensor.is_unlisted) return;
+      output = {.values = std::vector<double>(all.count), .condition = Condition::exempt};
+      continue;
     }
-    return make_golden(call, std::move(reference));
-  };
-  // A file has no magnitudes, which the strict bound needs.
-  for (Criteria& criteria : bound.criteria) {
-    if (criteria.standard == Standard::strict) criteria.standard = Standard::isclose;
+    output.values = parts_of(stored->second)->read_as_double(all);
+    if (!has_scales) {
+      output.magnitudes = usual_sizes(output.values, layout.shape);
+      output.condition = Condition::unscaled;
+    }
+    if (!is_wide_integer(stored->second->dtype()) || !is_wide_integer(tensor.dtype)) continue;
+    output.exact.resize(all.count);
+    if (all.count > 0) stored->second->read(all, output.exact.data());
   }
+  bound.make_golden = [reference](const Call& each) { return make_golden(each, reference); };
+  bound.stored_goldens.clear();
   bound.golden_source = "stored";
 }
 

@@ -28,10 +28,11 @@ struct Hooks {
     std::optional<double> rtol, atol, miss_fraction;
     double limit = 0;
   };
+  using Rules = std::map<DType, Rule>;
 
   std::string form;  // as in Call
   bool has_plugin = false;
-  std::map<DType, Rule> rules;
+  Rules rules;
   std::string golden_source;  // empty where Python has no golden
   bool has_customize = false;
   bool has_compare = false;
@@ -46,6 +47,10 @@ struct Hooks {
   std::function<void(const BoundCase&, const std::vector<Actual>&, std::vector<Comparison>&)>
       review;
 };
+
+inline Hooks::Rules rules_of(const OpSpec& spec) {
+  return spec.hooks ? spec.hooks->rules : Hooks::Rules();
+}
 
 inline bool has_open_results(const OpSpec& spec) {
   return spec.hooks && spec.hooks->has_open_results;

@@ -18,6 +18,7 @@ struct Literal {
   struct Dict {
     std::vector<std::string> keys;
     std::vector<Literal> values;
+    std::vector<std::string> repeated_keys;  // each has its last value
   };
 
   std::variant<std::monostate, bool, int64_t, double, std::string, Tuple, Dict> value;

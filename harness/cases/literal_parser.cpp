@@ -110,6 +110,8 @@ class Parser {
       if (is_new) {
         dict.keys.push_back(*key.string());
         dict.values.emplace_back();
+      } else {
+        dict.repeated_keys.push_back(*key.string());
       }
       dict.values[place->second] = sum();
       if (!take(",") && peek() != '}') fail("expected ',' or '}'");

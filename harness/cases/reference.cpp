@@ -31,7 +31,7 @@ class WholeGolden final : public Golden {
                .values = cut(output.values),
                .magnitudes =
                    output.magnitudes.empty() ? std::span(&kNoMagnitude, 1) : cut(output.magnitudes),
-               .condition = output.is_exempt ? Condition::exempt : Condition::normal,
+               .condition = output.condition,
                .others = cut(output.others),
                .exact = cut(output.exact)});
   }

@@ -18,12 +18,14 @@ struct Reference {
     Dims shape;
     std::vector<double> values, magnitudes, others;
     std::vector<uint64_t> exact;
-    bool is_exempt = false;
+    Condition condition = Condition::normal;
   };
 
   std::vector<Output> outputs;  // in the order of Call::outputs
   std::size_t returned = 0;     // how many of them the callee returns
   std::vector<std::string> warnings;
+  // It is the callee's own, unasked. So it tells what is returned, but cannot judge that.
+  bool is_callee = false;
 };
 
 // Keeps a reference to the call.

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <utility>
@@ -58,6 +59,14 @@ std::optional<int> parse_status(std::string_view text) {
   int status = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), status);
   return error == std::errc() && end == text.end() ? std::optional(status) : std::nullopt;
+}
+
+bool may_be_about_arguments(int status) {
+  constexpr auto kOfTheMachine = std::to_array<int>(
+      {ACLNN_ERR_INNER_FIND_KERNEL_ERROR, ACLNN_ERR_INNER_CREATE_EXECUTOR, ACL_ERROR_UNINITIALIZE,
+       ACL_ERROR_RT_INVALID_DEVICEID, ACL_ERROR_RT_CONTEXT_NULL, ACL_ERROR_RT_STREAM_CONTEXT,
+       ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_DEVICE, ACL_ERROR_RT_MEMORY_ALLOCATION});
+  return std::ranges::count(kOfTheMachine, status) == 0;
 }
 
 std::string status_text(int status) {

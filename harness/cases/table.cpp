@@ -1,6 +1,7 @@
 #include "harness/cases/table.h"
 
 #include <algorithm>
+#include <cctype>
 #include <functional>
 #include <utility>
 
@@ -66,6 +67,33 @@ std::optional<Table> read_table(const NextRecord& next, const std::string& place
   }
 }
 
+bool may_name_api(std::string_view cell) {
+  const auto is_of_a_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
+  };
+  return std::ranges::all_of(cell, is_of_a_name) &&
+         (cell.starts_with("aclnn") || (cell.find('.') != std::string_view::npos &&
+                                        std::isalpha(static_cast<unsigned char>(cell[0])) != 0));
+}
+
+// Lone double quotes in two rows, such as ditto marks, make one cell of all that lies between them.
+void refuse_if_swallowing(const CsvRecord& record, const Table& table, char delimiter) {
+  if (record.last_line <= record.line) return;
+  for (const std::string& cell : record.cells) {
+    std::vector<std::string> pieces;
+    CsvReader reader(cell, delimiter);
+    while (auto line = reader.next()) std::ranges::move(line->cells, std::back_inserter(pieces));
+    const auto is_shape = [](const std::string& piece) { return piece.find_first_of("([") == 0; };
+    if (std::ranges::any_of(pieces, may_name_api) &&
+        (pieces.size() >= record.cells.size() || std::ranges::any_of(pieces, is_shape)) &&
+        pieces.size() > 2)
+      throw UsageError(
+          "{}:{}: a double quote here is closed only on line {}, so a case would become part of "
+          "this cell; remove both quotes, or write a lone one as \"\"\"\"",
+          table.place, record.line, record.last_line);
+  }
+}
+
 UsageError no_header(const std::string& place, const std::string& hint) {
   return UsageError("{}: no header row has the column api_name, which is required{}", place, hint);
 }
@@ -76,8 +104,10 @@ Table read_csv(std::string_view bytes, const std::string& place, TableBudget& bu
   std::string hint;
   for (const char delimiter : {',', ';', '\t', '|'}) {
     CsvReader reader(text, delimiter);
-    if (auto table = read_table([&] { return reader.next(); }, place, budget, hint))
-      return std::move(*table);
+    auto table = read_table([&] { return reader.next(); }, place, budget, hint);
+    if (!table) continue;
+    for (const CsvRecord& record : table->records) refuse_if_swallowing(record, *table, delimiter);
+    return std::move(*table);
   }
   throw no_header(place, hint);
 }

@@ -57,14 +57,17 @@ void HostPath::prepare() {
                      .require<const AllocatorHooks* (*)()>(kAllocatorEntry)();
 }
 
+void HostPath::start_guarding() {
+  if (allocator_ == nullptr) return;
+  const auto output = std::ranges::find_if(call_->tensors, &Tensor::returned);
+  const DType dtype = output != call_->tensors.end() ? part_of(output->dtype) : DType::bfloat16;
+  uint64_t poison = 0;
+  fill_poison(dtype, &poison, static_cast<int64_t>(sizeof poison) / element_bytes(dtype));
+  allocator_->start(poison);
+}
+
 void HostPath::launch() {
-  if (allocator_ != nullptr) {
-    const auto output = std::ranges::find_if(call_->tensors, &Tensor::returned);
-    const DType dtype = output != call_->tensors.end() ? part_of(output->dtype) : DType::bfloat16;
-    uint64_t poison = 0;
-    fill_poison(dtype, &poison, static_cast<int64_t>(sizeof poison) / element_bytes(dtype));
-    allocator_->start(poison);
-  }
+  start_guarding();
   std::vector<Returned> returned;
   try {
     returned = invoke();
@@ -79,7 +82,9 @@ void HostPath::launch() {
 
 void HostPath::fetch_timed_results() {
   earlier_results_.clear();  // a timed launch keeps none alive
-  if (!call_->has_unknown_results) accept(latest_results());
+  const std::vector<Returned> returned = latest_results();
+  if (!call_->has_unknown_results) accept(returned);
+  stop_guarding(returned);
 }
 
 void HostPath::stop_guarding(const std::vector<Returned>& returned) {
@@ -124,9 +129,9 @@ void HostPath::accept(const std::vector<Returned>& returned) {
     placements_[i] = {*dtype, layout};
 
     if (layout.elements() == 0 || tensor.is_view) continue;
-    results.push_back(tensor.data);
+    results.push_back(tensor.origin);
     if (std::ranges::any_of(earlier_results_, [&](const auto& earlier) {
-          return std::ranges::count(earlier, tensor.data) > 0;
+          return std::ranges::count(earlier, tensor.origin) > 0;
         }))
       inspection_.findings.push_back(
           {call_->tensors[i].label, "fresh",

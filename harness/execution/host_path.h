@@ -29,6 +29,7 @@ class HostPath : public Path {
   void synchronize() override {}
   Placement placement(TensorId tensor) override;
   Inspection inspect() override;
+  void poison_timed_results() override { start_guarding(); }
   void fetch_timed_results() final;
 
  protected:
@@ -38,7 +39,8 @@ class HostPath : public Path {
     std::string dtype;
     Dims shape;
     Dims strides;
-    bool is_view = false;  // of an argument
+    bool is_view = false;       // of an argument
+    const void* origin = data;  // where the callee put it, if `data` is a copy
   };
 
   const PathSettings& settings() const { return settings_; }
@@ -57,6 +59,7 @@ class HostPath : public Path {
   virtual std::vector<Returned> latest_results() = 0;
   virtual bool can_guard_allocations() const { return true; }
   void accept(const std::vector<Returned>& returned);
+  void start_guarding();
   void stop_guarding(const std::vector<Returned>& returned);
 
   PathSettings settings_;

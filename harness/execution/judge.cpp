@@ -156,10 +156,9 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
   std::vector<Criteria> native = bound.criteria;
   for (Criteria& criteria : native) {
     const DType dtype = bound.call[bound.call.outputs[strict.size()]].dtype;
-    strict.push_back(
-        {.standard = bound.golden_source == "stored" ? Standard::isclose : Standard::strict,
-         .tolerance = bound.spec->tolerance(dtype),
-         .compute = bound.call.compute});
+    strict.push_back({.standard = Standard::strict,
+                      .tolerance = bound.spec->tolerance(dtype),
+                      .compute = bound.call.compute});
     if (criteria.standard >= Standard::cross_check) criteria = strict.back();
   }
   std::vector<Comparison> results = judge_by(bound, native, actuals, threads);

@@ -125,10 +125,16 @@ class Path {
   // Checks what only the path can see: memory of its own, and what the operator declares.
   virtual Inspection inspect() = 0;
 
+  // Some checks would change which kernel runs, so a path may leave them to a further launch. This
+  // says how that launch differs, and makes the next one such a launch. Empty if it needs none.
+  virtual std::string ready_further_launch() { return ""; }
+
   // For --bench, once a call has been launched. The mode may fall back on eager. This may launch.
   virtual TimingSetup start_timing(BenchMode mode) = 0;
   // What must follow a write and is not timed, such as a copy to a device.
   virtual void ready_timed_launch() {}
+  // Leaves no right result where the next timed launch may put its own.
+  virtual void poison_timed_results() {}
   // A whole call, with none of the path's own checks.
   virtual LaunchTimes timed_launch() = 0;
   // Makes the results of the latest one readable.

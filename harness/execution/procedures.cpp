@@ -154,6 +154,21 @@ void reuse_executor(const BoundCase& bound, Trial& trial) {
   launch_on(bound);
 }
 
+void launch_further(const BoundCase& bound, Trial& trial) {
+  const std::string manner = trial.path().ready_further_launch();
+  if (manner.empty()) return;
+  // What the result tells of times and errors stays that of the kernel as its user runs it.
+  const LegResult before = trial.result();
+  trial.enter(manner);
+  trial.load(bound.call);
+  trial.plan();
+  trial.launch(/*timed=*/false);
+  trial.check_memory(bound.call);
+  trial.judge(bound);
+  trial.result().evidence = before.evidence;
+  if (!trial.has_failed()) trial.result().outputs = before.outputs;
+}
+
 void expect_refusal(const BoundCase& bound, Trial& trial) {
   const Call& call = bound.call;
   const bool names_status =
@@ -179,6 +194,9 @@ void expect_refusal(const BoundCase& bound, Trial& trial) {
       trial.add({"", "status",
                  fmt::format("{}; the status must be {}", refusal.what(),
                              status_text(bound.expected_status))});
+    if (!names_status && !may_be_about_arguments(refusal.status))
+      trial.add(
+          {"", "status", fmt::format("{}; that is no refusal of the arguments", refusal.what())});
     if (bound.expected_status == kRejected && refusal.in_queued_work)
       trial.add(
           {"", "status",
@@ -199,6 +217,7 @@ void follow_procedure(const BoundCase& bound, Trial& trial) {
   if (bound.procedure == reused_executor) script = reuse_executor;
   if (bound.expected_status != 0) script = expect_refusal;
   script(bound, trial);
+  if (bound.expected_status == 0 && !trial.has_failed()) launch_further(bound, trial);
 }
 
 }  // namespace opgate

@@ -77,6 +77,8 @@ struct LegResult {
   std::string graph;  // JSON: the drift and the timings of a graph
   int64_t workspace_bytes = 0;
   std::map<std::string, int64_t> evidence;
+  // The stamps of the files that its worker has loaded since its last result.
+  std::map<std::string, std::string> loaded;
 };
 
 }  // namespace opgate

@@ -4,6 +4,7 @@
 
 #include "harness/bench/benchmark.h"
 #include "harness/cases/hooks.h"
+#include "harness/cases/status.h"
 #include "harness/execution/procedures.h"
 
 namespace opgate {
@@ -51,7 +52,8 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.tainted = bound.procedure != Procedure::plain;
   } catch (const Refused& error) {
     abandon(Outcome::error, "EXECUTE_FAILED", error);
-    if (bound.may_be_refused && !error.in_queued_work && !trial.has_failed())
+    if (bound.may_be_refused && !error.in_queued_work && may_be_about_arguments(error.status) &&
+        !trial.has_failed())
       result = {
           .outcome = Outcome::skip,
           .word = "UNSUPPORTED",

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "harness/cases/hooks.h"
+#include "harness/execution/float_control.h"
 #include "harness/execution/judge.h"
 #include "harness/execution/stopwatch.h"
 #include "harness/execution/transfer.h"
@@ -17,20 +18,25 @@ bool any_is(const std::vector<Comparison>& outputs, Verdict verdict) {
   return std::ranges::count(outputs, verdict, &Comparison::verdict) > 0;
 }
 
-class InOperator {
- public:
-  explicit InOperator(const RunSettings& settings) : announce_(settings.announce) {
-    if (announce_) announce_(true);
+// Runs a step of the operator under test.
+template <class Step>
+void in_operator(Trial& trial, const Step& step) {
+  const auto& announce = trial.settings().announce;
+  const auto leave = [&] {
+    // Other threads may have changed too, so the process counts as damaged.
+    if (const std::string change = restore_float_control(); !change.empty())
+      trial.add({"", "rounding mode", float_control_fault(change), true});
+    if (announce) announce(false);
+  };
+  if (announce) announce(true);
+  try {
+    step();
+  } catch (...) {
+    leave();
+    throw;
   }
-  InOperator(const InOperator&) = delete;
-  InOperator& operator=(const InOperator&) = delete;
-  ~InOperator() {
-    if (announce_) announce_(false);
-  }
-
- private:
-  const std::function<void(bool)>& announce_;
-};
+  leave();
+}
 
 }  // namespace
 
@@ -45,6 +51,7 @@ void Trial::enter(std::string stage) {
 void Trial::bind(const Call& call) {
   const Stopwatch watch;
   path_.bind(call);
+  restore_float_control_after_loading();
   result_.times.fill += watch.seconds();
 }
 
@@ -58,20 +65,23 @@ void Trial::load(const Call& call, std::initializer_list<Role> roles) {
 }
 
 void Trial::plan() {
-  const InOperator inside(settings_);
-  const Stopwatch watch;
-  path_.plan();
-  planning_seconds_ = watch.seconds();
+  in_operator(*this, [&] {
+    const Stopwatch watch;
+    path_.plan();
+    planning_seconds_ = watch.seconds();
+  });
   result_.times.run += planning_seconds_;
 }
 
 void Trial::launch(bool timed) {
   path_.prepare();
-  const InOperator inside(settings_);
-  const Stopwatch watch;
-  path_.launch();
-  path_.synchronize();
-  const double seconds = watch.seconds();
+  double seconds = 0;
+  in_operator(*this, [&] {
+    const Stopwatch watch;
+    path_.launch();
+    path_.synchronize();
+    seconds = watch.seconds();
+  });
   result_.times.run += seconds;
 
   const LaunchFacts facts = path_.facts();
@@ -172,8 +182,8 @@ void Trial::conclude() {
   if (!has_failed() && result_.word == kNoGolden) {
     result_.outcome = Outcome::skip;
     result_.reason =
-        "the operator has no golden, so the values were not judged; give it one with --plugin or "
-        "manual_golden_binaries";
+        "the operator has no golden, so its values were not judged; give it one with --plugin, "
+        "golden_api, golden= or stored goldens";
   }
   if (!has_failed()) return;
   result_.outcome = Outcome::fail;

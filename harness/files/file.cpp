@@ -68,12 +68,22 @@ SharedBytes map_file(const fs::path& file) {
           {static_cast<const char*>(pages), size}};
 }
 
-NewFile::NewFile(const fs::path& file) : file_(file) {
-  // A link stays, and what it points to is replaced.
-  std::error_code dangling;
-  if (const fs::path target = fs::canonical(file, dangling); !dangling && fs::is_symlink(file))
-    file_ = target;
-  if (fs::is_directory(file_, dangling))
+fs::path target_of(fs::path file) {
+  constexpr int kMostLinks = 40;
+  std::error_code ignored;
+  for (int link = 0; link < kMostLinks && fs::is_symlink(file, ignored); ++link)
+    file = file.parent_path() / fs::read_symlink(file, ignored);
+  return file;
+}
+
+fs::path hidden_beside(const fs::path& file, std::string_view purpose) {
+  const fs::path target = target_of(file);
+  return target.parent_path() / fmt::format(".{}.{}", target.filename().string(), purpose);
+}
+
+// A link stays, and what it points to is replaced.
+NewFile::NewFile(const fs::path& file) : file_(target_of(file)) {
+  if (std::error_code ignored; fs::is_directory(file_, ignored))
     throw UsageError("{}: cannot write the file: it is a folder", file.string());
   // Machines that share a folder may have the same process ids.
   std::random_device random;

@@ -26,6 +26,11 @@ struct SharedBytes {
 // A regular file of any size. Its pages are read when they are used.
 SharedBytes map_file(const std::filesystem::path& file);
 
+// What a link points to, whether or not that exists. Any other file is itself.
+std::filesystem::path target_of(std::filesystem::path file);
+// ".name.purpose", in the folder of the file.
+std::filesystem::path hidden_beside(const std::filesystem::path& file, std::string_view purpose);
+
 // Written under a hidden name. It takes its place on commit(), and is removed without one.
 class NewFile {
  public:

@@ -196,13 +196,18 @@ class OperatorReader {
 
 json parse_json(const std::filesystem::path& file) {
   constexpr int kMaxDepth = 16;
-  const auto limit_depth = [&](int depth, json::parse_event_t /*event*/, json& /*value*/) {
+  std::vector<std::set<std::string>> keys;  // of the objects that are open
+  const auto check = [&](int depth, json::parse_event_t event, json& value) {
+    if (event == json::parse_event_t::object_start) keys.emplace_back();
+    if (event == json::parse_event_t::object_end) keys.pop_back();
+    if (event == json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
+      throw UsageError("{}: the key {} appears twice; keep one", file.string(), value.dump());
     if (depth > kMaxDepth)
       throw UsageError("{}: the nesting is deeper than {}", file.string(), kMaxDepth);
     return true;
   };
   try {
-    return json::parse(read_text_file(file), limit_depth, /*allow_exceptions=*/true,
+    return json::parse(read_text_file(file), check, /*allow_exceptions=*/true,
                        /*ignore_comments=*/true);
   } catch (const json::exception& error) {
     throw UsageError("{}: this is not JSON: {}", file.string(), error.what());

@@ -114,6 +114,11 @@ void CaseWriter::remove_older(const std::string& role) const {
   }
 }
 
+void CaseWriter::mark_absent(const std::string& role, std::size_t index) const {
+  const DataName name{.role = role, .index = index, .dtype = "none", .format = format_};
+  write_file(folder_ / name.text(), "");
+}
+
 void CaseWriter::write_inputs(Api api) const {
   remove_older("input");
   remove_older("scalar");
@@ -122,10 +127,7 @@ void CaseWriter::write_inputs(Api api) const {
     if (const auto id = slots[i].tensor) {
       write_tensor("input", i, bound_.call[*id]);
     } else if (purpose_ == Purpose::replay) {
-      write_file(
-          folder_ /
-              DataName{.role = "input", .index = i, .dtype = "none", .format = format_}.text(),
-          "");
+      mark_absent("input", i);
     }
   }
   static const Dims one_element{1};
@@ -161,8 +163,10 @@ void CaseWriter::write_goldens() const {
   for (const auto& entry : writers) {
     const Tensor tensor = as_parts(call[entry.first]);
     if (std::ranges::any_of(sinks,
-                            [&](const auto& sink) { return sink->exempt.contains(entry.first); }))
+                            [&](const auto& sink) { return sink->exempt.contains(entry.first); })) {
+      mark_absent("golden", std::ranges::find(call.outputs, entry.first) - call.outputs.begin());
       continue;
+    }
     std::vector<Interval> covered;
     for (const auto& sink : sinks)
       std::ranges::copy(sink->covered[entry.first], std::back_inserter(covered));

@@ -30,6 +30,7 @@ class CaseWriter {
  private:
   std::unique_ptr<TensorWriter> open(const std::string& role, std::size_t index, DType dtype,
                                      const Dims& shape) const;
+  void mark_absent(const std::string& role, std::size_t index) const;
   void write_tensor(const std::string& role, std::size_t index, const Tensor& tensor) const;
 
   const BoundCase& bound_;

@@ -4,6 +4,7 @@
 
 #include "harness/cases/columns.h"
 #include "harness/replay/case_writer.h"
+#include "harness/replay/manifest.h"
 
 namespace opgate {
 
@@ -13,7 +14,9 @@ Dumper::Dumper(DumpSettings settings, const CaseRow& row, Api api, std::string l
       api_(api),
       leg_(std::move(leg)),
       threads_(threads) {
-  if (name_.empty()) name_ = row.name();
+  if (name_.empty() || row.is_probe() || settings_.shared_prefixes.contains(name_))
+    name_ = row.name();
+  if (row.provider.name != settings_.first_provider) name_ += "." + row.provider.name;
 }
 
 void Dumper::observe(const BoundCase& step, Path* path, bool failed) try {
@@ -27,6 +30,8 @@ void Dumper::observe(const BoundCase& step, Path* path, bool failed) try {
   const std::filesystem::path root = settings_.format == DumpFormat::print
                                          ? for_printing.emplace().path().string()
                                          : settings_.root;
+  if (std::filesystem::exists(Manifest::file_for(root / folder_name(name_))))
+    throw UsageError("{} holds prepared data; set NPU_DUMP_PATH to another folder", root.string());
   const CaseWriter writer(step, root / folder_name(name_), settings_.format,
                           CaseWriter::Purpose::dump, threads_);
   const std::string outputs = api_ == Api::aclnn ? "output" : "output_" + leg_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 
 #include "harness/cases/binding.h"
@@ -18,6 +19,9 @@ struct DumpSettings {
   bool on_fail = false;  // all three
   DumpFormat format = DumpFormat::bin;
   std::string root;  // of the cases' folders
+  // So that each row has a folder of its own.
+  std::set<std::string> shared_prefixes;
+  std::string first_provider;
 
   bool any() const { return inputs || outputs || goldens || on_fail; }
 };

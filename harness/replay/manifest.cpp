@@ -8,6 +8,7 @@
 #include "harness/cases/hooks.h"
 #include "harness/files/file.h"
 #include "harness/files/sha256.h"
+#include "harness/replay/bounds.h"
 
 namespace opgate {
 
@@ -36,10 +37,25 @@ Description describe_case(const CaseRow& row, const BoundCase& bound, Api api) {
   }
   std::string& outputs = description["output_tensor_indexes"];
   for (const TensorId id : bound.call.outputs) {
+    if (bound.call[id].is_unlisted) continue;
     if (!bound.call[id].returned || !has_open_results(*bound.spec))
       outputs += (outputs.empty() ? "" : ", ") + bound.call[id].name;
   }
   return description;
+}
+
+Manifest::Checksum checksum_of(const fs::path& file) {
+  const SharedBytes bytes = map_file(file);
+  return {std::ssize(bytes.view), sha256(bytes.view)};
+}
+
+void require_checksum(const std::string& file, const Manifest::Checksum& wanted) {
+  const Manifest::Checksum found = checksum_of(file);
+  if (found.bytes != wanted.bytes)
+    throw UsageError("{}: it has {} bytes, and had {} when it was prepared", file, found.bytes,
+                     wanted.bytes);
+  if (found.sha256 != wanted.sha256)
+    throw UsageError("{}: it was altered; its SHA-256 is not the manifest's", file);
 }
 
 std::string fingerprint(const Description& description) {
@@ -64,6 +80,7 @@ std::optional<Manifest> Manifest::read(const fs::path& folder) {
       throw UsageError("{}: its version is {}, and this opgate reads {}; use a later one",
                        file.string(), version, kManifestVersion);
     Manifest manifest{json.at("name"), json.at("seed"), json.at("case"), json.at("files")};
+    if (json.contains("bounds")) manifest.bounds = json.at("bounds").get<Checksum>();
     if (json.at("fingerprint") != fingerprint(manifest.description))
       throw UsageError("{}: the manifest was altered; its fingerprint is not that of its case",
                        file.string());
@@ -77,21 +94,21 @@ Manifest Manifest::of(const CaseRow& row, const BoundCase& bound, const CaseSett
                       const fs::path& folder) {
   Manifest manifest{std::string(row.name()), settings.seed,
                     describe_case(row, bound, settings.api)};
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    const SharedBytes bytes = map_file(entry);
-    manifest.files[entry.path().filename()] = {std::ssize(bytes.view), sha256(bytes.view)};
-  }
+  for (const auto& entry : fs::directory_iterator(folder))
+    manifest.files[entry.path().filename()] = checksum_of(entry);
+  if (fs::exists(Bounds::file_for(folder))) manifest.bounds = checksum_of(Bounds::file_for(folder));
   return manifest;
 }
 
 std::string Manifest::text() const {
-  const nlohmann::json json{{"format", kManifestFormat},
-                            {"version", kManifestVersion},
-                            {"name", name},
-                            {"seed", seed},
-                            {"case", description},
-                            {"fingerprint", fingerprint(description)},
-                            {"files", files}};
+  nlohmann::json json{{"format", kManifestFormat},
+                      {"version", kManifestVersion},
+                      {"name", name},
+                      {"seed", seed},
+                      {"case", description},
+                      {"fingerprint", fingerprint(description)},
+                      {"files", files}};
+  if (bounds) json["bounds"] = *bounds;
   return json.dump(1) + "\n";
 }
 
@@ -122,13 +139,9 @@ void Manifest::require_same_files(const fs::path& folder, const std::set<std::st
     const std::string file = folder / names[item];
     const auto listed = files.find(names[item]);
     if (listed == files.end()) throw UsageError("{}: the manifest does not list this file", file);
-    const SharedBytes bytes = map_file(file);
-    if (std::ssize(bytes.view) != listed->second.bytes)
-      throw UsageError("{}: it has {} bytes, and had {} when it was prepared", file,
-                       bytes.view.size(), listed->second.bytes);
-    if (sha256(bytes.view) != listed->second.sha256)
-      throw UsageError("{}: it was altered; its SHA-256 is not the manifest's", file);
+    require_checksum(file, listed->second);
   });
+  if (bounds) require_checksum(Bounds::file_for(folder), *bounds);
 }
 
 }  // namespace opgate

@@ -22,6 +22,7 @@ struct Manifest {
   uint64_t seed = 0;
   std::map<std::string, std::string> description;  // the cells that decide the data
   std::map<std::string, Checksum> files;
+  std::optional<Checksum> bounds;  // of the file of Bounds
 
   // Beside the folder, since TTK takes no other file in it.
   static std::filesystem::path file_for(const std::filesystem::path& folder);

@@ -1,6 +1,7 @@
 #include "harness/replay/prepare.h"
 
 #include "core/errors.h"
+#include "harness/replay/bounds.h"
 #include "harness/replay/case_writer.h"
 #include "harness/replay/manifest.h"
 
@@ -49,11 +50,17 @@ void prepare_case(const CaseRow& row, const StoredData& stored, const Registry& 
   const fs::path draft = scratch.path() / folder.filename();
   const CaseWriter writer(bound, draft, dump.format, CaseWriter::Purpose::replay, threads);
   writer.write_inputs(settings.api);
+  if (dump.goldens && bound.has_golden && !bound.make_golden && bound.expected_status == 0)
+    throw UsageError("the operator has no golden to store; give it one, or use --dump in");
   if (dump.goldens) writer.write_goldens();
+  const auto bounds = dump.goldens ? Bounds::of(bound) : std::nullopt;
+  if (bounds) write_file(Bounds::file_for(draft), bounds->bytes());
   write_file(Manifest::file_for(draft), Manifest::of(row, bound, settings, draft).text());
 
   // In this order, a crash leaves at worst a manifest without its folder, which replay refuses.
   if (fs::exists(fs::symlink_status(folder))) fs::rename(folder, scratch.path() / "@old");
+  fs::remove(Bounds::file_for(folder));
+  if (bounds) fs::rename(Bounds::file_for(draft), Bounds::file_for(folder));
   fs::rename(Manifest::file_for(draft), Manifest::file_for(folder));
   fs::rename(draft, folder);
 }

@@ -6,8 +6,10 @@
 #include <set>
 
 #include "harness/cases/columns.h"
+#include "harness/cases/criteria.h"
 #include "harness/cases/dtype_names.h"
 #include "harness/cases/goldens.h"
+#include "harness/replay/bounds.h"
 #include "harness/replay/manifest.h"
 #include "harness/replay/names.h"
 
@@ -72,6 +74,15 @@ class CaseFolder {
     return {{file, {*dtype}}};
   }
 
+  std::set<std::size_t> absent_goldens() const {
+    std::set<std::size_t> indexes;
+    for (const auto& file : files_) {
+      if (file.second.role == "golden" && file.second.dtype == "none")
+        indexes.insert(file.second.index);
+    }
+    return indexes;
+  }
+
   // For outputs that only a worker will know.
   std::map<std::size_t, StoredFile> take_all_goldens() {
     std::map<std::size_t, StoredFile> goldens;
@@ -116,6 +127,12 @@ StoredData match_files(CaseFolder& folder, const BoundCase& bound, Api api) {
       folder.take("input", index++, {}, {});
     }
   }
+  // TTK takes an output that only the header shows for an input.
+  for (const Tensor& tensor : call.tensors) {
+    if (tensor.is_unlisted && tensor.role == Role::output)
+      folder.take("input", index++, {tensor.dtype}, tensor.layout.storage_shape);
+  }
+  stored.exempt = folder.absent_goldens();
   std::vector<Argument> arguments = call.arguments;
   for (const Scalar* scalar : scalars_in(arguments, api))
     stored.scalars.push_back(
@@ -180,8 +197,44 @@ bool replace_inputs(Call& call, const StoredData& stored, Api api) {
   return !stored.inputs.empty();
 }
 
-void attach_stored_goldens(BoundCase& bound, const StoredData& stored) {
+// Gives a case that has no golden of its own what a direct run would have had.
+std::vector<Reference::Output> apply_bounds(BoundCase& bound, const std::string& file,
+                                            const CaseRow& row, const CaseSettings& settings) {
+  Bounds bounds = Bounds::read(file);
+  Call& call = bound.call;
+  if (bounds.outputs.size() != call.outputs.size())
+    throw UsageError("{}: it is for {} outputs, and the call has {}", file, bounds.outputs.size(),
+                     call.outputs.size());
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    const Reference::Output& output = bounds.outputs[i];
+    Tensor& tensor = call[call.outputs[i]];
+    if (tensor.returned) {
+      tensor.dtype = output.dtype;
+      tensor.layout = Layout::dense(output.shape);
+      tensor.data = make_poison_source(output.dtype);
+      for (const DType dtype : output.other_dtypes) bound.other_dtypes[call.outputs[i]][dtype] = {};
+    }
+    if (!output.magnitudes.empty() &&
+        std::ssize(output.magnitudes) != as_parts(tensor).layout.elements())
+      throw UsageError("{}: it does not fit {}", file, tensor.label);
+  }
+  const bool has_plugin = bound.spec->hooks && bound.spec->hooks->has_plugin;
+  if (bounds.needs_plugin && !has_plugin && !settings.standard_given)
+    throw UsageError(
+        "{}: the case was prepared with a plugin that judges by code of its own; name it with "
+        "--plugin, or a standard with --compare",
+        file);
+  bound.deterministic |= bounds.is_repeatable;
+  read_criteria(row, settings, has_plugin ? rules_of(*bound.spec) : bounds.rules, bound);
+  return std::move(bounds.outputs);
+}
+
+void attach_stored_goldens(BoundCase& bound, const StoredData& stored, const CaseRow& row,
+                           const CaseSettings& settings) {
   if (bound.call.has_unknown_results) return;
+  std::vector<Reference::Output> scales;
+  if (!bound.make_golden && !stored.bounds.empty())
+    scales = apply_bounds(bound, stored.bounds, row, settings);
   for (const auto& [index, file] : stored.goldens) {
     if (index >= bound.call.outputs.size())
       throw UsageError("{}: the case has only {} outputs", file.path, bound.call.outputs.size());
@@ -192,10 +245,20 @@ void attach_stored_goldens(BoundCase& bound, const StoredData& stored) {
     bound.stored_goldens[id] = open_stored({file.path, is_named ? file.dtypes : dtypes},
                                            Layout::dense(bound.call[id].layout.shape));
   }
-  fall_back_on_stored(bound);
+  fall_back_on_stored(bound, stored.exempt, std::move(scales));
 }
 
 }  // namespace
+
+std::vector<std::string> StoredData::paths() const {
+  std::vector<std::string> found;
+  found.reserve(inputs.size() + scalars.size() + goldens.size() + 1);
+  for (const auto& input : inputs) found.push_back(input.second.path);
+  for (const StoredFile& scalar : scalars) found.push_back(scalar.path);
+  for (const auto& golden : goldens) found.push_back(golden.second.path);
+  if (!bounds.empty()) found.push_back(bounds);
+  return found;
+}
 
 std::vector<FlatSlot> input_slots(const BoundCase& bound) {
   std::vector<FlatSlot> slots = bound.slots;
@@ -207,10 +270,7 @@ std::vector<Scalar*> scalars_in(std::vector<Argument>& arguments, Api api) {
   std::vector<Scalar*> scalars;
   if (api != Api::aclnn) return scalars;
   for (Argument& argument : arguments) {
-    if (auto* scalar = std::get_if<Scalar>(&argument.value)) scalars.push_back(scalar);
-    if (auto* list = std::get_if<ScalarList>(&argument.value)) {
-      for (Scalar& member : *list) scalars.push_back(&member);
-    }
+    for (Scalar& scalar : scalars_of(argument.value)) scalars.push_back(&scalar);
   }
   return scalars;
 }
@@ -228,7 +288,9 @@ FoundData find_replay_data(const std::vector<fs::path>& roots, const CaseRow& ro
     if (!manifest) return {match_files(folder, bound, api)};
     manifest->require_same_case(row, bound, api, path);
     manifest->require_same_files(path, folder.names(), threads);
-    return {match_files(folder, bound, api), manifest->seed};
+    FoundData found{match_files(folder, bound, api), manifest->seed};
+    if (manifest->bounds) found.files.bounds = Bounds::file_for(path);
+    return found;
   }
   throw UsageError("no folder of --manual-data-dirs holds {}", name);
 } catch (const std::runtime_error& error) {
@@ -269,7 +331,7 @@ BoundCase bind_stored(const CaseRow& row, const StoredData& stored, const Regist
   BoundCase bound = bind_case(row, registry, settings, [&](BoundCase& each) {
     return replace_inputs(each.call, stored, settings.api);
   });
-  attach_stored_goldens(bound, stored);
+  attach_stored_goldens(bound, stored, row, settings);
   return bound;
 } catch (const UsageError& error) {
   throw InvalidCase(kReadFailure, "{}", error.what());

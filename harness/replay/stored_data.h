@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,10 @@ struct StoredData {
   std::map<std::string, StoredFile> inputs;  // by the name of the tensor
   std::vector<StoredFile> scalars;
   std::map<std::size_t, StoredFile> goldens;  // by the place among the outputs
+  std::set<std::size_t> exempt;               // likewise; their goldens are marked as none
+  std::string bounds;                         // the file of Bounds, if there is one
 
+  std::vector<std::string> paths() const;
   bool empty() const { return inputs.empty() && scalars.empty() && goldens.empty(); }
 };
 

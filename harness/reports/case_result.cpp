@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "harness/cases/columns.h"
+#include "harness/cases/status.h"
+
 namespace opgate {
 
 Outcome CaseResult::outcome() const {
@@ -49,13 +52,16 @@ std::string CaseResult::reason(const RunFacts& run) const {
 
 void Tally::add(const CaseResult& result) {
   failed_ = failed_ || fails_run(result.outcome());
-  any_ran_ = any_ran_ || result.outcome() == Outcome::pass || result.outcome() == Outcome::xfail ||
-             result.legs.front().word == kSuppressed;
+  const bool is_negative = parse_status(read_word(*result.row, "expected_status")).value_or(0) != 0;
+  const bool ran = result.outcome() == Outcome::pass || result.outcome() == Outcome::xfail ||
+                   result.legs.front().word == kSuppressed;
+  (is_negative ? any_refused_ : any_ran_) |= ran;
+  any_left_unjudged_ |= !is_negative && !ran;
 }
 
 int Tally::exit_status() const {
   if (failed_) return 1;
-  return any_ran_ ? 0 : 2;
+  return any_ran_ || (any_refused_ && !any_left_unjudged_) ? 0 : 2;
 }
 
 }  // namespace opgate

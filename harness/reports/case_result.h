@@ -49,6 +49,10 @@ class Tally {
  private:
   bool failed_ = false;
   bool any_ran_ = false;
+  // A refusal says nothing of any value, so it cannot vouch for a run whose other cases were
+  // skipped.
+  bool any_refused_ = false;
+  bool any_left_unjudged_ = false;
 };
 
 }  // namespace opgate

@@ -158,7 +158,7 @@ Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;
   for (const Cells& cells : rows) {
-    // A shard's row for a problem repeats what `end` has.
+    // The row for a problem repeats what `end` has.
     if (cells.at("rerun").empty()) continue;
     cases.push_back(case_of(cells, end.api));
     for (Json& entry : timings_in(cells)) timings.push_back(std::move(entry));

@@ -46,14 +46,22 @@ std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& 
   document["timings"].insert(document["timings"].begin(), beside_->begin(), beside_->end());
   document["timings"] = side_by_side(document["timings"]);
   const std::size_t problems = end.problems.size();
-  std::vector<std::string> notes = write_each(document, end);
+  // A slow run that became the baseline would pass when it is tried again.
+  const bool is_whole = end.exit_status <= 1 && std::ranges::none_of(rows, [](const Cells& cells) {
+                          return cells.at("reason") == kNotRunReason;
+                        });
+  const bool writes_json = !files_.json_is_read || (is_whole && speed.failures.empty());
+  std::vector<std::string> notes = write_each(document, end, writes_json);
+  if (!writes_json)
+    notes.emplace_back(
+        "the file of --json stays as it was, since this run is unfit for a baseline");
   // The reports that were written must have that failure too.
-  if (RunEnd again = end; end.problems.size() > problems) write_each(document, again);
+  if (RunEnd again = end; end.problems.size() > problems) write_each(document, again, writes_json);
   if (!speed.note.empty()) notes.push_back(speed.note);
   return notes;
 }
 
-std::vector<std::string> Reports::write_each(Json document, RunEnd& end) const {
+std::vector<std::string> Reports::write_each(Json document, RunEnd& end, bool writes_json) const {
   document["problems"] =
       Json::parse(Json(end.problems).dump(-1, ' ', false, Json::error_handler_t::replace));
   document["exit_status"] = end.exit_status;
@@ -75,7 +83,7 @@ std::vector<std::string> Reports::write_each(Json document, RunEnd& end) const {
       if (end.exit_status == 0) end.exit_status = 2;
     }
   };
-  write_one(files_.json, [](const Json& whole) { return whole.dump(1) + "\n"; });
+  if (writes_json) write_one(files_.json, [](const Json& whole) { return whole.dump(1) + "\n"; });
   write_one(files_.junit, junit_text);
   write_one(files_.html, html_text);
   write_one(files_.timings, timings_csv);

@@ -21,6 +21,7 @@ struct ReportFiles {
   std::optional<double> max_slowdown;         // a factor
   bool is_always_made = false;                // for the summary
   bool shows_graph_timings = false;
+  bool json_is_read = false;  // as the baseline, or by --beside
 
   bool any() const { return junit || json || html || baseline || timings || is_always_made; }
 };
@@ -41,7 +42,7 @@ class Reports {
   std::vector<std::string> write(const std::vector<Cells>& rows, RunEnd& end) const;
 
  private:
-  std::vector<std::string> write_each(nlohmann::json document, RunEnd& end) const;
+  std::vector<std::string> write_each(nlohmann::json document, RunEnd& end, bool writes_json) const;
 
   ReportFiles files_;
   std::shared_ptr<const Baseline> baseline_;

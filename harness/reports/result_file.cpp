@@ -1,5 +1,7 @@
 #include "harness/reports/result_file.h"
 
+#include <sys/file.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -8,9 +10,22 @@
 #include "core/errors.h"
 #include "harness/cases/csv.h"
 #include "harness/files/file.h"
+#include "harness/files/outputs.h"
 
 namespace opgate {
 namespace {
+
+// Runs that add to one file take turns.
+class Turn {
+ public:
+  explicit Turn(std::FILE* stream) : descriptor_(fileno(stream)) { flock(descriptor_, LOCK_EX); }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { flock(descriptor_, LOCK_UN); }
+
+ private:
+  int descriptor_;
+};
 
 std::string line_of(const Cells& cells, const std::vector<std::string>& columns) {
   std::vector<std::string> record;
@@ -44,20 +59,6 @@ std::vector<Cells> parse_results(std::string_view text, const std::string& file,
 
 }  // namespace
 
-CsvFile::CsvFile(std::filesystem::path file, std::span<const std::string> header)
-    : file_(std::move(file)),
-      stream_(std::fopen(file_.c_str(), header.empty() ? "abe" : "wbe"), std::fclose) {
-  write_text(header.empty() ? "" : csv_line(header));
-}
-
-void CsvFile::write(std::span<const std::string> cells) { write_text(csv_line(cells)); }
-
-void CsvFile::write_text(std::string_view text) {
-  if (!stream_ || std::fwrite(text.data(), 1, text.size(), stream_.get()) != text.size() ||
-      std::fflush(stream_.get()) != 0)
-    throw UsageError("{}: cannot write the results: {}", file_.string(), std::strerror(errno));
-}
-
 std::vector<Cells> read_result_file(const std::filesystem::path& file, Api api) {
   return parse_results(map_file(file).view, file, api);
 }
@@ -73,29 +74,44 @@ ResultFile::ResultFile(std::filesystem::path file, Api api,
                        const std::map<std::size_t, Cells>& kept, bool append)
     : path_(std::move(file)), api_(api), columns_(result_columns(api)), append_(append) {
   for (const auto& [position, cells] : kept) lines_[position] = line_of(cells, columns_);
-  if (!kept.empty()) {
-    rewrite();
-  } else if (append && std::filesystem::is_regular_file(path_) &&
-             !std::filesystem::is_empty(path_)) {
-    open_for_appending();
-  } else {
-    file_ = std::make_unique<CsvFile>(path_, columns_);
+  if (append) {
+    start_appending();
+    return;
   }
+  if (kept.empty()) set_aside(path_);
+  rewrite();
 }
 
-void ResultFile::open_for_appending() {
-  const SharedBytes bytes = map_file(path_);
-  if (CsvReader(bytes.view, ',').next().value_or(CsvRecord()).cells != columns_)
+void ResultFile::open() {
+  stream_.reset(std::fopen(path_.c_str(), "abe"));
+  write("");
+}
+
+void ResultFile::start_appending() {
+  open();
+  const Turn turn(stream_.get());
+  const SharedBytes bytes = std::filesystem::is_other(path_) ? SharedBytes() : map_file(path_);
+  if (bytes.view.empty()) {
+    write(csv_line(columns_));
+  } else if (CsvReader(bytes.view, ',').next().value_or(CsvRecord()).cells != columns_) {
     throw UsageError(
         "{}: its columns are not this runner's, so no rows can be added to it; choose another file",
         path_.string());
-  file_ = std::make_unique<CsvFile>(path_, std::span<const std::string>());
-  if (!bytes.view.ends_with('\n')) file_->write_text("\r\n");
+  } else if (!bytes.view.ends_with('\n')) {
+    write("\r\n");
+  }
+}
+
+void ResultFile::write(std::string_view text) {
+  if (!stream_ || std::fwrite(text.data(), 1, text.size(), stream_.get()) != text.size() ||
+      std::fflush(stream_.get()) != 0)
+    throw UsageError("{}: cannot write the results: {}", path_.string(), std::strerror(errno));
 }
 
 void ResultFile::add(std::size_t position, const Cells& cells) {
   in_order_ = in_order_ && (lines_.empty() || lines_.rbegin()->first < position);
-  file_->write_text(lines_[position] = line_of(cells, columns_));
+  const Turn turn(stream_.get());
+  write(lines_[position] = line_of(cells, columns_));
 }
 
 void ResultFile::finish() {
@@ -111,8 +127,11 @@ std::string ResultFile::text() const {
 std::vector<Cells> ResultFile::rows() const { return parse_results(text(), path_, api_); }
 
 void ResultFile::rewrite() {
-  write_file(path_, text());
-  file_ = std::make_unique<CsvFile>(path_, std::span<const std::string>());
+  // A pipe must be opened only once.
+  const bool is_device = std::filesystem::is_other(path_);
+  if (!is_device) write_file(path_, text());
+  open();
+  if (is_device) write(text());
   in_order_ = true;
 }
 

@@ -13,24 +13,12 @@
 
 namespace opgate {
 
-// Each record is flushed, so the file is whole at any moment.
-class CsvFile {
- public:
-  // Without a header, the file is added to.
-  CsvFile(std::filesystem::path file, std::span<const std::string> header);
-  void write(std::span<const std::string> cells);
-  void write_text(std::string_view text);
-
- private:
-  std::filesystem::path file_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_;
-};
-
 // The whole records of a file of this runner's, each with all of today's columns.
 std::vector<Cells> read_result_file(const std::filesystem::path& file, Api api);
 void write_result_file(const std::filesystem::path& file, Api api, const std::vector<Cells>& rows);
 
-// Each row is written as it comes, and finish() puts them in order.
+// Each row is written as it comes, so the file is whole at any moment, and finish() puts them in
+// order.
 class ResultFile {
  public:
   // `kept` are rows of an earlier run, by position. They are never absent from the file. With
@@ -44,7 +32,9 @@ class ResultFile {
   std::vector<Cells> rows() const;
 
  private:
-  void open_for_appending();
+  void open();
+  void start_appending();
+  void write(std::string_view text);
   std::string text() const;
   void rewrite();
 
@@ -52,7 +42,7 @@ class ResultFile {
   Api api_;
   std::vector<std::string> columns_;
   std::map<std::size_t, std::string> lines_;
-  std::unique_ptr<CsvFile> file_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
   bool append_;
   bool in_order_ = true;
 };

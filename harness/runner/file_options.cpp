@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/text.h"
+#include "harness/runner/earlier_outputs.h"
 
 namespace opgate {
 namespace {
@@ -18,47 +19,36 @@ std::optional<fs::path> file_of(const Flags& flags, const char* name) {
   return file;
 }
 
-bool is_device(const fs::path& file) {
-  std::error_code ignored;
-  return fs::is_other(file, ignored);  // such as /dev/null
-}
-
-bool is_same_file(const fs::path& a, const fs::path& b) {
-  std::error_code ignored;
-  return !is_device(a) &&
-         (fs::equivalent(a, b, ignored) || fs::absolute(a, ignored).lexically_normal() ==
-                                               fs::absolute(b, ignored).lexically_normal());
-}
-
-fs::path default_output(const Options& options) {
-  std::string stem = options.input.stem();
-  if (options.sheet) stem += "_" + *options.sheet;
-  std::ranges::replace(stem, '/', '_');
-  return stem + (options.filters.earlier_results ? "_rerun.csv" : "_result.csv");
-}
-
 // --json may replace its baseline, and a rerun the results that it goes by. Both are read first.
 void refuse_overwriting(const Flags& flags, const Options& options) {
   std::vector<std::pair<std::string, fs::path>> taken;
   if (options.merged.empty()) taken.emplace_back("the case file", options.input);
   if (options.supports) taken.emplace_back("the file of --supports", *options.supports);
   for (const fs::path& shard : options.merged) taken.emplace_back("a file to merge", shard);
-  const auto claim = [&](const std::string& flag, const fs::path& file) {
+  const auto claim = [&](const std::string& flag, const fs::path& file, OutputKind kind) {
     for (const auto& [what, other] : taken) {
       if (is_same_file(file, other))
         throw UsageError("--{} is '{}', which is {}; choose another", flag, file.string(), what);
     }
+    const bool is_written =
+        kind != OutputKind::results || !(options.list || options.coverage || options.append ||
+                                         (options.validate && !options.output_given));
+    if (is_written && !may_replace(file, kind))
+      throw UsageError(
+          "--{0} is '{1}', which holds something else than --{0} writes, so it is not replaced; "
+          "choose another file, or remove it",
+          flag, file.string());
     taken.emplace_back("the file of --" + flag, file);
   };
-  if (flags.has("json")) claim("json", flags.text("json"));
+  if (flags.has("json")) claim("json", flags.text("json"), OutputKind::json);
   for (const char* flag : {"baseline", "beside"}) {
     for (const std::string& file : flags.repeated(flag))
       taken.emplace_back(std::string("a file of --") + flag, file);
   }
-  claim(options.append ? "append" : "output", options.output);
-  if (options.reports.graph_timings) claim("timings", *options.reports.graph_timings);
-  for (const char* flag : {"junit", "html", "po", "bench-csv"}) {
-    if (flags.has(flag)) claim(flag, flags.text(flag));
+  claim(options.append ? "append" : "output", options.output, OutputKind::results);
+  for (const auto& [flag, kind] : kReportFlags) {
+    const bool is_file = std::string_view(flag) != "timings" || options.reports.graph_timings;
+    if (flags.has(flag) && kind != OutputKind::json && is_file) claim(flag, flags.text(flag), kind);
   }
 }
 
@@ -128,7 +118,7 @@ DataMode data_mode(const Flags& flags, const DataSettings& data,
 
 }  // namespace
 
-void choose_files(const Flags& flags, Options& options) {
+void choose_files(const Flags& flags, const TypedWords& words, Options& options) {
   for (const std::string& file : flags.repeated("merge")) options.merged.emplace_back(file);
   if (!flags.has("input") && !flags.has("graph") && options.merged.empty())
     throw UsageError("name a case file with -i; see --help");
@@ -138,38 +128,21 @@ void choose_files(const Flags& flags, Options& options) {
   options.output_given = options.append || flags.has("output");
   if (!options.merged.empty() && !options.output_given)
     throw UsageError("--merge needs -o, for the joined result file");
-  options.output =
-      file_of(flags, options.append ? "append" : "output").value_or(default_output(options));
-  if (options.output.extension() != ".csv" && !is_device(options.output)) options.output += ".csv";
+  options.output = result_file_of(words);
+  file_of(flags, options.append ? "append" : "output");  // which refuses a folder
   options.progress = file_of(flags, "po");
   options.reports = {file_of(flags, "junit"), file_of(flags, "json"), file_of(flags, "html"),
                      file_of(flags, "baseline"), file_of(flags, "bench-csv")};
+  for (const char* flag : {"baseline", "beside"}) {
+    for (const std::string& file : flags.repeated(flag))
+      options.reports.json_is_read |= is_same_file(file, options.reports.json.value_or(""));
+  }
   if (const fs::path file = flags.text("timings"); flags.has("graph") && file.has_extension()) {
     if (file.extension() != ".csv" && file.extension() != ".json")
       throw UsageError("--timings is '{}'; a file for it must end in .csv or .json", file.string());
     options.reports.graph_timings = file;
   }
   refuse_overwriting(flags, options);
-}
-
-void discard_earlier_outputs(const Flags& flags) {
-  Options options{.filters = {.earlier_results = flags.optional("rerun-failed")},
-                  .supports = flags.optional("supports")};
-  choose_files(flags, options);
-  std::vector files{options.reports.junit, options.reports.json, options.reports.html,
-                    options.reports.timings, options.reports.graph_timings};
-  if (flags.has("shard") && !flags.is_on("resume")) files.emplace_back(options.output);
-  for (const auto& file : files) {
-    const auto is_read = [&](const char* flag) {
-      return file && std::ranges::any_of(flags.repeated(flag), [&](const std::string& name) {
-               return is_same_file(*file, name);
-             });
-    };
-    std::error_code ignored;
-    if (file && fs::is_regular_file(*file, ignored) && !is_read("baseline") &&
-        !is_read("rerun-failed") && !is_read("beside"))
-      fs::remove(fs::canonical(*file, ignored), ignored);
-  }
 }
 
 void choose_data(const Flags& flags, Options& options) {

@@ -7,9 +7,7 @@
 namespace opgate {
 
 // The case file, the result file and the reports. None may take the place of another.
-void choose_files(const Flags& flags, Options& options);
-// A run that stops early must not leave an earlier run's report or shard, which may be green.
-void discard_earlier_outputs(const Flags& flags);
+void choose_files(const Flags& flags, const TypedWords& words, Options& options);
 // Prepare, replay and dumps.
 void choose_data(const Flags& flags, Options& options);
 

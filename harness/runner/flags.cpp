@@ -59,17 +59,31 @@ std::string advice_for(const std::string& unknown, const std::vector<FlagGroup>&
   return advice.empty() ? "; see --help" : advice;
 }
 
+po::parsed_options split_words(const po::options_description& description,
+                               std::vector<std::string> arguments, bool takes_unknown) {
+  // Boost would take the second letter as the value of the first.
+  if (std::erase(arguments, "-cd") + std::erase(arguments, "-dc") > 0)
+    arguments.insert(arguments.end(), {"-c", "-d"});
+  po::command_line_parser parser(arguments);
+  if (takes_unknown) parser.allow_unregistered();
+  po::parsed_options parsed = parser.options(description).run();
+  for (po::option& option : parsed.options) {
+    // Boost keeps the = of -d=false as part of the value.
+    const std::string& token = option.original_tokens.at(0);
+    if (!option.string_key.empty() && !token.starts_with("--") && token.find('=') == 2 &&
+        !option.value.empty())
+      option.value[0].erase(0, 1);
+  }
+  return parsed;
+}
+
 po::variables_map parse_words(const std::vector<FlagGroup>& groups,
                               const std::vector<std::string>& arguments) try {
   const po::options_description description = description_of(groups, true);
-  po::parsed_options parsed = po::command_line_parser(arguments).options(description).run();
-  for (po::option& option : parsed.options) {
+  const po::parsed_options parsed = split_words(description, arguments, false);
+  for (const po::option& option : parsed.options) {
     if (option.string_key.empty())
       throw UsageError("'{}' belongs to no flag; name the case file with -i", option.value.at(0));
-    // Boost keeps the = of -d=false as part of the value.
-    const std::string& token = option.original_tokens.at(0);
-    if (!token.starts_with("--") && token.find('=') == 2 && !option.value.empty())
-      option.value[0].erase(0, 1);
   }
   po::variables_map values;
   po::store(parsed, values);
@@ -99,10 +113,36 @@ std::vector<std::string> split_list(std::string_view text, std::string_view sepa
   return items;
 }
 
-Flags::Flags(const std::vector<FlagGroup>& groups, std::vector<std::string> arguments) {
-  // Boost would take the second letter as the value of the first.
-  if (std::erase(arguments, "-cd") + std::erase(arguments, "-dc") > 0)
-    arguments.insert(arguments.end(), {"-c", "-d"});
+TypedWords typed_words(const std::vector<FlagGroup>& groups,
+                       const std::vector<std::string>& arguments) {
+  // What cannot be split, such as an ambiguous prefix or a flag without its value, is left out.
+  const po::options_description description = description_of(groups, true);
+  std::vector<std::string> readable;
+  TypedWords words;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    try {
+      std::vector<std::string> pair{arguments[i]};
+      if (i + 1 < arguments.size() && !arguments[i + 1].starts_with('-'))
+        pair.push_back(arguments[i + 1]);
+      split_words(description, pair, true);
+      readable.push_back(arguments[i]);
+    } catch (const po::error&) {
+      words.emplace("", arguments[i].substr(arguments[i].find('=') + 1));
+    }
+  }
+  try {
+    for (const po::option& option : split_words(description, readable, true).options) {
+      const std::string name = option.unregistered ? "" : option.string_key;
+      if (option.value.empty()) words.emplace(name, "");
+      for (const std::string& value : option.value) words.emplace(name, value);
+    }
+  } catch (const po::error&) {
+    return {};
+  }
+  return words;
+}
+
+Flags::Flags(const std::vector<FlagGroup>& groups, const std::vector<std::string>& arguments) {
   const po::variables_map parsed = parse_words(groups, arguments);
   for (const FlagGroup& group : groups) {
     for (const Flag& flag : group.flags) {
@@ -136,10 +176,12 @@ std::vector<std::string> Flags::repeated(const char* name) const {
   return has(name) ? values_.at(name) : std::vector<std::string>();
 }
 
-bool Flags::is_on(const char* name) const {
-  const std::string word = lower_case(text(name));
-  return word != "false" && word != "0" && word != "no" && word != "off";
+bool is_true(std::string_view word) {
+  const std::string lower = lower_case(word);
+  return lower != "false" && lower != "0" && lower != "no" && lower != "off";
 }
+
+bool Flags::is_on(const char* name) const { return is_true(text(name)); }
 
 std::size_t Flags::choice(const char* name, std::span<const char* const> words) const {
   const auto found = std::ranges::find(words, lower_case(text(name)), lower_case);

@@ -47,13 +47,22 @@ Number parse_number(std::string_view name, const std::string& text, Number low, 
   return number;
 }
 
+// Of a boolean flag. A bare one has no word.
+bool is_true(std::string_view word);
+
 // The trimmed items that are not empty.
 std::vector<std::string> split_list(std::string_view text, std::string_view separators = ",");
+
+// Each value with the name of its flag, from a command line that Flags may refuse. The name is
+// empty where the flag is unknown, and the value where it has none.
+using TypedWords = std::multimap<std::string, std::string, std::less<>>;
+TypedWords typed_words(const std::vector<FlagGroup>& groups,
+                       const std::vector<std::string>& arguments);
 
 // Its methods throw UsageError.
 class Flags {
  public:
-  Flags(const std::vector<FlagGroup>& groups, std::vector<std::string> arguments);
+  Flags(const std::vector<FlagGroup>& groups, const std::vector<std::string>& arguments);
 
   // A line for each flag that was typed and is not acted on.
   const std::vector<std::string>& warnings() const { return warnings_; }

@@ -124,7 +124,8 @@ int merge_shards(const Options& options) {
   int line = 1;
   for (Cells& cells : rows) {
     const CaseRow row{.line = ++line,
-                      .cells = {{"testcase_name", without_inert_mark(cells["testcase_name"])}},
+                      .cells = {{"testcase_name", without_inert_mark(cells["testcase_name"])},
+                                {"expected_status", cells["expected_status"]}},
                       .file = options.output,
                       .provider = {without_inert_mark(cells["provider"])}};
     const CaseResult result{

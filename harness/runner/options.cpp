@@ -315,7 +315,6 @@ std::optional<Options> parse_options(Api api, const std::string& program,
     return {};
   }
   refuse_combinations(flags);
-  if (!flags.is_on("list-targets") && !flags.is_on("list-ops")) discard_earlier_outputs(flags);
   refuse_ttk_values(flags);
 
   const int deterministic_level = flags.number("dl", 0, 3);
@@ -353,7 +352,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
   choose_user_settings(flags, options);
   choose_workers(flags, options);
   if (options.targets.list || options.list_operators) return options;
-  choose_files(flags, options);
+  choose_files(flags, typed_words(runner_flags(api), arguments), options);
   choose_bench(flags, options);
   choose_data(flags, options);
   choose_graph(flags, options);

@@ -3,7 +3,9 @@
 #include <csignal>
 #include <cstdio>
 
+#include "harness/cases/columns.h"
 #include "harness/reports/console.h"
+#include "harness/runner/earlier_outputs.h"
 #include "harness/runner/filters.h"
 #include "harness/runner/graph_run.h"
 #include "harness/runner/legs.h"
@@ -51,6 +53,28 @@ std::vector<std::string> settle_stand_ins(CaseFile& file, const Program& program
   return notes;
 }
 
+// No two rows may dump into one folder. Returns a warning for each prefix that is given up.
+std::vector<std::string> settle_dump_folders(const CaseFile& file, Options& options) {
+  DumpSettings& dump = options.data.dump;
+  std::vector<std::string> warnings;
+  if (!dump.any()) return warnings;
+  if (!options.providers.empty()) dump.first_provider = options.providers.front().name;
+  std::map<std::string_view, int> users;
+  for (const CaseRow& row : file.rows) {
+    ++users[row.name()];
+    if (read_word(row, "dump_file_prefix") != row.name())
+      ++users[read_word(row, "dump_file_prefix")];
+  }
+  for (const CaseRow& row : file.rows) {
+    const std::string_view prefix = read_word(row, "dump_file_prefix");
+    if (!prefix.empty() && users[prefix] > 1 && dump.shared_prefixes.emplace(prefix).second)
+      warnings.push_back(fmt::format(
+          "{}: dump_file_prefix is '{}', which another row uses too, so each dumps under its name",
+          row.place(), excerpt(prefix)));
+  }
+  return warnings;
+}
+
 int list_cases(const CaseFile& file, const Options& options) {
   for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed)) {
     if (is_enabled(*wanted.row) != false) fmt::print("{}\n", printable(wanted.row->name()));
@@ -85,6 +109,7 @@ int run_file(const Program& program, Options& options) {
       warn(warning);
   }
 
+  for (const std::string& warning : settle_dump_folders(file, options)) warn(warning);
   const Support support(options.supports, program.operators,
                         tests_foreign_library(program, options), user_operators);
   const Fitter fitter(program.operators, options.cases, support);
@@ -112,12 +137,7 @@ int run_file(const Program& program, Options& options) {
   return run_cases(program, selection, fitter, options, errands, notes);
 }
 
-}  // namespace
-
-int run_program(const Program& program, int argc, const char* const* argv) noexcept try {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments == std::vector<std::string>{kWorkerFlag})
-    return serve(program.operators, make_native_path, program.graphs);
+int run_command(const Program& program, const std::vector<std::string>& arguments) {
   auto options = parse_options(program.api, program.name, arguments);
   if (!options) return 0;
 
@@ -131,6 +151,18 @@ int run_program(const Program& program, int argc, const char* const* argv) noexc
 
   return options->graph.file.empty() ? run_file(program, *options)
                                      : run_graph_file(program, *options);
+}
+
+}  // namespace
+
+int run_program(const Program& program, int argc, const char* const* argv) noexcept try {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments == std::vector<std::string>{kWorkerFlag})
+    return serve(program.operators, make_native_path, program.graphs);
+  const EarlierOutputs earlier(typed_words(runner_flags(program.api), arguments));
+  const int status = run_command(program, arguments);
+  if (status <= 1) earlier.discard();
+  return status;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", program.name.c_str(), indented(error.what()).c_str());
   return 2;

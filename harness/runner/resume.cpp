@@ -81,13 +81,12 @@ std::string fingerprint_of(std::vector<std::string> libraries, const Options& op
   return inert(fmt::format("{}", fmt::join(entries, "; ")));
 }
 
-std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
-                                          const std::string& fingerprint,
-                                          const std::string& rerun_start) {
+KeptRows rows_to_keep(const Selection& selection, const Options& options,
+                      const std::string& fingerprint, const std::string& rerun_start) {
   namespace fs = std::filesystem;
   std::map<std::size_t, Cells> kept;
   if (!options.resume || !fs::is_regular_file(options.output) || fs::is_empty(options.output))
-    return kept;
+    return {};
   const std::string file = options.output.string();
 
   std::map<std::array<std::string, 3>, const SelectedCase*> by_name;
@@ -95,7 +94,9 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
     by_name.emplace(std::array{inert(std::string(each.row->name())), inert(each.row->provider.name),
                                inert(each.target->name)},
                     &each);
+  bool ended_badly = false;
   for (Cells& cells : read_result_file(file, options.cases.api)) {
+    ended_badly |= cells.at("testcase_name") == kAfterLastCase;
     if (!is_kept(cells)) continue;
     const std::string& name = cells.at("testcase_name");
     if (!cells.at("rerun").starts_with(rerun_start))
@@ -114,12 +115,15 @@ std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Opti
           "targets",
           file, excerpt(name), excerpt(cells.at("target")));
     const SelectedCase& each = *selected->second;
-    // The code behind a provider has no fingerprint, so its rows always run anew.
-    if (!each.refusal && each.row->provider.path.empty() &&
-        describes(cells, *each.row, options.cases.api))
+    // A worker that was lost has not said what it loaded.
+    const bool was_lost = find_outcome(cells.at("outcome")) >= Outcome::timeout;
+    if (!each.refusal && !was_lost && describes(cells, *each.row, options.cases.api))
       kept[each.position] = std::move(cells);
   }
-  return kept;
+  // Any of its cases may have been the cause.
+  if (ended_badly)
+    return {.note = "all rows ran again, since the earlier run failed after its last case"};
+  return unchanged_rows(options.output, std::move(kept));
 }
 
 }  // namespace opgate

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "harness/reports/result_file.h"
+#include "harness/runner/load_log.h"
 #include "harness/runner/selection.h"
 
 namespace opgate {
@@ -10,10 +11,9 @@ namespace opgate {
 // The libraries and the file of --supports, each as name=SHA-256.
 std::string fingerprint_of(std::vector<std::string> libraries, const Options& options);
 
-// The rows of the result file that --resume keeps, by position. `rerun_start` tells whether they
-// came from the same flags. Throws UsageError where going on would lose rows or mix two runs.
-std::map<std::size_t, Cells> rows_to_keep(const Selection& selection, const Options& options,
-                                          const std::string& fingerprint,
-                                          const std::string& rerun_start);
+// The rows of the result file that --resume keeps. `rerun_start` tells whether they came from the
+// same flags. Throws UsageError where going on would lose rows or mix two runs.
+KeptRows rows_to_keep(const Selection& selection, const Options& options,
+                      const std::string& fingerprint, const std::string& rerun_start);
 
 }  // namespace opgate

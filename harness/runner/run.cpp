@@ -12,12 +12,14 @@
 #include "harness/reports/progress_file.h"
 #include "harness/reports/result_file.h"
 #include "harness/runner/legs.h"
+#include "harness/runner/load_log.h"
 #include "harness/runner/rerun.h"
 #include "harness/runner/resume.h"
 #include "harness/runner/scheduler.h"
 #include "harness/runner/shards.h"
 #include "harness/runner/shrinking.h"
 #include "harness/runner/survey.h"
+#include "harness/user_operators/header.h"
 #include "harness/workers/jobs.h"
 #include "harness/workers/memory_budget.h"
 
@@ -56,9 +58,12 @@ class Run {
         kept_(marked(rows_to_keep(selection, options, fingerprint_, rerun_.start()))),
         memory_bytes_(options.memory_bytes.value_or(available_memory())),
         progress_(options.progress, cases_.size()),
-        file_(options.output, options.cases.api, kept_, options.append),
+        file_(options.output, options.cases.api, kept_.rows, options.append),
+        loaded_(options.append ? "" : options.output, kept_.log),
         console_(facts_, cases_.size(), total_cost(), options.show_progress),
-        shrinker_(fitter, options) {}
+        shrinker_(fitter, options) {
+    loaded_.add_files(Headers(options.user.headers).files());
+  }
 
   int execute(std::vector<std::string> notes) {
     while (stop_signal == 0 && next_ < cases_.size()) run_target(*cases_[next_].target);
@@ -131,13 +136,13 @@ class Run {
     return mark.text();
   }
 
-  std::map<std::size_t, Cells> marked(std::map<std::size_t, Cells> rows) const {
-    for (auto& [position, cells] : rows) cells["shard"] = mark_for(position);
-    return rows;
+  KeptRows marked(KeptRows kept) const {
+    for (auto& [position, cells] : kept.rows) cells["shard"] = mark_for(position);
+    return kept;
   }
 
   double cost(const SelectedCase& each) const {
-    return kept_.contains(each.position) ? 0 : static_cast<double>(cost_of(each, options_));
+    return kept_.rows.contains(each.position) ? 0 : static_cast<double>(cost_of(each, options_));
   }
 
   double total_cost() const {
@@ -167,7 +172,7 @@ class Run {
 
   // The result of a case that is not to be started. It is asked once for each.
   std::optional<LegResult> settle(SelectedCase& each) const {
-    if (kept_.contains(each.position)) return result_in(kept_.at(each.position));
+    if (kept_.rows.contains(each.position)) return result_in(kept_.rows.at(each.position));
     if (options_.fail_fast && tally_.has_failed())
       return {{.outcome = Outcome::skip, .word = "NOT_RUN", .reason = kNotRunReason}};
     if (auto result = each.refusal || prepares() ? std::nullopt : why_not_there(each))
@@ -236,7 +241,13 @@ class Run {
     tally_.add(result);
     if (result.outcome() != Outcome::skip) reached_.insert(each.target);
     ++recorded_;
-    if (!kept_.contains(each.position)) file_.add(each.position, result_cells(result, facts_));
+    if (!kept_.rows.contains(each.position)) {
+      const Cells cells = result_cells(result, facts_);
+      for (const LegResult& leg : result.legs) loaded_.add_stamps(leg.loaded);
+      loaded_.add_files(each.data.files.paths());
+      loaded_.add_row(cells);
+      file_.add(each.position, cells);
+    }
     console_.add(result, cost(each));
     progress_.update(recorded_);
     if (history.empty()) shrinker_.consider(result);
@@ -245,7 +256,8 @@ class Run {
   std::vector<std::string> notes_on_data() const {
     std::vector<std::string> notes;
     if (options_.resume)
-      notes.push_back(fmt::format("rows kept from the earlier run: {}", kept_.size()));
+      notes.push_back(fmt::format("rows kept from the earlier run: {}", kept_.rows.size()));
+    if (!kept_.note.empty()) notes.push_back(kept_.note);
     if (!knows_soc(targets_.front()) && std::ranges::any_of(cases_, [](const SelectedCase& each) {
           return !suits_soc(*each.row, "");
         }))
@@ -287,12 +299,15 @@ class Run {
     if (shard_ && !tally_.has_failed()) end.exit_status = 0;
     if (end.problems.empty()) return end;
     end.exit_status = 1;
-    if (shard_)
-      file_.add(shard_->total, {{"testcase_name", kAfterLastCase},
-                                {"precision_status", "FAIL"},
-                                {"outcome", name_of(Outcome::crash)},
-                                {"reason", end.problems.front()},
-                                {"shard", mark_for(shard_->total)}});
+    // Without this row, the result file would be green.
+    const std::size_t last = shard_ ? shard_->total : cases_.size();
+    if (shard_ || !bad_ends_.empty())
+      file_.add(last, {{"testcase_name", kAfterLastCase},
+                       {"precision_status", "FAIL"},
+                       {"outcome", name_of(Outcome::crash)},
+                       {"reason", end.problems.front()},
+                       {"shard", mark_for(last)},
+                       {"is_enabled", "False"}});
     return end;
   }
 
@@ -307,11 +322,12 @@ class Run {
   RerunCommands rerun_;
   std::string fingerprint_;
   RunFacts facts_;
-  std::map<std::size_t, Cells> kept_;
+  KeptRows kept_;
   ScratchFolder scratch_;
   int64_t memory_bytes_;
   ProgressFile progress_;
   ResultFile file_;
+  LoadLog loaded_;
   Console console_;
   Shrinker shrinker_;
 

@@ -6,8 +6,10 @@
 #include <utility>
 
 #include "harness/cases/csv.h"
+#include "harness/files/file.h"
+#include "harness/files/outputs.h"
 #include "harness/probes/shrink.h"
-#include "harness/reports/result_file.h"
+#include "harness/runner/earlier_outputs.h"
 
 namespace opgate {
 namespace {
@@ -31,7 +33,7 @@ void write_cases(const std::filesystem::path& file, const std::vector<CaseRow>& 
     if (std::ranges::any_of(rows, [&](const CaseRow& row) { return row.cells.contains(column); }))
       columns.emplace_back(column);
   }
-  CsvFile csv(file, columns);
+  std::string text = csv_line(columns);
   for (const CaseRow& row : rows) {
     std::vector<std::string> cells;
     cells.reserve(columns.size());
@@ -39,8 +41,9 @@ void write_cases(const std::filesystem::path& file, const std::vector<CaseRow>& 
     for (const std::string& column : columns)
       cells.push_back(column == "data_key" ? std::string(row.cell(column))
                                            : inert(std::string(row.cell(column))));
-    csv.write(cells);
+    text += csv_line(cells);
   }
+  write_file(file, text);
 }
 
 std::string sizes_text(const BoundCase& bound) {
@@ -97,17 +100,12 @@ void Shrinker::reduce(WorkerPool& pool, const std::string& target,
 std::vector<std::string> Shrinker::finish() {
   if (shrunk_.empty()) return notes_;
   const bool to_device = std::filesystem::is_other(options_.output);
-  const std::filesystem::path file =
-      (to_device ? options_.input.stem() : options_.output.parent_path() / options_.output.stem())
-          .string() +
-      "_shrunk.csv";
-  std::error_code ignored;
-  if (std::filesystem::equivalent(file, options_.input, ignored)) {
-    notes_.push_back(fmt::format(
-        "the shrunk cases are not written, since {} is the case file; choose another -o",
-        file.string()));
-    return notes_;
-  }
+  const std::string stem =
+      to_device ? options_.input.stem() : options_.output.parent_path() / options_.output.stem();
+  std::filesystem::path file = stem + "_shrunk.csv";
+  for (int number = 2; is_same_file(file, options_.input) || !may_replace(file, OutputKind::shrunk);
+       ++number)
+    file = fmt::format("{}_{}_shrunk.csv", stem, number);
   write_cases(file, shrunk_, options_.cases.api);
   notes_.push_back("shrunk cases, for the same flags: " + file.string());
   return notes_;

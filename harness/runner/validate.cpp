@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "harness/cases/csv.h"
+#include "harness/files/file.h"
 #include "harness/probes/coverage.h"
 #include "harness/reports/console.h"
-#include "harness/reports/result_file.h"
 
 namespace opgate {
 
@@ -30,9 +30,10 @@ int report_validation(Selection& selection, const Fitter& fitter, const Options&
   }
   if (options.output_given) {
     std::ranges::sort(records);
-    CsvFile file(options.output,
-                 std::vector<std::string>{"testcase_name", "api_name", "status", "fail_reason"});
-    for (const auto& record : records) file.write(record);
+    std::string text =
+        csv_line(std::vector<std::string>{"testcase_name", "api_name", "status", "fail_reason"});
+    for (const auto& record : records) text += csv_line(record);
+    write_file(options.output, text);
   }
   fmt::print("{} valid, {} invalid, {} disabled\n", records.size() - invalid, invalid,
              selection.disabled);

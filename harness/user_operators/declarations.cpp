@@ -101,7 +101,9 @@ void declare_tensor(Parameter& parameter, const json& declared) {
     parameter.dtypes.push_back(declared_dtype(name));
   if (declared.contains("range"))
     parameter.range = {declared.at("range").at(0), declared.at("range").at(1)};
-  if (declared.contains("role")) parameter.role = role_in(declared.at("role"));
+  if (!declared.contains("role")) return;
+  parameter.role = role_in(declared.at("role"));
+  parameter.is_unlisted = false;
 }
 
 void add_probe_hints(OpSpec& spec, const std::vector<IndexRule>& rules) {
@@ -134,12 +136,31 @@ Parameter parameter_in(const json& description) {
 }
 
 Hooks hooks_in(const json& reply) {
-  Hooks hooks{.has_plugin = reply.at("has_plugin"),
-              .golden_source = reply.at("golden_source"),
-              .has_customize = reply.at("has_customize"),
-              .has_compare = reply.at("has_compare"),
-              .has_pre_compare = reply.at("has_pre_compare")};
-  for (const auto& entry : reply.at("tolerance").items()) {
+  return {.has_plugin = reply.at("has_plugin"),
+          .rules = rules_in(reply.at("tolerance")),
+          .golden_source = reply.at("golden_source"),
+          .has_customize = reply.at("has_customize"),
+          .has_compare = reply.at("has_compare"),
+          .has_pre_compare = reply.at("has_pre_compare")};
+}
+
+json tolerance_of(const Hooks::Rules& rules) {
+  json tolerance = json::object();
+  for (const auto& [dtype, rule] : rules) {
+    json& numbers = tolerance[std::string(info(dtype).name)] = {{"limit", rule.limit}};
+    if (rule.standard) numbers["standard"] = name_of(*rule.standard);
+    if (rule.is_quant) numbers["standard"] = "quant";
+    for (const auto& [name, number] :
+         {std::pair{"rtol", rule.rtol}, {"atol", rule.atol}, {"ptol", rule.miss_fraction}}) {
+      if (number) numbers[name] = *number;
+    }
+  }
+  return tolerance;
+}
+
+Hooks::Rules rules_in(const json& tolerance) {
+  Hooks::Rules rules;
+  for (const auto& entry : tolerance.items()) {
     const json& numbers = entry.value();
     const auto number = [&](const char* name) {
       return numbers.contains(name) ? std::optional<double>(numbers.at(name).get<double>())
@@ -154,9 +175,9 @@ Hooks hooks_in(const json& reply) {
     if (const auto* const name = std::ranges::find(kStandardNames, standard);
         name != kStandardNames.end())
       rule.standard = static_cast<Standard>(name - kStandardNames.begin());
-    hooks.rules[declared_dtype(entry.key())] = rule;
+    rules[declared_dtype(entry.key())] = rule;
   }
-  return hooks;
+  return rules;
 }
 
 void apply_declarations(OpSpec& spec, const json& declarations, const ConstraintTest& holds) {

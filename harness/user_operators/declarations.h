@@ -7,6 +7,9 @@
 namespace opgate {
 
 Parameter parameter_in(const nlohmann::json& description);
+// A plugin's `tolerance`, by the name of the dtype, and back.
+Hooks::Rules rules_in(const nlohmann::json& tolerance);
+nlohmann::json tolerance_of(const Hooks::Rules& rules);
 Hooks hooks_in(const nlohmann::json& reply);
 
 // Says whether the constraint with that rule holds.

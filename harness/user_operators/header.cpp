@@ -90,8 +90,12 @@ constexpr auto kCTypes = std::to_array<CType>({
 Parameter read_parameter(Tokens words, const std::string& place) {
   const std::string declaration = fmt::format("{}", fmt::join(words, " "));
   words.erase(std::ranges::find(words, "="), words.end());
+  const auto star = std::ranges::find(words, "*");
+  const bool is_const = std::find(words.begin(), star, "const") != star;
+  const auto scope = std::ranges::search(words, Tokens{"std", ":", ":"});
+  words.erase(scope.begin(), scope.end());
   std::erase_if(words, [](std::string_view word) {
-    return word == "const" || word == "struct" || word == "enum" || word == "std" || word == ":" ||
+    return word == "const" || word == "struct" || word == "enum" || word == ":" ||
            word == "restrict" || word.starts_with("__restrict");
   });
   const std::string spelling =
@@ -105,6 +109,7 @@ Parameter read_parameter(Tokens words, const std::string& place) {
   return {.name = std::string(words.back()),
           .kind = type->kind,
           .axes = {"..."},
+          .is_const = is_const,
           .lowest = type->lowest,
           .highest = type->highest};
 }
@@ -118,6 +123,23 @@ bool is_named_as_output(std::string_view name, std::string_view function, bool i
   if (name.ends_with("Optional")) name.remove_suffix(std::string_view("Optional").size());
   return name == "output" || name == "out" || name.ends_with("Ref") || name.ends_with("Out") ||
          name.ends_with("Output");
+}
+
+// A header that marks what is only read says that all other tensors may be written.
+void add_unlisted_outputs(const std::vector<Parameter*>& tensors, bool are_listed) {
+  if (std::ranges::none_of(tensors, &Parameter::is_const)) return;
+  const auto is_read_only = [](const Parameter* each) {
+    return each->is_const && each->role == Role::input;
+  };
+  for (auto each = tensors.begin(); each != tensors.end(); ++each) {
+    if ((*each)->is_const || (*each)->role != Role::input) continue;
+    // Only one that follows the outputs is surely not read, and may start as poison.
+    const bool is_pure =
+        !are_listed && std::none_of(each, tensors.end(), is_read_only) &&
+        std::ranges::count(tensors.begin(), each, Role::output, &Parameter::role) > 0;
+    (*each)->role = is_pure ? Role::output : Role::in_place;
+    (*each)->is_unlisted = true;
+  }
 }
 
 bool holds_index(const std::vector<int64_t>& indexes, int64_t slot, int64_t slots) {
@@ -180,6 +202,7 @@ void assign_roles(std::vector<Parameter>& parameters, std::string_view function,
     has_output = has_output || tensor.role != Role::input;
   }
   if (!has_output && output_slots.empty() && slots > 0) tensors.back()->role = Role::output;
+  add_unlisted_outputs(tensors, !output_slots.empty());
 }
 
 Headers::Headers(const std::vector<std::string>& places) {

@@ -27,6 +27,7 @@ class Headers {
   // Files, and folders that are searched in depth. The first that declares a function counts.
   explicit Headers(const std::vector<std::string>& places);
 
+  const std::vector<std::string>& files() const { return files_; }
   std::optional<std::vector<Parameter>> find(const std::string& function);
 
  private:

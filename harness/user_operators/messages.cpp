@@ -4,6 +4,7 @@
 
 #include "core/errors.h"
 #include "harness/cases/hooks.h"
+#include "harness/execution/float_control.h"
 #include "harness/execution/path.h"
 
 namespace opgate {
@@ -39,8 +40,10 @@ Literal literal_of(const std::vector<Element>& array) {
 
 }  // namespace
 
-json ask_python(const PythonCall& python, const json& request) {
-  json reply = json::parse(python(request.dump(-1, ' ', false, json::error_handler_t::replace)));
+json ask_python(const PythonCall& python, const json& request, bool runs_operator) {
+  const std::string answer = python(request.dump(-1, ' ', false, json::error_handler_t::replace));
+  if (!runs_operator) restore_float_control_after_loading();
+  json reply = json::parse(answer);
   if (!reply.contains("problem")) return reply;
   const std::string problem = reply.at("problem");
   const std::string text = reply.at("text");
@@ -59,6 +62,7 @@ json describe_tensor(const Tensor& tensor, const void* storage) {
   constexpr std::array kRoles{"input", "in_place", "output"};
   return {{"address", reinterpret_cast<std::uintptr_t>(storage)},
           {"label", tensor.label},
+          {"is_unlisted", tensor.is_unlisted},
           {"storage_elements", tensor.layout.storage_elements()},
           {"dtype", info(tensor.dtype).name},
           {"shape", tensor.layout.shape},
@@ -82,6 +86,9 @@ json describe_arguments(const Call& call, const std::function<json(TensorId)>& d
                           [&](const Expression& expression) { entry["literal"] = expression.text; },
                           [&](const auto& plain) { entry["literal"] = repr(literal_of(plain)); }},
                argument.value);
+    Argument::Value value = argument.value;
+    for (const Scalar& scalar : scalars_of(value))
+      entry["scalar_dtypes"].push_back(info(scalar.dtype).name);
     arguments.push_back(std::move(entry));
   }
   return arguments;

@@ -14,7 +14,9 @@
 namespace opgate {
 
 // Throws what the reply says: InvalidCase, HookError, Refused, Unable or ExecutionError.
-nlohmann::json ask_python(const PythonCall& python, const nlohmann::json& request);
+// Unless it `runs_operator`, a change of the rounding mode is undone here.
+nlohmann::json ask_python(const PythonCall& python, const nlohmann::json& request,
+                          bool runs_operator = false);
 
 nlohmann::json describe_tensor(const Tensor& tensor, const void* storage);
 // The arguments that are passed, in order. `describe` gives each tensor.

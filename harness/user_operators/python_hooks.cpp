@@ -24,15 +24,18 @@ DType dtype_in(const json& name) {
 }
 
 Reference reference_in(const json& reply) {
-  Reference reference{.returned = reply.at("returned"), .warnings = reply.at("warnings")};
+  Reference reference{.returned = reply.at("returned"),
+                      .warnings = reply.at("warnings"),
+                      .is_callee = reply.at("is_callee")};
   for (const json& output : reply.at("outputs")) {
-    reference.outputs.push_back({.dtype = dtype_in(output.at("dtype")),
-                                 .shape = output.at("shape"),
-                                 .values = copy_from<double>(output.at("values")),
-                                 .magnitudes = copy_from<double>(output.at("magnitudes")),
-                                 .others = copy_from<double>(output.at("others")),
-                                 .exact = copy_from<uint64_t>(output.at("exact")),
-                                 .is_exempt = output.at("is_exempt")});
+    reference.outputs.push_back(
+        {.dtype = dtype_in(output.at("dtype")),
+         .shape = output.at("shape"),
+         .values = copy_from<double>(output.at("values")),
+         .magnitudes = copy_from<double>(output.at("magnitudes")),
+         .others = copy_from<double>(output.at("others")),
+         .exact = copy_from<uint64_t>(output.at("exact")),
+         .condition = output.at("is_exempt") ? Condition::exempt : Condition::normal});
     for (const json& name : output.at("other_dtypes"))
       reference.outputs.back().other_dtypes.push_back(dtype_in(name));
   }
@@ -84,7 +87,14 @@ class PythonHooks {
   void customize(Call& call) const {
     LentTensors copies;
     TensorList lent;
-    ask(request("customize", call, copies, lent));
+    const json reply = ask(request("customize", call, copies, lent));
+    for (Argument& argument : call.arguments) {
+      const std::span<Scalar> scalars = scalars_of(argument.value);
+      if (!reply.at("scalars").contains(argument.label)) continue;
+      const json& values = reply.at("scalars").at(argument.label);
+      for (std::size_t i = 0; i < scalars.size(); ++i)
+        scalars[i].value = std::strtod(values.at(i).get<std::string>().c_str(), nullptr);
+    }
     for (std::size_t i = 0; i < lent.size(); ++i) {
       Tensor& tensor = call[lent[i]];
       if (tensor.role != Role::output)
@@ -111,7 +121,7 @@ class PythonHooks {
   }
 
   void review(const BoundCase& bound, const std::vector<Actual>& actuals,
-              std::vector<Comparison>& results) const {
+              std::vector<Comparison>& results) {
     const Hooks& hooks = *bound.spec->hooks;
     const auto is_cross_check = [](const Criteria& each) {
       return each.standard == Standard::cross_check;
@@ -126,8 +136,13 @@ class PythonHooks {
     const std::vector<std::vector<double>> goldens = golden_values(bound);
     for (std::size_t i = 0; i < actuals.size(); ++i) {
       const Tensor& tensor = bound.call[bound.call.outputs[i]];
+      // A plugin whose golden does not give it has no hook that expects it.
+      if (tensor.is_unlisted && !hooks.golden_source.empty() &&
+          reference(bound.call)->outputs.at(i).condition == Condition::exempt)
+        continue;
       question["results"].push_back(
-          {{"result", copies.lend({.label = tensor.label,
+          {{"index", i},
+           {"result", copies.lend({.label = tensor.label,
                                    .dtype = tensor.dtype,
                                    .layout = tensor.layout,
                                    .data = actuals[i].data})},
@@ -135,8 +150,9 @@ class PythonHooks {
            {"cross_check", is_cross_check(bound.criteria[i])}});
     }
     const json reply = ask(question);
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      const json& answer = reply.at("answers").at(i);
+    for (std::size_t asked = 0; asked < question.at("results").size(); ++asked) {
+      const std::size_t i = question.at("results").at(asked).at("index");
+      const json& answer = reply.at("answers").at(asked);
       if (answer.contains("pass")) take_verdict(results[i], bound.criteria[i], answer);
       if (answer.contains("golden"))
         results[i] = compare_anew(bound.call[bound.call.outputs[i]], bound.criteria[i], answer);
@@ -166,6 +182,7 @@ class PythonHooks {
     }
     return {{"step", step},
             {"form", call.form},
+            {"context", call.context},
             {"provider", call.provider},
             {"written", written},
             {"returned", returned},

@@ -1,52 +1,74 @@
 #include "harness/workers/channel.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
+
+#include "harness/execution/stopwatch.h"
 
 namespace opgate {
 namespace {
 
-// Calls step(bytes done) until `size` bytes have moved. False if the other end has gone.
-template <class Step>
-bool move_all(std::size_t size, Step step) {
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t moved = step(done);
-    if (moved < 0 && errno == EINTR) continue;
-    if (moved <= 0) return false;
-    done += moved;
-  }
-  return true;
-}
-
-bool receive_all(int descriptor, void* data, std::size_t size) {
-  return move_all(size, [&](std::size_t done) {
-    return recv(descriptor, static_cast<char*>(data) + done, size - done, 0);
-  });
-}
+// The mark tells a message from what the code under test may write to the same descriptor.
+struct FrameHeader {
+  static constexpr uint32_t kMark = 0xA7E6093F;
+  uint32_t mark = kMark;
+  uint32_t size = 0;
+};
 
 }  // namespace
 
 Channel::~Channel() { close(descriptor_); }
 
 void Channel::send(const Message& message) const {
-  const auto size = static_cast<uint32_t>(message.size());
-  Message framed(sizeof size + size);
-  std::memcpy(framed.data(), &size, sizeof size);
-  std::memcpy(framed.data() + sizeof size, message.data(), size);
-  move_all(framed.size(), [&](std::size_t done) {
-    return ::send(descriptor_, &framed[done], framed.size() - done, MSG_NOSIGNAL);
-  });
+  const FrameHeader header{.size = static_cast<uint32_t>(message.size())};
+  Message framed(sizeof header + message.size());
+  std::memcpy(framed.data(), &header, sizeof header);
+  std::ranges::copy(message, framed.begin() + sizeof header);
+  for (std::size_t done = 0; done < framed.size();) {
+    const ssize_t sent = ::send(descriptor_, &framed[done], framed.size() - done, MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return;
+    done += std::max<ssize_t>(sent, 0);
+  }
 }
 
-std::optional<Message> Channel::receive() const {
-  uint32_t size = 0;
-  if (!receive_all(descriptor_, &size, sizeof size)) return {};
-  Message message(size);
-  if (!receive_all(descriptor_, message.data(), size)) return {};
-  return message;
+std::optional<Message> Channel::try_receive() {
+  constexpr std::size_t kMostAtOnce = 1 << 16;
+  while (state_ == State::open) {
+    const std::size_t held = partial_.size();
+    FrameHeader header;
+    if (held >= sizeof header) std::memcpy(&header, partial_.data(), sizeof header);
+    if (header.mark != FrameHeader::kMark) {
+      state_ = State::damaged;
+      break;
+    }
+    const std::size_t missing = sizeof header + header.size - held;
+    if (missing == 0) {
+      Message message(partial_.begin() + sizeof header, partial_.end());
+      partial_.clear();
+      return message;
+    }
+    partial_.resize(held + std::min(missing, kMostAtOnce));
+    const ssize_t count = recv(descriptor_, &partial_[held], partial_.size() - held, MSG_DONTWAIT);
+    const bool is_early = count < 0 && (errno == EAGAIN || errno == EINTR);
+    partial_.resize(held + std::max<ssize_t>(count, 0));
+    if (is_early) break;
+    if (count <= 0) state_ = State::gone;
+  }
+  return {};
+}
+
+std::optional<Message> Channel::receive(double seconds) {
+  for (const Stopwatch watch;;) {
+    if (auto message = try_receive(); message || state_ != State::open) return message;
+    const double left = std::clamp(1000 * (seconds - watch.seconds()), 0.0, 2e9);
+    pollfd watched{descriptor_, POLLIN, 0};
+    if (poll(&watched, 1, seconds > 0 ? static_cast<int>(left) : -1) <= 0) return {};
+  }
 }
 
 void Channel::finish() const { shutdown(descriptor_, SHUT_WR); }

@@ -1,11 +1,9 @@
 #include "harness/workers/errand_worker.h"
 
-#include <poll.h>
-
-#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "core/errors.h"
+#include "harness/execution/stopwatch.h"
 
 namespace opgate {
 
@@ -18,15 +16,14 @@ ErrandWorker::ErrandWorker(std::vector<std::string> command, WorkerSettings sett
 }
 
 std::optional<Message> ErrandWorker::exchange(const Message& message, double timeout_seconds) {
-  process_->channel().send(message);
-  pollfd watched{process_->channel().descriptor(), POLLIN, 0};
-  const int ready =
-      poll(&watched, 1,
-           timeout_seconds > 0 ? static_cast<int>(std::min(timeout_seconds * 1000, 2e9)) : -1);
-  auto reply = ready > 0 ? process_->channel().receive() : std::nullopt;
-  if (reply) return reply;
-  end_ = ready < 0 ? "was interrupted" : fmt::format("gave no answer in {:g} s", timeout_seconds);
-  if (ready > 0) end_ = describe_end(process_->stop(1));
+  Channel& channel = process_->channel();
+  channel.send(message);
+  const Stopwatch watch;
+  if (auto reply = channel.receive(timeout_seconds)) return reply;
+  const bool is_late = timeout_seconds > 0 && watch.seconds() > timeout_seconds - 0.01;
+  end_ = is_late ? fmt::format("gave no answer in {:g} s", timeout_seconds) : "was interrupted";
+  if (channel.state() == Channel::State::gone) end_ = describe_end(process_->stop(1));
+  if (channel.state() == Channel::State::damaged) end_ = kSentDamage;
   process_.reset();
   return {};
 }

@@ -16,6 +16,9 @@ LegResult run_once(const Job& job, const Registry& registry, const WorkerSetting
   LegResult result = run_case(bound, path, run, [&](const BoundCase& step, bool failed) {
     dumper.observe(step, &path, failed);
   });
+  // A probe has data of its own, so the goldens that are stored for its case cannot serve it.
+  if (result.word == kNoGolden && result.outcome == Outcome::skip && !job.row.is_probe())
+    result.outcome = Outcome::error;
   dumper.report(result);
   return result;
 } catch (const InvalidCase& error) {

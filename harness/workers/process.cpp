@@ -1,6 +1,7 @@
 #include "harness/workers/process.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -11,6 +12,10 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <random>
+#include <set>
 #include <string_view>
 #include <thread>
 
@@ -29,6 +34,29 @@ std::vector<std::string> merged_environment(const Process::Environment& override
   }
   for (const auto& [name, value] : overrides) entries.push_back(fmt::format("{}={}", name, value));
   return entries;
+}
+
+constexpr const char* kMarkVariable = "OPGATE_PROCESS_MARK";
+
+// A descendant may have left the process group, as a daemon does, but it keeps its environment.
+void kill_marked(const std::string& mark) {
+  const std::string entry = fmt::format("{}={}", kMarkVariable, mark);
+  // One may start another meanwhile.
+  constexpr int kMostRounds = 8;
+  std::set<pid_t> killed{getpid()};
+  for (std::size_t round = 0, before = 0; round < kMostRounds && before < killed.size(); ++round) {
+    before = killed.size();
+    std::error_code ignored;
+    for (std::filesystem::directory_iterator each("/proc", ignored), end; each != end;
+         each.increment(ignored)) {
+      const auto id = static_cast<pid_t>(std::strtol(each->path().filename().c_str(), nullptr, 10));
+      if (id <= 0) continue;
+      std::ifstream environment(each->path() / "environ");
+      for (std::string line; std::getline(environment, line, '\0');) {
+        if (line == entry && killed.insert(id).second) kill(id, SIGKILL);
+      }
+    }
+  }
 }
 
 std::string signal_name(int signal) {
@@ -61,13 +89,18 @@ Process::Process(std::vector<std::string> command, const Environment& environmen
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.descriptor(), kWorkerChannel);
+  // Otherwise the first file that it opens would get what is written there by mistake.
+  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO + 1, "/dev/null", O_RDWR, 0);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
 
-  std::vector<std::string> entries = merged_environment(environment);
+  std::random_device random;
+  Environment marked = environment;
+  marked[kMarkVariable] = mark_ = fmt::format("{:08x}{:08x}", random(), random());
+  std::vector<std::string> entries = merged_environment(marked);
   const int error = posix_spawnp(&id_, command.front().c_str(), &actions, &attributes,
                                  pointers_to(command).data(), pointers_to(entries).data());
   posix_spawnattr_destroy(&attributes);
@@ -93,7 +126,23 @@ int Process::stop(double patience_seconds) {
   while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
   }
   status_ = status;
+  kill_marked(mark_);
   return status;
+}
+
+void end_with_parent() {
+  const char* mark = std::getenv(kMarkVariable);
+  const int channel = fcntl(kWorkerChannel, F_DUPFD_CLOEXEC, kWorkerChannel + 1);
+  if (mark == nullptr || channel < 0) return;
+  std::thread([channel, own = std::string(mark)] {
+    // It hangs up only when the parent's end is closed.
+    pollfd watched{channel, 0, 0};
+    while (poll(&watched, 1, -1) < 0) {
+    }
+    if ((watched.revents & POLLNVAL) != 0) return;
+    kill_marked(own);
+    kill(0, SIGKILL);
+  }).detach();
 }
 
 Process::Environment thread_budget(int threads) {

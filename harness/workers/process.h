@@ -24,16 +24,24 @@ class Process {
   Process& operator=(const Process&) = delete;
   ~Process() { stop(0); }
 
-  const Channel& channel() const { return *channel_; }
+  Channel& channel() { return *channel_; }
   bool has_ended() const;
-  // Closes the channel, waits this long at most, then kills the group. Returns the wait status.
+  // Closes the channel, waits this long at most, then kills it with all that it has started.
+  // Returns the wait status.
   int stop(double patience_seconds);
 
  private:
   pid_t id_ = 0;
+  std::string mark_;  // in its environment, and so in that of its descendants
   std::unique_ptr<Channel> channel_;
   std::optional<int> status_;
 };
+
+// In such a child. From now on, it and all that it has started are killed once the parent has gone.
+void end_with_parent();
+
+inline constexpr const char* kSentDamage =
+    "sent a damaged message, as when a kernel writes to a descriptor that is not its own";
 
 // What holds a worker, and all that it loads, to this many threads.
 Process::Environment thread_budget(int threads);

@@ -13,7 +13,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PathSettings, libraries, kept_bytes, checks, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(UserSettings, headers, plugins, plugin_only, imports,
                                    loaded_libraries, providers, torch_device, compile_backend,
                                    fullgraph)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DumpSettings, inputs, outputs, goldens, on_fail, format, root)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DumpSettings, inputs, outputs, goldens, on_fail, format, root,
+                                   shared_prefixes, first_provider)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, free_bytes, count, absence, backends)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, problem, device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BenchSettings, is_on, mode, cache, seconds, noise)
@@ -29,7 +30,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WorkerSettings, leg, cases, run, path, dump, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provider, name, path)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CaseRow, index, line, cells, defect, provider)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredFile, path, dtypes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredData, inputs, scalars, goldens)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredData, inputs, scalars, goldens, exempt, bounds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Job, row, stored)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Errand, kind, question, job, files)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tolerance, rtol, atol, miss_fraction)
@@ -46,7 +47,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseTimes, fill, run, judge)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LegResult, outcome, word, reason, implementation, golden_source,
                                    warnings, outputs, symptom, unchecked, determinism, tainted,
                                    call_microseconds, launch_microseconds, times, measurement,
-                                   graph, workspace_bytes, evidence)
+                                   graph, workspace_bytes, evidence, loaded)
 
 // CBOR, because JSON text has no Inf or NaN and takes only valid UTF-8.
 template <class Value>

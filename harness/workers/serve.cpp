@@ -1,18 +1,38 @@
 #include "harness/workers/serve.h"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 
-#include <csignal>
 #include <cstdio>
 #include <fstream>
 
+#include "harness/execution/float_control.h"
 #include "harness/user_operators/messages.h"
 #include "harness/user_operators/user_specs.h"
 #include "harness/workers/jobs.h"
+#include "harness/workers/loaded_files.h"
+#include "harness/workers/process.h"
 
 namespace opgate {
 namespace {
+
+std::optional<Message> next_message(Channel& channel) {
+  std::optional<Message> message;
+  while (!message && channel.state() == Channel::State::open) message = channel.receive(0);
+  return message;
+}
+
+// Without what it has generated itself.
+std::vector<std::string> files_in_use(const WorkerSettings& settings, const PythonCall& python) {
+  std::vector<std::string> files = loaded_code();
+  if (python) {
+    const nlohmann::json reply = ask_python(python, {{"step", "files_read"}});
+    files.insert(files.end(), reply.at("files").begin(), reply.at("files").end());
+  }
+  std::erase_if(files, [&](const std::string& file) {
+    return !settings.scratch.empty() && file.starts_with(settings.scratch);
+  });
+  return files;
+}
 
 LegResult answer(const Errand& errand, const Registry& registry, const WorkerSettings& settings,
                  const PythonCall& python) {
@@ -25,13 +45,13 @@ LegResult answer(const Errand& errand, const Registry& registry, const WorkerSet
 
 int serve(const Registry& registry, const PathFactory& make_path, const GraphRunner* graphs,
           const PythonCall& python) noexcept try {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  end_with_parent();
   // When memory runs out, the kernel should take a worker, and not the runner or a bystander.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
   // A child that kept the channel open would hide this process's death from the runner.
   fcntl(kWorkerChannel, F_SETFD, FD_CLOEXEC);
-  const Channel channel(kWorkerChannel);
-  const auto greeting = channel.receive();
+  Channel channel(kWorkerChannel);
+  const auto greeting = next_message(channel);
   if (!greeting) return 2;
   auto settings = decode<WorkerSettings>(*greeting);
   const UserSpecs user_specs(settings.cases.api, settings.user, python, /*runs_hooks=*/true);
@@ -43,6 +63,9 @@ int serve(const Registry& registry, const PathFactory& make_path, const GraphRun
       ask_python(python,
                  {{"step", "start"}, {"settings", nlohmann::json::parse(json_text(settings))}});
     if (settings.leg != kErrandLeg) path = make_path(settings);
+    restore_float_control_after_loading();
+    if (python && path)
+      ask_python(python, {{"step", "note_device"}, {"name", path->device().name}});
     channel.send(encode(Greeting{.device = path ? path->device() : Device()}));
   } catch (const Unable& error) {
     channel.send(encode(Greeting{.problem = error.what(), .device = {.absence = error.what()}}));
@@ -67,9 +90,12 @@ int serve(const Registry& registry, const PathFactory& make_path, const GraphRun
       };
     return run_job(job, registry, settings, *path);
   };
-  while (const auto job = channel.receive()) {
-    const LegResult result =
-        path ? run(decode<Job>(*job)) : answer(decode<Errand>(*job), registry, settings, python);
+  LoadedFiles loaded;
+  while (const auto job = next_message(channel)) {
+    const Errand errand = path ? Errand() : decode<Errand>(*job);
+    LegResult result = path ? run(decode<Job>(*job)) : answer(errand, registry, settings, python);
+    if (path || errand.kind == Errand::Kind::prepare)
+      result.loaded = loaded.news(files_in_use(settings, python));
     channel.send(encode(result));
     // Work may still be queued on the case's memory, so nothing is freed.
     if (result.tainted) std::_Exit(0);

@@ -126,6 +126,9 @@ std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
   if (!pool_.reuses_workers) retire(lane, lane.leg());
 
   if (auto first = std::exchange(lane.first_try, std::nullopt)) {
+    // A worker names each file only once.
+    first->loaded.merge(result.loaded);
+    result.loaded = first->loaded;
     if (!failed) {
       first->reason +=
           ". A fresh process got it right, so it depends on earlier calls or on chance";
@@ -143,20 +146,24 @@ std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
 
 std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
   Worker& worker = lane.worker();
-  if (!readable && !worker.process->has_ended()) {
-    const double limit =
-        worker.ready ? pool_.timeout_seconds
-                     : start_seconds(legs_[lane.leg()].starts_quickly, pool_.timeout_seconds);
+  // A child of a dead worker may hold the channel open.
+  const bool has_ended = !readable && worker.process->has_ended();
+  Channel& channel = worker.process->channel();
+  const auto message = readable || has_ended ? channel.try_receive() : std::nullopt;
+  const double limit = worker.ready
+                           ? pool_.timeout_seconds
+                           : start_seconds(legs_[lane.leg()].starts_quickly, pool_.timeout_seconds);
+  if (channel.state() == Channel::State::damaged)
+    return lose_worker(lane, Outcome::crash, fmt::format("the worker {}", kSentDamage));
+  if (!message && !has_ended && channel.state() == Channel::State::open) {
     if (limit == 0 || lane.watch.seconds() < limit) return {};
     return lose_worker(lane, Outcome::timeout,
                        fmt::format("the worker gave no answer in {:g} s{}", limit,
                                    worker.ready ? ", the limit of --proc-timeout" : ""));
   }
-  // A child of a dead worker may hold the channel open, so the whole group goes first.
-  if (!readable) worker.process->stop(0);
-  const auto message = worker.process->channel().receive();
   if (!message) {
-    const int status = worker.process->stop(kExitSeconds);
+    const int status =
+        worker.process->stop(limit > 0 ? std::min(limit, kExitSeconds) : kExitSeconds);
     LegResult result = lose_worker(lane, Outcome::crash, "the worker " + describe_end(status));
     if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
       result.reason += fmt::format(", as when memory runs out; {:.1f} GiB are free without it",
@@ -176,7 +183,7 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
     if (worker.ready) return decode<LegResult>(*message);
     greeting = decode<Greeting>(*message);
   } catch (const std::exception&) {
-    return lose_worker(lane, Outcome::crash, "the worker sent a damaged message");
+    return lose_worker(lane, Outcome::crash, fmt::format("the worker {}", kSentDamage));
   }
   device_ = greeting.device;
   if (!device_.absence.empty() && lane.is_free()) return {};

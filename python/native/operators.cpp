@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/parallel.h"
+#include "golden/comparator/usual_sizes.h"
 #include "harness/cases/draft.h"
 #include "harness/cases/goldens.h"
 #include "harness/execution/judge.h"
@@ -107,12 +108,11 @@ Comparison compare_plain(const OpSpec& spec, const json& pair) {
                         .role = Role::output,
                         .dtype = actual.data->dtype(),
                         .layout = Layout::dense(golden.shape)};
-  const Criteria criteria{.standard = Standard::isclose,
-                          .tolerance = spec.tolerance(expected.dtype)};
-  const double no_magnitude = 0;
-  Comparator comparator(expected, actual, criteria);
-  comparator.compare({.values = golden.data->read_as_double({0, expected.layout.elements()}),
-                      .magnitudes = {&no_magnitude, 1}});
+  const std::vector<double> values = golden.data->read_as_double({0, expected.layout.elements()});
+  Comparator comparator(expected, actual, {.tolerance = spec.tolerance(expected.dtype)});
+  comparator.compare({.values = values,
+                      .magnitudes = usual_sizes(values, golden.shape),
+                      .condition = Condition::unscaled});
   return comparator.result();
 }
 

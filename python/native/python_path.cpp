@@ -38,6 +38,7 @@ class PythonPath final : public HostPath {
                            {"api_name", call.api_name},
                            {"provider", call.provider},
                            {"form", call.form},
+                           {"context", call.context},
                            {"arguments", arguments}})
                           .at("implementation");
   }
@@ -49,9 +50,18 @@ class PythonPath final : public HostPath {
 
   LaunchFacts facts() override { return facts_; }
 
+  std::string ready_further_launch() override {
+    return ask({{"step", "ready_further_launch"}}).at("manner");
+  }
+
   TimingSetup start_timing(BenchMode mode) override {
     const json reply = ask({{"step", "start_timing"}, {"replays", mode == BenchMode::replay}});
     return {reply.at("replays") ? mode : BenchMode::eager, reply.at("platform")};
+  }
+
+  void poison_timed_results() override {
+    ask({{"step", "poison_results"}});
+    HostPath::poison_timed_results();
   }
 
   void ready_timed_launch() override { ask({{"step", "upload"}}); }
@@ -65,11 +75,17 @@ class PythonPath final : public HostPath {
   }
 
  private:
-  static std::vector<Returned> returned_in(const json& reply) {
+  // Notes what Python has found, too.
+  std::vector<Returned> returned_in(const json& reply) {
+    for (const json& finding : reply.at("findings"))
+      inspection().findings.push_back({finding.at(0), finding.at(1), finding.at(2)});
+    for (const json& check : reply.at("unchecked"))
+      inspection().unchecked.insert(check.get<std::string>());
     std::vector<Returned> returned;
     for (const json& tensor : reply.at("returned"))
       returned.push_back({pointer_in<void>(tensor.at("address")), tensor.at("dtype"),
-                          tensor.at("shape"), tensor.at("strides"), tensor.at("is_view")});
+                          tensor.at("shape"), tensor.at("strides"), tensor.at("is_view"),
+                          pointer_in<void>(tensor.at("origin"))});
     return returned;
   }
 
@@ -81,16 +97,14 @@ class PythonPath final : public HostPath {
 
   std::vector<Returned> invoke() override {
     const json reply = ask({{"step", "launch"}});
-    for (const json& finding : reply.at("findings"))
-      inspection().findings.push_back({finding.at(0), finding.at(1), finding.at(2)});
-    for (const json& check : reply.at("unchecked"))
-      inspection().unchecked.insert(check.get<std::string>());
     facts_ = {.microseconds = reply.at("microseconds").get<double>(),
               .evidence = reply.at("evidence")};
     return returned_in(reply);
   }
 
-  json ask(const json& request) const { return ask_python(python_, request); }
+  json ask(const json& request) const {
+    return ask_python(python_, request, /*runs_operator=*/true);
+  }
 
   PythonCall python_;
   Device device_;

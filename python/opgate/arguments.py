@@ -1,10 +1,9 @@
 """The arguments of one call, and the ways in which they are passed."""
 
 import ast
-import inspect
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,6 +35,8 @@ class Argument:
     by_keyword: bool = False
     # What the harness says of each of its tensors.
     descriptions: list[dict[str, Any]] = field(default_factory=list)
+    # Of a scalar that carries its dtype, or of each in a list.
+    scalar_dtypes: list[str] = field(default_factory=list)
 
     @classmethod
     def described(cls, entry: dict[str, Any]) -> "Argument":
@@ -46,7 +47,9 @@ class Argument:
             return cls(
                 name, [view_of(each) for each in entry["tensors"]], by_keyword, entry["tensors"]
             )
-        return cls(name, parse_literal(entry["literal"]), by_keyword)
+        return cls(
+            name, parse_literal(entry["literal"]), by_keyword, [], entry.get("scalar_dtypes", [])
+        )
 
     @property
     def role(self) -> str:
@@ -83,55 +86,3 @@ def as_passed(arguments: list[Argument]) -> Passed:
         elif each.by_keyword:
             keywords[each.name] = each.value
     return [each.value for each in arguments if not each.by_keyword], keywords
-
-
-def _ways_to_pass(arguments: list[Argument], names: Collection[str]) -> Iterator[Passed]:
-    inputs = [each for each in arguments if each.role != "output"]
-    if all(each.name in names for each in inputs):
-        yield [], {each.name: each.value for each in arguments if each.name in names}
-    yield as_passed(arguments)
-    yield as_passed(inputs)
-    for some in (arguments, inputs):
-        yield as_passed(
-            [replace(each, by_keyword=each.by_keyword or not each.descriptions) for each in some]
-        )
-        yield [each.value for each in some], {}
-
-
-def call_hook(
-    hook: Callable[..., Any], arguments: list[Argument], extras: dict[str, Any], is_aclnn: bool
-) -> Any:
-    """Passes the arguments by name if the hook has them all, else in the API's order."""
-    try:
-        signature = inspect.signature(hook)
-    except (TypeError, ValueError):
-        signature = None
-    kinds = {each.kind for each in signature.parameters.values()} if signature else set()
-    is_torch_function = signature is None or str(getattr(hook, "__module__", "")).startswith(
-        "torch."
-    )
-    if is_aclnn and is_torch_function:
-        # C has no keywords, and PyTorch's functions make their own outputs.
-        arguments = [
-            replace(each, by_keyword=not each.descriptions and signature is None)
-            for each in arguments
-            if each.role != "output" and each.value is not None
-        ]
-    if signature is not None and not is_torch_function:
-        takes_any = inspect.Parameter.VAR_KEYWORD in kinds
-        extras = {
-            key: value for key, value in extras.items() if takes_any or key in signature.parameters
-        }
-        for positional, keywords in _ways_to_pass(arguments, signature.parameters):
-            try:
-                signature.bind(*positional, **keywords, **extras)
-            except TypeError:
-                continue
-            return hook(*positional, **keywords, **extras)
-        names = ", ".join(each.name for each in arguments)
-        raise TypeError(
-            f"it takes {signature}, and the call has ({names}); a spec's functions take "
-            "no self of their class"
-        )
-    positional, keywords = as_passed(arguments)
-    return hook(*positional, **keywords)

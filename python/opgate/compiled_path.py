@@ -14,6 +14,7 @@ from opgate.arguments import Argument, as_passed
 from opgate.environment import Callee, Environment
 from opgate.plugins import Spec
 from opgate.problems import Problem, Refusal, blamed_on, explain
+from opgate.refusals import is_broken, is_refusal
 from opgate.tensors import ORDINARY, are_same, is_same_view, leaves_of
 from opgate.torch_path import Json, TorchPath
 
@@ -68,11 +69,12 @@ class CountingBackend:
         return run
 
 
-def is_dense(value: Any) -> bool:
+def is_dense(argument: Argument) -> bool:
+    """By the case's own offset, since on a device a guard band comes before the tensor."""
     return (
-        isinstance(value, torch.Tensor)
-        and value.is_contiguous()
-        and int(value.storage_offset()) == 0
+        isinstance(argument.value, torch.Tensor)
+        and argument.value.is_contiguous()
+        and argument.descriptions[0]["offset"] == 0
     )
 
 
@@ -116,10 +118,11 @@ def call_in_graph(
     )
 
 
-def is_refusal(error: Exception, ran: bool) -> bool:
-    """Whether the operator or its meta kernel raised the error, and not the compiler."""
-    from_compiler = isinstance(error, torch._dynamo.exc.TorchDynamoException)
-    return isinstance(error, torch._dynamo.exc.TorchRuntimeError) or (ran and not from_compiler)
+def is_refused(error: Exception, ran: bool) -> bool:
+    """Whether the operator or its meta kernel refused the call, and not the compiler."""
+    if isinstance(error, torch._dynamo.exc.TorchDynamoException):
+        return isinstance(error, torch._dynamo.exc.TorchRuntimeError) and not is_broken(error)
+    return ran and is_refusal(error)
 
 
 def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -181,9 +184,7 @@ class CompiledPath(TorchPath):
         # only input, or an undeclared write to it would go unseen.
         passed = [each for each in arguments if not each.by_keyword]
         candidates = [
-            index
-            for index, each in enumerate(passed)
-            if each.role == "input" and is_dense(each.value)
+            index for index, each in enumerate(passed) if each.role == "input" and is_dense(each)
         ]
         produced = min(candidates, key=lambda index: positional[index].numel(), default=None)
         if sum(len(each.tensors) for each in arguments) < 2:
@@ -200,10 +201,12 @@ class CompiledPath(TorchPath):
                 keep,
             )
         except Exception as error:
-            if is_refusal(error, ran=self._backend.runs > runs_before):
+            ran = self._backend.runs > runs_before
+            if is_refused(error, ran):
                 raise Refusal(str(error).strip()) from error
             cause = getattr(error, "inner_exception", error)
-            raise Problem(f"it was not compiled: {explain(cause, frames_kept=4)}") from error
+            stage = "" if ran else "it was not compiled: "
+            raise Problem(stage + explain(cause, frames_kept=4)) from error
         if self._backend.runs == runs_before:
             raise Problem("no compiled graph ran; is torch.compile switched off?")
 

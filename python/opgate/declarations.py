@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -31,6 +32,10 @@ STANDARDS = {"mix_tolerance": "mixed", "isclose": "close", "binary_equal": "bina
 NUMBERS = ("rtol", "atol", "ptol", "required_matched_ratio", "max_abs_error_limit", "threshold")
 LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
 TENSOR_KEYS = ("shape", "dtype", "role", "range", "optional", "indexes", "distinct")
+# TTK's dtypes that no case here can have.
+ABSENT_DTYPES = re.compile(
+    r"hif(loat|p)?\d+|u?int[14]|[su][14]|(float|fp|f)(8_e8m0(fnu)?|4_e(2m1|1m2)(fn)?(_x2)?)"
+)
 LARGEST_SIZE = 2**31 - 1
 
 
@@ -80,6 +85,8 @@ def read_tolerance(spec: Spec) -> dict[str, Json]:
     read = Reader(spec)
     rules = {}
     for dtype, entry in read.table(spec.member("tolerance"), "tolerance").items():
+        if ABSENT_DTYPES.fullmatch(str(dtype).removeprefix("torch.")):
+            continue
         place = f"tolerance[{dtype!r}]"
         rule: Json = {}
         for key, value in read.table(entry, place, ("standard", "level", *NUMBERS)).items():

@@ -4,7 +4,8 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -66,6 +67,20 @@ def find(path: str) -> Any:
     return found
 
 
+@contextmanager
+def on_the_cpu_by_default() -> Iterator[None]:
+    """For hooks, which get CPU tensors whatever the kernel's module has made the default."""
+    before = torch.get_default_device()
+    if before.type == "cpu":
+        yield
+        return
+    torch.set_default_device(None)
+    try:
+        yield
+    finally:
+        torch.set_default_device(before)
+
+
 def overloads_of(function: Any) -> list[Any]:
     """The dispatcher's operators that a callable is. None for any other callable."""
     function = getattr(function, "_opoverload", function)
@@ -90,11 +105,13 @@ class Environment:
         self.device_name: str = user["torch_device"]
         if settings["path"]["backend"] == "cuda":
             self.device_name = f"cuda:{settings['path']['device']}"
+        self.hardware = ""  # the name that the device gives itself, once it is open
         self.is_our_torch = False
         self._our_torch = ""
         self._libraries: list[str] = settings["path"]["libraries"]
         self._has_named_libraries: bool = settings["path"]["has_named_libraries"]
         self._origins = dict.fromkeys(torch._C._dispatch_get_all_op_names(), "PyTorch")
+        self._kernels_of_pytorch = set(getattr(torch.library, "_impls", ()))
         sys.path.append(str(Path.cwd()))
 
         # A C library is the harness's to load.
@@ -175,6 +192,27 @@ class Environment:
         if not callable(found):
             raise Problem(f"{name} cannot be called")
         return Callee(found, f"{name} from {self._origin_of(found)}", has_backward, bool(provider))
+
+    def is_pytorchs_own(self, function: Any, path: str) -> bool:
+        """On the CPU. A module may have put its own in the place of a function or of a kernel."""
+        replaced = set(getattr(torch.library, "_impls", ())) - self._kernels_of_pytorch
+        if any(key.startswith("aten/") and key.endswith("/CPU") for key in replaced):
+            return False
+        if overloads := overloads_of(function):
+            return all(self._origins.get(each.name()) == "PyTorch" for each in overloads)
+        if inspect.isfunction(function):
+            # A decorator of PyTorch's, such as torch.compile, may wrap anything.
+            files = [
+                each.__code__.co_filename
+                for each in (function, inspect.unwrap(function))
+                if inspect.isfunction(each)
+            ]
+            return path.startswith("torch.") and all(
+                Path(each).is_relative_to(Path(torch.__file__).parent) for each in files
+            )
+        home = getattr(getattr(function, "__objclass__", function), "__module__", None) or path
+        is_compiled = inspect.isbuiltin(function) or inspect.ismethoddescriptor(function)
+        return is_compiled and home.partition(".")[0] == "torch"
 
     def _origin_of(self, function: Any) -> str:
         if overloads := overloads_of(function):

@@ -38,6 +38,7 @@ class Evaluation:
     written: list[str]  # the labels of the outputs that are arguments
     returned: int | None  # how many more the callee returns, if that is known
     is_itself: bool = False
+    is_aclnn: bool = False
 
     def __call__(self, copy: Callable[[torch.Tensor], torch.Tensor]) -> Results:
         def private(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
@@ -68,6 +69,9 @@ class Evaluation:
             if label in altered or each._version != before.get(label, (0,))[0]
         ]
         results = self._sort([] if result is None else leaves_of(result), targets, changed)
+        # The harness reads them by their addresses.
+        for some in (results.returned, results.written) if len(before) == len(tensors) else ():
+            some[:] = [None if each is None else each.cpu() for each in some]
         results.strays = [label for label in altered if label not in targets]
         return results
 
@@ -76,6 +80,8 @@ class Evaluation:
     ) -> Results:
         """A golden gives a written argument by changing it, or as one of its last results."""
         unchanged = [label for label in targets if label not in changed]
+        # As in TTK, what the case has no output for is dropped.
+        leaves = leaves[: len(targets)] if self.is_aclnn else leaves
         if self.returned is None or len(leaves) != self.returned + len(targets) or self.is_itself:
             given = list(targets) if self.is_itself else changed
             leaves = [
@@ -90,6 +96,14 @@ class Evaluation:
             ]
         else:
             missing = list(targets)
+        unlisted = [
+            description["label"]
+            for each in self.arguments
+            for description in each.descriptions
+            if description.get("is_unlisted") and description["label"] in missing
+        ]
+        left_out = unlisted[::-1][: max(0, len(missing) - len(leaves))]
+        missing = [label for label in missing if label not in left_out]
         count = len(leaves) - len(missing)
         if count < 0 or self.returned not in (None, count) or not (leaves or targets):
             wanted = ["a result"] * (self.returned or 0) + missing
@@ -102,6 +116,7 @@ class Evaluation:
         by_label = {
             **{label: as_tensor(each) for label, each in targets.items()},
             **dict(zip(missing, results[count:], strict=True)),
+            **dict.fromkeys(left_out),
         }
         return Results(
             results[:count],

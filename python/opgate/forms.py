@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from opgate import signatures
-from opgate.arguments import Argument, as_passed, call_hook, parse_literal
+from opgate.arguments import Argument, as_passed
+from opgate.context import Context
 from opgate.declarations import read_declarations, read_tolerance
 from opgate.environment import BACKWARD, Environment, overloads_of
 from opgate.gradients import with_gradients
+from opgate.hook_calls import Keywords, call_hook
 from opgate.plugins import Spec
 
 Json = dict[str, Any]
@@ -24,26 +26,34 @@ class Golden:
 
 
 class Form:
-    def __init__(self, form: Json, environment: Environment, spec: Spec) -> None:
+    def __init__(
+        self, form: Json, environment: Environment, spec: Spec, cells: dict[str, str]
+    ) -> None:
         self.api_name: str = form["api_name"]
         self.is_aclnn: bool = form["is_aclnn"]
         self.spec = spec
         self._form = form
         self._environment = environment
         self._is_torch_callable = not self.is_aclnn and not form["is_built_in"]
-        self._attributes = {name: parse_literal(text) for name, text in form["attributes"].items()}
+        self.context = Context(form, cells, environment)
+        self._attributes = self.context.attributes
 
     def _function(self) -> Any:
         return self._environment.resolve(self.api_name.removesuffix(BACKWARD), "api_name")
 
-    def call(self, hook: Callable[..., Any], arguments: list[Argument]) -> Any:
-        """Attributes that are no parameters go to a hook that takes them."""
+    def call(self, member: str, hook: Callable[..., Any], arguments: list[Argument]) -> Any:
+        """The context, and attributes that are no parameters, go to a hook that takes them."""
         names = {each.name for each in arguments}
-        extras = {name: value for name, value in self._attributes.items() if name not in names}
-        return call_hook(hook, arguments, extras, self.is_aclnn)
+        extras, context = (
+            {name: value for name, value in each.items() if name not in names}
+            for each in (self._attributes, self.context.keywords(member, arguments))
+        )
+        takes_context = member != "golden_api" and self.spec.takes_context(member)
+        keywords = Keywords(context | extras if takes_context else extras, context)
+        return call_hook(hook, arguments, keywords, self.is_aclnn)
 
-    def runner(self, hook: Callable[..., Any]) -> Callable[[list[Argument]], Any]:
-        return self._with_backward(lambda arguments: self.call(hook, arguments))
+    def runner(self, member: str, hook: Callable[..., Any]) -> Callable[[list[Argument]], Any]:
+        return self._with_backward(lambda arguments: self.call(member, hook, arguments))
 
     def _with_backward(
         self, forward: Callable[[list[Argument]], Any]
@@ -52,13 +62,16 @@ class Form:
             return forward
         return lambda arguments: with_gradients(forward, arguments)
 
+    def _plugins_golden(self) -> str:
+        return f"the golden of {self.spec.owner_of('golden')}"
+
     def golden(self) -> Golden | None:
         """From golden_api, else from the plugin, else the call itself."""
         if name := self._form["golden_api"]:
             other = self._environment.resolve(name, "golden_api")
-            return Golden(name, other, self.runner(other))
+            return Golden(name, other, self.runner("golden_api", other))
         if hook := self.spec.hook("golden"):
-            return Golden(f"the golden of {self.spec}", hook, self.runner(hook), is_plugin=True)
+            return Golden(self._plugins_golden(), hook, self.runner("golden", hook), is_plugin=True)
         if not self._is_torch_callable:
             return None
         function = self._function()
@@ -75,10 +88,23 @@ class Form:
         tested = self._environment.callee(self.api_name, self.api_name, provider).function
         return function is tested or bool(set(overloads_of(function)) & set(overloads_of(tested)))
 
+    def is_unfit(self, golden: Golden, provider: str) -> bool:
+        """Only PyTorch's own operators may be their own golden unasked."""
+        return (
+            golden.source == ITSELF
+            and self.is_under_test(golden.function, provider)
+            and not self._environment.is_pytorchs_own(golden.function, self.api_name)
+        )
+
     def describe(self) -> tuple[Json, signatures.Binding]:
         """What the harness makes a spec of, and how a torch callable takes the case."""
         form, spec = self._form, self.spec
         spec.check_members()
+        if self.is_aclnn and spec.member("npu_preprocess") is not None:
+            raise spec.refusal(
+                "npu_preprocess is not supported on the C path, where Python cannot reach the "
+                "device's tensors"
+            )
         binding = signatures.Binding()
         parameters = {name: form["parameters"][name] for name in form.get("order", [])}
         if self._is_torch_callable:
@@ -94,7 +120,7 @@ class Form:
         if source := form["golden_api"]:
             self._environment.resolve(source, "golden_api")
         elif spec.member("golden") is not None:
-            source = f"the golden of {spec}"
+            source = self._plugins_golden()
         reply = {
             "parameters": binding.parameters,
             "has_plugin": bool(spec),

@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,8 @@ import torch
 
 from opgate import native, shipping
 from opgate.operators import built_in_operators
-from opgate.plugins import ANY_API, letters_of
+from opgate.plugin_files import letters_of
+from opgate.plugins import ANY_API
 from opgate.report import Report, Row
 from opgate.tensors import name_of
 
@@ -121,7 +123,7 @@ class Job:
             spec = type(
                 spec.__name__ if spec else "check",
                 (spec,) if spec else (),
-                {"golden": staticmethod(self.golden)},
+                {"golden": staticmethod(self.golden), "_is_plain": True},
             )
         if spec is not None:
             values["__spec__"] = {ANY_API: spec}
@@ -171,28 +173,38 @@ class Job:
             raise RuntimeError(done.stderr.strip())
         return done.stdout.splitlines()
 
+    def _report(self, folder: Path) -> Any:
+        file = folder / "report.json"
+        done = self._call(
+            folder, [f"--json={file}", f"--output={folder}/result.csv", *self._flags(folder)]
+        )
+        if not file.exists() or done.returncode not in (0, 1, 2):
+            raise RuntimeError(
+                done.stderr.strip() or f"e2e_runner ended with status {done.returncode}"
+            )
+        if isinstance(self.cases, list) and (
+            key := re.search("('.*'), is unknown and was ignored", done.stderr)
+        ):
+            raise ValueError(f"cases has the key {key[1]}, which is no column of a case file")
+        sys.stderr.write(done.stderr)
+        return json.loads(file.read_text(encoding="utf-8"))
+
     def run(self) -> Report:
         if "OPGATE_IN_WORKER" in os.environ:
             raise RuntimeError(
                 "opgate.check ran while a worker imported its module; call it in a test, "
                 "or under `if __name__ == '__main__'`"
             )
-        with tempfile.TemporaryDirectory() as name:
-            file = Path(name, "report.json")
-            done = self._call(
-                Path(name),
-                [f"--json={file}", f"--output={name}/result.csv", *self._flags(Path(name))],
+        folder, is_needed = Path(tempfile.mkdtemp(prefix="opgate-check-")), False
+        try:
+            report = self._report(folder)
+            # The rerun commands name its files, and the user's own reports show those of all rows.
+            is_needed = report["exit_status"] == 1 or any(
+                flag.startswith(("--ht", "--ju")) for flag in self.flags
             )
-            if not file.exists() or done.returncode not in (0, 1, 2):
-                raise RuntimeError(
-                    done.stderr.strip() or f"e2e_runner ended with status {done.returncode}"
-                )
-            if isinstance(self.cases, list) and (
-                key := re.search("('.*'), is unknown and was ignored", done.stderr)
-            ):
-                raise ValueError(f"cases has the key {key[1]}, which is no column of a case file")
-            sys.stderr.write(done.stderr)
-            report = json.loads(file.read_text(encoding="utf-8"))
+        finally:
+            if not is_needed:
+                shutil.rmtree(folder, ignore_errors=True)
         rows = [
             Row(
                 each["name"].removesuffix(f" [{each['provider']}]"),

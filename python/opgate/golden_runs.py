@@ -54,8 +54,12 @@ def run_precisely(evaluate: Evaluation, own: Results | None, source: str) -> Pre
             continue
         if not watch.reads_bits and (own is None or len(own.tensors) == len(results.tensors)):
             return Precise(results, real, watch)
+    return Precise(run_as_given(evaluate, source), None, Watch(False))
+
+
+def run_as_given(evaluate: Evaluation, source: str) -> Results:
     try:
-        return Precise(evaluate(partial(widened, real=None)), None, Watch(False))
+        return evaluate(partial(widened, real=None))
     except Problem:
         raise
     except BaseException as error:

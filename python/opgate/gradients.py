@@ -12,13 +12,33 @@ from opgate.tensors import is_inexact, leaves_of
 def cotangent(result: torch.Tensor, number: int) -> torch.Tensor:
     """Quarters from -1 to 1, which every dtype holds exactly. Ones would hide many a fault."""
     generator = torch.Generator().manual_seed(number)
-    quarters = torch.randint(1, 5, result.shape, generator=generator)
-    signs = 2 * torch.randint(0, 2, result.shape, generator=generator) - 1
+    quarters = torch.randint(1, 5, result.shape, generator=generator, device="cpu")
+    signs = 2 * torch.randint(0, 2, result.shape, generator=generator, device="cpu") - 1
     return (quarters * signs / 4).to(result.device, result.dtype)
 
 
+class Cotangents:
+    """Draws each once, so that a timed launch draws none."""
+
+    def __init__(self) -> None:
+        self._drawn: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def __call__(self, result: torch.Tensor, number: int) -> torch.Tensor:
+        if number not in self._drawn:
+            drawn = cotangent(result, number)
+            self._drawn[number] = drawn.clone(), drawn
+        return self._drawn[number][0]
+
+    def restore(self) -> None:
+        """A backward pass may work in place."""
+        for used, drawn in self._drawn.values():
+            used.copy_(drawn)
+
+
 def with_gradients(
-    forward: Callable[[list[Argument]], Any], arguments: list[Argument]
+    forward: Callable[[list[Argument]], Any],
+    arguments: list[Argument],
+    cotangent_of: Callable[[torch.Tensor, int], torch.Tensor] = cotangent,
 ) -> list[Any]:
     def as_leaf(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
         wanted = is_inexact(tensor) and description["role"] == "input"
@@ -31,7 +51,7 @@ def with_gradients(
         roots = [each for each in results if isinstance(each, torch.Tensor) and each.requires_grad]
         if not roots:
             raise RuntimeError("no result has a gradient, so .backward has nothing to test")
-        cotangents = [cotangent(each, number) for number, each in enumerate(roots)]
+        cotangents = [cotangent_of(each, number) for number, each in enumerate(roots)]
         gradients = torch.autograd.grad(
             roots, inputs, cotangents, allow_unused=True, materialize_grads=True
         )

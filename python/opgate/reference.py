@@ -7,7 +7,7 @@ import torch
 from opgate.arguments import Argument, labelled_tensors
 from opgate.evaluation import Evaluation
 from opgate.forms import ITSELF, Form
-from opgate.golden_runs import GoldenRuns
+from opgate.golden_runs import GoldenRuns, run_as_given
 from opgate.problems import HookFailure
 from opgate.tensors import as_doubles, is_inexact, lend, name_of
 
@@ -107,9 +107,17 @@ def make_reference(
 ) -> Json:
     golden = form.golden()
     assert golden is not None
-    runs = GoldenRuns(
-        Evaluation(golden.run, arguments, written, returned, golden.source == ITSELF), golden.source
-    )
+    is_itself = golden.source == ITSELF
+    evaluate = Evaluation(golden.run, arguments, written, returned, is_itself, form.is_aclnn)
+    if form.is_unfit(golden, provider):
+        own = run_as_given(evaluate, golden.source)
+        return {
+            "outputs": [describe_exempt(each, lent) for each in own.tensors if each is not None],
+            "returned": len(own.returned),
+            "warnings": [],
+            "is_callee": True,
+        }
+    runs = GoldenRuns(evaluate, golden.source)
     results = runs.precise.results
     if all(each is None for each in results.tensors):
         raise HookFailure(
@@ -138,4 +146,9 @@ def make_reference(
                 )
             )
     warnings = warnings_for(runs, golden.source, form.is_under_test(golden.function, provider))
-    return {"outputs": entries, "returned": len(results.returned), "warnings": warnings}
+    return {
+        "outputs": entries,
+        "returned": len(results.returned),
+        "warnings": warnings,
+        "is_callee": False,
+    }

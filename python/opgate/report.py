@@ -42,7 +42,8 @@ class Row:
                     f"{worst['actual']}, expected {worst['golden']}"
                     + (f" (allowed: {worst['allowed']})" if worst.get("allowed") else "")
                 )
-        return "\n".join(lines).replace("\n", "\n  ")
+        rerun = f"\n  rerun: {self.details['rerun']}" if self.details.get("rerun") else ""
+        return "\n".join(lines).replace("\n", "\n  ") + rerun
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,15 @@ class Report:
                 ),
                 self,
             )
-        if all(row.outcome == "skip" for row in self.rows):
-            raise GateFailure(
-                "no case was judged: " + "; ".join(dict.fromkeys(row.reason for row in self.rows)),
-                self,
-            )
+        # A call that was refused, as it had to be, has shown no value.
+        skips = [row.reason for row in self.rows if row.outcome == "skip"]
+        judged = any(
+            row.details["outputs"] or row.outcome == "xfail"
+            for row in self.rows
+            if row.outcome != "skip"
+        )
+        if not self.rows or (skips and not judged):
+            raise GateFailure("no case was judged: " + "; ".join(dict.fromkeys(skips)), self)
 
 
 class GateFailure(AssertionError):

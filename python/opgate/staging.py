@@ -1,5 +1,8 @@
 """Puts the harness's tensors on a torch device, guard bands included, and brings them back."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -8,6 +11,9 @@ from opgate.arguments import Argument
 from opgate.problems import DeviceFault, Problem, Unable
 from opgate.tensors import bytes_at, storage_bytes, view_of
 
+# About 30 ms on a GPU, which outlasts a call's work on the host.
+HOLD_CYCLES = 50_000_000
+
 
 def open_device(name: str) -> torch.device:
     try:
@@ -15,8 +21,9 @@ def open_device(name: str) -> torch.device:
         torch.ones(1, device=device).cpu()
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
-        # A GPU that is there and does not open is an error, and no reason to skip.
-        is_there = name.startswith("cuda") and torch.cuda.is_available()
+        # A device that is there and does not open is an error, and no reason to skip.
+        backend = getattr(torch, name.partition(":")[0], None)
+        is_there = getattr(backend, "is_available", bool)()
         raise (Problem if is_there else Unable)(
             f"PyTorch {torch.__version__} cannot use {name if is_there else 'it'}: {reason}"
         ) from error
@@ -30,11 +37,25 @@ def device_count(device: torch.device) -> int:
     return torch.cuda.device_count() if device.type == "cuda" else 0
 
 
+def hardware_of(device: torch.device) -> str:
+    if device.type == "cpu":
+        return torch.backends.cpu.get_cpu_capability()
+    return str(getattr(getattr(torch, device.type, None), "get_device_name", str)(device))
+
+
+@functools.cache
+def _side_stream(backend: Any) -> Any:
+    """Always the same, since each stream has a pool of memory."""
+    return backend.Stream()
+
+
 class Stage:
     """On plain "cpu" the operator works on the harness's own memory, and nothing is copied."""
 
     def __init__(self, device: torch.device, arguments: list[Argument]) -> None:
         self._device = device
+        self._backend = getattr(torch, device.type, None)
+        self.has_streams = str(device) != "cpu" and hasattr(self._backend, "stream")
         self._twins: list[tuple[torch.Tensor, torch.Tensor, str]] = []
         self.arguments = (
             arguments if str(device) == "cpu" else [each.mapped(self._place) for each in arguments]
@@ -62,7 +83,23 @@ class Stage:
         for host, twin, role in self._twins:
             if role != "input" or not only_written:
                 twin.copy_(host)
+
+    @contextlib.contextmanager
+    def arriving_late(self) -> Iterator[list[str]]:
+        """Work that is not queued on the current stream finds zeros. Gives what stays unchecked."""
+        twins = [twin for _, twin, _ in self._twins]
+        contents = [twin.clone() for twin in twins]
+        for twin in twins:
+            twin.zero_()
         self.synchronize()
+        backend: Any = self._backend
+        can_hold = hasattr(backend, "_sleep")
+        with backend.stream(_side_stream(backend)):
+            if can_hold:
+                backend._sleep(HOLD_CYCLES)
+            for twin, content in zip(twins, contents, strict=True):
+                twin.copy_(content)
+            yield [] if can_hold else ["the stream, since this device cannot hold one back"]
 
     def download(self) -> None:
         for host, twin, _ in self._twins:

@@ -5,14 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from opgate.arguments import Argument
-from opgate.environment import Environment
+from opgate.environment import Environment, on_the_cpu_by_default
+from opgate.files_read import FilesRead
 from opgate.forms import Form
 from opgate.graph_run import GraphRun
 from opgate.hooks import complete_row, customize_inputs, review_results
 from opgate.plugins import Plugins
+from opgate.preprocessing import Preprocessing
 from opgate.reference import make_reference
 from opgate.signatures import Binding
-from opgate.staging import device_count
+from opgate.staging import device_count, hardware_of
 from opgate.torch_path import EagerPath, TorchPath
 
 Json = dict[str, Any]
@@ -21,8 +23,10 @@ Json = dict[str, Any]
 class Steps:
     def __init__(self, settings: Json) -> None:
         self._settings = settings
+        self._files_read = FilesRead()
         self._environment = Environment(settings)
-        self._plugins = Plugins(settings["user"]["plugins"])
+        level = "e2e" if settings["cases"]["api"] == 1 else "aclnn"
+        self._plugins = Plugins(settings["user"]["plugins"], level)
         self._path: TorchPath
         self._paths: dict[bool, TorchPath] = {}  # by whether it compiles
         self._results_kept = 0
@@ -31,9 +35,9 @@ class Steps:
         # What the latest reply gave addresses of.
         self._lent: list[Any] = []
 
-    def _form(self, form: str) -> Form:
+    def _form(self, form: str, context: dict[str, str]) -> Form:
         fields = json.loads(form)
-        return Form(fields, self._environment, self._plugins.find(fields["api_name"]))
+        return Form(fields, self._environment, self._plugins.find(fields["api_name"]), context)
 
     def _arguments(self, form: str, arguments: list[Json]) -> list[Argument]:
         values = self._bindings.get(form, Binding()).values
@@ -41,7 +45,7 @@ class Steps:
         return [replace(each, value=values.get(each.name, each.value)) for each in made]
 
     def describe(self, form: str) -> Json:
-        reply, self._bindings[form] = self._form(form).describe()
+        reply, self._bindings[form] = self._form(form, {}).describe()
         return reply
 
     def complete(self, api_name: str, columns: dict[str, str]) -> Json:
@@ -53,44 +57,41 @@ class Steps:
     def constraint(self, api_name: str, rule: str, sizes: dict[str, int]) -> Json:
         return {"holds": self._plugins.find(api_name).holds(rule, sizes)}
 
-    def customize(self, form: str, arguments: list[Json], **_: Any) -> Json:
-        customize_inputs(self._form(form), self._arguments(form, arguments))
-        return {}
+    def customize(
+        self, form: str, context: dict[str, str], arguments: list[Json], **_: Any
+    ) -> Json:
+        made = self._form(form, context)
+        with on_the_cpu_by_default():
+            return {"scalars": customize_inputs(made, self._arguments(form, arguments))}
 
     def golden(
-        self,
-        form: str,
-        arguments: list[Json],
-        provider: str,
-        written: list[str],
-        returned: int | None,
+        self, form: str, context: dict[str, str], arguments: list[Json], **call: Any
     ) -> Json:
-        self._lent = []
-        return make_reference(
-            self._form(form),
-            self._arguments(form, arguments),
-            provider,
-            written,
-            returned,
-            self._lent,
-        )
+        self._lent, made = [], self._form(form, context)
+        with on_the_cpu_by_default():
+            return make_reference(made, self._arguments(form, arguments), **call, lent=self._lent)
 
     def review(
         self,
         form: str,
+        context: dict[str, str],
         arguments: list[Json],
         written: list[str],
         returned: int,
         results: list[Json],
         **_: Any,
     ) -> Json:
-        self._lent = []
-        made = self._arguments(form, arguments)
-        return {
-            "answers": review_results(
-                self._form(form), made, written, returned, results, self._lent
-            )
-        }
+        self._lent, made = [], self._form(form, context)
+        with on_the_cpu_by_default():
+            given = self._arguments(form, arguments)
+            return {"answers": review_results(made, given, written, returned, results, self._lent)}
+
+    def files_read(self) -> Json:
+        return {"files": self._files_read.news()}
+
+    def note_device(self, name: str) -> Json:
+        self._environment.hardware = hardware_of(self._path.device) if self._paths else name
+        return {}
 
     def open(self, results_kept: int, our_torch: str) -> Json:
         self._environment.open(our_torch)
@@ -115,15 +116,28 @@ class Steps:
         return {}
 
     def bind(
-        self, function: str, api_name: str, provider: str, form: str, arguments: list[Json]
+        self,
+        function: str,
+        api_name: str,
+        provider: str,
+        form: str,
+        context: dict[str, str],
+        arguments: list[Json],
     ) -> Json:
         self._path.claimed = self._bindings.get(form, Binding()).claimed
         callee = self._environment.callee(function, api_name, provider)
-        return {
-            "implementation": self._path.bind(
-                callee, self._plugins.find(api_name), self._arguments(form, arguments)
-            )
-        }
+        label = self._path.bind(
+            callee, self._plugins.find(api_name), self._arguments(form, arguments)
+        )
+        self._path.preprocessing = Preprocessing(self._form(form, context) if form else None)
+        return {"implementation": label}
+
+    def ready_further_launch(self) -> Json:
+        return {"manner": self._path.ready_further_launch()}
+
+    def poison_results(self) -> Json:
+        self._path.poison_results()
+        return {}
 
     def launch(self) -> Json:
         return self._path.launch()
@@ -139,7 +153,7 @@ class Steps:
         return {"microseconds": self._path.timer.launch()}
 
     def timed_results(self) -> Json:
-        return {"returned": self._path.timed_results()}
+        return self._path.timed_results()
 
     def time_copy(self, size: int) -> Json:
         return {"microseconds": self._path.timer.copy(size)}

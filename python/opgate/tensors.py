@@ -31,7 +31,7 @@ def is_inexact(tensor: torch.Tensor) -> bool:
 
 def bytes_at(address: int, size: int) -> torch.Tensor:
     if size == 0:
-        return torch.empty(0, dtype=torch.uint8)
+        return torch.empty(0, dtype=torch.uint8, device="cpu")
     return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
 
 
@@ -67,14 +67,19 @@ def lend(tensor: torch.Tensor | None, lent: list[Any]) -> dict[str, int] | None:
     """The elements as an array for the harness, which `lent` keeps alive."""
     if tensor is None:
         return None
-    lent.append(tensor.contiguous())
+    lent.append(tensor.cpu().contiguous())
     return {"address": lent[-1].data_ptr(), "count": tensor.numel()}
 
 
 def as_tensor(value: Any) -> torch.Tensor:
     """A result of any kind as a tensor whose memory holds its values."""
     if isinstance(value, np.ndarray | np.generic | bool | int | float | complex):
-        value = torch.from_numpy(np.array(value))
+        array = np.array(value)
+        # The package ml_dtypes gives NumPy the narrow floats, under PyTorch's names for them.
+        if array.dtype.type.__module__ == "ml_dtypes":
+            bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+            return bits.view(getattr(torch, array.dtype.name))
+        value = torch.from_numpy(array)
     if not isinstance(value, torch.Tensor):
         raise TypeError(
             f"a result is a {type(value).__name__}; it must be a tensor, an array or a number"

@@ -7,16 +7,11 @@ from typing import Any
 import torch
 
 from opgate.problems import Refusal, explain
-from opgate.staging import Stage
+from opgate.staging import Stage, hardware_of
 
 
 def platform_of(device: torch.device) -> str:
-    hardware = str(device)
-    if device.type == "cpu":
-        hardware = torch.backends.cpu.get_cpu_capability()
-    elif device.type == "cuda":
-        hardware = torch.cuda.get_device_name(device)
-    return f"PyTorch {torch.__version__}, {hardware}"
+    return f"PyTorch {torch.__version__}, {hardware_of(device)}"
 
 
 class Timer:
@@ -24,7 +19,7 @@ class Timer:
         self._stage = stage
         self._device = device
         self._call = call
-        self._scratch = torch.empty(2, 0)
+        self._scratch = torch.empty(2, 0, device="cpu")
         self.result: Any = None
 
     def capture(self) -> bool:
@@ -32,12 +27,17 @@ class Timer:
         if self._device.type != "cuda":
             return False
         self.launch()
-        graph = torch.cuda.CUDAGraph()
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
             with torch.cuda.graph(graph):
                 result = self._call()
         except RuntimeError:
             return False
+        finally:
+            # A capture that fails as it ends leaves its own stream current.
+            torch.cuda.set_stream(stream)
+        # Work that went past the capture has filled it, and must not pass for the graph's.
+        self.result = result
 
         def replay() -> Any:
             graph.replay()

@@ -4,16 +4,19 @@ import contextlib
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 
 from opgate.arguments import Argument, as_passed
 from opgate.environment import Callee, Environment, overloads_of
-from opgate.gradients import with_gradients
+from opgate.gradients import Cotangents, with_gradients
 from opgate.plugins import Spec
+from opgate.poison import poison, poisoned_allocations, reach_inductors_buffers
+from opgate.preprocessing import Preprocessing
 from opgate.problems import Problem, Refusal, explain
+from opgate.refusals import is_refusal
 from opgate.staging import Stage, open_device
 from opgate.tensors import as_tensor, bits_of, describe, is_same_view, leaves_of
 from opgate.timing import Timer, platform_of
@@ -21,19 +24,7 @@ from opgate.timing import Timer, platform_of
 Json = dict[str, Any]
 Finding = tuple[str, str, str]  # the tensor, the check and the text
 
-
-@contextlib.contextmanager
-def poisoned_allocations() -> Iterator[None]:
-    """PyTorch fills what it allocates with NaN, or the largest integer, only in this mode."""
-    before = (
-        torch.are_deterministic_algorithms_enabled(),
-        torch.is_deterministic_algorithms_warn_only_enabled(),
-    )
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch._C._set_deterministic_algorithms(before[0], warn_only=before[1])
+NO_META_KERNEL = "declared layouts, since no fake or meta kernel took the call"
 
 
 def layout_text(tensor: torch.Tensor) -> str:
@@ -63,6 +54,11 @@ class TorchPath:
         # The arguments that only the case declares as written.
         self.claimed: Collection[str] = ()
 
+        self.preprocessing = Preprocessing(None)
+        self._cotangents = Cotangents()  # of the timed launches
+        self._is_further_launch = False
+        if self._checks and not self.can_guard:
+            reach_inductors_buffers()
         self._findings: list[Finding] = []
         self._unchecked: list[str] = []
         self._evidence: dict[str, int] = {}
@@ -84,21 +80,41 @@ class TorchPath:
         self._stage = Stage(self.device, [])
         self.timer = Timer(self._stage, self.device, tuple)
         self._results.clear()
+        self._cotangents = Cotangents()
+        self._findings, self._unchecked = [], []
+
+    def ready_further_launch(self) -> str:
+        """For the checks that would change which kernel runs. Says how that launch differs."""
+        manners = ["new tensors are poisoned"] * (not self.can_guard)
+        manners += ["the inputs arrive late on the current stream"] * self._stage.has_streams
+        self._is_further_launch = self._checks and bool(manners)
+        return f"where {' and '.join(manners)}" if self._is_further_launch else ""
 
     def _run(self) -> list[torch.Tensor]:
         arguments = self._stage.arguments
-        with (
-            poisoned_allocations()
-            if self._checks and not self.can_guard
-            else contextlib.nullcontext()
-        ):
+        is_further, self._is_further_launch = self._is_further_launch, False
+        with contextlib.ExitStack() as stack:
+            if is_further and self._stage.has_streams:
+                self._unchecked += stack.enter_context(self._stage.arriving_late())
+            if is_further and not self.can_guard:
+                stack.enter_context(poisoned_allocations())
             result = (
                 with_gradients(self._forward, arguments)
                 if self._callee.has_backward
                 else self._forward(arguments)
             )
-        self._stage.synchronize()
+            self._stage.synchronize()
         return self._leaves_of(result)
+
+    def _upload(self, only_written: bool = False) -> None:
+        self.preprocessing.undo()
+        self._stage.upload(only_written)
+        self.preprocessing.apply(self._stage.arguments)
+        self._stage.synchronize()
+
+    def _download(self) -> None:
+        self.preprocessing.undo()
+        self._stage.download()
 
     def _leaves_of(self, result: Any) -> list[torch.Tensor]:
         written = written_tensors(self._stage.arguments)
@@ -110,8 +126,7 @@ class TorchPath:
         ]
 
     def launch(self) -> Json:
-        self._findings, self._unchecked = [], []
-        self._stage.upload()
+        self._upload()
         # A schema or a name may declare a write that only some data brings about. A case may not.
         idle = [
             each
@@ -124,10 +139,10 @@ class TorchPath:
             leaves = self._run()
         except Refusal:
             self._stage.synchronize()  # what raised may have been a fault of the device
-            self._stage.download()
+            self._download()
             raise
         seconds = time.perf_counter() - start
-        self._stage.download()
+        self._download()
 
         for each, earlier in zip(idle, before, strict=True):
             if all(
@@ -141,34 +156,46 @@ class TorchPath:
                         "it is declared as written, but the call left it as it was",
                     )
                 )
-        results = [as_tensor(each) for each in leaves]
         if not self._results:
-            self._inspect(results)
+            self._inspect([as_tensor(each) for each in leaves])
         if self._checks and not self.can_guard:
             self._unchecked.append(
                 "guard bands around what the call allocates, which need opgate's own "
                 "PyTorch and the CPU"
             )
-        return {
-            "returned": self._keep(results),
-            "findings": self._findings,
-            "unchecked": self._unchecked,
-            "microseconds": seconds * 1e6,
-            "evidence": self._evidence,
-        }
+        return self._reply(leaves) | {"microseconds": seconds * 1e6, "evidence": self._evidence}
 
-    def _keep(self, results: list[torch.Tensor]) -> list[Json]:
-        on_host = [each.cpu() for each in results]
-        self._results.append([results, on_host])
-        storages = {
-            tensor.untyped_storage().data_ptr()
+    def _is_of_an_argument(self, result: torch.Tensor) -> bool:
+        return any(
+            result.untyped_storage().data_ptr() == tensor.untyped_storage().data_ptr()
             for each in self._stage.arguments
             for tensor in each.tensors
-        }
-        return [
-            describe(each) | {"is_view": each.untyped_storage().data_ptr() in storages}
-            for each in on_host
+        )
+
+    def _reply(self, leaves: list[Any]) -> Json:
+        """Keeps the results alive, and hands over what has been found."""
+        home = torch.empty(0, device=self.device).device
+        for each in leaves:
+            if isinstance(each, torch.Tensor) and each.device != home:
+                self._findings.append(
+                    ("", "device", f"a result is on {each.device}; it must be on {home}")
+                )
+        results = [as_tensor(each) for each in leaves]
+        on_host = [
+            torch.zeros_like(each, device="cpu") if each.is_meta else each.cpu() for each in results
         ]
+        self._results.append([results, on_host])
+        returned = [
+            describe(copy)
+            | {
+                "origin": result.data_ptr(),
+                "is_view": result.is_meta or self._is_of_an_argument(result),
+            }
+            for result, copy in zip(results, on_host, strict=True)
+        ]
+        reply = {"returned": returned, "findings": self._findings, "unchecked": self._unchecked}
+        self._findings, self._unchecked = [], []
+        return reply
 
     def _timed_function(self) -> Callable[..., Any]:
         return self._callee.function
@@ -182,18 +209,29 @@ class TorchPath:
 
         call = bound_to(arguments)
         if self._callee.has_backward:
-            call = functools.partial(with_gradients, lambda each: bound_to(each)(), arguments)
+            call = functools.partial(
+                with_gradients, lambda each: bound_to(each)(), arguments, self._cotangents
+            )
         self.timer = Timer(self._stage, self.device, call)
-        self._stage.upload()
+        self._upload()
         return {"replays": replays and self.timer.capture(), "platform": platform_of(self.device)}
+
+    def poison_results(self) -> None:
+        """Their memory will be used again, and a launch that writes nothing must not find them."""
+        earlier = leaves_of([self.timer.result, [results for results, _ in self._results]])
+        for each in earlier if self._checks else ():
+            is_plain = isinstance(each, torch.Tensor) and each.layout == torch.strided
+            if is_plain and not self._is_of_an_argument(each):
+                poison(each)
 
     def upload(self) -> None:
         self._results.clear()
-        self._stage.upload(only_written=True)
+        self._cotangents.restore()
+        self._upload(only_written=True)
 
-    def timed_results(self) -> list[Json]:
-        self._stage.download()
-        return self._keep([as_tensor(each) for each in self._leaves_of(self.timer.result)])
+    def timed_results(self) -> Json:
+        self._download()
+        return self._reply(self._leaves_of(self.timer.result))
 
     def _undeclared_writes(self) -> list[str]:
         """The written arguments that no schema of the operator declares as such."""
@@ -224,7 +262,7 @@ class EagerPath(TorchPath):
         except Problem:
             raise
         except Exception as error:
-            raise Refusal(explain(error)) from error
+            raise (Refusal if is_refusal(error) else Problem)(explain(error)) from error
 
     def _inspect(self, results: list[torch.Tensor]) -> None:
         for name in self._undeclared_writes():
@@ -247,6 +285,14 @@ class EagerPath(TorchPath):
                 tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta"
             )
 
+        # A kernel that is registered for all devices would get tensors without memory.
+        overloads = overloads_of(self._callee.function)
+        if not all(
+            torch._C._dispatch_has_kernel_for_dispatch_key(each.name(), "Meta")
+            for each in overloads
+        ):
+            self._unchecked.append(NO_META_KERNEL)
+            return
         arguments = [each.mapped(on_meta) for each in self._stage.arguments]
         written = written_tensors(arguments)
         try:
@@ -255,8 +301,8 @@ class EagerPath(TorchPath):
                 for each in leaves_of(self._forward(arguments))
                 if each is not None and all(each is not tensor for tensor in written)
             ]
-        except Refusal:
-            self._unchecked.append("declared layouts, since no fake or meta kernel took the call")
+        except Problem:
+            self._unchecked.append(NO_META_KERNEL)
             return
         for real, meta in zip(results, promised, strict=False):
             if isinstance(meta, torch.Tensor) and layout_text(real) != layout_text(meta):

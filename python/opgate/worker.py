@@ -76,6 +76,8 @@ class Server:
             return reply
         settings = request["settings"]
         os.environ["OPGATE_IN_WORKER"] = "1"
+        # Otherwise torch_npu runs the CPU's kernel where it has none, and that would be judged.
+        os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
         if settings["scratch"]:
             configure_inductor(settings["scratch"])
         require_packages()

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import torch
 from ops.recurrent_gated_delta_rule.test_torch_operator import delta_rule, make_call
-from support import ASSETS, E2E_RUNNER, SOURCE, run
+from support import ASSETS, E2E_RUNNER, SOURCE, run, torch_row
+from user_operators.test_devices import KERNELS, assert_reasons, judged
 
 pytestmark = [
     pytest.mark.gpu,
@@ -116,3 +117,38 @@ def test_gates_a_triton_kernel(provider, outcome):
         "--targets=cuda",
     )
     assert result.column("outcome") == [outcome]
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        (
+            [],
+            {
+                "right": "",
+                "right_only_when_deterministic": "outside the strict bound",
+                "counts_on_zeros": "result:",
+                "static_result": "the memory of an earlier result",
+                "on_another_device": "a result is on cpu",
+                "ignores_the_stream": "inputs arrive late",
+            },
+        ),
+        (["--eager=0", "-c"], {"right": "", "counts_on_zeros_in_a_graph": "result:"}),
+        (["--bench", "--bench-time=0.05"], {"right": "", "idles_later": "as it is timed"}),
+        (["--bench", "--bench-mode=replay"], {"right": "", "cannot_be_captured": ""}),
+        (["--bench", "--bench-mode=replay"], {"escapes_the_capture": "as it is timed"}),
+    ],
+)
+def test_the_kernel_that_its_user_runs_is_judged(flags, wanted):
+    assert_reasons(judged(wanted, "", "--torch-device=cuda", *flags), wanted)
+
+
+def test_a_golden_and_a_default_device_on_the_gpu_fail_no_right_kernel():
+    Path("default.py").write_text("import torch; torch.set_default_device('cuda')")
+    rows = [
+        torch_row("golden", "torch.neg", golden_api="device_kernels.golden_elsewhere"),
+        torch_row("out", "torch.neg", "((4, 6), (4, 6))", output_tensor_indexes="1"),
+        torch_row("backward", "torch.neg.backward"),
+    ]
+    result = run(E2E_RUNNER, rows, KERNELS, "--import=default.py", "--torch-device=cuda")
+    assert result.column("outcome") == ["pass"] * 3

@@ -71,12 +71,12 @@ class BrokenTestSpec:
         return 1 / 0
 
 
-class BrokenCompareTestSpec:
+class BrokenCompareTestSpec(Double):
     def compare(result, golden):
         raise SystemExit(0)
 
 
-class VagueTestSpec:
+class VagueTestSpec(Double):
     def compare(result, golden):
         return {"pass": "no"}
 
@@ -118,22 +118,27 @@ class SortedFirstTestSpec(Double):
         return np.sort(result, axis=None), np.sort(golden, axis=None)
 
 
-class CustomizedTestSpec:
+class Lookup:
+    def golden(table, rows):
+        return table.index_select(0, rows)
+
+
+class CustomizedTestSpec(Lookup):
     def customize_inputs(table, rows):
         rows.copy_(torch.randint(len(table), rows.shape))
 
 
-class DeclaredTestSpec:
+class DeclaredTestSpec(Lookup):
     tensors = {"table": "N D", "rows": {"shape": "T", "indexes": "N", "distinct": True}}
     constraints = {"D must be even": lambda D: D % 2 == 0}
 
 
-class DescribedTestSpec:
+class DescribedTestSpec(Double):
     def describe(columns):
         return {"shapes": [(int(columns["tokens"]), 3)], "dtypes": [torch.float16]}
 
 
-class GraphedTestSpec:
+class GraphedTestSpec(Double):
     class torch_graph(torch.nn.Module):
         def forward(self, x):
             return x * 3

@@ -106,6 +106,7 @@ def low_bit(x):
     for name in ALL:
         tensor = torch.load(f"dump/{name}/input_0_{name}.pt")
         assert (tensor.dtype, tensor.shape) == (getattr(torch, name), (70,))
+    assert Path("dump/int64.wrong/input_0_int64.pt").exists()
     assert torch.load("dump/complex64/input_0_complex64.pt").imag.abs().mean() > 30
     assert torch.load("dump/int64/input_0_int64.pt").remainder(2).sum() > 20
 

@@ -31,12 +31,15 @@ def test_every_kind_of_argument_arrives_and_every_output_is_judged():
 
 def test_without_a_golden_nothing_passes():
     result = run(ACLNN_RUNNER, [ROW], EVERY_KIND[0], TTK_OP_API_HEADER_PATH=f"/nowhere:{HERE}")
-    assert (result.status, result.column("outcome")) == (2, ["skip"])
+    assert (result.status, result.column("outcome")) == (1, ["error"])
     assert "has no golden" in result.rows[0]["reason"]
 
 
 def test_memory_is_checked_without_a_golden():
-    [row] = run(ACLNN_RUNNER, [ROW | {"output_tensor_indexes": "(2, 3)"}], *EVERY_KIND).rows
+    header = (HERE / "every_kind.h").read_text()
+    Path("const.h").write_text(header.replace("aclTensorList* ysOut", "const aclTensorList* ysOut"))
+    rows = [ROW | {"output_tensor_indexes": "(2, 3)"}]
+    [row] = run(ACLNN_RUNNER, rows, EVERY_KIND[0], "--headers=const.h").rows
     assert row["outcome"] == "fail"
     assert "ysOut[0]: 2 elements changed in this read-only input" in row["reason"]
 

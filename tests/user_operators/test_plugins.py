@@ -21,7 +21,7 @@ TIES = {
 }
 WANTED = {
     "plain": ({"tensor_dtypes": "'bfloat16'"}, "pass", ""),
-    "double": ({}, "pass", ""),
+    "double": ({}, "error", "has no golden"),
     "too_far": ({}, "fail", "outside the strict bound"),
     "dotted": ({}, "pass", ""),
     "called": ({"tensor_dtypes": "'float16'"}, "pass", ""),

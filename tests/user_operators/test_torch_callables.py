@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from support import E2E_RUNNER, SOURCE, read_rows, run
+from support import torch_row as row
 
 STOCK = SOURCE / "examples/stock_operators.csv"
 HERE = Path(__file__).parent
@@ -41,22 +42,18 @@ def narrow_only(x):
     assert x.dtype == torch.float32
     return x * 2
 
+def scaled(x, factor):
+    return x * factor
+
+def double(x):
+    return x * 2
+
 def copy(x):
     return x.clone()
 
 def make_wrong_backend():
     return lambda graph, inputs: lambda *tensors: [each + 1 for each in graph(*tensors)]
 """
-
-
-def row(name, api, shapes="((4, 6),)", **cells):
-    return {
-        "testcase_name": name,
-        "api_name": api,
-        "tensor_view_shapes": shapes,
-        "tensor_dtypes": "'float32'",
-        **cells,
-    }
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +91,11 @@ def test_each_stock_operator_fails_with_its_seeded_fault():
 
 def test_mutation_memory_and_declarations_are_checked():
     wanted = {
-        "declared": (row("", "torch.ops.t.scale_", attributes="{'factor': 3}"), "pass", ""),
+        "declared": (
+            row("", "torch.ops.t.scale_", attributes="{'factor': 3}", golden_api="mine.scaled"),
+            "pass",
+            "",
+        ),
         "unsaid": (
             row("", "torch.ops.t.undeclared"),
             "fail",
@@ -140,7 +141,7 @@ def test_mutation_memory_and_declarations_are_checked():
         ),
         "no_golden": (row("", "mine.raises"), "error", "Name another with golden_api or --plugin"),
         "must_raise": (row("", "mine.raises", expected_status="error"), "pass", ""),
-        "narrow_only": (row("", "mine.narrow_only"), "pass", ""),
+        "narrow_only": (row("", "mine.narrow_only", golden_api="mine.narrow_only"), "pass", ""),
         "disabled": (row("", "torch.abs", golden_api="disable"), "skip", "the golden is disabled"),
         "unknown": (row("", "torch.addd"), "invalid", "torch has no addd"),
         "not_loaded": (row("", "torch.ops.other.op"), "invalid", "--load-library or --import"),
@@ -170,7 +171,7 @@ def test_mutation_memory_and_declarations_are_checked():
 def test_layout_probes_need_no_declaration_and_work_on_a_staged_device():
     rows = [
         row("right", "torch.Tensor.mul_", attributes="{'other': 2}"),
-        row("wrong", "mine.ignores_strides"),
+        row("wrong", "mine.ignores_strides", golden_api="mine.double"),
     ]
     result = run(E2E_RUNNER, rows, "--probe", "--run=1", "--torch-device=cpu:0")
     found = {name: each["outcome"] for name, each in by_name(result).items()}

@@ -16,7 +16,8 @@ from opgate.collector.lists import collect_list, load_module, no_param_set
 from opgate.collector.plain import Collected, Refusal, Request
 from opgate.collector.surroundings import prepare_imports
 
-CHANNEL = 3
+# As in harness/workers/channel.h and channel.cpp.
+CHANNEL, FRAME_MARK = 203, 0xA7E6093F
 
 
 def parse_request(arguments: list[str]) -> Request:
@@ -100,6 +101,6 @@ def main(arguments: list[str]) -> None:
         if not stream.closed:
             stream.flush()
     payload = reply.encode(errors="replace")
-    channel.sendall(struct.pack("=I", len(payload)) + payload)
+    channel.sendall(struct.pack("=II", FRAME_MARK, len(payload)) + payload)
     # The module's threads and exit handlers are not waited for.
     os._exit(0)

@@ -13,7 +13,11 @@ CaseRow DeltaRuleCase::row() const {
   CaseRow row;
   row.cells = {{"testcase_name", "case"},
                {"api_name", "aclnnRecurrentGatedDeltaRule"},
-               {"attributes", "{'scaleValue': 0.3, " + attributes + "}"}};
+               {"attributes", fmt::format("{{{}{}}}",
+                                          attributes.find("'scaleValue'") == std::string::npos
+                                              ? "'scaleValue': 0.3, "
+                                              : "",
+                                          attributes)}};
   const auto add = [&](const char* name, const Dims& shape, DType type, bool present = true) {
     row.cells["tensor_view_shapes"] += (present ? tuple_text(shape) : "None") + ",";
     row.cells["tensor_dtypes"] += fmt::format("'{}',", type);

@@ -16,7 +16,7 @@ struct DeltaRuleCase {
   DType dtype = DType::bfloat16;
   DType state_dtype = DType::float32;
   bool gate = true, key_gate = true, accepted = true;
-  std::string attributes;                     // entries of the dict, besides scaleValue
+  std::string attributes;                     // entries of the dict; scaleValue has a default
   std::map<std::string, std::string> ranges;  // by parameter
 
   CaseRow row() const;

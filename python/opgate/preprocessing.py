@@ -1,0 +1,41 @@
+"""A plugin's npu_preprocess, which works on the device's tensors before each launch."""
+
+import torch
+
+from opgate.arguments import Argument
+from opgate.forms import Form
+from opgate.problems import blamed_on
+from opgate.tensors import bits_of, leaves_of
+
+MEMBER = "npu_preprocess"
+
+
+class Preprocessing:
+    def __init__(self, form: Form | None) -> None:
+        self._form = form
+        self._hook = form.spec.hook(MEMBER) if form else None
+        # Each input that it has changed, with what that held before and afterwards.
+        self._changed: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
+
+    def apply(self, arguments: list[Argument]) -> None:
+        if self._form is None or self._hook is None:
+            return
+        inputs = [tensor for each in arguments if each.role == "input" for tensor in each.tensors]
+        before = [each.clone() for each in inputs]
+        own = {id(tensor) for each in arguments for tensor in each.tensors}
+        with blamed_on(f"{MEMBER} of {self._form.spec}", "INPUT_GEN_FAILURE"):
+            returned = leaves_of(self._form.call(MEMBER, self._hook, arguments))
+            if any(each is not None and id(each) not in own for each in returned):
+                raise ValueError("it returned new values; it must write its tensors in place")
+        self._changed = [
+            (tensor, old, bits_of(tensor))
+            for tensor, old in zip(inputs, before, strict=True)
+            if not torch.equal(bits_of(tensor), bits_of(old))
+        ]
+
+    def undo(self) -> None:
+        """So that its writes are not taken for the kernel's."""
+        for tensor, before, after in self._changed:
+            if torch.equal(bits_of(tensor), after):
+                tensor.copy_(before)
+        self._changed = []
