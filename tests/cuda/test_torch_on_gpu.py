@@ -146,7 +146,7 @@ def test_the_kernel_that_its_user_runs_is_judged(flags, wanted):
 def test_a_golden_and_a_default_device_on_the_gpu_fail_no_right_kernel():
     Path("default.py").write_text("import torch; torch.set_default_device('cuda')")
     rows = [
-        torch_row("golden", "torch.neg", golden_api="device_kernels.golden_elsewhere"),
+        torch_row("golden", "device_kernels.argmax", golden_api="device_kernels.golden_elsewhere"),
         torch_row("out", "torch.neg", "((4, 6), (4, 6))", output_tensor_indexes="1"),
         torch_row("backward", "torch.neg.backward"),
     ]

@@ -43,8 +43,10 @@ def on_another_device(x):
 
 
 def idles_later(x):
-    """It does its work only for as long as the launches that are not timed last."""
-    return -x if next(launches) < 8 else torch.empty_like(x)
+    """It stops working after some launches, and gets its last result's memory back, as on a GPU."""
+    if next(launches) < 8:
+        kept["memory"] = -x
+    return kept["memory"]
 
 
 @functools.cache
@@ -81,5 +83,9 @@ library.define("for_all_keys(Tensor x) -> Tensor")
 library.impl("for_all_keys", by_address, "CompositeExplicitAutograd")
 
 
+def argmax(x):
+    return x.argmax(-1)
+
+
 def golden_elsewhere(x):
-    return -x.to("cuda" if torch.cuda.is_available() else "meta")
+    return x.to("cuda" if torch.cuda.is_available() else "meta").argmax(-1)

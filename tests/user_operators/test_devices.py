@@ -143,7 +143,7 @@ def negate(x):
 
 
 def test_a_golden_on_another_device_is_not_read_by_its_address():
-    rows = [torch_row("a", "torch.neg", golden_api="device_kernels.golden_elsewhere")]
+    rows = [torch_row("a", "device_kernels.argmax", golden_api="device_kernels.golden_elsewhere")]
     [row] = run(E2E_RUNNER, rows, KERNELS).rows
     assert (row["outcome"], row["eager_precision"]) == ("error", "GOLDEN_FAILURE")
 
