@@ -78,11 +78,12 @@ double Comparator::error_per_magnitude(double roundoffs) const {
   return roundoffs * roundoff + kDeclaredRoundoffs * criteria_.compute.roundoff;
 }
 
-bool Comparator::is_gross(double error, double usual_size) const {
+bool Comparator::is_no_outlier(bool is_close, double error, double usual_size) const {
+  if (!is_unscaled_) return false;
   const Tolerance& tolerance = criteria_.tolerance;
   const double rtol = std::max(tolerance.rtol, default_tolerance(expected_.dtype).rtol);
   const double share = std::min(kGrossTolerances * rtol, gross_error(expected_.dtype));
-  return !(error <= share * usual_size + kGrossTolerances * tolerance.atol);
+  return is_close || error <= share * usual_size + kGrossTolerances * tolerance.atol;
 }
 
 void Comparator::compare(const GoldenRegion& region) {
@@ -204,7 +205,7 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
   const double magnitude = region.magnitudes[position % std::ssize(region.magnitudes)];
   const auto within = [&](double roundoffs, double centre) {
     const double error = error_per_magnitude(roundoffs) * magnitude;
-    return std::isfinite(error) && round_to(dtype, centre - error) <= actual &&
+    return !is_unscaled_ && std::isfinite(error) && round_to(dtype, centre - error) <= actual &&
            actual <= round_to(dtype, centre + error);
   };
   const Tolerance& tolerance = criteria_.tolerance;
@@ -212,10 +213,9 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
       equals_reference ||
       (std::isfinite(absolute) &&
        absolute <= tolerance.atol + tolerance.rtol * std::fabs(difference.expected)) ||
-      (is_strict() && !criteria_.stated_by_case && !is_unscaled_ &&
-       within(kNoiseRoundoffs, reference));
-  const bool bounded = needs_no_bound || (is_unscaled_ ? close || !is_gross(absolute, magnitude)
-                                                       : within(kBoundRoundoffs, golden));
+      (is_strict() && !criteria_.stated_by_case && within(kNoiseRoundoffs, reference));
+  const bool bounded = needs_no_bound || is_no_outlier(close, absolute, magnitude) ||
+                       within(kBoundRoundoffs, golden);
   if (close && bounded) return;
 
   counts_.beyond_bound += static_cast<int>(!bounded);

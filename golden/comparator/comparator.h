@@ -59,7 +59,8 @@ class Comparator {
 
   bool is_strict() const { return criteria_.standard == Standard::strict; }
   double error_per_magnitude(double roundoffs) const;
-  bool is_gross(double error, double usual_size) const;
+  // Of a golden that has no bound.
+  bool is_no_outlier(bool is_close, double error, double usual_size) const;
   void set_ceilings(const GoldenRegion& region);
   int64_t screen_piece(const GoldenRegion& region, std::span<const double> golden, int64_t done,
                        uint32_t* suspects);

@@ -53,4 +53,7 @@ std::string repr(std::string_view text);
 // The text, cut short for use in a message.
 std::string excerpt(std::string_view text);
 
+// With ASCII in the place of curly quotes, full-width commas and the like.
+std::string with_plain_signs(std::string_view text);
+
 }  // namespace opgate

@@ -338,6 +338,8 @@ constexpr auto kLookAlikes =
                                                       {"\xC2\xA0", ' '},
                                                       {"\xE3\x80\x80", ' '}});
 
+}  // namespace
+
 std::string with_plain_signs(std::string_view text) {
   std::string plain;
   while (!text.empty()) {
@@ -348,8 +350,6 @@ std::string with_plain_signs(std::string_view text) {
   }
   return plain;
 }
-
-}  // namespace
 
 // Look-alikes inside proper quotes are text, so they are replaced only in a cell that needs it.
 Literal parse_literal(std::string_view text) {

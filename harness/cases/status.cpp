@@ -61,12 +61,19 @@ std::optional<int> parse_status(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(status) : std::nullopt;
 }
 
-bool may_be_about_arguments(int status) {
+bool may_be_about_arguments(int status, bool in_queued_work) {
   constexpr auto kOfTheMachine = std::to_array<int>(
-      {ACLNN_ERR_INNER_FIND_KERNEL_ERROR, ACLNN_ERR_INNER_CREATE_EXECUTOR, ACL_ERROR_UNINITIALIZE,
-       ACL_ERROR_RT_INVALID_DEVICEID, ACL_ERROR_RT_CONTEXT_NULL, ACL_ERROR_RT_STREAM_CONTEXT,
-       ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_DEVICE, ACL_ERROR_RT_MEMORY_ALLOCATION});
-  return std::ranges::count(kOfTheMachine, status) == 0;
+      {ACL_ERROR_UNINITIALIZE, ACL_ERROR_RT_INVALID_DEVICEID, ACL_ERROR_RT_CONTEXT_NULL,
+       ACL_ERROR_RT_STREAM_CONTEXT, ACL_ERROR_BAD_ALLOC, ACL_ERROR_INVALID_DEVICE,
+       ACL_ERROR_RT_MEMORY_ALLOCATION, ACLNN_ERR_INNER_FIND_KERNEL_ERROR});
+  // An operator's own checks of shapes may end in these.
+  constexpr auto kOfInnerChecks =
+      std::to_array<int>({ACLNN_ERR_INNER, ACLNN_ERR_INNER_INFERSHAPE_ERROR,
+                          ACLNN_ERR_INNER_TILING_ERROR, ACLNN_ERR_INNER_NULLPTR});
+  if (std::ranges::count(kOfTheMachine, status) > 0) return false;
+  // A kernel can refuse a value, such as an index, only by a fault of its work.
+  const bool is_of_the_runtime = status >= 300'000 && status < 600'000;
+  return !is_of_the_runtime || in_queued_work || std::ranges::count(kOfInnerChecks, status) > 0;
 }
 
 std::string status_text(int status) {

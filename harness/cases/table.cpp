@@ -79,14 +79,18 @@ bool may_name_api(std::string_view cell) {
 // Lone double quotes in two rows, such as ditto marks, make one cell of all that lies between them.
 void refuse_if_swallowing(const CsvRecord& record, const Table& table, char delimiter) {
   if (record.last_line <= record.line) return;
-  for (const std::string& cell : record.cells) {
-    std::vector<std::string> pieces;
-    CsvReader reader(cell, delimiter);
-    while (auto line = reader.next()) std::ranges::move(line->cells, std::back_inserter(pieces));
-    const auto is_shape = [](const std::string& piece) { return piece.find_first_of("([") == 0; };
-    if (std::ranges::any_of(pieces, may_name_api) &&
-        (pieces.size() >= record.cells.size() || std::ranges::any_of(pieces, is_shape)) &&
-        pieces.size() > 2)
+  const std::vector<std::string>& columns = table.header.cells;
+  const std::size_t api = std::ranges::find(columns, "apiname", letters_of) - columns.begin();
+  for (std::size_t column = 0; column < record.cells.size(); ++column) {
+    // A line of the cell is a row from its start, or from the cell's own column on.
+    bool holds_case = false;
+    CsvReader reader(record.cells[column], delimiter);
+    while (const auto line = reader.next()) {
+      for (const std::size_t place : {api, api - column})
+        holds_case |= line->cells.size() > std::max<std::size_t>(place, 2) &&
+                      may_name_api(line->cells[place]);
+    }
+    if (holds_case)
       throw UsageError(
           "{}:{}: a double quote here is closed only on line {}, so a case would become part of "
           "this cell; remove both quotes, or write a lone one as \"\"\"\"",

@@ -194,7 +194,7 @@ void expect_refusal(const BoundCase& bound, Trial& trial) {
       trial.add({"", "status",
                  fmt::format("{}; the status must be {}", refusal.what(),
                              status_text(bound.expected_status))});
-    if (!names_status && !may_be_about_arguments(refusal.status))
+    if (!names_status && !may_be_about_arguments(refusal.status, refusal.in_queued_work))
       trial.add(
           {"", "status", fmt::format("{}; that is no refusal of the arguments", refusal.what())});
     if (bound.expected_status == kRejected && refusal.in_queued_work)

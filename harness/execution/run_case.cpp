@@ -52,8 +52,8 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.tainted = bound.procedure != Procedure::plain;
   } catch (const Refused& error) {
     abandon(Outcome::error, "EXECUTE_FAILED", error);
-    if (bound.may_be_refused && !error.in_queued_work && may_be_about_arguments(error.status) &&
-        !trial.has_failed())
+    if (bound.may_be_refused && !error.in_queued_work &&
+        may_be_about_arguments(error.status, false) && !trial.has_failed())
       result = {
           .outcome = Outcome::skip,
           .word = "UNSUPPORTED",

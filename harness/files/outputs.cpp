@@ -53,13 +53,22 @@ bool may_replace(const std::filesystem::path& file, OutputKind kind) try {
   return false;
 }
 
-std::filesystem::path previous_of(const std::filesystem::path& file) {
-  return hidden_beside(file, "previous");
+std::filesystem::path previous_of(const std::filesystem::path& file, int number) {
+  return hidden_beside(file, number == 1 ? "previous" : fmt::format("{}.previous", number));
+}
+
+std::vector<std::filesystem::path> all_previous_of(const std::filesystem::path& file) {
+  std::vector<std::filesystem::path> files;
+  for (int number = 1; has_content(previous_of(file, number)); ++number)
+    files.push_back(previous_of(file, number));
+  return files;
 }
 
 void set_aside(const std::filesystem::path& file) {
+  if (!has_content(file)) return;
+  const int number = static_cast<int>(all_previous_of(file).size()) + 1;
   std::error_code ignored;
-  if (has_content(file)) std::filesystem::rename(target_of(file), previous_of(file), ignored);
+  std::filesystem::rename(target_of(file), previous_of(file, number), ignored);
 }
 
 }  // namespace opgate

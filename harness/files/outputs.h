@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <vector>
 
 namespace opgate {
 
@@ -12,8 +13,10 @@ enum class OutputKind : std::uint8_t { results, json, junit, html, timings, prog
 // True too for a file that is absent or empty, and for a device.
 bool may_replace(const std::filesystem::path& file, OutputKind kind);
 
-// Where set_aside() puts a file.
-std::filesystem::path previous_of(const std::filesystem::path& file);
+// Where set_aside() puts a file for the first time, the second time, and so on.
+std::filesystem::path previous_of(const std::filesystem::path& file, int number = 1);
+// Those that are there, with the latest last.
+std::vector<std::filesystem::path> all_previous_of(const std::filesystem::path& file);
 // Does nothing to a file that is absent or empty, or to a device.
 void set_aside(const std::filesystem::path& file);
 

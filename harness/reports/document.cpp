@@ -14,6 +14,7 @@
 #include "harness/cases/csv.h"
 #include "harness/cases/literal.h"
 #include "harness/files/file.h"
+#include "harness/files/outputs.h"
 #include "harness/reports/progress_file.h"
 #include "harness/reports/timings.h"
 #include "harness/version.h"
@@ -138,6 +139,10 @@ bool has_several_targets(const Json& document) {
 }
 
 Json read_document(const std::filesystem::path& file, const char* flag) try {
+  if (const auto earlier = all_previous_of(file);
+      !earlier.empty() && !std::filesystem::exists(file))
+    throw UsageError("{}: a run that did not end has set it aside, as {}; move that back",
+                     file.string(), earlier.back().string());
   Json document = Json::parse(map_file(file).view);
   if (document.at("format") != kReportFormat)
     throw UsageError("{}: {} needs a file that --json wrote", file.string(), flag);

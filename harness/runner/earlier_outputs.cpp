@@ -63,9 +63,6 @@ EarlierOutputs::EarlierOutputs(const TypedWords& words) {
     const fs::path file = word_of(words, flag).value_or("");
     if (!file.has_filename() || !may_replace(file, kind) || is_read(words, file)) continue;
     files_.push_back(file);
-    // Then the latest run has not ended, and the one before it has the better report.
-    if (fs::exists(previous_of(file), ignored) && fs::is_regular_file(file, ignored))
-      fs::remove(target_of(file), ignored);
     set_aside(file);
   }
 
@@ -76,15 +73,17 @@ EarlierOutputs::EarlierOutputs(const TypedWords& words) {
   files_.push_back(results);
   if (!is_set(words, "resume")) {
     if (!is_read(words, results)) set_aside(results);
-  } else if (!fs::exists(results, ignored)) {
-    fs::rename(previous_of(results), target_of(results), ignored);
+  } else if (const auto earlier = all_previous_of(results);
+             !earlier.empty() && !fs::exists(results, ignored)) {
+    fs::rename(earlier.back(), target_of(results), ignored);
   }
 }
 
 void EarlierOutputs::discard() const {
   std::error_code ignored;
   for (const fs::path& file : files_) {
-    if (fs::exists(file, ignored)) fs::remove(previous_of(file), ignored);
+    if (!fs::exists(file, ignored)) continue;
+    for (const fs::path& previous : all_previous_of(file)) fs::remove(previous, ignored);
   }
 }
 

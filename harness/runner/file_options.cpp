@@ -30,10 +30,9 @@ void refuse_overwriting(const Flags& flags, const Options& options) {
       if (is_same_file(file, other))
         throw UsageError("--{} is '{}', which is {}; choose another", flag, file.string(), what);
     }
-    const bool is_written =
-        kind != OutputKind::results || !(options.list || options.coverage || options.append ||
-                                         (options.validate && !options.output_given));
-    if (is_written && !may_replace(file, kind))
+    const bool is_left = options.list || options.coverage || options.append ||
+                         (options.validate && !options.output_given);
+    if ((kind != OutputKind::results || !is_left) && !may_replace(file, kind))
       throw UsageError(
           "--{0} is '{1}', which holds something else than --{0} writes, so it is not replaced; "
           "choose another file, or remove it",

@@ -7,6 +7,7 @@
 
 #include "harness/files/file.h"
 #include "harness/files/sha256.h"
+#include "harness/runner/flags.h"
 
 namespace opgate {
 namespace {
@@ -75,12 +76,14 @@ LoadLog::LoadLog(const std::filesystem::path& results, std::set<std::string> ear
   stream_.open(hidden_beside(results, "loaded"));
   for (const std::string& line : lines_) stream_ << line << '\n';
   add_files(loaded_code());
+  const char* folders = std::getenv("LD_LIBRARY_PATH");
+  add_files(split_list(folders != nullptr ? folders : "", ":"));
   stream_.flush();
 }
 
 void LoadLog::add_stamps(const Stamps& stamps) {
   for (const auto& [file, stamp] : stamps) {
-    if (const auto [line, is_new] = lines_.insert(stamp + '\t' + file); is_new)
+    if (const auto [line, is_new] = lines_.insert(fmt::format("{}\t{}", stamp, file)); is_new)
       stream_ << *line << '\n';
   }
 }

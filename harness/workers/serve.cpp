@@ -34,6 +34,19 @@ std::vector<std::string> files_in_use(const WorkerSettings& settings, const Pyth
   return files;
 }
 
+// Null for a worker that takes errands.
+std::unique_ptr<Path> open_path(const PathFactory& make_path, const WorkerSettings& settings,
+                                const PythonCall& python) {
+  std::unique_ptr<Path> path;
+  if (python)
+    ask_python(python,
+               {{"step", "start"}, {"settings", nlohmann::json::parse(json_text(settings))}});
+  if (settings.leg != kErrandLeg) path = make_path(settings);
+  restore_float_control_after_loading();
+  if (python && path) ask_python(python, {{"step", "note_device"}, {"name", path->device().name}});
+  return path;
+}
+
 LegResult answer(const Errand& errand, const Registry& registry, const WorkerSettings& settings,
                  const PythonCall& python) {
   if (errand.kind == Errand::Kind::question)
@@ -59,13 +72,7 @@ int serve(const Registry& registry, const PathFactory& make_path, const GraphRun
 
   std::unique_ptr<Path> path;
   try {
-    if (python)
-      ask_python(python,
-                 {{"step", "start"}, {"settings", nlohmann::json::parse(json_text(settings))}});
-    if (settings.leg != kErrandLeg) path = make_path(settings);
-    restore_float_control_after_loading();
-    if (python && path)
-      ask_python(python, {{"step", "note_device"}, {"name", path->device().name}});
+    path = open_path(make_path, settings, python);
     channel.send(encode(Greeting{.device = path ? path->device() : Device()}));
   } catch (const Unable& error) {
     channel.send(encode(Greeting{.problem = error.what(), .device = {.absence = error.what()}}));

@@ -218,7 +218,7 @@ class Environment:
         if overloads := overloads_of(function):
             self._note_origin("a Python module")
             return self._origins.get(overloads[0].name(), "PyTorch")
-        module = inspect.getmodule(function)
+        module = inspect.getmodule(function.__self__ if inspect.ismethod(function) else function)
         if module is None or module.__name__.partition(".")[0] == "torch":
             return "PyTorch"
         return getattr(module, "__file__", None) or module.__name__

@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+# A file that is opened for both, as numpy.memmap does, counts as read.
+WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+
 
 class FilesRead:
     def __init__(self) -> None:
@@ -16,18 +19,14 @@ class FilesRead:
         sys.addaudithook(self._note)
 
     def _note(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if (
-            event == "open"
-            and not isinstance(arguments[0], int)
-            and not arguments[2] & os.O_ACCMODE
-        ):
+        if event == "open" and not isinstance(arguments[0], int) and not arguments[2] & WRITES:
             self._opened.add(os.path.abspath(arguments[0]))  # noqa: PTH100 - it takes bytes too
 
     def news(self) -> list[str]:
-        """Since the last time."""
+        """Since the last time, and the folders in which modules are looked for."""
         opened, self._opened = self._opened, set()
         files = [_source_of(os.fsdecode(each)) for each in opened]
-        return [
+        return [str(each) for each in sys.path if each] + [
             file
             for file in files
             if not file.startswith(("/proc/", "/sys/", "/dev/")) and Path(file).is_file()

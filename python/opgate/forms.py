@@ -82,17 +82,22 @@ class Form:
 
         return Golden(ITSELF, function, self._with_backward(itself))
 
-    def is_under_test(self, function: Any, provider: str) -> bool:
+    def is_under_test(self, golden: Golden, provider: str) -> bool:
         if self.is_aclnn or (self._form["is_built_in"] and not provider):
             return False
         tested = self._environment.callee(self.api_name, self.api_name, provider).function
-        return function is tested or bool(set(overloads_of(function)) & set(overloads_of(tested)))
+        # Each look at a bound method makes a new one, and one at a property may make anything.
+        return (
+            (not provider and golden.source == ITSELF)
+            or golden.function == tested
+            or bool(set(overloads_of(golden.function)) & set(overloads_of(tested)))
+        )
 
     def is_unfit(self, golden: Golden, provider: str) -> bool:
         """Only PyTorch's own operators may be their own golden unasked."""
         return (
             golden.source == ITSELF
-            and self.is_under_test(golden.function, provider)
+            and self.is_under_test(golden, provider)
             and not self._environment.is_pytorchs_own(golden.function, self.api_name)
         )
 

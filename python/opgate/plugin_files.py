@@ -3,13 +3,12 @@
 import ast
 import difflib
 import re
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
-from opgate.environment import import_source
+from opgate.plugin_imports import import_plugin, prefer_helpers_of
 from opgate.problems import Problem, blamed_on
 
 SPECS = "__spec__"
@@ -31,16 +30,31 @@ def source_files(folder: Path) -> list[Path]:
     )
 
 
-def _spelled(node: ast.expr, depth: int) -> Any:
-    """Dicts of this depth, with names for their values. Raises ValueError for any other."""
-    if depth == 0:
-        return node.value if isinstance(node, ast.Constant) else ast.unparse(node)
+def _entries(node: ast.expr) -> dict[Any, ast.expr]:
+    """Raises ValueError for anything but a dict whose keys are spelled out."""
     if not isinstance(node, ast.Dict) or None in node.keys:
         raise ValueError("it is no plain dict")
+    pairs = zip(node.keys, node.values, strict=True)
+    return {ast.literal_eval(key): value for key, value in pairs if key is not None}
+
+
+def _spelled(node: ast.expr) -> dict[Any, Any]:
+    """With names for its values."""
     return {
-        ast.literal_eval(key): _spelled(value, depth - 1)
-        for key, value in zip(node.keys, node.values, strict=True)
-        if key is not None
+        key: value.value if isinstance(value, ast.Constant) else ast.unparse(value)
+        for key, value in _entries(node).items()
+    }
+
+
+def _spelled_levels(node: ast.expr) -> dict[Any, Any]:
+    """What kernel mode has does not matter, and a level that is no dict is left to be refused."""
+    return {
+        level: value.value
+        if isinstance(value, ast.Constant)
+        else {"any": None}
+        if level == "kernel"
+        else _spelled(value)
+        for level, value in _entries(node).items()
     }
 
 
@@ -63,7 +77,7 @@ def outline_of(tree: ast.Module) -> dict[str, Any]:
             target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
             name = ast.unparse(target)
             if name == SPECS or name in TABLES.values():
-                outline[name] = _spelled(statement.value, 1 if name == SPECS else 2)
+                outline[name] = (_spelled if name == SPECS else _spelled_levels)(statement.value)
             elif name.startswith("__"):
                 outline[name] = None
     if any(names.count(name) != (name in outline) for name in (SPECS, *TABLES.values())):
@@ -75,48 +89,50 @@ def outline_of(tree: ast.Module) -> dict[str, Any]:
 class PluginFile:
     path: Path
     outline: dict[str, Any] = field(default_factory=dict)
-    # Set for a file that is no valid Python: its letters, which tell what it may be meant to serve.
-    unread_letters: str = ""
+    # Why it cannot serve. That stops only a run whose API it names.
+    problem: Problem | None = None
+    _text: str = ""
+    _is_computed: bool = False
     _module: ModuleType | None = None
-    _folders: ClassVar[set[Path]] = set()  # of those that have run
 
     @classmethod
     def read(cls, path: Path, is_named: bool) -> "PluginFile":
         """A file that --plugin names itself is always run."""
-        file, source = cls(path), b""
+        file = cls(path)
         try:
-            source = path.read_bytes()
-            file.outline = vars(file.module()) if is_named else outline_of(ast.parse(source))
-        except (SyntaxError, OSError):
-            file.unread_letters = letters_of(source.decode(errors="replace"))
-        except (ValueError, TypeError):
-            file.outline = vars(file.module())
-        file._refuse_misspelt()
+            file._read_outline(is_named)
+            file._refuse_misspelt()
+        except Problem as problem:
+            if is_named:
+                raise
+            file.outline, file.problem = {}, problem
         return file
 
+    def _read_outline(self, is_named: bool) -> None:
+        with blamed_on(f"the plugin {self.path}", "", Problem):
+            source = self.path.read_bytes()
+            self._text = source.decode(errors="replace")
+            tree = ast.parse(source, self.path.name)
+        try:
+            self.outline = outline_of(tree)
+        except (ValueError, TypeError):
+            self._is_computed = True
+        if is_named or self._is_computed:
+            self.outline = vars(self.module())
+
+    def may_be_meant_for(self, api_name: str) -> bool:
+        """A table that is computed may put the name together from its parts."""
+        operator = letters_of(api_name.rpartition(".")[2].removeprefix("aclnn"))
+        sign = operator if self._is_computed else operator + SUFFIX.lower()
+        is_named = re.search(rf"['\"]{re.escape(api_name)}(['\"]|\.backward)", self._text)
+        return bool(is_named or sign in letters_of(self._text))
+
     def module(self) -> ModuleType:
-        self._prefer_neighbours()
         if self._module is None:
             with blamed_on(f"the plugin {self.path}", "", Problem):
-                self._module = import_source(self.path)
+                self._module = import_plugin(self.path)
+        prefer_helpers_of(self.path.parent)
         return self._module
-
-    def _prefer_neighbours(self) -> None:
-        """The plugins of two operators may well have helpers of one name."""
-        folder = self.path.parent
-        self._folders.add(folder)
-        others = [str(each) for each in self._folders - {folder}]
-        if not others or sys.path[-len(others) - 1] == str(folder):
-            return
-        sys.path[:] = [each for each in sys.path if Path(each) not in self._folders]
-        sys.path += [str(folder), *others]
-        neighbours = {each.stem for each in folder.iterdir()}
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] in neighbours:
-                place = getattr(module, "__file__", None) or next(iter(module.__path__), "")
-                homes = [each for each in Path(place).parents if each in self._folders]
-                if homes and folder not in homes[:1]:
-                    del sys.modules[name]
 
     def _refuse_misspelt(self) -> None:
         """A table that was only misspelt would never be read."""

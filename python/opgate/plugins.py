@@ -108,8 +108,8 @@ class Plugins:
             files = [PluginFile.read(path, place.is_file()) for path in paths]
             if not any(each.offers_anything for each in files):
                 for each in files:
-                    if each.unread_letters:
-                        each.module()  # which says what is wrong with it
+                    if each.problem:
+                        raise each.problem
                 raise Problem(
                     f"--plugin {place} has no spec: no {SPECS}, no {' or '.join(TABLES.values())}, "
                     f"and no class named ...{SUFFIX}"
@@ -145,10 +145,9 @@ class Plugins:
         """The specs of an API, and its functions by member. The first of each counts."""
         if api_name not in self._entries:
             names = list(dict.fromkeys((api_name, api_name.removesuffix(BACKWARD))))
-            operator = letters_of(names[-1].rpartition(".")[2].removeprefix("aclnn"))
             for file in self._files:
-                if operator and operator in file.unread_letters:
-                    file.module()  # which says what is wrong with it
+                if file.problem and file.may_be_meant_for(names[-1]):
+                    raise file.problem
             functions = {member: self._functions(member, names) for member in TABLES}
             # In TTK, a class that is named after the bare operator is for its kernel mode.
             found = [self._specs(name, not functions["golden"]) for name in names]
@@ -172,7 +171,12 @@ class Plugins:
 
     def remarks_on(self, api_names: list[str]) -> list[str]:
         """A spec under a misspelt name would leave its cases to a weaker golden."""
-        remarks, used = [], set[str]()
+        used = set[str]()
+        remarks = [
+            f"a plugin for another API was left out: {str(file.problem).splitlines()[0]}"
+            for file in self._files
+            if file.problem
+        ]
         for name in api_names:
             specs, functions = self._look_up(name)
             for entries in (specs, *functions.values()):

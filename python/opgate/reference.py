@@ -145,7 +145,7 @@ def make_reference(
                     runs, len(entries), tensor, [given[label].dtype], in_place.get(label), lent
                 )
             )
-    warnings = warnings_for(runs, golden.source, form.is_under_test(golden.function, provider))
+    warnings = warnings_for(runs, golden.source, form.is_under_test(golden, provider))
     return {
         "outputs": entries,
         "returned": len(results.returned),

@@ -2,6 +2,8 @@
 
 import dis
 import re
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,23 +11,40 @@ import torch
 
 from opgate.problems import PACKAGE
 
-BROKEN = (NameError, ImportError, SyntaxError, OSError, MemoryError, RecursionError)
-# PyTorch has no classes of their own for these.
+BROKEN = (
+    NameError,
+    AttributeError,
+    ImportError,
+    SyntaxError,
+    OSError,
+    MemoryError,
+    RecursionError,
+    subprocess.SubprocessError,
+)
+# PyTorch and its back ends have no classes of their own for these.
 SIGNS_OF_BREAKAGE = re.compile(
-    "Could not run '|not compiled with|out of memory|can't allocate memory|"
-    "CUDA error|INTERNAL ASSERT FAILED|Error building extension"
+    "Could not run '|not (compiled|linked) with|is not installed|Expected one of cpu, |"
+    "active drivers|out of memory|can't allocate memory|(CUDA|HIP|NPU|XPU) (function )?error|"
+    "CU(DNN|BLAS)_STATUS_|INTERNAL ASSERT FAILED|Error building extension"
 )
+# What Python, or PyTorch's parser of arguments, says of a call that the kernel's own code makes.
 SLIPS_OF_THE_CODE = re.compile(
-    r"\(\) (missing|takes|got|received)|not (callable|subscriptable|iterable)|unsupported operand"
+    r"\(\)(: argument| (missing|takes|got|received|arg))|not (callable|iterable)|has no len|"
+    "invalid literal|could not convert|is not in (list|tuple)"
 )
+# These say in themselves that an argument is wrong.
+ABOUT_ARGUMENTS = (ValueError, TypeError, IndexError, AssertionError)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """A fallback may well check its arguments while it handles an ImportError."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__ or error.__context__
+        error = error.__cause__ or (
+            None if isinstance(error, ABOUT_ARGUMENTS) else error.__context__
+        )
 
 
 def is_broken(error: BaseException) -> bool:
@@ -37,7 +56,7 @@ def is_broken(error: BaseException) -> bool:
 
 def is_refusal(error: Exception) -> bool:
     """By its own raise or assert, or by a check in compiled code, such as TORCH_CHECK."""
-    if is_broken(error) or isinstance(error, AttributeError | KeyError):
+    if is_broken(error) or isinstance(error, KeyError):
         return False
     last, has_own_code = error.__traceback__, False
     assert last is not None
@@ -45,8 +64,12 @@ def is_refusal(error: Exception) -> bool:
         last = last.tb_next
         file = Path(last.tb_frame.f_code.co_filename)
         has_own_code |= not any(map(file.is_relative_to, (PACKAGE, Path(torch.__file__).parent)))
-    if last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]:
+    frame = last.tb_frame
+    instruction = dis.opname[frame.f_code.co_code[last.tb_lasti]]
+    if instruction == "RAISE_VARARGS":
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        return package not in sys.stdlib_module_names
+    if isinstance(error, RuntimeError):
         return True
-    if isinstance(error, TypeError):
-        return not (has_own_code and SLIPS_OF_THE_CODE.search(str(error)))
-    return isinstance(error, RuntimeError | ValueError | IndexError)
+    is_slip = has_own_code and ("CALL" not in instruction or SLIPS_OF_THE_CODE.search(str(error)))
+    return isinstance(error, ABOUT_ARGUMENTS) and not is_slip

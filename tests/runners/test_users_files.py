@@ -83,6 +83,17 @@ def test_a_refused_run_leaves_nothing_green_and_loses_nothing(flags):
     assert "rows kept from the earlier run: 1" in runner(*command, "--resume").stdout
 
 
+def test_runs_that_do_not_end_lose_no_version_of_a_file():
+    command = ["-i", write_rows([swi_glu("a")]), "--json=a.json"]
+    versions = [json.dumps({"format": "opgate-results", "version": each}) for each in (1, 2, 3)]
+    for text in versions:
+        Path("a.json").write_text(text)
+        assert runner(*command, "--lib=absent.so").returncode == 2
+    assert sorted(each.read_text() for each in Path().glob(".a.json*")) == versions
+    assert ".a.json.3.previous; move that back" in runner(*command, "--baseline=a.json").stderr
+    assert (runner(*command).returncode, list(Path().glob(".a.json*"))) == (0, [])
+
+
 def test_only_a_whole_run_replaces_its_baseline():
     assert run(ACLNN_RUNNER, [swi_glu("a")], "--json=base.json").status == 0
     baseline = Path("base.json").read_text()
@@ -149,7 +160,18 @@ def test_decimal_commas_and_repeated_keys_are_named():
         "0,0,5",
         "-1,5, 2,5, nan",
     ]
-    clear = ["0,5", "-1,1,0", "-1, 1, 0, 1", "-2,2,0,1", "-0.5, 0.5,0", "1,2, 0", "-1,1, nan"]
+    ambiguous += ["-0，5， 0，5", "-0,5, +0,5", "0,5, 1.5"]  # noqa: RUF001
+    clear = [
+        "0,1,0",
+        "-1,1,1",
+        "0,5",
+        "-1,1,0",
+        "-1, 1, 0, 1",
+        "-2,2,0,1",
+        "-0.5, 0.5,0",
+        "1,2, 0",
+        "-1,1, nan",
+    ]
     rows = [swi_glu(each, input_data_ranges=f"(({each}), None)") for each in ambiguous + clear]
     rows.append(swi_glu("twice", attributes="{'dim': 0, 'dim': -1}"))
     result = run(ACLNN_RUNNER, rows)
@@ -163,7 +185,11 @@ def test_decimal_commas_and_repeated_keys_are_named():
 
 @pytest.mark.parametrize(
     ("remarks", "status"),
-    [(['"', '"'], 2), (['"as above', 'likewise"'], 2), (['"see torch.add;\nit is; odd"', "a"], 0)],
+    [
+        (['"', '"'], 2),
+        (['"as above', 'likewise"'], 2),
+        (['"see:\naclnnSwiGlu; (2,16); odd"', "a"], 0),
+    ],
 )
 def test_quotes_in_two_remarks_swallow_no_case(remarks, status):
     rows = [swi_glu(name, remark=remark) for name, remark in zip("ab", remarks, strict=True)]

@@ -68,7 +68,9 @@ def test_tables_in_several_files_get_scalars_and_the_context():
         __spec__ = {"shift": "ShiftTestSpec", "aclnnOther": "Other"}
         class ShiftTestSpec: pass
         """,
-        unreadable="print 'of another Python'",
+        unreadable="print 'of another Python, for shift'",
+        computed="import absent\nNAME = 'shift'\n__golden__ = {'kernel': {NAME: 'f'}}",
+        flat="__golden__ = {'other': 'f'}",
     )
     result, goldens = shifted()
     assert (result.status, goldens) == (0, [(12, 12)])
@@ -183,3 +185,29 @@ def named(x, backend): return x + (backend == "mine")
     assert result.column("outcome") == ["fail", "pass", "pass", "pass", "pass", "invalid"]
     assert result.rows[0]["reason"].startswith("result: 1 of 24 elements are outside")
     assert "NZ format" in result.rows[5]["reason"]
+
+
+def test_helpers_of_one_name_stay_apart_wherever_plugins_look_for_them():
+    plugin = """
+    import os, sys
+    sys.path.{}(os.path.join(os.path.dirname(__file__), "lib"))
+    from shared_name import {} as golden
+    __golden__ = {{"e2e": {{"torch.{}": golden}}}}
+    def lazily(x):
+        import shared_name
+        x.fill_(shared_name.VALUE)
+    __input__ = {{"e2e": {{"torch.{}": lazily}}}}
+    """
+    files = {}
+    for name, function, value in (("neg", "f", -1), ("abs", "f", -2), ("sqrt", "other", 4)):
+        files[f"{name}__golden"] = plugin.format("append", function, name, name)
+        files[f"{name}__lib__shared_name"] = (
+            f"VALUE = {value}\n{function} = lambda x: x * 0 + {abs(value) if value < 0 else 2}"
+        )
+    write(**files)
+    rows = [
+        torch_row(f"{name}{turn}", f"torch.{name}")
+        for turn in (1, 2)
+        for name in ("neg", "abs", "sqrt")
+    ]
+    assert run(E2E_RUNNER, rows, "--plugin=plugins").column("outcome") == ["pass"] * 6

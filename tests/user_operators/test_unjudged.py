@@ -18,6 +18,9 @@ import functools, torch
 def seven(x):
     return x * 0 + 7
 
+class Seven(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: seven(x))
+
 partial = functools.partial(seven)
 module = torch.nn.Sequential(torch.nn.Hardtanh(7, 8))
 torch.sigmoid = functools.wraps(torch.sigmoid)(lambda x: seven(x))
@@ -35,6 +38,20 @@ def no_attribute(x): return torch.negg(x)
 def not_loaded(x): return torch.ops.mine.absent(x)
 def wrong_call(x): return seven(x, 1)
 def divides(x): return 1 / 0
+def unpacks(x): a, b, c = x.shape
+def no_length(x): return len(None)
+def bad_json(x): return __import__("json").loads("")
+def no_device(x): return x.to("npu")
+def falls_back(x):
+    try:
+        import absent_module
+    except ImportError:
+        raise ValueError("it must be a vector")
+def rewrapped(x):
+    try:
+        return not_loaded(x)
+    except Exception as error:
+        raise ValueError("it failed") from error
 def masked(x):
     try:
         import absent_module
@@ -61,6 +78,7 @@ def outcomes(rows, *flags):
 
 def test_only_pytorchs_own_operators_are_their_own_golden_unasked():
     unfit = ["mine.seven", "mine.partial", "mine.module", "torch.sigmoid", "torch.ops.mine.seven"]
+    unfit += ["mine.Seven.apply", "mine.module.forward"]
     own = ["torch.abs", "torch.Tensor.abs_", "torch.nn.functional.relu", "torch.ops.aten.abs"]
     rows = [torch_row(name, name) for name in (*unfit, *own, "torch.nn.functional.gelu")]
     rows.append(torch_row("asked", "mine.seven", golden_api="mine.seven"))
@@ -88,7 +106,7 @@ class Spec:
 
 
 def test_only_a_refusal_of_the_arguments_passes_a_negative_case():
-    refusing = ["raises", "asserts", "checked_by_torch"]
+    refusing = ["raises", "asserts", "checked_by_torch", "falls_back"]
     broken = [
         "misspelt",
         "no_module",
@@ -97,6 +115,11 @@ def test_only_a_refusal_of_the_arguments_passes_a_negative_case():
         "wrong_call",
         "divides",
         "masked",
+        "unpacks",
+        "no_length",
+        "bad_json",
+        "no_device",
+        "rewrapped",
     ]
     rows = [torch_row(name, f"mine.{name}", expected_status="error") for name in refusing + broken]
     rows.append(torch_row("no_kernel", "torch.ops.mine.no_kernel", expected_status="error"))
@@ -121,7 +144,7 @@ def test_a_call_that_leaves_subnormals_flushed_costs_only_its_case():
 
 def test_resuming_sees_a_module_and_a_file_that_it_reads():
     Path("mine.py").write_text("from helper import factor\ndef negate(x): return factor() * x")
-    Path("helper.py").write_text("def factor(): return float(open('factor.txt').read())")
+    Path("helper.py").write_text("def factor(): return float(open('factor.txt', 'r+').read())")
     Path("factor.txt").write_text("-1")
     run(E2E_RUNNER, [torch_row("a", "mine.negate", golden_api="torch.neg")])
 
@@ -134,6 +157,8 @@ def test_resuming_sees_a_module_and_a_file_that_it_reads():
     assert "factor.txt has changed" in resumed()
     Path("helper.py").write_text("def factor(): return -1")
     assert "helper.py has changed" in resumed()
+    Path("may_shadow_another.py").touch()
+    assert f"{Path.cwd()} has changed" in resumed()
 
 
 def test_check_needs_a_golden():

@@ -89,10 +89,9 @@ def test_a_refusal_cannot_vouch_for_cases_that_were_skipped():
     assert (result.status, result.column("outcome")) == (2, ["skip", "pass"])
 
 
-def test_a_missing_kernel_is_no_refusal():
-    [row] = run(
-        ACLNN_RUNNER, [negate("a", expected_status="error")], *UNRULY, UNRULY="no_kernel"
-    ).rows
+@pytest.mark.parametrize("how", ["no_kernel", "no_runtime"])
+def test_a_missing_kernel_is_no_refusal(how):
+    [row] = run(ACLNN_RUNNER, [negate("a", expected_status="error")], *UNRULY, UNRULY=how).rows
     assert (row["outcome"], row["reason"][-27:]) == ("fail", "no refusal of the arguments")
 
 

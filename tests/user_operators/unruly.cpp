@@ -84,6 +84,7 @@ aclnnStatus aclnnNegateAndDoubleGetWorkspaceSize(const aclTensor* x, aclTensor* 
   const Plan plan{data_of(x), data_of(out), data_of(doubled), shape[0]};
   opgateFreeArray(shape);
   if (plan.does("no_kernel")) return ACLNN_ERR_INNER_FIND_KERNEL_ERROR;
+  if (plan.does("no_runtime")) return ACLNN_ERR_RUNTIME_ERROR;
   if (rank != 1) return ACLNN_ERR_PARAM_INVALID;
   if (plan.does("round_in_plan")) std::fesetround(FE_UPWARD);
   *workspaceSize = 0;
