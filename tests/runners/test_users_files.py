@@ -202,6 +202,11 @@ def test_quotes_in_two_remarks_swallow_no_case(remarks, status):
     )
 
 
+def test_a_row_without_a_name_costs_only_itself():
+    result = run(ACLNN_RUNNER, [swi_glu(""), swi_glu("a")])
+    assert result.column("outcome") == ["invalid", "pass"]
+
+
 def test_a_result_file_that_is_read_as_cases_keeps_their_names():
     names = ["-x", "=y", "'@z"]
     run(ACLNN_RUNNER, [swi_glu(name) for name in names])
