@@ -25,9 +25,10 @@ std::string search_line() {
 
 // The time tells it from the same row of another run.
 std::string row_line(const Cells& cells) {
-  return "row " +
-         sha256(fmt::format("{} {} {} {} {}", cells.at("testcase_name"), cells.at("provider"),
-                            cells.at("target"), cells.at("outcome"), cells.at("case_perf_us")));
+  std::string text;
+  for (const char* column : {"testcase_name", "provider", "target", "outcome", "case_perf_us"})
+    text += fmt::format("{} ", cells.contains(column) ? cells.at(column) : "");
+  return "row " + sha256(text);
 }
 
 // Empty if all is as the log has it.
