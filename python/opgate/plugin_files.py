@@ -48,14 +48,13 @@ def _spelled(node: ast.expr) -> dict[Any, Any]:
 
 def _spelled_levels(node: ast.expr) -> dict[Any, Any]:
     """What kernel mode has does not matter, and a level that is no dict is left to be refused."""
-    return {
-        level: value.value
-        if isinstance(value, ast.Constant)
-        else {"any": None}
-        if level == "kernel"
-        else _spelled(value)
-        for level, value in _entries(node).items()
-    }
+    levels: dict[Any, Any] = {}
+    for level, value in _entries(node).items():
+        if level == "kernel":
+            levels[level] = {"": None}
+        else:
+            levels[level] = value.value if isinstance(value, ast.Constant) else _spelled(value)
+    return levels
 
 
 def _names_in(tree: ast.Module) -> list[str]:
@@ -193,4 +192,6 @@ class PluginFile:
             found: Any = vars(module)
             for key in keys:
                 found = found[key]
-            return getattr(module, found) if isinstance(found, str) and "." not in found else found
+            # A table's function may be a dotted name, which the spec looks up.
+            is_own = isinstance(found, str) and (keys[0] == SPECS or "." not in found)
+            return getattr(module, found) if is_own else found

@@ -1,5 +1,7 @@
 """Imports plugins so that each gets its own helpers, which may well share their names."""
 
+import contextlib
+import functools
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -13,10 +15,16 @@ _places: dict[Path, list[str]] = {}
 _preferred: list[Path] = []
 
 
+@functools.cache
+def _common_places() -> set[str]:
+    """The search path before any plugin has run, which stays open to all."""
+    return set(sys.path)
+
+
 def _places_of_others(folder: Path) -> list[str]:
-    own = _places.setdefault(folder, [str(folder)])
+    kept = {*_places.setdefault(folder, [str(folder)]), *_common_places()}
     return list(
-        dict.fromkeys(each for all_of in _places.values() for each in all_of if each not in own)
+        dict.fromkeys(each for some in _places.values() for each in some if each not in kept)
     )
 
 
@@ -46,28 +54,28 @@ def prefer_helpers_of(folder: Path) -> None:
         _forget_namesakes(folder)
 
 
-def import_plugin(file: Path) -> ModuleType:
-    """It runs a second time if the places that it adds show that it has met another's helper."""
+def _run(file: Path, hidden: list[str]) -> ModuleType:
     folder = file.parent
-    others = _places_of_others(folder)
-    for is_last in (False, True):
-        _forget_namesakes(folder)
-        sys.path[:] = before = [each for each in sys.path if each not in others]
-        module, failure = None, None
-        try:
-            module = import_source(file)
-        except Exception as error:
-            failure = error
+    _forget_namesakes(folder)
+    sys.path[:] = before = [each for each in sys.path if each not in hidden]
+    try:
+        return import_source(file)
+    finally:
         _places[folder] += [each for each in sys.path if each not in (*before, *_places[folder])]
-        sys.path += [each for each in others if each not in sys.path]
-        is_settled = not _forget_namesakes(folder) or is_last
-        if is_settled and module is not None:
-            break
-        for name, each in list(sys.modules.items()):
-            if getattr(each, "__dict__", {}).get("__file__") == str(file):
-                del sys.modules[name]
-        if is_settled and failure is not None:
-            raise failure
-    assert module is not None
-    _preferred[:] = [folder]
-    return module
+        sys.path += [each for each in hidden if each not in sys.path]
+        _preferred[:] = [folder]
+
+
+def import_plugin(file: Path) -> ModuleType:
+    """It runs again if it has met another plugin's helper in the place of its own, or needs one."""
+    others = _places_of_others(file.parent)
+    if not others:
+        return _run(file, [])
+    with contextlib.suppress(Exception):
+        module = _run(file, others)
+        if not _forget_namesakes(file.parent):
+            return module
+    for name, each in list(sys.modules.items()):
+        if getattr(each, "__dict__", {}).get("__file__") == str(file):
+            del sys.modules[name]
+    return _run(file, [])

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from opgate.arguments import Argument
+from opgate.compare_hooks import review_results
 from opgate.environment import Environment, on_the_cpu_by_default
 from opgate.files_read import FilesRead
 from opgate.forms import Form
 from opgate.graph_run import GraphRun
-from opgate.hooks import complete_row, customize_inputs, review_results
+from opgate.input_hooks import complete_row, customize_inputs
 from opgate.plugins import Plugins
 from opgate.preprocessing import Preprocessing
 from opgate.reference import make_reference

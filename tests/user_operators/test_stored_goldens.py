@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from support import ACLNN_RUNNER, E2E_RUNNER, run
+import pytest
+from support import ACLNN_RUNNER, E2E_RUNNER, SOURCE, run
 from user_operators.unruly_case import HEADERS, UNRULY, negate
 
 PREPARE = ["--no-prof", "--dump=in,golden", "--manual-data-dirs=data"]
@@ -78,3 +79,16 @@ def negate(x):
         for environment in ({}, {"FACTOR": "1.0001"}, {"DTYPE": "float64"})
     ]
     assert outcomes == ["pass", "fail", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("name", "standard"), [("replay_v1_own", "strict"), ("replay_v1_bounds", "close")]
+)
+def test_data_that_an_earlier_opgate_wrote_still_opens(name, standard):
+    """Both are of an operator with an output that only its header shows."""
+    folder = SOURCE / "tests/stored" / name
+    [row] = run(
+        ACLNN_RUNNER, folder / "cases.csv", *UNRULY, f"--manual-data-dirs={folder}/data"
+    ).rows
+    assert (row["outcome"], row["golden_source"]) == ("pass", "stored")
+    assert f"'standard': '{standard}'" in row["precision_metrics"]
