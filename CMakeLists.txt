@@ -4,6 +4,7 @@ project(opgate VERSION 0.1.0 LANGUAGES C CXX)
 option(OPGATE_TORCH "Build the LibTorch operator, and the eager path that needs no Python" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(OPGATE_INSTALL "Give cmake --install its rules" ${PROJECT_IS_TOP_LEVEL})
+option(OPGATE_QUICK "For work on the engine: one instruction set, and no cuda-sim" OFF)
 set(OPGATE_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
 set(OPGATE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 

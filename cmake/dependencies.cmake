@@ -3,7 +3,7 @@ set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS program_options)
 # Only cuda-sim needs it, and TSan cannot follow its fibers.
-if(NOT OPGATE_SANITIZE MATCHES thread)
+if(NOT OPGATE_SANITIZE MATCHES thread AND NOT OPGATE_QUICK)
   find_package(Boost CONFIG QUIET COMPONENTS context)
 endif()
 find_package(Eigen3 CONFIG REQUIRED)
