@@ -1,6 +1,6 @@
 #include "apps/builtin_operators.h"
 #include "graph/validation.h"
-#include "harness/runner/program.h"
+#include "runner/program.h"
 
 int main(int argc, char** argv) {
   return opgate::run_program({.name = "e2e_runner",

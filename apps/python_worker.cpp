@@ -3,7 +3,7 @@
 #include "graph/binding.h"
 #include "graph/validation.h"
 #include "python/native/operators.h"
-#include "python/native/python_path.h"
+#include "paths/python/python_path.h"
 
 extern "C" {
 

@@ -5,8 +5,8 @@
 
 #include "apps/builtin_operators.h"
 #include "graph/session.h"
-#include "harness/bench/sampling.h"
-#include "harness/execution/stopwatch.h"
+#include "engine/run/sampling.h"
+#include "core/stopwatch.h"
 #include "mixer.h"
 
 namespace opgate::graph {

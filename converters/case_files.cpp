@@ -6,9 +6,9 @@
 #include <set>
 
 #include "core/errors.h"
-#include "harness/cases/csv.h"
-#include "harness/files/file.h"
-#include "harness/files/outputs.h"
+#include "formats/cases/csv.h"
+#include "formats/files/file.h"
+#include "formats/files/outputs.h"
 
 namespace opgate::converters {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "converters/keys.h"
-#include "harness/cases/case.h"
+#include "formats/cases/case_cells.h"
 
 namespace opgate::converters {
 

@@ -8,9 +8,9 @@
 #include "converters/cells.h"
 #include "converters/product.h"
 #include "converters/values.h"
-#include "harness/cases/binding.h"
-#include "harness/cases/csv.h"
-#include "harness/files/file.h"
+#include "engine/cases/binding.h"
+#include "formats/cases/csv.h"
+#include "formats/files/file.h"
 
 namespace opgate::converters {
 namespace {

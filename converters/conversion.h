@@ -7,7 +7,7 @@
 
 #include "converters/options.h"
 #include "converters/param_set.h"
-#include "harness/cases/case_file.h"
+#include "formats/cases/case_file.h"
 
 namespace opgate::converters {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "harness/cases/literal.h"
+#include "core/literal.h"
 
 namespace opgate::converters {
 

@@ -9,9 +9,9 @@
 #include "converters/keys.h"
 #include "converters/values.h"
 #include "core/text.h"
-#include "harness/reports/operator_text.h"
-#include "harness/runner/flags.h"
-#include "harness/runner/legs.h"
+#include "reports/operator_text.h"
+#include "runner/flags.h"
+#include "runner/legs.h"
 
 namespace opgate::converters {
 namespace {

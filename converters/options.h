@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/spec.h"
-#include "harness/cases/literal.h"
+#include "core/literal.h"
 
 namespace opgate::converters {
 

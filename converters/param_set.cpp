@@ -7,10 +7,10 @@
 #include "converters/json.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "harness/cases/csv.h"
-#include "harness/files/file.h"
-#include "harness/runner/legs.h"
-#include "harness/workers/process.h"
+#include "formats/cases/csv.h"
+#include "formats/files/file.h"
+#include "runner/legs.h"
+#include "engine/workers/process.h"
 
 namespace opgate::converters {
 namespace {

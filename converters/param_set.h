@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "converters/options.h"
-#include "harness/cases/literal.h"
+#include "core/literal.h"
 
 namespace opgate::converters {
 

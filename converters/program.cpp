@@ -8,8 +8,8 @@
 #include "converters/conversion.h"
 #include "converters/options.h"
 #include "converters/param_set.h"
-#include "harness/probes/coverage.h"
-#include "harness/reports/console.h"
+#include "engine/probes/coverage.h"
+#include "reports/console.h"
 
 namespace opgate::converters {
 namespace {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/text.h"
-#include "harness/cases/csv.h"
+#include "formats/cases/csv.h"
 
 namespace opgate::converters {
 namespace {

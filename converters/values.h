@@ -8,7 +8,7 @@
 
 #include "converters/keys.h"
 #include "core/param_set.h"
-#include "harness/cases/literal.h"
+#include "core/literal.h"
 
 namespace opgate::converters {
 

@@ -159,7 +159,7 @@ struct ProbeHints {
 };
 
 struct ParamSetForm;  // core/param_set.h
-struct Hooks;         // harness/cases/hooks.h
+struct Hooks;         // engine/cases/hooks.h
 
 struct OpSpec {
   std::string name;

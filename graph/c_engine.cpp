@@ -6,9 +6,9 @@
 #include "graph/calls.h"
 #include "graph/engine.h"
 #include "graph/plan.h"
-#include "harness/aclnn/c_arguments.h"
-#include "harness/aclnn/capture.h"
-#include "harness/cases/status.h"
+#include "paths/aclnn/c_arguments.h"
+#include "paths/aclnn/capture.h"
+#include "core/status.h"
 
 namespace opgate::graph {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "core/errors.h"
 #include "core/shape_rules.h"
-#include "harness/cases/attributes.h"
-#include "harness/cases/goldens.h"
+#include "engine/cases/attributes.h"
+#include "engine/cases/goldens.h"
 
 namespace opgate::graph {
 namespace {

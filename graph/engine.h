@@ -6,8 +6,8 @@
 
 #include "graph/graph.h"
 #include "graph/switches.h"
-#include "harness/execution/path.h"
-#include "harness/user_operators/settings.h"
+#include "engine/run/path.h"
+#include "paths/python/settings.h"
 
 namespace opgate::graph {
 

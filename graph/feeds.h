@@ -4,7 +4,7 @@
 
 #include <set>
 #include "graph/graph.h"
-#include "harness/cases/binding.h"
+#include "engine/cases/binding.h"
 
 namespace opgate::graph {
 

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "harness/cases/csv.h"
-#include "harness/cases/literal.h"
-#include "harness/files/file.h"
+#include "formats/cases/csv.h"
+#include "core/literal.h"
+#include "formats/files/file.h"
 
 namespace opgate::graph {
 namespace {

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "graph/file.h"
-#include "harness/execution/stopwatch.h"
-#include "harness/files/file.h"
+#include "core/stopwatch.h"
+#include "formats/files/file.h"
 
 namespace opgate::graph {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "harness/runner/flags.h"
+#include "runner/flags.h"
 
 namespace opgate::graph {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "graph/calls.h"
 #include "graph/engine.h"
-#include "harness/user_operators/messages.h"
+#include "paths/python/messages.h"
 
 namespace opgate::graph {
 namespace {

@@ -13,12 +13,12 @@
 #include "graph/file.h"
 #include "graph/interpreter.h"
 #include "graph/passes.h"
-#include "harness/bench/sampling.h"
-#include "harness/execution/judge.h"
-#include "harness/execution/stopwatch.h"
-#include "harness/files/file.h"
-#include "harness/probes/support.h"
-#include "harness/user_operators/messages.h"
+#include "engine/run/sampling.h"
+#include "engine/run/judge.h"
+#include "core/stopwatch.h"
+#include "formats/files/file.h"
+#include "engine/cases/support.h"
+#include "paths/python/messages.h"
 
 namespace opgate::graph {
 namespace {

@@ -1,7 +1,7 @@
 // --graph: what the runners and their workers call.
 #pragma once
 
-#include "harness/workers/graph_runner.h"
+#include "runner/graph_runner.h"
 
 namespace opgate::graph {
 

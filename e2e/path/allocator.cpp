@@ -10,7 +10,7 @@
 #include <mutex>
 #include <vector>
 
-#include "harness/execution/allocator_hooks.h"
+#include "paths/host/allocator_hooks.h"
 
 namespace opgate {
 namespace {

@@ -13,8 +13,8 @@
 #include <unordered_map>
 
 #include "core/library.h"
-#include "harness/execution/host_path.h"
-#include "harness/execution/stopwatch.h"
+#include "paths/host/host_path.h"
+#include "core/stopwatch.h"
 
 namespace opgate {
 namespace {

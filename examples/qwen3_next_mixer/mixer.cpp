@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "harness/cases/literal.h"
+#include "core/literal.h"
 
 namespace mixer {
 namespace {

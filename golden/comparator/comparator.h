@@ -7,7 +7,7 @@
 
 #include "core/call.h"
 #include "core/golden.h"
-#include "golden/comparator/comparison.h"
+#include "core/comparison.h"
 #include "golden/comparator/error_map.h"
 #include "golden/comparator/pattern.h"
 #include "golden/comparator/screen.h"

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/call.h"
-#include "golden/comparator/comparison.h"
+#include "core/comparison.h"
 
 namespace opgate {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "golden/comparator/comparison.h"
+#include "core/comparison.h"
 
 namespace opgate {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/call.h"
-#include "golden/comparator/comparison.h"
+#include "core/comparison.h"
 #include "golden/ensemble/spread.h"
 
 namespace opgate::ensemble {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/call.h"
-#include "golden/comparator/comparison.h"
+#include "core/comparison.h"
 
 namespace opgate::ensemble {
 

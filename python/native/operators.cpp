@@ -6,10 +6,10 @@
 
 #include "core/parallel.h"
 #include "golden/comparator/usual_sizes.h"
-#include "harness/cases/draft.h"
-#include "harness/cases/goldens.h"
-#include "harness/execution/judge.h"
-#include "harness/user_operators/messages.h"
+#include "engine/cases/draft.h"
+#include "engine/cases/goldens.h"
+#include "engine/run/judge.h"
+#include "paths/python/messages.h"
 
 namespace opgate {
 namespace {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "harness/files/file.h"
+#include "formats/files/file.h"
 #include "parsers.h"
 
 namespace {

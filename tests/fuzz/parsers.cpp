@@ -7,10 +7,10 @@
 #include "core/errors.h"
 #include "graph/file.h"
 #include "graph/plan.h"
-#include "harness/cases/binding.h"
-#include "harness/files/zip_archive.h"
-#include "harness/replay/names.h"
-#include "harness/user_operators/header.h"
+#include "engine/cases/binding.h"
+#include "formats/files/zip_archive.h"
+#include "formats/tensors/names.h"
+#include "formats/cases/header.h"
 
 namespace opgate {
 namespace {

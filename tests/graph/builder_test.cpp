@@ -6,7 +6,7 @@
 #include "graph/file.h"
 #include "graph/views.h"
 #include "graphs.h"
-#include "harness/files/file.h"
+#include "formats/files/file.h"
 #include "mixer.h"
 
 namespace opgate::graph {

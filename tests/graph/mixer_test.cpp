@@ -4,7 +4,7 @@
 
 #include "graph/interpreter.h"
 #include "graphs.h"
-#include "harness/files/file.h"
+#include "formats/files/file.h"
 
 namespace opgate::graph {
 namespace {

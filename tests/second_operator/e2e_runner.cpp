@@ -1,4 +1,4 @@
-#include "harness/runner/program.h"
+#include "runner/program.h"
 #include "spec.h"
 
 int main(int argc, char** argv) {

@@ -1,4 +1,4 @@
-#include "python/native/python_path.h"
+#include "paths/python/python_path.h"
 #include "spec.h"
 
 extern "C" __attribute__((visibility("default"))) int opgate_serve(

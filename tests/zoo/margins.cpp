@@ -10,10 +10,10 @@
 #include <numeric>
 
 #include "apps/builtin_operators.h"
-#include "harness/aclnn/aclnn_path.h"
-#include "harness/cases/draft.h"
-#include "harness/execution/run_case.h"
-#include "harness/execution/transfer.h"
+#include "paths/aclnn/aclnn_path.h"
+#include "engine/cases/draft.h"
+#include "engine/run/run_case.h"
+#include "engine/run/transfer.h"
 
 namespace opgate {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "apps/builtin_operators.h"
 #include "core/library.h"
-#include "harness/aclnn/aclnn_path.h"
-#include "harness/execution/transfer.h"
+#include "paths/aclnn/aclnn_path.h"
+#include "engine/run/transfer.h"
 
 namespace opgate {
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <string>
 
-#include "harness/cases/binding.h"
-#include "harness/execution/path.h"
+#include "engine/cases/binding.h"
+#include "engine/run/path.h"
 #include "targets.h"
 
 namespace opgate {

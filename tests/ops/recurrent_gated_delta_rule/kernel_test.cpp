@@ -8,7 +8,7 @@
 
 #include "aclnnop/aclnn_recurrent_gated_delta_rule.h"
 #include "cases.h"
-#include "harness/execution/run_case.h"
+#include "engine/run/run_case.h"
 #include "opgate_ext.h"
 
 namespace opgate {

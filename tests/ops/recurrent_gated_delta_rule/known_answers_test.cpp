@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cases.h"
-#include "harness/execution/transfer.h"
+#include "engine/run/transfer.h"
 
 namespace opgate {
 namespace {

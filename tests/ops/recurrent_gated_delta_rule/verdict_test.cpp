@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 
 #include "cases.h"
-#include "harness/execution/judge.h"
-#include "harness/execution/run_case.h"
+#include "engine/run/judge.h"
+#include "engine/run/run_case.h"
 
 namespace opgate {
 namespace {

@@ -1,0 +1,66 @@
+// A case in a form that can be edited, and written as a row again. Probes and shrinking work on it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/shape_rules.h"
+#include "engine/cases/binding.h"
+
+namespace opgate {
+
+// A layout without its sizes, so that it outlives a change of shape. The default is dense.
+struct Spacing {
+  static constexpr int64_t kBroadcast = -1;
+
+  Dims order;  // of the axes in storage, outermost first; empty is row-major
+  Dims gaps;   // for each axis, what its stride has beyond that of packed data; may be empty
+  int64_t offset = 0;
+
+  static Spacing of(const Layout& layout);
+  Layout layout_for(const Dims& shape) const;
+};
+
+struct DraftTensor {
+  DType dtype = DType::float32;
+  std::optional<Dims> shape;  // else it follows from the spec and the draft's sizes
+  Spacing spacing;
+  ValueRange range;
+  std::string format = "ND";
+};
+
+struct Draft : Shapes {
+  Draft(const CaseRow& original, const BoundCase& bound, Api path);
+  // A small call of a built-in operator, in its usual form and without optionals.
+  Draft(const OpSpec& built_in, Api path);
+
+  // Its cells but those of the tensors and attributes are the original's.
+  CaseRow row() const;
+  Dims shape_of(const Parameter& parameter, std::size_t member) const;
+  // The parameters that have a slot on this path, in its order.
+  std::vector<const Parameter*> tensor_parameters() const;
+  bool has(const std::string& parameter) const { return !tensors.at(parameter).empty(); }
+
+  void set_present(const Parameter& parameter, bool present);
+  DType usual_dtype(const Parameter& parameter) const;
+  // Tensors that had the dtype of this parameter, and may have, follow it.
+  void set_dtype(const Parameter& parameter, DType dtype);
+  // On the C path, of all scalars.
+  void set_scalar_dtype(DType dtype);
+  // The dtypes that the parameter may have, as things are.
+  std::vector<DType> dtypes_of(const Parameter& parameter) const;
+  void apply(const Variant& variant);
+  // Drops tensor data that the attributes spell out, since it fits only one shape.
+  void forget_spelled_data();
+
+  const OpSpec* spec;
+  Api api;
+  CaseRow other_cells;
+  // Both by parameter. An absent tensor has no members, and an attribute is a cell's text.
+  std::map<std::string, std::vector<DraftTensor>> tensors;
+  std::map<std::string, std::string> attributes;
+};
+
+}  // namespace opgate

@@ -1,0 +1,158 @@
+// One way of calling an operator. Repetition and checks are written once, above these steps.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "core/call.h"
+#include "core/measurement.h"
+#include "engine/run/finding.h"
+
+namespace opgate {
+
+// The implementation under test did not carry a step out.
+struct ExecutionError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The operator itself said no.
+struct Refused : ExecutionError {
+  using ExecutionError::ExecutionError;
+
+  int status = 0;  // 0 where a path has no statuses
+  bool after_planning = false;
+  bool in_queued_work = false;
+};
+
+struct OutOfMemory : ExecutionError {
+  using ExecutionError::ExecutionError;
+};
+
+// This path, or this library, does not offer an optional step.
+struct Unable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct PathSettings {
+  // What holds the operators under test, in search order.
+  std::vector<std::string> libraries;
+  int64_t kept_bytes = 0;  // of tensor memory, between cases
+  bool checks = true;
+  int device = 0;
+  bool has_named_libraries = false;  // else they are opgate's own
+  std::string backend;               // of opgate's runtime; empty for its first
+};
+
+inline constexpr const char* kOnlyOurKernels = "only opgate's own kernels are built for it";
+
+// What a path runs on.
+struct Device {
+  std::string name;
+  int64_t free_bytes = 0;  // 0 if that is not known, or is the host's memory
+  int count = 0;           // of such devices; 0 if that is not known
+  std::string absence;     // why there is none
+  // Of opgate's runtime, where the settings named none: each with why it is absent.
+  std::vector<std::pair<std::string, std::string>> backends;
+};
+
+// How a tensor really lies in its storage.
+struct Placement {
+  DType dtype = DType::float32;
+  Layout layout;
+};
+
+// What a path knows about its latest launch.
+struct LaunchFacts {
+  int64_t workspace_bytes = 0;
+  // Set by a path whose own steps would spoil a clock around launch() and synchronize().
+  std::optional<double> microseconds;
+  // Counts that show how it ran, such as the graphs that were compiled.
+  std::map<std::string, int64_t> evidence;
+};
+
+struct Inspection {
+  std::vector<Finding> findings;
+  std::set<std::string> unchecked;
+};
+
+struct TimingSetup {
+  BenchMode mode;
+  std::string platform;
+};
+
+// In microseconds.
+struct LaunchTimes {
+  double planning = 0, launch = 0;
+};
+
+class Path {
+ public:
+  Path() = default;
+  Path(const Path&) = delete;
+  Path& operator=(const Path&) = delete;
+  virtual ~Path() = default;
+
+  virtual Device device() = 0;
+  // The file or callable that the latest call was bound to.
+  virtual std::string implementation() const = 0;
+
+  // Gives storage and guard bands to every tensor but the returned ones. They last, like the call,
+  // until unbind() or the next bind().
+  virtual void bind(const Call& call) = 0;
+  virtual void unbind() = 0;
+
+  // Offsets count bytes from the start of a tensor's storage, and reach into its guard bands.
+  // Threads may call these at once.
+  virtual void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) = 0;
+  virtual void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) = 0;
+
+  // A launch needs a plan and a preparation before it, and is finished after synchronize().
+  virtual void plan() = 0;
+  virtual void prepare() = 0;  // the path's own work, such as poisoning a workspace
+  virtual void launch() = 0;
+  virtual void synchronize() = 0;
+
+  // After synchronize(). For a returned tensor this may differ from what the call expects.
+  virtual Placement placement(TensorId tensor) = 0;
+  virtual LaunchFacts facts() = 0;
+  // Checks what only the path can see: memory of its own, and what the operator declares.
+  virtual Inspection inspect() = 0;
+
+  // Some checks would change which kernel runs, so a path may leave them to a further launch. This
+  // says how that launch differs, and makes the next one such a launch. Empty if it needs none.
+  virtual std::string ready_further_launch() { return ""; }
+
+  // For --bench, once a call has been launched. The mode may fall back on eager. This may launch.
+  virtual TimingSetup start_timing(BenchMode mode) = 0;
+  // What must follow a write and is not timed, such as a copy to a device.
+  virtual void ready_timed_launch() {}
+  // Leaves no right result where the next timed launch may put its own.
+  virtual void poison_timed_results() {}
+  // A whole call, with none of the path's own checks.
+  virtual LaunchTimes timed_launch() = 0;
+  // Makes the results of the latest one readable.
+  virtual void fetch_timed_results() {}
+  // Microseconds to copy within the tensors' device. Nothing where their memory is the host's.
+  virtual std::optional<double> time_device_copy(int64_t /*bytes*/) { return {}; }
+
+  // Optional steps, which follow plan(). The maps go from a tensor to its spare buffer.
+  // Lets the plan serve any number of launches.
+  virtual void keep_plan() { throw Unable("this path cannot keep a plan"); }
+  // Tells a kept plan that inputs have changed places with their spares, as far as it can.
+  virtual void move_inputs(const std::map<TensorId, TensorId>& /*spares*/) {}
+  // Queues a copy from each spare, ahead of the next launch.
+  virtual void queue_copies(const std::map<TensorId, TensorId>& /*spares*/) {
+    throw Unable("this path has no stream");
+  }
+  // Gives the next launch a byte less than it asked for.
+  virtual void shorten_workspace() { throw Unable("this path has no workspace"); }
+};
+
+}  // namespace opgate

@@ -1,0 +1,71 @@
+#include "engine/run/run_case.h"
+
+#include <fmt/format.h>
+
+#include "engine/run/benchmark.h"
+#include "engine/cases/hooks.h"
+#include "core/status.h"
+#include "engine/run/procedures.h"
+
+namespace opgate {
+namespace {
+
+std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
+
+}  // namespace
+
+LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
+                   const Observer& observe) {
+  LegResult result{.warnings = {bound.warnings.begin(), bound.warnings.end()}};
+  Trial trial(path, settings, result, observe);
+  const auto abandon = [&](Outcome outcome, const char* word, const std::exception& error) {
+    result.outcome = outcome;
+    result.word = result.symptom = word;
+    result.reason = trial.staged(error.what());
+    result.outputs.clear();
+    result.tainted = true;
+  };
+  try {
+    follow_procedure(bound, trial);
+    if (observe) observe(bound, trial.has_failed());
+    if (bound.expected_status == 0 && bound.spec->skips_all(bound.call) &&
+        bound.call[bound.call.outputs.front()].layout.elements() > 0)
+      result.warnings.insert("its indices leave the call nothing to do, so a pass proves little");
+    if (!settings.checks)
+      result.unchecked.insert("memory, the cold call and repeatability, under --checks none");
+    trial.conclude();
+    if (settings.bench.is_on && result.outcome == Outcome::pass &&
+        bound.procedure == Procedure::plain && bound.expected_status == 0) {
+      benchmark(bound, trial);
+      trial.conclude();
+    }
+    if (!result.tainted) path.unbind();
+  } catch (const Unable& error) {
+    abandon(Outcome::skip, "UNSUPPORTED", error);
+    result.reason = error.what();
+  } catch (const OutOfMemory& error) {
+    // A sparse case reserves far more than it touches, which not every machine allows.
+    abandon(bound.procedure == Procedure::sparse ? Outcome::skip : Outcome::error, kOutOfMemory,
+            error);
+  } catch (const HookError& error) {
+    abandon(Outcome::error, error.word.c_str(), error);
+    result.tainted = bound.procedure != Procedure::plain;
+  } catch (const Refused& error) {
+    abandon(Outcome::error, "EXECUTE_FAILED", error);
+    if (bound.may_be_refused && !error.in_queued_work &&
+        may_be_about_arguments(error.status, false) && !trial.has_failed())
+      result = {
+          .outcome = Outcome::skip,
+          .word = "UNSUPPORTED",
+          .reason = fmt::format("the operator refuses this layout: {}", first_line(error.what())),
+          .tainted = error.after_planning};
+  } catch (const ExecutionError& error) {
+    abandon(Outcome::error, "EXECUTE_FAILED", error);
+  } catch (const std::exception& error) {
+    abandon(Outcome::error, "FAILURE", error);
+  }
+  result.implementation = path.implementation();
+  return result;
+}
+
+}  // namespace opgate

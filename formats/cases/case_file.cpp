@@ -1,0 +1,236 @@
+#include "formats/cases/case_file.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/errors.h"
+#include "core/text.h"
+#include "core/literal.h"
+#include "formats/cases/table.h"
+#include "formats/files/file.h"
+
+namespace opgate {
+namespace {
+
+constexpr auto kAclnnColumns = std::to_array<std::string_view>({"my_rank",
+                                                                "tensor_view_shapes",
+                                                                "tensor_formats",
+                                                                "tensor_dtypes",
+                                                                "tensor_storage_shapes",
+                                                                "tensor_view_offsets",
+                                                                "tensor_view_strides",
+                                                                "output_tensor_indexes",
+                                                                "output_inplace_indexes",
+                                                                "attributes",
+                                                                "attributes1",
+                                                                "attributes2",
+                                                                "attributes3",
+                                                                "attributes4",
+                                                                "attributes5",
+                                                                "attributes6",
+                                                                "attributes7",
+                                                                "attributes8",
+                                                                "attributes9",
+                                                                "scalar_dtypes",
+                                                                "input_data_ranges",
+                                                                "precision_tolerances",
+                                                                "absolute_precision",
+                                                                "scalar_data_ranges",
+                                                                "is_enabled",
+                                                                "device_ids",
+                                                                "batch_axis",
+                                                                "batch_slice_info",
+                                                                "batch_seed",
+                                                                "remark",
+                                                                "soc_series",
+                                                                "priority",
+                                                                "dump_file_prefix",
+                                                                "manual_tensor_binaries",
+                                                                "manual_golden_binaries",
+                                                                "manual_xpu_binaries",
+                                                                "compute_dtype",
+                                                                "expected_status",
+                                                                "procedure",
+                                                                "data_key",
+                                                                "targets",
+                                                                "exclude_targets",
+                                                                "known_failing_targets",
+                                                                "markers"});
+
+constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_shapes",
+                                                                "tensor_dtypes",
+                                                                "tensor_formats",
+                                                                "tensor_storage_shapes",
+                                                                "tensor_view_offsets",
+                                                                "tensor_view_strides",
+                                                                "output_tensor_indexes",
+                                                                "inplace_input_indexes",
+                                                                "attributes",
+                                                                "attributes1",
+                                                                "attributes2",
+                                                                "attributes3",
+                                                                "attributes4",
+                                                                "attributes5",
+                                                                "attributes6",
+                                                                "attributes7",
+                                                                "attributes8",
+                                                                "attributes9",
+                                                                "golden_api",
+                                                                "input_data_ranges",
+                                                                "precision_tolerances",
+                                                                "absolute_precision",
+                                                                "is_enabled",
+                                                                "device_ids",
+                                                                "batch_axis",
+                                                                "batch_slice_info",
+                                                                "batch_seed",
+                                                                "remark",
+                                                                "soc_series",
+                                                                "priority",
+                                                                "manual_xpu_binaries",
+                                                                "compute_dtype",
+                                                                "expected_status",
+                                                                "procedure",
+                                                                "data_key",
+                                                                "targets",
+                                                                "exclude_targets",
+                                                                "known_failing_targets",
+                                                                "markers"});
+
+// A case means the same without these. Each comes with why it is not acted on.
+constexpr auto kNotActedOn = std::to_array<std::pair<std::string_view, std::string_view>>(
+    {{"device_ids", "--devices chooses the devices"},
+     {"batch_axis", "slices are not compared across cases"},
+     {"batch_slice_info", "slices are not compared across cases"},
+     {"batch_seed", "slices are not compared across cases"},
+     {"manual_xpu_binaries", "cross_check takes a plugin's third_party"}});
+
+std::vector<std::string_view> all_columns(Api api) {
+  std::vector<std::string_view> columns{"testcase_name", "api_name"};
+  columns.insert(columns.end(), input_columns(api).begin(), input_columns(api).end());
+  return columns;
+}
+
+// Empty if the header is none of them, however it is written.
+std::string_view column_named(std::string_view header,
+                              const std::vector<std::string_view>& columns) {
+  const auto found = std::ranges::find(columns, letters_of(header), letters_of);
+  return found != columns.end() ? *found : std::string_view();
+}
+
+class RowMaker {
+ public:
+  RowMaker(const Table& table, Api api) : table_(table), api_(api), known_(all_columns(api)) {
+    for (const std::string& header : table.header.cells) {
+      const std::string_view column = column_named(header, known_);
+      if (!column.empty() && has(column))
+        throw UsageError("{}:{}: the column {} appears twice", table.place, table.header.line,
+                         column);
+      columns_.push_back(column);
+    }
+    used_.resize(columns_.size());
+    has_names_ = has("testcase_name");
+    is_of_results_ = std::ranges::count(table.header.cells, "outcome") > 0;
+  }
+
+  CaseRow make(CsvRecord record, int index) {
+    CaseRow row{.index = index, .line = record.line, .file = table_.place};
+    for (std::size_t i = 0; i < std::min(record.cells.size(), columns_.size()); ++i) {
+      if (record.cells[i].empty()) continue;
+      if (is_of_results_) record.cells[i] = without_inert_mark(record.cells[i]);
+      used_[i] = used_[i] || record.cells[i] != "None";
+      if (columns_[i].empty()) {
+        row.unknown_cells.emplace(table_.header.cells[i], std::move(record.cells[i]));
+      } else {
+        row.cells.emplace(columns_[i], std::move(record.cells[i]));
+      }
+    }
+    if (record.cells.size() > columns_.size())
+      row.defect = fmt::format(
+          "the row has {} cells, but the header has {}; a cell with a comma needs straight double "
+          "quotes",
+          record.cells.size(), columns_.size());
+    if (record.bad_quoting) row.defect = "a double quote is missing or misplaced";
+    if (!has_names_) row.cells["testcase_name"] = fmt::format("auto_testcase_name_{}", index + 1);
+    if (row.name().empty() && row.defect.empty()) row.defect = "testcase_name is empty";
+    return row;
+  }
+
+  void remark_on_columns(std::vector<std::string>& warnings) const {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      if (columns_[i].empty()) remark_on_unknown(i, warnings);
+      for (const auto& [column, why] : kNotActedOn) {
+        if (used_[i] && column == columns_[i])
+          warnings.push_back(
+              fmt::format("{}: the column {} is not acted on: {}", table_.place, column, why));
+      }
+    }
+  }
+
+ private:
+  bool has(std::string_view column) const { return std::ranges::count(columns_, column) > 0; }
+
+  // Without a column that was only misspelt, the cases would test something else.
+  void remark_on_unknown(std::size_t i, std::vector<std::string>& warnings) const {
+    if (!used_[i]) return;
+    const std::string& header = table_.header.cells[i];
+    const std::string what = fmt::format("{}:{}: column {}, '{}',", table_.place,
+                                         table_.header.line, i + 1, excerpt(header));
+    if (!column_named(header, all_columns(api_ == Api::aclnn ? Api::torch : Api::aclnn)).empty()) {
+      warnings.push_back(what + " belongs to the other runner and was ignored");
+    } else if (const std::string_view meant = nearest_word(header, known_);
+               meant.empty() || meant == "remark" || (is_of_results_ && header == "target")) {
+      warnings.push_back(what + " is unknown and was ignored" + did_you_mean(header, known_));
+    } else {
+      throw UsageError("{} is unknown{}", what, did_you_mean(header, known_));
+    }
+  }
+
+  const Table& table_;
+  Api api_;
+  std::vector<std::string_view> known_;
+  std::vector<std::string_view> columns_;  // empty for an unknown one
+  std::vector<bool> used_;
+  bool has_names_ = false;
+  // A result file may be read as cases. Its `target` is no misspelling, and its text is made inert.
+  bool is_of_results_ = false;
+};
+
+}  // namespace
+
+std::string CaseRow::title() const {
+  return provider.name.empty() ? std::string(name())
+                               : fmt::format("{} [{}]", name(), provider.name);
+}
+
+std::string CaseRow::place() const { return fmt::format("{}:{}", file, line); }
+
+std::string_view CaseRow::cell(std::string_view column) const {
+  const auto found = cells.find(column);
+  return found != cells.end() ? std::string_view(found->second) : std::string_view();
+}
+
+std::span<const std::string_view> input_columns(Api api) {
+  if (api == Api::aclnn) return kAclnnColumns;
+  return kTorchColumns;
+}
+
+CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api api,
+                         const std::optional<std::string>& sheet) {
+  CaseFile result;
+  for (Table& table : read_tables(bytes, file, sheet, result.warnings)) {
+    RowMaker maker(table, api);
+    for (CsvRecord& record : table.records)
+      result.rows.push_back(maker.make(std::move(record), static_cast<int>(result.rows.size())));
+    maker.remark_on_columns(result.warnings);
+  }
+  return result;
+}
+
+CaseFile read_case_file(const std::filesystem::path& file, Api api,
+                        const std::optional<std::string>& sheet) {
+  return parse_case_file(read_file(file), file.string(), api, sheet);
+}
+
+}  // namespace opgate

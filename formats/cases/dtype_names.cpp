@@ -1,0 +1,54 @@
+#include "formats/cases/dtype_names.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "core/text.h"
+
+namespace opgate {
+namespace {
+
+std::string bare_name(std::string_view name) {
+  std::string bare = lower_case(name);
+  for (const std::string_view prefix : {"torch.", "np.", "numpy.", "acl_", "dt_"}) {
+    if (bare.starts_with(prefix)) bare.erase(0, prefix.size());
+  }
+  return bare;
+}
+
+}  // namespace
+
+std::optional<DType> dtype_named(std::string_view name) {
+  if (const auto dtype = find_dtype(name)) return dtype;
+  const std::string bare = bare_name(name);
+  if (bare == "half") return DType::float16;
+  if (bare == "long") return DType::int64;
+  // NumPy's float is not PyTorch's.
+  if (bare == "float" && lower_case(name).starts_with('n')) return {};
+  return find_dtype(bare);
+}
+
+std::string why_no_dtype(std::string_view name) {
+  const std::string bare = bare_name(name);
+  const auto is_any = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, bare) > 0;
+  };
+  const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
+    return std::ranges::any_of(prefixes,
+                               [&](std::string_view each) { return bare.starts_with(each); });
+  };
+  if (is_any({"int", "float"})) return "its width is not the same in PyTorch and NumPy, so name it";
+  if (is_any({"int4", "s4", "uint4", "uint1", "u1", "s1", "int1"}) ||
+      starts({"float4", "f4_", "fp4", "hif"}))
+    return "4-bit, 1-bit and hifloat dtypes are not supported";
+  if (bare.find("e8m0") != std::string::npos || bare.ends_with("fnuz"))
+    return "the only 8-bit floats are float8_e4m3fn and float8_e5m2";
+  std::vector<std::string_view> names;
+  for (const DTypeInfo& type : all_dtypes()) names.push_back(type.name);
+  return fmt::format("a dtype must be one of {}{}", fmt::join(names, ", "),
+                     did_you_mean(bare, names));
+}
+
+}  // namespace opgate

@@ -1,0 +1,40 @@
+#include "reports/progress_file.h"
+
+#include <array>
+#include <ctime>
+#include <utility>
+
+#include "core/errors.h"
+#include "formats/files/file.h"
+#include "reports/console.h"
+
+namespace opgate {
+
+std::string timestamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
+}
+
+ProgressFile::ProgressFile(std::optional<std::filesystem::path> file, std::size_t total)
+    : file_(std::move(file)), total_(total) {
+  write(0);
+}
+
+void ProgressFile::update(std::size_t completed) try {
+  if (completed == total_ || since_written_.seconds() >= 1) write(completed);
+} catch (const UsageError& error) {
+  warn(error.what());
+  file_.reset();
+}
+
+void ProgressFile::write(std::size_t completed) {
+  since_written_.lap();
+  if (file_)
+    write_file(*file_,
+               fmt::format("StartAt:{}\nElapsedTime:{:.1f}\nTotalCases:{}\nCompletedCases:{}\n",
+                           start_, watch_.seconds(), total_, completed));
+}
+
+}  // namespace opgate
