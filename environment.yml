@@ -27,6 +27,7 @@ dependencies:
   - python=3.13.16
   - pytorch-cpu=2.14.1
   - libtorch=2.14.1
+  - nanobind=2.12.0
   - numpy=2.5.4
   - cloudpickle=3.1.2
   # Tests and linters
@@ -36,5 +37,6 @@ dependencies:
   - clang-tools=22.1.0
   - clang-22=22.1.0  # the built-in headers that clang-tidy needs
   - mypy=1.20.0
+  - pip=26.2.1  # for import-linter, which conda-forge lacks
   - ruff=0.16.9
   - shellcheck=0.11.0

@@ -1,5 +1,4 @@
 #include "apps/builtin_operators.h"
-#include "graph/validation.h"
 #include "runner/program.h"
 
 int main(int argc, char** argv) {
@@ -7,7 +6,6 @@ int main(int argc, char** argv) {
                               .api = opgate::Api::aclnn,
                               .operators = opgate::builtin_operators(),
                               .library = "libopgate_aclnn.so",
-                              .has_all_targets = true,
-                              .graphs = &opgate::graph::kRunner},
+                              .has_all_targets = true},
                              argc, argv);
 }

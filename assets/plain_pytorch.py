@@ -5,7 +5,7 @@ e2e_runner -i CASES --import plain_pytorch.py --provider plain=plain_pytorch.FOR
 
 from pathlib import Path
 
-from opgate.environment import import_file
+from opgate.core.environment import import_file
 
 FORMULAS = {
     f"torch.ops.opgate.{name}": function

@@ -9,6 +9,17 @@ function(opgate_sees_folder target scope folder)
   target_include_directories(${target} ${scope} "${root}")
 endfunction()
 
+# The library opgate_<folder>, of all the sources in this folder and below it. The arguments are
+# those of target_link_libraries, and so say which other folders it may use.
+function(opgate_add_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(opgate_${folder} STATIC ${sources})
+  add_library(opgate::${folder} ALIAS opgate_${folder})
+  opgate_sees_folder(opgate_${folder} PUBLIC ${folder})
+  target_link_libraries(opgate_${folder} ${ARGN})
+  opgate_compile_by_folder(opgate_${folder})
+endfunction()
+
 # Exports the symbols that a linker version script lists, and leaves none undefined.
 function(opgate_export_only target script)
   cmake_path(ABSOLUTE_PATH script)
@@ -63,8 +74,9 @@ function(opgate_compile_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
     # Highway includes such a file once for each instruction set.
-    file(STRINGS "${source}" includes_itself REGEX "HWY_TARGET_INCLUDE")
-    if(NOT includes_itself)
+    # A codec takes long, and seldom changes.
+    file(STRINGS "${source}" stands_alone REGEX "HWY_TARGET_INCLUDE|/codec\\.h")
+    if(NOT stands_alone)
       set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
     endif()
   endforeach()

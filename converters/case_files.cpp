@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "formats/cases/csv.h"
 #include "formats/files/file.h"
 #include "formats/files/outputs.h"

@@ -4,6 +4,7 @@
 
 #include "converters/values.h"
 #include "core/shape_rules.h"
+#include "core/text.h"
 
 namespace opgate::converters {
 namespace {
@@ -65,7 +66,7 @@ Variant form_of(const OpSpec& spec, const ParamPoint& point, const std::string& 
 
 CallCells::CallCells(const OpSpec& spec, const Keys& keys, const ParamPoint& point)
     : spec_(spec), keys_(keys), point_(point), form_(form_of(spec, point, keys.own_name("form"))) {
-  attributes_ = form_.attributes;
+  for (const auto& [name, value] : form_.attributes) attributes_[name] = repr(value);
   for (const Parameter& parameter : spec.parameters) {
     if (parameter.holds_tensors()) {
       add_tensors(parameter);
@@ -77,8 +78,8 @@ CallCells::CallCells(const OpSpec& spec, const Keys& keys, const ParamPoint& poi
       // The framework's default serves both paths.
       const auto entry =
           std::ranges::find(spec.torch.entries, parameter.name, &Signature::Entry::parameter);
-      if (entry != spec.torch.entries.end() && !entry->fallback.empty())
-        attributes_[parameter.name] = entry->fallback;
+      if (entry != spec.torch.entries.end() && !entry->fallback.is_none())
+        attributes_[parameter.name] = repr(entry->fallback);
     }
   }
   for (const Axis& axis : spec.axes) {

@@ -8,6 +8,7 @@
 #include "converters/cells.h"
 #include "converters/product.h"
 #include "converters/values.h"
+#include "core/text.h"
 #include "engine/cases/binding.h"
 #include "formats/cases/csv.h"
 #include "formats/files/file.h"
@@ -183,7 +184,7 @@ class Converter {
         // Either way of filling is legal where the other is, and this one is quicker.
         CaseSettings settings{.api = api, .index_fill = IndexFill::sequential};
         settings.byte_limit = options_.byte_limit.value_or(settings.byte_limit);
-        bind_case(rows.at(api), registry_, settings);
+        bind_case(parse_case(rows.at(api), api, registry_), registry_, settings);
       }
       return "";
     } catch (const InvalidCase& error) {

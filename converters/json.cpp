@@ -5,6 +5,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "core/text.h"
+#include "formats/cases/literal_parser.h"
+
 namespace opgate::converters {
 namespace {
 

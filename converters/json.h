@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate::converters {
 

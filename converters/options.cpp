@@ -9,9 +9,9 @@
 #include "converters/keys.h"
 #include "converters/values.h"
 #include "core/text.h"
+#include "formats/numbers.h"
+#include "paths/python/interpreter.h"
 #include "reports/operator_text.h"
-#include "runner/flags.h"
-#include "runner/legs.h"
 
 namespace opgate::converters {
 namespace {
@@ -241,8 +241,7 @@ std::optional<Options> parse_options(const Registry& operators, int argc, char**
                   .output_stem = flags.optional("name"),
                   .variable = flags.optional("variable"),
                   .tests = flags.all("test"),
-                  .python = flags.has("python") ? flags.optional("python")
-                                                : default_python(OPGATE_DEFAULT_PYTHON),
+                  .python = flags.has("python") ? flags.optional("python") : default_python(),
                   .byte_limit = choose_byte_limit(flags.optional("limit")),
                   .disable_illegal = flags.has("disable-illegal"),
                   .check = flags.has("check")};

@@ -7,10 +7,11 @@
 #include "converters/json.h"
 #include "core/errors.h"
 #include "core/text.h"
-#include "formats/cases/csv.h"
-#include "formats/files/file.h"
-#include "runner/legs.h"
 #include "engine/workers/process.h"
+#include "formats/cases/csv.h"
+#include "formats/cases/literal_parser.h"
+#include "formats/files/file.h"
+#include "paths/python/interpreter.h"
 
 namespace opgate::converters {
 namespace {

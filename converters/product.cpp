@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "converters/values.h"
+#include "core/text.h"
 
 namespace opgate::converters {
 namespace {

@@ -9,6 +9,8 @@
 #include "converters/options.h"
 #include "converters/param_set.h"
 #include "engine/probes/coverage.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/support_file.h"
 #include "reports/console.h"
 
 namespace opgate::converters {
@@ -64,13 +66,14 @@ int convert_file(const Options& options) {
 
 int generate(const Options& options) {
   const Registry registry{*options.spec};
-  const Support support({}, registry, /*foreign=*/options.in_contract);
+  const SupportFile support({}, registry, /*foreign=*/options.in_contract);
   RowsByPath rows;
   for (const Api api : {Api::aclnn, Api::torch}) {
-    const CaseSettings settings{.api = api};
-    if (!options.spec->signature(api).api_name.empty())
-      rows[api] = random_cases(registry.front(), Fitter(registry, settings, support),
-                               options.random_cases, options.seed);
+    if (options.spec->signature(api).api_name.empty()) continue;
+    const Domain domain(registry, {.api = api}, std::bind_front(&SupportFile::of, &support));
+    for (const Case& test :
+         random_cases(registry.front(), domain, options.random_cases, options.seed))
+      rows[api].push_back(row_of(test, api));
   }
   return deliver(
       rows,

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "formats/cases/csv.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate::converters {
 namespace {
@@ -103,11 +104,7 @@ std::string bound_text(double number) {
 
 Literal unquoted(const Literal& literal) {
   if (literal.string() == nullptr || trim(*literal.string()).empty()) return literal;
-  try {
-    return parse_literal(*literal.string());
-  } catch (const SyntaxError&) {
-    return literal;
-  }
+  return literal_or_text(*literal.string());
 }
 
 Literal::Tuple alternatives_in(const Literal& literal, const Key& key) {

@@ -1,7 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(opgate_core STATIC ${sources})
-opgate_sees_folder(opgate_core PUBLIC core)
-target_link_libraries(opgate_core
-  PUBLIC fmt::fmt Threads::Threads
-  PRIVATE opgate_highway ${CMAKE_DL_LIBS})
-opgate_compile_by_folder(opgate_core)
+# Of the ACL headers it takes only the numbers of statuses.
+opgate_add_layer(core
+  PUBLIC fmt::fmt Threads::Threads nlohmann_json::nlohmann_json
+  PRIVATE opgate_acl_headers opgate_highway ${CMAKE_DL_LIBS})
+target_compile_definitions(opgate_core PUBLIC "OPGATE_VERSION=\"${PROJECT_VERSION}\"")

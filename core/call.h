@@ -10,6 +10,7 @@
 
 #include "core/dtype.h"
 #include "core/layout.h"
+#include "core/literal.h"
 #include "core/source.h"
 #include "core/tolerance.h"
 
@@ -37,8 +38,8 @@ struct Tensor {
   std::vector<Interval> watched;
   // What an index on each axis is called, such as "head". May be empty.
   std::vector<std::string> axis_nouns;
-  // Storage is laid out shelf by shelf, so two tensors change places by changing shelves.
-  int shelf = 0;
+  // Storage is laid out in this order, and then in that of the call.
+  int storage_rank = 0;
 
   std::vector<Interval> watched_parts() const {
     return watched.empty() ? std::vector<Interval>{{0, layout.elements()}} : watched;
@@ -56,13 +57,15 @@ using BoolArray = std::vector<bool>;
 struct Scalar {
   DType dtype;
   double value;
+  bool operator==(const Scalar&) const = default;
 };
 
 using ScalarList = std::vector<Scalar>;
 
-// A value in Python's notation, for a callable whose types only Python knows.
+// For a callable whose types only Python knows.
 struct Expression {
-  std::string text;
+  Literal value;
+  bool operator==(const Expression&) const = default;
 };
 
 struct Argument {
@@ -83,9 +86,11 @@ struct Call {
   std::string api_name;          // as the case file has it
   std::string provider;          // names a Python callable that is called in the function's place
   bool runs_our_kernel = false;  // whatever is under test: a node beside those of --under-test
-  std::string form;  // what Python knows the call by; empty if it has no part in its spec
-  // What a plugin's hooks may ask of the case: cells by column, in Python's notation.
-  std::map<std::string, std::string, std::less<>> context;
+  std::string data_key;
+  // What Python knows the call's pattern by; 0 if Python has no part in its spec.
+  int pattern = 0;
+  // What a plugin's hooks may ask of the case, by TTK's names.
+  NamedValues context;
   std::vector<Argument> arguments;
   // A tensor that no argument names still gets storage, which must stay unchanged.
   std::vector<Tensor> tensors;

@@ -4,9 +4,6 @@
 
 #include <algorithm>
 
-#include "formats/cases/columns.h"
-#include "core/status.h"
-
 namespace opgate {
 
 Outcome CaseResult::outcome() const {
@@ -18,7 +15,7 @@ std::string title_on(const std::string& title, const std::string& target, bool h
 }
 
 std::string CaseResult::title(const RunFacts& run) const {
-  return title_on(row->title(), target, run.targets.size() > 1);
+  return title_on(title_of(name, provider), target, run.targets.size() > 1);
 }
 
 std::set<std::string> CaseResult::warnings() const {
@@ -52,11 +49,10 @@ std::string CaseResult::reason(const RunFacts& run) const {
 
 void Tally::add(const CaseResult& result) {
   failed_ = failed_ || fails_run(result.outcome());
-  const bool is_negative = parse_status(read_word(*result.row, "expected_status")).value_or(0) != 0;
   const bool ran = result.outcome() == Outcome::pass || result.outcome() == Outcome::xfail ||
                    result.legs.front().word == kSuppressed;
-  (is_negative ? any_refused_ : any_ran_) |= ran;
-  any_left_unjudged_ |= !is_negative && !ran;
+  (result.is_negative ? any_refused_ : any_ran_) |= ran;
+  any_left_unjudged_ |= !result.is_negative && !ran;
 }
 
 int Tally::exit_status() const {

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/cases/case_file.h"
+#include "core/case.h"
 #include "core/result.h"
+#include "core/spec.h"
 
 namespace opgate {
 
@@ -22,7 +23,10 @@ struct RunFacts {
 std::string title_on(const std::string& title, const std::string& target, bool has_several);
 
 struct CaseResult {
-  const CaseRow* row = nullptr;
+  std::string name;
+  std::string place;
+  Provider provider;
+  bool is_negative = false;     // the call had to be refused
   std::vector<LegResult> legs;  // one for each of the run's
   std::string target;
   std::string rerun;  // a shell command that repeats this row

@@ -95,8 +95,6 @@ double round_to_narrow_float(const DTypeInfo& type, double value) {
   return std::copysign(rounded > type.highest ? HUGE_VAL : rounded, value);
 }
 
-bool is_float8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
-
 double decode_float8(const DTypeInfo& type, unsigned code) {
   const unsigned exponent = (code & 0x7F) >> type.fraction_bits;
   const unsigned one = 1U << type.fraction_bits;

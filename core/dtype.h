@@ -50,6 +50,7 @@ std::optional<DType> find_dtype(std::string_view name_or_alias);
 
 inline int64_t element_bytes(DType dtype) { return info(dtype).bytes; }
 inline bool is_float(DType dtype) { return info(dtype).fraction_bits > 0; }
+inline bool is_float8(DType dtype) { return is_float(dtype) && element_bytes(dtype) == 1; }
 inline bool is_complex(DType dtype) { return dtype >= DType::complex32; }
 // The dtype of a complex number's two parts. Any other dtype is its own.
 DType part_of(DType dtype);

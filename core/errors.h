@@ -13,13 +13,14 @@ class InvalidCase : public std::runtime_error {
  public:
   // `word` is the reason word of the result file, such as TENSOR_DTYPES_INVALID.
   template <class... Args>
-  InvalidCase(const char* word, fmt::format_string<Args...> format, Args&&... args)
-      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)), word_(word) {}
+  InvalidCase(std::string word, fmt::format_string<Args...> format, Args&&... args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)),
+        word_(std::move(word)) {}
 
-  const char* word() const { return word_; }
+  const std::string& word() const { return word_; }
 
  private:
-  const char* word_;
+  std::string word_;
 };
 
 // Bad usage or an unreadable file. It ends the run with exit status 2.

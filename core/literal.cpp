@@ -7,6 +7,26 @@
 #include "core/call.h"
 
 namespace opgate {
+namespace {
+
+std::string real_text(double number) {
+  if (std::isnan(number)) return "nan";
+  std::string text = fmt::format("{}", number);
+  if (text.find_first_of(".en") == std::string::npos) text += ".0";
+  return text;
+}
+
+std::string in_quotes(std::string_view text) {
+  std::string quoted = "'";
+  for (const char letter : text) {
+    if (letter == '\'' || letter == '\\') quoted += '\\';
+    const auto code = static_cast<unsigned char>(letter);
+    quoted += code < 0x20 ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return quoted + "'";
+}
+
+}  // namespace
 
 const Literal* Literal::find(std::string_view key) const {
   for (std::size_t i = 0; dict() != nullptr && i < dict()->keys.size(); ++i) {
@@ -29,49 +49,25 @@ std::optional<int64_t> Literal::integer() const {
   return static_cast<int64_t>(*real);
 }
 
-std::string repr(double number) {
-  if (std::isnan(number)) return "nan";
-  std::string text = fmt::format("{}", number);
-  if (text.find_first_of(".en") == std::string::npos) text += ".0";
-  return text;
-}
-
-std::string repr(std::string_view text) {
-  std::string quoted = "'";
-  for (const char letter : text) {
-    if (letter == '\'' || letter == '\\') quoted += '\\';
-    const auto code = static_cast<unsigned char>(letter);
-    quoted += code < 0x20 ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return quoted + "'";
-}
-
 std::string repr(const Literal& literal) {
   std::vector<std::string> parts;
-  return std::visit(Overloaded{[](std::monostate) -> std::string { return "None"; },
-                               [](bool flag) -> std::string { return flag ? "True" : "False"; },
-                               [](int64_t whole) { return std::to_string(whole); },
-                               [](double real) { return repr(real); },
-                               [](const std::string& text) { return repr(std::string_view(text)); },
-                               [&](const Literal::Tuple& tuple) {
-                                 for (const Literal& item : tuple) parts.push_back(repr(item));
-                                 return fmt::format("({}{})", fmt::join(parts, ", "),
-                                                    parts.size() == 1 ? "," : "");
-                               },
-                               [&](const Literal::Dict& dict) {
-                                 for (std::size_t i = 0; i < dict.keys.size(); ++i)
-                                   parts.push_back(repr(std::string_view(dict.keys[i])) + ": " +
-                                                   repr(dict.values[i]));
-                                 return fmt::format("{{{}}}", fmt::join(parts, ", "));
-                               }},
-                    literal.value);
-}
-
-std::string excerpt(std::string_view text) {
-  std::size_t length = 80;
-  if (text.size() <= length) return std::string(text);
-  while (length > 0 && (text[length] & 0xC0) == 0x80) --length;  // not inside a UTF-8 sequence
-  return std::string(text.substr(0, length)) + "...";
+  return std::visit(
+      Overloaded{[](std::monostate) -> std::string { return "None"; },
+                 [](bool flag) -> std::string { return flag ? "True" : "False"; },
+                 [](int64_t whole) { return std::to_string(whole); },
+                 [](double real) { return real_text(real); },
+                 [](const std::string& text) { return in_quotes(text); },
+                 [&](const Literal::Tuple& tuple) {
+                   for (const Literal& item : tuple) parts.push_back(repr(item));
+                   return fmt::format("({}{})", fmt::join(parts, ", "),
+                                      parts.size() == 1 ? "," : "");
+                 },
+                 [&](const Literal::Dict& dict) {
+                   for (std::size_t i = 0; i < dict.keys.size(); ++i)
+                     parts.push_back(in_quotes(dict.keys[i]) + ": " + repr(dict.values[i]));
+                   return fmt::format("{{{}}}", fmt::join(parts, ", "));
+                 }},
+      literal.value);
 }
 
 }  // namespace opgate

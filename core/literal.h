@@ -1,10 +1,10 @@
-// The Python expressions in case-file cells. They are parsed, never executed.
+// A plain value of Python's, such as an operator's attribute.
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,15 +14,30 @@
 namespace opgate {
 
 struct Literal {
-  using Tuple = std::vector<Literal>;  // a list is the same
+  using Tuple = std::vector<Literal>;
   struct Dict {
     std::vector<std::string> keys;
     std::vector<Literal> values;
     std::vector<std::string> repeated_keys;  // each has its last value
+    bool operator==(const Dict&) const = default;
   };
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, Tuple, Dict> value;
+  Literal() = default;
+  Literal(bool flag) : value(flag) {}
+  Literal(int whole) : value(int64_t{whole}) {}
+  Literal(int64_t whole) : value(whole) {}
+  Literal(double real) : value(real) {}
+  Literal(const char* text) : value(std::string(text)) {}
+  Literal(std::string_view text) : value(std::string(text)) {}
+  Literal(std::string text) : value(std::move(text)) {}
+  Literal(Tuple items) : value(std::move(items)) {}
+  Literal(const std::vector<int64_t>& wholes) : value(Tuple(wholes.begin(), wholes.end())) {}
+  Literal(Dict dict) : value(std::move(dict)) {}
 
+  std::variant<std::monostate, bool, int64_t, double, std::string, Tuple, Dict> value;
+  bool is_list = false;  // its tuple was written as a list, which means the same
+
+  bool operator==(const Literal& other) const { return value == other.value; }
   bool is_none() const { return value.index() == 0; }
   const Tuple* tuple() const { return std::get_if<Tuple>(&value); }
   const Dict* dict() const { return std::get_if<Dict>(&value); }
@@ -39,21 +54,9 @@ struct Literal {
   std::optional<int64_t> integer() const;
 };
 
-struct SyntaxError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+using NamedValues = std::map<std::string, Literal>;
 
-// Throws SyntaxError, which gives the place and what was expected there.
-Literal parse_literal(std::string_view text);
-
-// In Python's notation. parse_literal reads it back.
+// In Python's notation, which formats/cases/literal_parser.h reads back. A list becomes a tuple.
 std::string repr(const Literal& literal);
-std::string repr(double number);
-std::string repr(std::string_view text);
-// The text, cut short for use in a message.
-std::string excerpt(std::string_view text);
-
-// With ASCII in the place of curly quotes, full-width commas and the like.
-std::string with_plain_signs(std::string_view text);
 
 }  // namespace opgate

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -12,6 +13,14 @@
 #include "core/measurement.h"
 
 namespace opgate {
+
+// One way in which each case is run. The names of the compiled ones are TTK's.
+enum class Leg : std::uint8_t { aclnn, eager, compiled_static, compiled_dynamic };
+
+inline const char* name_of(Leg leg) {
+  return std::array{"aclnn", "eager", "graph_cst", "graph_dyn"}.at(static_cast<std::size_t>(leg));
+}
+inline bool is_compiled(Leg leg) { return leg >= Leg::compiled_static; }
 
 // Of a case's legs, the latest in this order decides.
 enum class Outcome : std::uint8_t {
@@ -51,7 +60,7 @@ struct PhaseTimes {
   double judge = 0;  // reading back, the golden and the comparator
 };
 
-// One case on one leg: the C API, eager, or a compiled graph.
+// One case on one leg: the C API, eager, or torch.compile.
 struct LegResult {
   Outcome outcome = Outcome::error;
   std::string word;  // stands in the precision column where there are no comparisons

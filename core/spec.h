@@ -1,4 +1,4 @@
-// All that the harness knows about an operator, as a run-time value.
+// All that the engine knows about an operator, as a run-time value.
 #pragma once
 
 #include <cstdint>
@@ -72,8 +72,8 @@ struct Parameter {
   std::string indexed_within;
   // The data may be of any size, so tiny and large values are legal.
   bool any_magnitude = false;
-  // Legal values of a parameter that is no tensor, as a case file would write them.
-  std::vector<std::string> tried_values;
+  // Legal values of a parameter that is no tensor.
+  std::vector<Literal> tried_values;
 
   bool holds_tensors() const { return kind == Kind::tensor || kind == Kind::tensor_list; }
   bool has_any_rank() const {
@@ -87,8 +87,7 @@ struct Signature {
     std::string label;      // this path's name for it, if that differs
     bool optional = false;  // on this path, though not on all
     bool by_keyword = false;
-    std::string
-        fallback;  // for a case that leaves the attribute out, as a case file would write it
+    Literal fallback;  // for a case that leaves the attribute out
 
     std::string_view name() const { return label.empty() ? parameter : label; }
   };
@@ -136,7 +135,7 @@ struct Extension {
 struct Variant {
   std::string name;
   AxisSizes sizes;
-  std::map<std::string, std::string> attributes;  // by parameter, as a case file would write them
+  NamedValues attributes;  // by parameter
   std::map<std::string, ValueRange> ranges;
   std::vector<std::string> present;  // optionals
   // For a call that must be refused, where only an extension promises that.
@@ -159,7 +158,6 @@ struct ProbeHints {
 };
 
 struct ParamSetForm;  // core/param_set.h
-struct Hooks;         // engine/cases/hooks.h
 
 struct OpSpec {
   std::string name;
@@ -201,8 +199,6 @@ struct OpSpec {
 
   // Else it is a user's, and all that is known of it comes from its signature and its plugin.
   bool is_built_in = true;
-  // What Python adds. May be null.
-  std::shared_ptr<const Hooks> hooks;
 
   const Signature& signature(Api api) const { return api == Api::aclnn ? aclnn : torch; }
   const Parameter& parameter(std::string_view parameter_name) const;

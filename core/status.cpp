@@ -61,6 +61,11 @@ std::optional<int> parse_status(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(status) : std::nullopt;
 }
 
+std::string status_word(int status) {
+  if (status == kAnyRefusal) return "error";
+  return status == kRejected ? "rejected" : std::to_string(status);
+}
+
 bool may_be_about_arguments(int status, bool in_queued_work) {
   constexpr auto kOfTheMachine = std::to_array<int>(
       {ACL_ERROR_UNINITIALIZE, ACL_ERROR_RT_INVALID_DEVICEID, ACL_ERROR_RT_CONTEXT_NULL,

@@ -14,6 +14,8 @@ inline constexpr int kRejected = kAnyRefusal + 1;
 
 // A number, a name such as ACLNN_ERR_PARAM_INVALID, "error" or "rejected".
 std::optional<int> parse_status(std::string_view text);
+std::string status_word(int status);
+
 // False for a status that tells of a missing kernel, device or memory, or of the runtime's own
 // fault.
 bool may_be_about_arguments(int status, bool in_queued_work);

@@ -1,6 +1,8 @@
 #include "core/text.h"
 
 #include <algorithm>
+#include <array>
+#include <ctime>
 #include <numeric>
 
 namespace opgate {
@@ -64,6 +66,47 @@ std::string_view nearest_word(std::string_view word, const std::vector<std::stri
 std::string did_you_mean(std::string_view word, const std::vector<std::string_view>& known) {
   const std::string_view nearest = nearest_word(word, known);
   return nearest.empty() ? "" : "; did you mean '" + std::string(nearest) + "'?";
+}
+
+std::string_view trim(std::string_view text) {
+  const auto is_graphic = [](char letter) { return letter > ' ' && letter < 0x7F; };
+  while (!text.empty() && !(is_graphic(text.front()) && is_graphic(text.back()))) {
+    const std::size_t size = text.size();
+    // The last are a no-break, a zero-width and a Chinese space, and the mark that joining files
+    // leaves.
+    for (const std::string_view blank :
+         {" ", "\t", "\r", "\n", "\xC2\xA0", "\xE2\x80\x8B", "\xE3\x80\x80", "\xEF\xBB\xBF"}) {
+      if (text.starts_with(blank)) text.remove_prefix(blank.size());
+      if (text.ends_with(blank)) text.remove_suffix(blank.size());
+    }
+    if (text.size() == size) break;
+  }
+  return text;
+}
+
+std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
+  std::vector<std::string> items;
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t end = std::min(text.find_first_of(separators, start), text.size());
+    if (const std::string_view item = trim(text.substr(start, end - start)); !item.empty())
+      items.emplace_back(item);
+    start = end + 1;
+  }
+  return items;
+}
+
+std::string excerpt(std::string_view text) {
+  std::size_t length = 80;
+  if (text.size() <= length) return std::string(text);
+  while (length > 0 && (text[length] & 0xC0) == 0x80) --length;  // not inside a UTF-8 sequence
+  return std::string(text.substr(0, length)) + "...";
+}
+
+std::string timestamp() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
 }
 
 }  // namespace opgate

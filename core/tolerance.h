@@ -19,6 +19,8 @@ struct ComputeType {
   // Set where the range is smaller than float32's too.
   double smallest_normal = 0;
   double largest = 0;
+
+  bool operator==(const ComputeType&) const = default;
 };
 
 // The one table of defaults. An operator's spec and a case's columns override it.

@@ -15,8 +15,8 @@ target_link_options(opgate_torch
   INTERFACE LINKER:--no-as-needed)
 
 opgate_add_module(opgate_eager_path path/eager_path.cpp)
-target_link_libraries(opgate_eager_path PRIVATE opgate_harness opgate_libtorch)
+target_link_libraries(opgate_eager_path PRIVATE opgate_paths opgate_libtorch)
 
 opgate_add_module(opgate_allocator path/allocator.cpp)
-opgate_sees_folder(opgate_allocator PRIVATE harness)
+opgate_sees_folder(opgate_allocator PRIVATE paths/host)
 target_link_libraries(opgate_allocator PRIVATE c10)

@@ -6,6 +6,10 @@ set_target_properties(example_c_api PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 target_link_libraries(example_c_api PRIVATE opgate::aclnn)
 add_test(NAME example_c_api COMMAND example_c_api)
 
+add_executable(example_session session.cpp)
+target_link_libraries(example_session PRIVATE opgate::builtin opgate::paths)
+add_test(NAME example_session COMMAND example_session)
+
 if(OPGATE_TORCH)
   add_executable(example_libtorch libtorch.cpp)
   target_link_libraries(example_libtorch PRIVATE opgate::torch opgate::aclnn torch)

@@ -9,6 +9,7 @@
 
 #include "core/errors.h"
 #include "core/text.h"
+#include "formats/cases/literal_parser.h"
 #include "graph/calls.h"
 
 namespace opgate::graph {

@@ -4,8 +4,10 @@
 
 #include "core/errors.h"
 #include "core/shape_rules.h"
+#include "core/text.h"
 #include "engine/cases/attributes.h"
 #include "engine/cases/goldens.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate::graph {
 namespace {
@@ -23,19 +25,21 @@ Attributes attributes_on(const Node& node, Api api) {
   const OpSpec& spec = *node.spec;
   Attributes attributes = node.attributes;
   for (const Signature::Entry& entry : spec.torch.entries) {
-    if (!entry.fallback.empty())
-      attributes.try_emplace(entry.parameter, repr(parse_literal(entry.fallback)));
+    if (!entry.fallback.is_none()) attributes.try_emplace(entry.parameter, repr(entry.fallback));
   }
   if (api == Api::torch) return attributes;
   const auto form = std::ranges::find_if(spec.forms, [&](const Variant& each) {
     return std::ranges::all_of(each.attributes, [&](const auto& own) {
-      return entry_in(spec.torch, own.first) == nullptr || attributes[own.first] == own.second;
+      return entry_in(spec.torch, own.first) == nullptr ||
+             attributes[own.first] == repr(own.second);
     });
   });
-  const Attributes translated = form != spec.forms.end() ? form->attributes : Attributes();
+  Attributes translated;
+  for (const auto& [name, value] : form != spec.forms.end() ? form->attributes : NamedValues())
+    translated[name] = repr(value);
   for (const auto& [name, value] : node.attributes) {
     if (entry_in(spec.aclnn, name) == nullptr && !translated.contains(name) &&
-        value != entry_in(spec.torch, name)->fallback)
+        value != repr(entry_in(spec.torch, name)->fallback))
       throw InvalidCase(kBadCall, "{} is {}, which {} cannot be told", name, excerpt(value),
                         spec.aclnn.api_name);
   }
@@ -43,10 +47,10 @@ Attributes attributes_on(const Node& node, Api api) {
   return attributes;
 }
 
-class CallMaker {
+class CallBuilder {
  public:
-  CallMaker(const Graph& graph, const Node& node, Api api,
-            const std::function<Layout(ValueId)>& layout_of)
+  CallBuilder(const Graph& graph, const Node& node, Api api,
+              const std::function<Layout(ValueId)>& layout_of)
       : graph_(graph),
         node_(node),
         api_(api),
@@ -65,8 +69,11 @@ class CallMaker {
         argument.value = parameter.kind == Kind::tensor ? Argument::Value(ids.front()) : ids;
     } else if (const auto given = attributes_.find(parameter.name);
                given != attributes_.end() && !given->second.empty() && given->second != "None") {
-      argument.value =
-          attribute_value(parse_literal(given->second), parameter.kind, api_, argument.label);
+      // As in a case file, a number may be in quotes.
+      Literal value = parse_literal(given->second);
+      if (value.string() != nullptr && parameter.kind != Kind::string)
+        value = literal_or_text(*value.string());
+      argument.value = attribute_value(value, parameter.kind, api_, argument.label);
     }
     if (argument.value.index() == 0 && !argument.returned && !parameter.optional && !entry.optional)
       throw InvalidCase(kBadCall, "{} is missing; {} requires it", parameter.name,
@@ -123,21 +130,21 @@ NodeCall call_of(const Graph& graph, const Node& node, Api api,
   const OpSpec& spec = *node.spec;
   const Signature& signature = spec.signature(api);
   if (signature.api_name.empty()) throw InvalidCase(kBadCall, "{} is not on this path", spec.name);
-  CallMaker maker(graph, node, api, layout_of);
-  BoundCase& bound = maker.made.bound;
+  CallBuilder builder(graph, node, api, layout_of);
+  BoundCase& bound = builder.made.bound;
   bound.spec = &spec;
   bound.call = {.function = signature.function, .api_name = signature.api_name, .compute = compute};
   bound.call.runs_our_kernel = node.runs_our_kernel;
-  for (const Signature::Entry& entry : signature.entries) maker.add(entry);
+  for (const Signature::Entry& entry : signature.entries) builder.add(entry);
   Shapes shapes = apply_shape_rules(spec, bound.call);
   bound.sizes = std::move(shapes.sizes);
   bound.axes = std::move(shapes.axes);
-  maker.list_outputs();
+  builder.list_outputs();
   for (const TensorId id : bound.call.outputs)
     bound.criteria.push_back(
         {.tolerance = spec.tolerance(bound.call[id].dtype), .compute = compute});
   attach_golden(bound);
-  return std::move(maker.made);
+  return std::move(builder.made);
 }
 
 }  // namespace opgate::graph

@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 
+#include "engine/run/path.h"
 #include "graph/graph.h"
 #include "graph/switches.h"
-#include "engine/run/path.h"
-#include "paths/python/settings.h"
+#include "paths/python/interface.h"
 
 namespace opgate::graph {
 
@@ -38,6 +38,6 @@ using EngineFactory = std::function<std::unique_ptr<Engine>(const Graph&, const 
 // The C API of these libraries. Its engines share one runtime and stream.
 EngineFactory c_engines(const PathSettings& settings);
 // PyTorch, in a worker's Python. Only its latest engine may be used.
-EngineFactory torch_engines(const PythonCall& python, const std::string& provider, bool compiles);
+EngineFactory torch_engines(Python& python, const std::string& provider, bool compiles);
 
 }  // namespace opgate::graph

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "core/text.h"
 #include "formats/cases/csv.h"
-#include "core/literal.h"
 #include "formats/files/file.h"
 
 namespace opgate::graph {

@@ -6,7 +6,6 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "runner/flags.h"
 
 namespace opgate::graph {
 namespace {

@@ -9,16 +9,17 @@
 #include <ranges>
 
 #include "core/errors.h"
+#include "core/stopwatch.h"
+#include "engine/cases/support.h"
+#include "engine/run/judge.h"
+#include "engine/run/sampling.h"
+#include "formats/cases/support_file.h"
+#include "formats/files/file.h"
 #include "graph/drift.h"
 #include "graph/file.h"
 #include "graph/interpreter.h"
 #include "graph/passes.h"
-#include "engine/run/sampling.h"
-#include "engine/run/judge.h"
-#include "core/stopwatch.h"
-#include "formats/files/file.h"
-#include "engine/cases/support.h"
-#include "paths/python/messages.h"
+#include "paths/python/python_path.h"
 
 namespace opgate::graph {
 namespace {
@@ -55,10 +56,8 @@ Graph load_for(const GraphSettings& settings, const Registry& registry) {
 // running free; and the optimised plan.
 class Validation {
  public:
-  Validation(const Job& job, const Registry& registry, const WorkerSettings& settings, Path& path,
-             const PythonCall& python)
-      : job_(job),
-        registry_(registry),
+  Validation(const GraphJob& settings, const Registry& registry, Path& path, Python* python)
+      : registry_(registry),
         settings_(settings),
         path_(path),
         python_(python),
@@ -139,23 +138,25 @@ class Validation {
 
   std::optional<std::vector<SourcePtr>> judge_call(const Node& node, BoundCase& bound) {
     enter(title_of(node));
-    if (!node.runs_our_kernel) bound.call.provider = job_.row.provider.path;
+    if (!node.runs_our_kernel) bound.call.provider = settings_.provider;
     if (node.spec->finish_inputs) node.spec->finish_inputs(bound.call);
-    if (const auto reason = support_of(node).excludes(bound)) {
+    if (const auto reason = why_unsupported(bound, support_of(node))) {
       note({.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = *reason});
       return {};
     }
     // A compiler may rewrite another's arithmetic, but compiling each call takes seconds.
-    if (compiles() && settings_.graph.is_foreign)
-      ask_python(python_,
-                 {{"step", "compile_calls"}, {"is_on", step_ == 1 && !node.runs_our_kernel}});
+    const bool compiles =
+        settings_.compiles && settings_.graph.is_foreign && step_ == 1 && !node.runs_our_kernel;
+    if (compiles && !compiled_path_)
+      compiled_path_ = make_python_path(python_->launcher(true), settings_.path);
+    Path& path = compiles ? *compiled_path_ : path_;
     RunSettings once = settings_.run;
     once.repetitions = 1;
     once.warm_up = false;
     std::vector<SourcePtr> results;
-    LegResult found = run_case(bound, path_, once, [&](const BoundCase& each, bool /*has_failed*/) {
+    LegResult found = run_case(bound, path, once, [&](const BoundCase& each, bool /*has_failed*/) {
       if (!results.empty()) return;
-      for (const Actual& actual : results_on(path_, each.call)) {
+      for (const Actual& actual : results_on(path, each.call)) {
         const bool is_new = each.call[each.call.outputs.at(results.size())].role == Role::output;
         results.push_back(is_new ? without_poison(actual)
                                  : make_stored_source(*actual.data, element_count(actual.shape)));
@@ -170,8 +171,6 @@ class Validation {
     return can_go_on && (!switches_.stop || !fails_run(result_.outcome)) ? std::optional(results)
                                                                          : std::nullopt;
   }
-
-  bool compiles() const { return settings_.cases.api == Api::torch && settings_.leg != "eager"; }
 
   double drift_at(ValueId value) {
     const SourcePtr golden = golden_.read(value);
@@ -204,9 +203,9 @@ class Validation {
   // It starts after the first checked step, so that a fault of one operator is named as that.
   void start_engine() {
     const bool is_c = settings_.cases.api == Api::aclnn;
-    const std::string& provider = job_.row.provider.path;
+    const std::string& provider = settings_.provider;
     const EngineFactory plain =
-        is_c ? c_engines(settings_.path) : torch_engines(python_, provider, false);
+        is_c ? c_engines(settings_.path) : torch_engines(*python_, provider, false);
     const auto takes_strides = [&](const Node& node) {
       const OperatorSupport& own = support_of(node);
       return own.strides.empty() &&
@@ -216,7 +215,8 @@ class Validation {
     Graph optimised = graph_;
     pass_times_ = optimise(optimised, {switches_, &registry_, plain, takes_strides});
     const Stopwatch watch;
-    engine_ = (compiles() ? torch_engines(python_, provider, true) : plain)(optimised, switches_);
+    engine_ = (settings_.compiles ? torch_engines(*python_, provider, true) : plain)(optimised,
+                                                                                     switches_);
     plan_seconds_ = watch.seconds();
   }
 
@@ -302,13 +302,13 @@ class Validation {
         .dump();
   }
 
-  const Job& job_;
   const Registry& registry_;
-  const WorkerSettings& settings_;
+  const GraphJob& settings_;
   Path& path_;
-  const PythonCall& python_;
+  Python* python_;
+  std::unique_ptr<Path> compiled_path_;
   Switches switches_;
-  Support support_, our_support_;
+  SupportFile support_, our_support_;
   Stopwatch watch_;
   Graph graph_;
   double build_seconds_;
@@ -326,6 +326,15 @@ class Validation {
   double plan_seconds_ = 0;
 };
 
+// Each step copies the same tensors, and fresh pages would cost more than the copies.
+void keep_freed_memory() {
+  constexpr int kLargestKept = 32 << 20;  // the most that glibc takes
+  mallopt(M_MMAP_THRESHOLD, kLargestKept);
+  mallopt(M_TRIM_THRESHOLD, 16 * kLargestKept);
+}
+
+}  // namespace
+
 GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) {
   if (const std::string folder = Switches::of(settings.mode, settings.flags).dump; !folder.empty())
     make_folder(folder);
@@ -338,17 +347,9 @@ GraphFacts check_graph(const GraphSettings& settings, const Registry& registry) 
   return {graph.name, plan.lasting_bytes + plan.unshared_bytes};
 }
 
-// Each step copies the same tensors, and fresh pages would cost more than the copies.
-void keep_freed_memory() {
-  constexpr int kLargestKept = 32 << 20;  // the most that glibc takes
-  mallopt(M_MMAP_THRESHOLD, kLargestKept);
-  mallopt(M_TRIM_THRESHOLD, 16 * kLargestKept);
-}
-
-LegResult run_graph(const Job& job, const Registry& registry, const WorkerSettings& settings,
-                    Path& path, const PythonCall& python) try {
+LegResult run_graph(const GraphJob& job, const Registry& registry, Path& path, Python* python) try {
   keep_freed_memory();
-  auto validation = std::make_unique<Validation>(job, registry, settings, path, python);
+  auto validation = std::make_unique<Validation>(job, registry, path, python);
   LegResult result = validation->run();
   // Work may still be queued on its memory, and the worker is about to end.
   if (result.tainted) std::ignore = validation.release();
@@ -356,9 +357,5 @@ LegResult run_graph(const Job& job, const Registry& registry, const WorkerSettin
 } catch (const std::exception& error) {
   return {.outcome = Outcome::error, .word = "FAILURE", .reason = error.what(), .tainted = true};
 }
-
-}  // namespace
-
-const GraphRunner kRunner{check_graph, run_graph};
 
 }  // namespace opgate::graph

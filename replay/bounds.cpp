@@ -5,7 +5,6 @@
 
 #include "core/errors.h"
 #include "formats/files/file.h"
-#include "engine/specs/declarations.h"
 
 namespace opgate {
 namespace {
@@ -29,15 +28,47 @@ DType stored_dtype(const std::string& name) {
   throw UsageError("it has the dtype '{}'", name);
 }
 
-}  // namespace
-
-std::filesystem::path Bounds::file_for(const std::filesystem::path& folder) {
-  return folder.string() + "@bounds.cbor";
+json tolerance_of(const ToleranceRules& rules) {
+  json tolerance = json::object();
+  for (const auto& [dtype, rule] : rules) {
+    json& numbers = tolerance[std::string(info(dtype).name)] = {{"limit", rule.limit}};
+    if (rule.standard) numbers["standard"] = name_of(*rule.standard);
+    if (rule.is_quant) numbers["standard"] = "quant";
+    for (const auto& [name, number] :
+         {std::pair{"rtol", rule.rtol}, {"atol", rule.atol}, {"ptol", rule.miss_fraction}}) {
+      if (number) numbers[name] = *number;
+    }
+  }
+  return tolerance;
 }
 
+ToleranceRules rules_in(const json& tolerance) {
+  ToleranceRules rules;
+  for (const auto& entry : tolerance.items()) {
+    const json& numbers = entry.value();
+    const auto number = [&](const char* name) {
+      return numbers.contains(name) ? std::optional<double>(numbers.at(name).get<double>())
+                                    : std::nullopt;
+    };
+    const std::string standard = numbers.value("standard", "");
+    ToleranceRule rule{.is_quant = standard == "quant",
+                       .rtol = number("rtol"),
+                       .atol = number("atol"),
+                       .miss_fraction = number("ptol"),
+                       .limit = numbers.value("limit", 0.0)};
+    if (const auto* const name = std::ranges::find(kStandardNames, standard);
+        name != kStandardNames.end())
+      rule.standard = static_cast<Standard>(name - kStandardNames.begin());
+    rules[stored_dtype(entry.key())] = rule;
+  }
+  return rules;
+}
+
+}  // namespace
+
 std::optional<Bounds> Bounds::of(const BoundCase& bound) {
-  const Hooks* hooks = bound.spec->hooks.get();
-  if (hooks == nullptr || bound.spec->golden || bound.golden_source != hooks->golden_source ||
+  const Hooks* hooks = bound.hooks;
+  if (!hooks->reference || bound.spec->golden || bound.golden_source != hooks->golden_source ||
       !bound.make_golden || !bound.has_golden || bound.call.outputs.empty())
     return {};
   const auto is_by_hook = [](const Criteria& each) {

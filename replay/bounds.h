@@ -11,13 +11,11 @@ namespace opgate {
 struct Bounds {
   // Without their values.
   std::vector<Reference::Output> outputs;
-  Hooks::Rules rules;
+  ToleranceRules rules;
   bool is_repeatable = false;
   // The plugin judges by code of its own, which cannot be stored.
   bool needs_plugin = false;
 
-  // Beside the folder, like the manifest.
-  static std::filesystem::path file_for(const std::filesystem::path& folder);
   // Nothing for a case whose golden is not Python's, or that has one of opgate's too.
   static std::optional<Bounds> of(const BoundCase& bound);
   // Throws UsageError.

@@ -2,21 +2,20 @@
 
 #include <utility>
 
-#include "formats/cases/columns.h"
-#include "replay/case_writer.h"
 #include "formats/tensors/manifest.h"
+#include "replay/case_writer.h"
 
 namespace opgate {
 
-Dumper::Dumper(DumpSettings settings, const CaseRow& row, Api api, std::string leg, int threads)
+Dumper::Dumper(DumpSettings settings, const Case& test, Api api, std::string leg, int threads)
     : settings_(std::move(settings)),
-      name_(read_word(row, "dump_file_prefix")),
+      name_(test.dump_name),
       api_(api),
       leg_(std::move(leg)),
       threads_(threads) {
-  if (name_.empty() || row.is_probe() || settings_.shared_prefixes.contains(name_))
-    name_ = row.name();
-  if (row.provider.name != settings_.first_provider) name_ += "." + row.provider.name;
+  if (name_.empty() || test.is_probe() || settings_.shared_prefixes.contains(name_))
+    name_ = test.name;
+  if (test.provider.name != settings_.first_provider) name_ += "." + test.provider.name;
 }
 
 void Dumper::observe(const BoundCase& step, Path* path, bool failed) try {

@@ -5,9 +5,9 @@
 #include <set>
 #include <string>
 
+#include "core/result.h"
 #include "engine/cases/binding.h"
 #include "engine/run/path.h"
-#include "core/result.h"
 #include "formats/tensors/tensor_file.h"
 
 namespace opgate {
@@ -29,7 +29,7 @@ struct DumpSettings {
 // Dumps one case on one leg: its first call, or the first that fails.
 class Dumper {
  public:
-  Dumper(DumpSettings settings, const CaseRow& row, Api api, std::string leg, int threads);
+  Dumper(DumpSettings settings, const Case& test, Api api, std::string leg, int threads);
 
   // Without a path there are no outputs, as after a crash. Does not throw.
   void observe(const BoundCase& step, Path* path, bool failed);

@@ -1,9 +1,9 @@
 #include "replay/prepare.h"
 
 #include "core/errors.h"
+#include "formats/tensors/manifest.h"
 #include "replay/bounds.h"
 #include "replay/case_writer.h"
-#include "formats/tensors/manifest.h"
 
 namespace opgate {
 namespace {
@@ -37,12 +37,13 @@ void require_replaceable(const fs::path& folder, const std::string& function) {
 
 }  // namespace
 
-void prepare_case(const CaseRow& row, const StoredData& stored, const Registry& registry,
-                  CaseSettings settings, const DumpSettings& dump, int threads) {
+void prepare_case(const Case& test, const Manifest::Description& description,
+                  const Registry& registry, CaseSettings settings, const DumpSettings& dump,
+                  int threads) {
   // Poison belongs to a run. Other tools would take it for data.
   settings.memory_checks = false;
-  const BoundCase bound = bind_stored(row, stored, registry, settings);
-  const fs::path folder = fs::path(dump.root) / folder_name(row.name());
+  const BoundCase bound = bind_stored(test, registry, settings);
+  const fs::path folder = fs::path(dump.root) / folder_name(test.name);
   require_replaceable(folder, bound.call.function);
 
   make_folder(dump.root);
@@ -54,13 +55,15 @@ void prepare_case(const CaseRow& row, const StoredData& stored, const Registry& 
     throw UsageError("the operator has no golden to store; give it one, or use --dump in");
   if (dump.goldens) writer.write_goldens();
   const auto bounds = dump.goldens ? Bounds::of(bound) : std::nullopt;
-  if (bounds) write_file(Bounds::file_for(draft), bounds->bytes());
-  write_file(Manifest::file_for(draft), Manifest::of(row, bound, settings, draft).text());
+  if (bounds) write_file(Manifest::bounds_for(draft), bounds->bytes());
+  Manifest manifest{test.name, settings.seed, with_call(description, bound)};
+  manifest.add_checksums(draft);
+  write_file(Manifest::file_for(draft), manifest.text());
 
   // In this order, a crash leaves at worst a manifest without its folder, which replay refuses.
   if (fs::exists(fs::symlink_status(folder))) fs::rename(folder, scratch.path() / "@old");
-  fs::remove(Bounds::file_for(folder));
-  if (bounds) fs::rename(Bounds::file_for(draft), Bounds::file_for(folder));
+  fs::remove(Manifest::bounds_for(folder));
+  if (bounds) fs::rename(Manifest::bounds_for(draft), Manifest::bounds_for(folder));
   fs::rename(Manifest::file_for(draft), Manifest::file_for(folder));
   fs::rename(draft, folder);
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <filesystem>
-
 #include "replay/dump.h"
 #include "replay/stored_data.h"
 
@@ -9,7 +7,8 @@ namespace opgate {
 
 // Stores a case's inputs, and its goldens if asked, with a manifest. Either all of it appears in
 // the root, or what was there stays. Throws std::runtime_error.
-void prepare_case(const CaseRow& row, const StoredData& stored, const Registry& registry,
-                  CaseSettings settings, const DumpSettings& dump, int threads);
+void prepare_case(const Case& test, const Manifest::Description& description,
+                  const Registry& registry, CaseSettings settings, const DumpSettings& dump,
+                  int threads);
 
 }  // namespace opgate

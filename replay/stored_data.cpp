@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/cases/columns.h"
 #include "engine/cases/criteria.h"
-#include "formats/cases/dtype_names.h"
 #include "engine/cases/goldens.h"
-#include "replay/bounds.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/dtype_names.h"
 #include "formats/tensors/manifest.h"
 #include "formats/tensors/names.h"
+#include "replay/bounds.h"
 
 namespace opgate {
 namespace {
@@ -147,26 +147,6 @@ StoredData match_files(CaseFolder& folder, const BoundCase& bound, Api api) {
   return stored;
 }
 
-// An empty name for None. A lone file may lack its quotes.
-std::vector<std::string> file_names(const CaseRow& row, std::string_view name,
-                                    const fs::path& beside) {
-  const std::string_view word = read_word(row, name);
-  if (word.empty()) return {};
-  Literal::Tuple entries{{std::string(word)}};
-  if (row.cell(name).find_first_of(",([") != std::string_view::npos)
-    entries = Column(row, name).entries(Column::Entry::value);
-  std::vector<std::string> files;
-  for (const Literal& entry : entries) {
-    if (!entry.is_none() && entry.string() == nullptr)
-      throw InvalidCase(kReadFailure, "{} holds {}; an entry is a quoted file name, or None", name,
-                        excerpt(repr(entry)));
-    const fs::path file = entry.is_none() ? "" : *entry.string();
-    std::error_code ignored;
-    files.push_back(file.empty() || fs::exists(file, ignored) ? file : beside / file);
-  }
-  return files;
-}
-
 // The column may have an entry for every slot, for all but the outputs, or for the present inputs.
 std::vector<FlatSlot> slots_for(const BoundCase& bound, std::size_t entries) {
   if (entries == bound.slots.size()) return bound.slots;
@@ -199,7 +179,7 @@ bool replace_inputs(Call& call, const StoredData& stored, Api api) {
 
 // Gives a case that has no golden of its own what a direct run would have had.
 std::vector<Reference::Output> apply_bounds(BoundCase& bound, const std::string& file,
-                                            const CaseRow& row, const CaseSettings& settings) {
+                                            const Case& test, const CaseSettings& settings) {
   Bounds bounds = Bounds::read(file);
   Call& call = bound.call;
   if (bounds.outputs.size() != call.outputs.size())
@@ -218,23 +198,23 @@ std::vector<Reference::Output> apply_bounds(BoundCase& bound, const std::string&
         std::ssize(output.magnitudes) != as_parts(tensor).layout.elements())
       throw UsageError("{}: it does not fit {}", file, tensor.label);
   }
-  const bool has_plugin = bound.spec->hooks && bound.spec->hooks->has_plugin;
+  const bool has_plugin = bound.hooks->has_plugin;
   if (bounds.needs_plugin && !has_plugin && !settings.standard_given)
     throw UsageError(
         "{}: the case was prepared with a plugin that judges by code of its own; name it with "
         "--plugin, or a standard with --compare",
         file);
   bound.deterministic |= bounds.is_repeatable;
-  read_criteria(row, settings, has_plugin ? rules_of(*bound.spec) : bounds.rules, bound);
+  set_criteria(test, settings, has_plugin ? bound.hooks->rules : bounds.rules, bound);
   return std::move(bounds.outputs);
 }
 
-void attach_stored_goldens(BoundCase& bound, const StoredData& stored, const CaseRow& row,
-                           const CaseSettings& settings) {
+void attach_stored_goldens(BoundCase& bound, const Case& test, const CaseSettings& settings) {
+  const StoredData& stored = test.stored;
   if (bound.call.has_unknown_results) return;
   std::vector<Reference::Output> scales;
   if (!bound.make_golden && !stored.bounds.empty())
-    scales = apply_bounds(bound, stored.bounds, row, settings);
+    scales = apply_bounds(bound, stored.bounds, test, settings);
   for (const auto& [index, file] : stored.goldens) {
     if (index >= bound.call.outputs.size())
       throw UsageError("{}: the case has only {} outputs", file.path, bound.call.outputs.size());
@@ -249,16 +229,6 @@ void attach_stored_goldens(BoundCase& bound, const StoredData& stored, const Cas
 }
 
 }  // namespace
-
-std::vector<std::string> StoredData::paths() const {
-  std::vector<std::string> found;
-  found.reserve(inputs.size() + scalars.size() + goldens.size() + 1);
-  for (const auto& input : inputs) found.push_back(input.second.path);
-  for (const StoredFile& scalar : scalars) found.push_back(scalar.path);
-  for (const auto& golden : goldens) found.push_back(golden.second.path);
-  if (!bounds.empty()) found.push_back(bounds);
-  return found;
-}
 
 std::vector<FlatSlot> input_slots(const BoundCase& bound) {
   std::vector<FlatSlot> slots = bound.slots;
@@ -275,9 +245,21 @@ std::vector<Scalar*> scalars_in(std::vector<Argument>& arguments, Api api) {
   return scalars;
 }
 
-FoundData find_replay_data(const std::vector<fs::path>& roots, const CaseRow& row,
-                           const BoundCase& bound, Api api, int threads) try {
-  const std::string name = folder_name(row.name());
+Manifest::Description with_call(Manifest::Description description, const BoundCase& bound) {
+  description["api_name"] = bound.call.function;
+  std::string& outputs = description["output_tensor_indexes"];
+  for (const TensorId id : bound.call.outputs) {
+    if (bound.call[id].is_unlisted) continue;
+    if (!bound.call[id].returned || !bound.hooks->has_open_results)
+      outputs += (outputs.empty() ? "" : ", ") + bound.call[id].name;
+  }
+  return description;
+}
+
+FoundData find_replay_data(const std::vector<fs::path>& roots, const std::string& case_name,
+                           const Manifest::Description& description, const BoundCase& bound,
+                           Api api, int threads) try {
+  const std::string name = folder_name(case_name);
   for (const fs::path& root : roots) {
     const fs::path path = root / name;
     const auto manifest = Manifest::read(path);
@@ -286,10 +268,10 @@ FoundData find_replay_data(const std::vector<fs::path>& roots, const CaseRow& ro
       throw UsageError("{}: the case's folder is missing", path.string());
     CaseFolder folder(path);
     if (!manifest) return {match_files(folder, bound, api)};
-    manifest->require_same_case(row, bound, api, path);
+    manifest->require_same_case(with_call(description, bound), path);
     manifest->require_same_files(path, folder.names(), threads);
     FoundData found{match_files(folder, bound, api), manifest->seed};
-    if (manifest->bounds) found.files.bounds = Bounds::file_for(path);
+    if (manifest->bounds) found.files.bounds = Manifest::bounds_for(path);
     return found;
   }
   throw UsageError("no folder of --manual-data-dirs holds {}", name);
@@ -297,13 +279,13 @@ FoundData find_replay_data(const std::vector<fs::path>& roots, const CaseRow& ro
   throw InvalidCase(kReadFailure, "{}", error.what());
 }
 
-StoredData find_manual_files(const CaseRow& row, const BoundCase& bound, const fs::path& beside) {
+StoredData match_named_files(const std::vector<std::string>& inputs,
+                             const std::vector<std::string>& goldens, const BoundCase& bound) {
   const Call& call = bound.call;
   StoredData stored;
-  if (const auto files = file_names(row, "manual_tensor_binaries", beside);
-      std::ranges::count(files, "") < std::ssize(files)) {
-    auto file = files.begin();
-    for (const FlatSlot& slot : slots_for(bound, files.size())) {
+  if (std::ranges::count(inputs, "") < std::ssize(inputs)) {
+    auto file = inputs.begin();
+    for (const FlatSlot& slot : slots_for(bound, inputs.size())) {
       const std::string& path = *file++;
       if (!slot.tensor || slot.is_output) continue;
       const Tensor& tensor = call[*slot.tensor];
@@ -314,24 +296,23 @@ StoredData find_manual_files(const CaseRow& row, const BoundCase& bound, const f
       stored.inputs[tensor.name] = {path, {tensor.dtype}};
     }
   }
-  const auto files = file_names(row, "manual_golden_binaries", beside);
-  if (files.size() > call.outputs.size())
+  if (goldens.size() > call.outputs.size())
     throw InvalidCase(kReadFailure,
                       "manual_golden_binaries has {} entries; the case has {} outputs",
-                      files.size(), call.outputs.size());
-  for (std::size_t i = 0; i < files.size(); ++i) {
+                      goldens.size(), call.outputs.size());
+  for (std::size_t i = 0; i < goldens.size(); ++i) {
     const Tensor& tensor = call[call.outputs[i]];
-    if (!files[i].empty()) stored.goldens[i] = {files[i], golden_dtypes(tensor.dtype)};
+    if (!goldens[i].empty()) stored.goldens[i] = {goldens[i], golden_dtypes(tensor.dtype)};
   }
   return stored;
 }
 
-BoundCase bind_stored(const CaseRow& row, const StoredData& stored, const Registry& registry,
+BoundCase bind_stored(const Case& test, const Registry& registry,
                       const CaseSettings& settings) try {
-  BoundCase bound = bind_case(row, registry, settings, [&](BoundCase& each) {
-    return replace_inputs(each.call, stored, settings.api);
+  BoundCase bound = bind_case(test, registry, settings, [&](BoundCase& each) {
+    return replace_inputs(each.call, test.stored, settings.api);
   });
-  attach_stored_goldens(bound, stored, row, settings);
+  attach_stored_goldens(bound, test, settings);
   return bound;
 } catch (const UsageError& error) {
   throw InvalidCase(kReadFailure, "{}", error.what());

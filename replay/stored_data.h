@@ -2,33 +2,12 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
-#include <set>
-#include <string>
-#include <vector>
 
 #include "engine/cases/binding.h"
+#include "formats/tensors/manifest.h"
 
 namespace opgate {
-
-inline constexpr const char* kReadFailure = "MANUAL_DATA_READ_FAILURE";
-
-struct StoredFile {
-  std::string path;
-  std::vector<DType> dtypes;  // that it may have
-};
-
-struct StoredData {
-  std::map<std::string, StoredFile> inputs;  // by the name of the tensor
-  std::vector<StoredFile> scalars;
-  std::map<std::size_t, StoredFile> goldens;  // by the place among the outputs
-  std::set<std::size_t> exempt;               // likewise; their goldens are marked as none
-  std::string bounds;                         // the file of Bounds, if there is one
-
-  std::vector<std::string> paths() const;
-  bool empty() const { return inputs.empty() && scalars.empty() && goldens.empty(); }
-};
 
 struct FoundData {
   StoredData files;
@@ -39,15 +18,17 @@ struct FoundData {
 std::vector<FlatSlot> input_slots(const BoundCase& bound);
 std::vector<Scalar*> scalars_in(std::vector<Argument>& arguments, Api api);
 
+// Adds what Manifest::describe() leaves out.
+Manifest::Description with_call(Manifest::Description description, const BoundCase& bound);
+
 // All these throw InvalidCase. The first root that has the case decides, and its checksums are
 // verified.
-FoundData find_replay_data(const std::vector<std::filesystem::path>& roots, const CaseRow& row,
+FoundData find_replay_data(const std::vector<std::filesystem::path>& roots,
+                           const std::string& case_name, const Manifest::Description& description,
                            const BoundCase& bound, Api api, int threads);
-// What the manual_*_binaries columns name. A file is looked for in the working folder, then in
-// `beside`.
-StoredData find_manual_files(const CaseRow& row, const BoundCase& bound,
-                             const std::filesystem::path& beside);
-BoundCase bind_stored(const CaseRow& row, const StoredData& stored, const Registry& registry,
-                      const CaseSettings& settings);
+// Shares out the files that a case names itself. An empty name stands for none.
+StoredData match_named_files(const std::vector<std::string>& inputs,
+                             const std::vector<std::string>& goldens, const BoundCase& bound);
+BoundCase bind_stored(const Case& test, const Registry& registry, const CaseSettings& settings);
 
 }  // namespace opgate

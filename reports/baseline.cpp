@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/errors.h"
-#include "core/literal.h"
 #include "core/case_result.h"
+#include "core/errors.h"
+#include "core/text.h"
 
 namespace opgate {
 namespace {

@@ -12,6 +12,8 @@
 #include <ranges>
 #include <utility>
 
+#include "core/text.h"
+
 namespace opgate {
 namespace {
 
@@ -103,8 +105,7 @@ std::string Console::paint(Outcome outcome, std::string_view text) const {
 
 void Console::add(const CaseResult& result, double cost) {
   const Outcome outcome = result.outcome();
-  const std::string whole_reason = result.reason(run_);
-  const std::string reason = printable(whole_reason.substr(0, whole_reason.find('\n')));
+  const std::string reason = printable(first_line(result.reason(run_)));
   ++done_;
   ++counts_[outcome];
   ++counts_by_target_[result.target][outcome];
@@ -138,7 +139,7 @@ void Console::add(const CaseResult& result, double cost) {
 std::string Console::describe(const CaseResult& result) const {
   std::string text = fmt::format(
       "{} {} ({})\n  {}\n", paint(result.outcome(), capitals(name_of(result.outcome()))),
-      printable(result.title(run_)), printable(result.row->place()), indented(result.reason(run_)));
+      printable(result.title(run_)), printable(result.place), indented(result.reason(run_)));
   const auto failed = std::ranges::find(result.legs, Outcome::fail, &LegResult::outcome);
   for (const Comparison& output :
        failed != result.legs.end() ? failed->outputs : std::vector<Comparison>()) {

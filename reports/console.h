@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/stopwatch.h"
 #include "core/case_result.h"
+#include "core/stopwatch.h"
 
 namespace opgate {
 
@@ -16,7 +16,7 @@ namespace opgate {
 std::string printable(std::string_view text);
 // The same, but a text such as a traceback keeps its lines, which are indented.
 std::string indented(std::string_view text);
-// One line on standard error.
+
 void warn(std::string_view text);
 
 using OutcomeCounts = std::map<Outcome, std::size_t>;

@@ -27,7 +27,7 @@ std::string parameter_line(const Parameter& parameter, const Signature::Entry& e
     facts.emplace_back(parameter.role == Role::output ? "output" : "in place");
   if (parameter.optional || entry.optional)
     facts.emplace_back(parameter.is_unused ? "unused" : "optional");
-  if (!entry.fallback.empty()) facts.push_back("default " + entry.fallback);
+  if (!entry.fallback.is_none()) facts.push_back("default " + repr(entry.fallback));
   return fmt::format("    {:<22} {}\n", entry.name(), fmt::join(facts, ", "));
 }
 

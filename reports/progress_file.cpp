@@ -1,7 +1,5 @@
 #include "reports/progress_file.h"
 
-#include <array>
-#include <ctime>
 #include <utility>
 
 #include "core/errors.h"
@@ -9,13 +7,6 @@
 #include "reports/console.h"
 
 namespace opgate {
-
-std::string timestamp() {
-  const std::time_t now = std::time(nullptr);
-  std::tm parts{};
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&now, &parts))};
-}
 
 ProgressFile::ProgressFile(std::optional<std::filesystem::path> file, std::size_t total)
     : file_(std::move(file)), total_(total) {

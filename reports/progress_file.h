@@ -6,11 +6,9 @@
 #include <string>
 
 #include "core/stopwatch.h"
+#include "core/text.h"
 
 namespace opgate {
-
-// The time now, as in 2026-01-31T12:00:00Z.
-std::string timestamp();
 
 class ProgressFile {
  public:

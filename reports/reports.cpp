@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "formats/cases/csv.h"
+#include "core/text.h"
 #include "formats/files/file.h"
-#include "reports/baseline.h"
 #include "formats/results/document.h"
 #include "formats/results/graph_reports.h"
+#include "formats/results/timings.h"
+#include "reports/baseline.h"
 #include "reports/html.h"
 #include "reports/junit.h"
-#include "formats/results/timings.h"
 
 namespace opgate {
 
@@ -35,9 +35,7 @@ Reports::Reports(ReportFiles files)
   }
 }
 
-std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& end) const {
-  if (!files_.any()) return {};
-  Json document = make_document(rows, end);
+std::vector<std::string> Reports::write(Json document, RunEnd& end) const {
   SpeedVerdict speed;
   if (files_.max_slowdown && end.exit_status <= 1)
     speed = compare_speed(baseline_->timings(), document.at("timings"), *files_.max_slowdown);
@@ -47,9 +45,10 @@ std::vector<std::string> Reports::write(const std::vector<Cells>& rows, RunEnd& 
   document["timings"] = side_by_side(document["timings"]);
   const std::size_t problems = end.problems.size();
   // A slow run that became the baseline would pass when it is tried again.
-  const bool is_whole = end.exit_status <= 1 && std::ranges::none_of(rows, [](const Cells& cells) {
-                          return cells.at("reason") == kNotRunReason;
-                        });
+  const bool is_whole =
+      end.exit_status <= 1 && std::ranges::none_of(document.at("cases"), [](const Json& each) {
+        return each.at("reason") == kNotRunReason;
+      });
   const bool writes_json = !files_.json_is_read || (is_whole && speed.failures.empty());
   std::vector<std::string> notes = write_each(document, end, writes_json);
   if (!writes_json)

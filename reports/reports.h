@@ -1,4 +1,4 @@
-// --json, --junit, --html and --baseline. All are made from the rows of the result file, so a
+// --json, --junit, --html and --baseline. All are made from the document of the result rows, so a
 // resumed or merged run has the reports of a plain one.
 #pragma once
 
@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/results/result_cells.h"
+#include "formats/results/document.h"
 
 namespace opgate {
 
@@ -26,20 +26,13 @@ struct ReportFiles {
   bool any() const { return junit || json || html || baseline || timings || is_always_made; }
 };
 
-struct RunEnd {
-  Api api = Api::aclnn;
-  std::string input;                  // empty after a merge
-  std::vector<std::string> problems;  // failures that belong to no case
-  int exit_status = 0;
-};
-
 class Reports {
  public:
   // Reads the baseline, and throws UsageError now if a file could not be written later.
   explicit Reports(ReportFiles files);
 
   // Returns notes for the summary. A report that cannot be written is added to the run's problems.
-  std::vector<std::string> write(const std::vector<Cells>& rows, RunEnd& end) const;
+  std::vector<std::string> write(Json document, RunEnd& end) const;
 
  private:
   std::vector<std::string> write_each(nlohmann::json document, RunEnd& end, bool writes_json) const;

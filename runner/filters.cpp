@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/text.h"
+#include "formats/cases/case_cells.h"
 #include "formats/cases/columns.h"
 #include "runner/flags.h"
 

@@ -102,17 +102,6 @@ std::string describe_flags(const std::vector<FlagGroup>& groups) {
   return text.str();
 }
 
-std::vector<std::string> split_list(std::string_view text, std::string_view separators) {
-  std::vector<std::string> items;
-  for (std::size_t start = 0; start < text.size();) {
-    const std::size_t end = std::min(text.find_first_of(separators, start), text.size());
-    if (const std::string_view item = trim(text.substr(start, end - start)); !item.empty())
-      items.emplace_back(item);
-    start = end + 1;
-  }
-  return items;
-}
-
 TypedWords typed_words(const std::vector<FlagGroup>& groups,
                        const std::vector<std::string>& arguments) {
   // What cannot be split, such as an ambiguous prefix or a flag without its value, is left out.

@@ -1,7 +1,6 @@
 // A command line as named words. What the words mean is in options.h.
 #pragma once
 
-#include <charconv>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +10,7 @@
 
 #include "core/errors.h"
 #include "core/spec.h"
+#include "formats/numbers.h"
 
 namespace opgate {
 
@@ -35,23 +35,8 @@ struct FlagGroup {
 std::vector<FlagGroup> runner_flags(Api api);
 std::string describe_flags(const std::vector<FlagGroup>& groups);
 
-template <class Number>
-Number parse_number(std::string_view name, const std::string& text, Number low, Number high) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool legal =
-      error == std::errc() && end == text.data() + text.size() && number >= low && number <= high;
-  if (!legal)
-    throw UsageError("{} is '{}'; it must be a {}number from {} to {}", name, text,
-                     std::is_integral_v<Number> ? "whole " : "", low, high);
-  return number;
-}
-
 // Of a boolean flag. A bare one has no word.
 bool is_true(std::string_view word);
-
-// The trimmed items that are not empty.
-std::vector<std::string> split_list(std::string_view text, std::string_view separators = ",");
 
 // Each value with the name of its flag, from a command line that Flags may refuse. The name is
 // empty where the flag is unknown, and the value where it has none.

@@ -1,11 +1,11 @@
 #include "runner/graph_run.h"
 
 #include "core/text.h"
+#include "formats/cases/support_file.h"
 #include "reports/console.h"
-#include "runner/legs.h"
 #include "runner/run.h"
 #include "runner/survey.h"
-#include "runner/graph_runner.h"
+#include "runner/workers.h"
 
 namespace opgate {
 namespace {
@@ -88,38 +88,35 @@ void choose_graph(const Flags& flags, Options& options) {
 }
 
 int run_graph_file(const Program& program, Options& options) {
-  if (program.graphs == nullptr) throw UsageError("this program was built without --graph");
   options.graph.is_foreign = tests_foreign_library(program, options);
   if (!options.graph.is_foreign && !options.graph.under_test.empty())
     throw UsageError("--under-test needs a --lib or --provider that is not opgate's own");
-  const GraphFacts facts = program.graphs->check(options.graph, program.operators);
+  const graph::GraphFacts facts = graph::check_graph(options.graph, program.operators);
   if (facts.bytes > options.cases.byte_limit)
     throw UsageError("{}: its tensors take {:.4g} GiB, which is over --limit", options.graph.file,
                      static_cast<double>(facts.bytes) * 0x1p-30);
-  const Support support(options.supports, program.operators, options.graph.is_foreign);
+  const SupportFile support(options.supports, program.operators, options.graph.is_foreign);
+  Workers workers(program, options);
   if (options.validate) {
-    if (!options.targets.names.empty()) choose_targets({}, program, options);
+    if (!options.targets.names.empty()) choose_targets({}, program, options, workers);
     fmt::print("the graph {} is valid\n", printable(facts.name));
     return 0;
   }
 
-  CaseFile file;
+  const CaseFile file{.rows = {{.line = 1,
+                                .cells = {{"testcase_name", facts.name}, {"api_name", "graph"}},
+                                .file = options.input}}};
   Selection selection;
   for (const Provider& provider :
-       options.providers.empty() ? std::vector<Provider>(1) : options.providers)
-    file.rows.push_back({.line = 1,
-                         .cells = {{"testcase_name", facts.name}, {"api_name", "graph"}},
-                         .file = options.input,
-                         .provider = provider});
-  for (const CaseRow& row : file.rows)
-    selection.cases.push_back(
-        {.row = &row, .position = selection.cases.size(), .bytes = kCopiesOfAGraph * facts.bytes});
-  spread_over_targets(selection, choose_targets(file, program, options), options);
+       options.user.providers.empty() ? std::vector<Provider>(1) : options.user.providers)
+    selection.cases.push_back({.row = file.rows.data(),
+                               .provider = provider,
+                               .position = selection.cases.size(),
+                               .bytes = kCopiesOfAGraph * facts.bytes});
+  spread_over_targets(selection, choose_targets(file, program, options, workers), options);
   options.targets.are_several = selection.targets.size() > 1;
-  ErrandWorker errands(python_command(program, options), worker_settings(program, options, {}),
-                       options.pool.timeout_seconds);
-  return run_cases(program, selection, Fitter(program.operators, options.cases, support), options,
-                   errands, {});
+  Session session(program.operators, {.cases = options.cases});
+  return run_cases(program, selection, session, options, workers, {});
 }
 
 }  // namespace opgate

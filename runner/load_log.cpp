@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/text.h"
 #include "formats/files/file.h"
-#include "harness/files/sha256.h"
+#include "formats/files/sha256.h"
 #include "runner/flags.h"
 
 namespace opgate {

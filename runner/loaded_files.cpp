@@ -6,7 +6,7 @@
 
 #include <filesystem>
 
-#include "harness/files/sha256.h"
+#include "formats/files/sha256.h"
 
 namespace opgate {
 namespace {

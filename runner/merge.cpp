@@ -3,11 +3,14 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "core/errors.h"
+#include "core/text.h"
+#include "formats/cases/case_cells.h"
 #include "formats/cases/csv.h"
-#include "reports/console.h"
 #include "formats/results/result_file.h"
+#include "reports/console.h"
 #include "runner/shards.h"
 
 namespace opgate {
@@ -123,20 +126,21 @@ int merge_shards(const Options& options) {
   Tally tally;
   int line = 1;
   for (Cells& cells : rows) {
-    const CaseRow row{.line = ++line,
-                      .cells = {{"testcase_name", without_inert_mark(cells["testcase_name"])},
-                                {"expected_status", cells["expected_status"]}},
-                      .file = options.output,
-                      .provider = {without_inert_mark(cells["provider"])}};
-    const CaseResult result{
-        &row, {result_in(cells)}, without_inert_mark(cells["target"]), cells["rerun"]};
+    const CaseResult result{.name = without_inert_mark(cells["testcase_name"]),
+                            .place = fmt::format("{}:{}", options.output.string(), ++line),
+                            .provider = {without_inert_mark(cells["provider"])},
+                            .is_negative = must_be_refused({.cells = cells}),
+                            .legs = {result_in(cells)},
+                            .target = without_inert_mark(cells["target"]),
+                            .rerun = cells["rerun"]};
     tally.add(result);
     console.add(result, 0);
   }
   RunEnd end{.api = api,
              .problems = merger.problems,
              .exit_status = merger.problems.empty() ? tally.exit_status() : 1};
-  std::vector<std::string> notes = reports.write(rows, end);
+  std::vector<std::string> notes;
+  if (options.reports.any()) notes = reports.write(make_document(rows, end), end);
   notes.push_back("results: " + options.output.string());
   console.summarise(end.problems, notes, /*with_timings=*/false);
   return end.exit_status;

@@ -7,12 +7,15 @@
 #include "core/errors.h"
 #include "core/parallel.h"
 #include "core/text.h"
+#include "core/version.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/dtype_names.h"
+#include "paths/python/interpreter.h"
+#include "reports/console.h"
 #include "runner/bench_options.h"
 #include "runner/file_options.h"
 #include "runner/graph_run.h"
-#include "runner/legs.h"
 #include "runner/user_options.h"
-#include "core/version.h"
 
 namespace opgate {
 namespace {
@@ -114,12 +117,12 @@ ProbeKinds choose_probes(const Flags& flags) {
   return kinds;
 }
 
-std::vector<std::string> choose_legs(const Flags& flags, Api api) {
-  if (api == Api::aclnn) return {"aclnn"};
-  std::vector<std::string> legs;
-  if (flags.is_on("eager")) legs.emplace_back("eager");
-  if (flags.is_on("const")) legs.emplace_back("graph_cst");
-  if (flags.is_on("dynamic")) legs.emplace_back("graph_dyn");
+std::vector<Leg> choose_legs(const Flags& flags, Api api) {
+  if (api == Api::aclnn) return {Leg::aclnn};
+  std::vector<Leg> legs;
+  if (flags.is_on("eager")) legs.push_back(Leg::eager);
+  if (flags.is_on("const")) legs.push_back(Leg::compiled_static);
+  if (flags.is_on("dynamic")) legs.push_back(Leg::compiled_dynamic);
   if (legs.empty()) throw UsageError("--eager is off, so -c or -d is needed");
   return legs;
 }
@@ -190,7 +193,8 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
           .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
           .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30),
           .distribution_given = flags.has("input-dist"),
-          .standard_given = flags.has("compare")};
+          .standard_given = flags.has("compare"),
+          .plugin_only = flags.is_on("plugin-only")};
 }
 
 Filters choose_filters(const Flags& flags) {
@@ -303,6 +307,20 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
 
 }  // namespace
 
+std::vector<std::string> leg_names(const Options& options) {
+  std::vector<std::string> names(options.legs.size());
+  std::ranges::transform(options.legs, names.begin(), [](Leg leg) { return name_of(leg); });
+  return names;
+}
+
+void Caller::warn(std::string_view text) const {
+  if (result != nullptr) {
+    result->warnings.emplace_back(text);
+  } else {
+    opgate::warn(text);
+  }
+}
+
 std::optional<Options> parse_options(Api api, const std::string& program,
                                      const std::vector<std::string>& arguments) {
   const Flags flags(runner_flags(api), arguments);
@@ -318,31 +336,30 @@ std::optional<Options> parse_options(Api api, const std::string& program,
   refuse_ttk_values(flags);
 
   const int deterministic_level = flags.number("dl", 0, 3);
-  Options options{
-      .filters = choose_filters(flags),
-      .shard = choose_shard(flags),
-      .ignore_soc_series = flags.is_on("ignore-soc-series"),
-      .targets = choose_target_names(flags),
-      .libraries = choose_libraries(flags, api),
-      .supports = flags.optional("supports"),
-      .probes = choose_probes(flags),
-      .cases = choose_case_settings(flags, api),
-      .seed_given = flags.has("seed"),
-      .run = {.repetitions = flags.number("run", 1, 1'000'000),
-              .warm_up = flags.is_on("warmup"),
-              .deterministic = deterministic_level > 0},
-      .legs = choose_legs(flags, api),
-      .python = flags.optional("python").value_or(default_python(OPGATE_DEFAULT_PYTHON)),
-      .resume = flags.is_on("resume"),
-      .shrink = flags.is_on("shrink"),
-      .validate = flags.is_on("validate"),
-      .list = flags.is_on("list"),
-      .list_operators = flags.is_on("list-ops"),
-      .coverage = flags.is_on("coverage"),
-      .fail_fast = flags.is_on("fail-fast"),
-      .timings = flags.is_on("timings"),
-      .show_progress = flags.is_on("print"),
-      .warnings = flags.warnings()};
+  Options options{.filters = choose_filters(flags),
+                  .shard = choose_shard(flags),
+                  .ignore_soc_series = flags.is_on("ignore-soc-series"),
+                  .targets = choose_target_names(flags),
+                  .libraries = choose_libraries(flags, api),
+                  .supports = flags.optional("supports"),
+                  .probes = choose_probes(flags),
+                  .cases = choose_case_settings(flags, api),
+                  .seed_given = flags.has("seed"),
+                  .run = {.repetitions = flags.number("run", 1, 1'000'000),
+                          .warm_up = flags.is_on("warmup"),
+                          .deterministic = deterministic_level > 0},
+                  .legs = choose_legs(flags, api),
+                  .python = flags.optional("python").value_or(default_python()),
+                  .resume = flags.is_on("resume"),
+                  .shrink = flags.is_on("shrink"),
+                  .validate = flags.is_on("validate"),
+                  .list = flags.is_on("list"),
+                  .list_operators = flags.is_on("list-ops"),
+                  .coverage = flags.is_on("coverage"),
+                  .fail_fast = flags.is_on("fail-fast"),
+                  .timings = flags.is_on("timings"),
+                  .show_progress = flags.is_on("print"),
+                  .warnings = flags.warnings()};
   options.run.checks = options.cases.memory_checks;
   if (deterministic_level > 1)
     options.warnings.push_back(fmt::format(

@@ -6,13 +6,15 @@
 #include <string>
 #include <vector>
 
-#include "engine/cases/binding.h"
-#include "engine/run/run_case.h"
 #include "engine/probes/probes.h"
+#include "engine/run/run_case.h"
+#include "engine/workers/worker_pool.h"
+#include "graph/validation.h"
+#include "paths/python/settings.h"
 #include "replay/dump.h"
 #include "reports/reports.h"
 #include "runner/marker_expression.h"
-#include "engine/workers/worker_pool.h"
+#include "runner/program.h"
 
 namespace opgate {
 
@@ -57,6 +59,15 @@ struct DataSettings {
   DumpSettings dump;
 };
 
+// Who has started the command.
+struct Caller {
+  std::filesystem::path executable;  // of the program
+  std::function<bool()> must_stop;
+  CommandResult* result = nullptr;  // null for the program itself, which prints
+
+  void warn(std::string_view text) const;
+};
+
 struct Options {
   std::filesystem::path input;
   std::optional<std::string> sheet;
@@ -81,12 +92,13 @@ struct Options {
   bool seed_given = false;
   RunSettings run;  // its thread count is that of one worker
   DataSettings data;
-  std::vector<std::string> legs;
-  GraphSettings graph;  // its file is the input
+  std::vector<Leg> legs;
+  graph::GraphSettings graph;  // its file is the input
 
   std::string python;
   UserSettings user;
-  std::vector<Provider> providers;
+  // The APIs of other packages that run in place of our stand-ins for them.
+  std::set<std::string, std::less<>> foreign_apis;
   // The case file has a say in these two.
   bool reads_in_python = false;  // some case cannot be read without it
   bool runs_in_python = false;   // the C and eager legs too
@@ -105,7 +117,10 @@ struct Options {
   // The flags that decide a row's result, for its rerun command.
   std::vector<std::string> deciding_flags;
   std::vector<std::string> warnings;
+  Caller caller;
 };
+
+std::vector<std::string> leg_names(const Options& options);
 
 // Nothing after --help or --version, which it prints. Throws UsageError.
 std::optional<Options> parse_options(Api api, const std::string& program,

@@ -26,12 +26,13 @@ std::string shell_word(std::string_view word) {
 
 }  // namespace
 
-RerunCommands::RerunCommands(const std::filesystem::path& program, const Options& options)
+RerunCommands::RerunCommands(const Options& options)
     : start_(fmt::format(
           "{}{} {} {}",
           options.graph.flags.empty() ? ""
                                       : "OPGATE_FLAGS=" + shell_word(options.graph.flags) + " ",
-          shell_word(program.string()), options.graph.file.empty() ? "-i" : "--graph",
+          shell_word(options.caller.executable.string()),
+          options.graph.file.empty() ? "-i" : "--graph",
           shell_word(std::filesystem::absolute(options.input).lexically_normal().string()))),
       requires_targets_(options.targets.required),
       has_rows_(options.graph.file.empty()) {
@@ -39,7 +40,8 @@ RerunCommands::RerunCommands(const std::filesystem::path& program, const Options
   start_ += " -o " + shell_word("./" + options.input.stem().string() + "_rerun.csv") + " ";
 }
 
-std::string RerunCommands::for_row(const CaseRow& row, const Target& target,
+std::string RerunCommands::for_row(const CaseRow& row, const Provider& provider,
+                                   const Target& target,
                                    const std::vector<const CaseRow*>& history) const {
   // A spreadsheet's cell holds no more.
   constexpr std::size_t kMaxListBytes = 30'000;
@@ -47,8 +49,8 @@ std::string RerunCommands::for_row(const CaseRow& row, const Target& target,
   if (target.kind == Target::Kind::own)
     start +=
         fmt::format("--targets={} {}", target.name, requires_targets_ ? "--require-targets " : "");
-  if (!row.provider.name.empty())
-    start += shell_word("--provider=" + row.provider.name + "=" + row.provider.path) + " ";
+  if (!provider.name.empty())
+    start += shell_word("--provider=" + provider.name + "=" + provider.path) + " ";
   if (!has_rows_) return start.substr(0, start.size() - 1);
   if (row.name().empty()) return start + fmt::format("--ti {}", row.index);
   std::string names(row.name());

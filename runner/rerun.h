@@ -12,10 +12,10 @@ namespace opgate {
 
 class RerunCommands {
  public:
-  RerunCommands(const std::filesystem::path& program, const Options& options);
+  explicit RerunCommands(const Options& options);
 
   // `history` are the rows that must run first, in the same process.
-  std::string for_row(const CaseRow& row, const Target& target,
+  std::string for_row(const CaseRow& row, const Provider& provider, const Target& target,
                       const std::vector<const CaseRow*>& history) const;
   // What each command starts with. It has all that decides a result, but the row and the target.
   const std::string& start() const { return start_; }

@@ -7,7 +7,6 @@
 #include "formats/cases/target_cells.h"
 #include "formats/files/file.h"
 #include "runner/flags.h"
-#include "runner/legs.h"
 #include "runner/rerun.h"
 #include "runner/shards.h"
 
@@ -37,12 +36,12 @@ void compare_flags(const std::string& command, const std::string& file, const Pr
         "{}: those cases failed with {}; name the library with --lib, or opgate's own {} would run "
         "in its place",
         file, earlier, program.library);
-  if (options.providers.empty() && command.find("--provider=") != std::string::npos)
+  if (options.user.providers.empty() && command.find("--provider=") != std::string::npos)
     throw UsageError(
         "{}: those cases failed on a provider; name it with --provider, or another implementation "
         "would run in its place",
         file);
-  if (!command.empty() && earlier != flags_in(RerunCommands(own_executable(), options).start()))
+  if (!command.empty() && earlier != flags_in(RerunCommands(options).start()))
     options.warnings.push_back(fmt::format("{}: those cases failed with other flags: {}", file,
                                            earlier.empty() ? "none" : earlier));
 }

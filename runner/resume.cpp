@@ -6,9 +6,10 @@
 #include <array>
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "formats/cases/csv.h"
 #include "formats/files/file.h"
-#include "harness/files/sha256.h"
+#include "formats/files/sha256.h"
 #include "formats/tensors/names.h"
 #include "runner/shards.h"
 
@@ -91,7 +92,7 @@ KeptRows rows_to_keep(const Selection& selection, const Options& options,
 
   std::map<std::array<std::string, 3>, const SelectedCase*> by_name;
   for (const SelectedCase& each : selection.cases)
-    by_name.emplace(std::array{inert(std::string(each.row->name())), inert(each.row->provider.name),
+    by_name.emplace(std::array{inert(std::string(each.row->name())), inert(each.provider.name),
                                inert(each.target->name)},
                     &each);
   bool ended_badly = false;

@@ -5,30 +5,31 @@
 #include <algorithm>
 #include <csignal>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/errors.h"
+#include "core/text.h"
+#include "engine/workers/memory_budget.h"
+#include "engine/workers/scheduler.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/header.h"
+#include "formats/results/result_file.h"
 #include "reports/console.h"
 #include "reports/progress_file.h"
-#include "formats/results/result_file.h"
-#include "runner/legs.h"
 #include "runner/load_log.h"
 #include "runner/rerun.h"
 #include "runner/resume.h"
-#include "runner/scheduler.h"
 #include "runner/shards.h"
 #include "runner/shrinking.h"
 #include "runner/survey.h"
-#include "formats/cases/header.h"
-#include "engine/run/jobs.h"
-#include "engine/workers/memory_budget.h"
+#include "runner/workers.h"
 
 namespace opgate {
 namespace {
 
 volatile std::sig_atomic_t stop_signal = 0;
 
-// The run then stops its workers and leaves a whole result file.
 void stop_on_signals() {
   struct sigaction action{};
   action.sa_handler = [](int signal) { stop_signal = signal; };
@@ -42,17 +43,17 @@ void stop_on_signals() {
 
 class Run {
  public:
-  Run(const Program& program, Selection& selection, const Fitter& fitter, const Options& options,
-      ErrandWorker& errands, std::string fingerprint, std::optional<ShardMark> shard)
+  Run(const Program& program, Selection& selection, Session& session, const Options& options,
+      Workers& workers, std::string fingerprint, std::optional<ShardMark> shard)
       : program_(program),
         cases_(selection.cases),
         targets_(selection.targets),
-        fitter_(fitter),
+        session_(session),
         options_(options),
-        errands_(errands),
+        workers_(workers),
         shard_(std::move(shard)),
         reports_(options.reports),
-        rerun_(own_executable(), options),
+        rerun_(options),
         fingerprint_(std::move(fingerprint)),
         facts_(facts()),
         kept_(marked(rows_to_keep(selection, options, fingerprint_, rerun_.start()))),
@@ -60,28 +61,35 @@ class Run {
         progress_(options.progress, cases_.size()),
         file_(options.output, options.cases.api, kept_.rows, options.append),
         loaded_(options.append ? "" : options.output, kept_.log),
-        console_(facts_, cases_.size(), total_cost(), options.show_progress),
-        shrinker_(fitter, options) {
+        shrinker_(session, options) {
+    if (options.caller.result == nullptr)
+      console_.emplace(facts_, cases_.size(), total_cost(), options.show_progress);
     loaded_.add_files(Headers(options.user.headers).files());
   }
 
   int execute(std::vector<std::string> notes) {
-    while (stop_signal == 0 && next_ < cases_.size()) run_target(*cases_[next_].target);
+    while (!must_stop() && next_ < cases_.size()) run_target(*cases_[next_].target);
     progress_.update(recorded_);
     file_.finish();
     std::ranges::move(notes_on_data(), std::back_inserter(notes));
     std::ranges::move(shrinker_.finish(), std::back_inserter(notes));
 
     RunEnd end = close();
-    std::ranges::move(
-        reports_.write(options_.reports.any() ? file_.rows() : std::vector<Cells>(), end),
-        std::back_inserter(notes));
+    if (options_.reports.any())
+      std::ranges::move(reports_.write(make_document(file_.rows(), end), end),
+                        std::back_inserter(notes));
     notes.push_back("results: " + options_.output.string());
-    console_.summarise(end.problems, notes, options_.timings);
+    if (console_) {
+      console_->summarise(end.problems, notes, options_.timings);
+    } else {
+      options_.caller.result->cases = cases_in(file_.rows(), end.api).dump();
+      options_.caller.result->problems = end.problems;
+    }
     return end.exit_status;
   }
 
  private:
+  bool must_stop() const { return options_.caller.must_stop(); }
   bool prepares() const { return options_.data.mode == DataMode::prepare; }
   // Our own targets, and a stack that does not name its device, are of no series.
   static bool knows_soc(const Target& target) {
@@ -91,7 +99,7 @@ class Run {
   RunFacts facts() const {
     RunFacts facts{.api = options_.cases.api,
                    .seed = options_.cases.seed,
-                   .legs = options_.legs,
+                   .legs = leg_names(options_),
                    .fingerprint = fingerprint_};
     for (const Target& target : targets_) facts.targets.push_back(target.name);
     facts.setting = options_.data.mode == DataMode::replay ? "replayed data"
@@ -103,30 +111,41 @@ class Run {
     return facts;
   }
 
-  // One target's workers are gone before the next one's start, so each has all the memory.
-  void run_target(const Target& target) {
-    const std::unique_ptr<WorkerPool> pool = make_pool(program_, options_, target, scratch_.path());
+  MemoryPlan memory_plan(const Target& target) const {
+    constexpr int64_t kNativeBytes = int64_t{16} << 20;
+    constexpr int64_t kTorchBytes = int64_t{512} << 20;
     const int64_t on_devices = target.device.free_bytes * std::ssize(options_.pool.devices);
-    Scheduler scheduler(*pool, cases_, options_,
-                        on_devices > 0 ? std::min(memory_bytes_, on_devices) : memory_bytes_);
-    while (stop_signal == 0 && (has_more_for(target) || !scheduler.is_idle())) {
-      start_cases(target, *pool, scheduler);
-      if (scheduler.is_idle()) continue;
-      for (WorkerPool::Finished& finished : scheduler.wait()) {
-        dump_for_worker(cases_[finished.ticket],
-                        *std::ranges::max_element(finished.legs, {}, &LegResult::outcome));
-        record(std::move(finished));
-      }
-      console_.tick();
-      progress_.update(recorded_);
-    }
-    if (options_.shrink && stop_signal == 0)
-      shrinker_.reduce(*pool, target.name, [] { return stop_signal != 0; });
-    if (stop_signal == 0) std::ranges::move(pool->close(), std::back_inserter(bad_ends_));
+    return {.budget = on_devices > 0 ? std::min(memory_bytes_, on_devices) : memory_bytes_,
+            .largest_job = std::ranges::max_element(cases_, {}, &SelectedCase::bytes)->bytes,
+            .per_worker = options_.cases.api == Api::aclnn ? kNativeBytes : kTorchBytes,
+            // Compiled code may work on a copy of what it updates.
+            .copies = is_compiled(options_.legs.back()) ? 2 : 1};
   }
 
-  bool has_more_for(const Target& target) const {
-    return next_ < cases_.size() && cases_[next_].target == &target;
+  // One target's workers are gone before the next one's start, so each has all the memory.
+  void run_target(const Target& target) {
+    if (prepares()) {
+      next_job(target);
+      return;
+    }
+    WorkerPool& pool = workers_.on(target);
+    session_.use(std::make_unique<Scheduler>(pool, memory_plan(target)));
+    session_.run({.next = [&] { return next_job(target); },
+                  .finish =
+                      [&](Finished finished) {
+                        dump_for_worker(
+                            cases_[finished.ticket],
+                            *std::ranges::max_element(finished.legs, {}, &LegResult::outcome));
+                        record(std::move(finished));
+                      },
+                  .must_stop =
+                      [&] {
+                        if (console_) console_->tick();
+                        progress_.update(recorded_);
+                        return must_stop();
+                      }});
+    if (options_.shrink && !must_stop()) shrinker_.reduce(target.name);
+    if (!must_stop()) std::ranges::move(pool.close(), std::back_inserter(bad_ends_));
   }
 
   std::string mark_for(std::size_t position) const {
@@ -177,10 +196,11 @@ class Run {
       return {{.outcome = Outcome::skip, .word = "NOT_RUN", .reason = kNotRunReason}};
     if (auto result = each.refusal || prepares() ? std::nullopt : why_not_there(each))
       return result;
-    attach_stored_data(each, fitter_, options_);
+    attach_stored_data(each, session_, options_);
     if (each.refusal) return each.refusal;
-    if (prepares() || (options_.data.mode == DataMode::store && !each.is_probe)) {
-      if (LegResult result = write_data(Errand::Kind::prepare, each, options_.data.prepared);
+    if (prepares() || (options_.data.mode == DataMode::store && !each.is_probe())) {
+      if (LegResult result = write_data({each.to_case(session_), options_.data.prepared,
+                                         Manifest::describe(*each.row, options_.cases.api)});
           prepares() || fails_run(result.outcome))
         return result;
     }
@@ -194,63 +214,66 @@ class Run {
              static_cast<double>(memory_bytes_) * 0x1p-30)}};
   }
 
-  LegResult write_data(Errand::Kind kind, const SelectedCase& each,
-                       const DumpSettings& files) const {
-    const Errand errand{.kind = kind, .job = {*each.row, each.data.files}, .files = files};
-    return options_.reads_in_python ? errands_.run(errand)
-                                    : run_errand(errand, fitter_.registry(), options_.cases,
-                                                 options_.run.threads * options_.pool.lanes);
+  LegResult write_data(const WriteRequest& request) const {
+    return options_.reads_in_python
+               ? workers_.write(request)
+               : write_case_data(request, session_.domain().registry(), options_.cases,
+                                 options_.run.threads * options_.pool.lanes);
   }
 
-  void start_cases(const Target& target, const WorkerPool& pool, Scheduler& scheduler) {
-    for (; has_more_for(target) && stop_signal == 0 && pool.has_free_lane(); ++next_) {
-      if (const auto result =
-              std::exchange(next_is_waiting_, false) ? std::nullopt : settle(cases_[next_])) {
-        record({.ticket = next_, .legs = std::vector(options_.legs.size(), *result)});
-      } else if (scheduler.can_start(next_)) {
-        scheduler.start(next_);
-      } else {
-        next_is_waiting_ = true;
-        return;
-      }
+  // Records the cases that are not to be started, up to one that is.
+  std::optional<Job> next_job(const Target& target) {
+    while (next_ < cases_.size() && cases_[next_].target == &target && !must_stop()) {
+      const std::size_t ticket = next_++;
+      SelectedCase& each = cases_[ticket];
+      const auto result = settle(each);
+      if (!result)
+        return {{ticket, each.to_case(session_), each.bytes,
+                 each.row->cells.contains("known_failing_targets")}};
+      record({.ticket = ticket, .legs = std::vector(options_.legs.size(), *result)});
     }
+    return {};
   }
 
   // A worker that was lost, or whose call was refused, has dumped nothing.
   void dump_for_worker(const SelectedCase& each, LegResult& result) const {
     if (!options_.data.dump.any() || result.outcome < Outcome::error) return;
     const LegResult dumped =
-        write_data(Errand::Kind::dump, each, dumps_for(options_, *each.target));
+        write_data({each.to_case(session_), dumps_for(options_, *each.target)});
     if (fails_run(dumped.outcome) && !result.reason.ends_with(dumped.reason))
       result.reason += ". " + dumped.reason;
   }
 
-  void record(WorkerPool::Finished finished) {
+  void record(Finished finished) {
     const SelectedCase& each = cases_[finished.ticket];
     std::vector<const CaseRow*> history;
     history.reserve(finished.history.size());
     for (const std::size_t ticket : finished.history) history.push_back(cases_[ticket].row);
-    if (!prepares()) each.target->apply_known_failure(*each.row, each.is_probe, finished.legs);
-    const CaseResult result{.row = each.row,
-                            .legs = std::move(finished.legs),
-                            .target = each.target->name,
-                            .rerun = rerun_.for_row(*each.row, *each.target, history),
-                            .is_probe = each.is_probe,
-                            .stored_seed = each.data.seed,
-                            .shard = mark_for(each.position)};
+    if (!prepares()) each.target->apply_known_failure(*each.row, each.is_probe(), finished.legs);
+    const CaseResult result{
+        .name = std::string(each.row->name()),
+        .place = each.row->place(),
+        .provider = each.provider,
+        .is_negative = must_be_refused(*each.row),
+        .legs = std::move(finished.legs),
+        .target = each.target->name,
+        .rerun = rerun_.for_row(*each.row, each.provider, *each.target, history),
+        .is_probe = each.is_probe(),
+        .stored_seed = each.data.seed,
+        .shard = mark_for(each.position)};
     tally_.add(result);
     if (result.outcome() != Outcome::skip) reached_.insert(each.target);
     ++recorded_;
     if (!kept_.rows.contains(each.position)) {
-      const Cells cells = result_cells(result, facts_);
+      const Cells cells = result_cells(*each.row, result, facts_);
       for (const LegResult& leg : result.legs) loaded_.add_stamps(leg.loaded);
       loaded_.add_files(each.data.files.paths());
       loaded_.add_row(cells);
       file_.add(each.position, cells);
     }
-    console_.add(result, cost(each));
+    if (console_) console_->add(result, cost(each));
     progress_.update(recorded_);
-    if (history.empty()) shrinker_.consider(result);
+    if (history.empty()) shrinker_.consider(each, result);
   }
 
   std::vector<std::string> notes_on_data() const {
@@ -281,11 +304,12 @@ class Run {
   RunEnd close() {
     RunEnd end{
         .api = options_.cases.api, .input = options_.input, .exit_status = tally_.exit_status()};
-    if (stop_signal != 0) {
+    if (must_stop()) {
+      const int signal = stop_signal != 0 ? int{stop_signal} : SIGINT;
       end.problems = {
           fmt::format("stopped by signal {}, with {} of {} cases done; --resume runs the rest",
-                      int{stop_signal}, recorded_, cases_.size())};
-      end.exit_status = 128 + stop_signal;
+                      signal, recorded_, cases_.size())};
+      end.exit_status = 128 + signal;
       return end;
     }
     end.problems = bad_ends_;
@@ -314,25 +338,23 @@ class Run {
   const Program& program_;
   std::vector<SelectedCase>& cases_;
   const std::vector<Target>& targets_;
-  const Fitter& fitter_;
+  Session& session_;
   const Options& options_;
-  ErrandWorker& errands_;
+  Workers& workers_;
   std::optional<ShardMark> shard_;
   Reports reports_;
   RerunCommands rerun_;
   std::string fingerprint_;
   RunFacts facts_;
   KeptRows kept_;
-  ScratchFolder scratch_;
   int64_t memory_bytes_;
   ProgressFile progress_;
   ResultFile file_;
   LoadLog loaded_;
-  Console console_;
+  std::optional<Console> console_;
   Shrinker shrinker_;
 
   std::size_t next_ = 0;
-  bool next_is_waiting_ = false;  // for memory
   std::size_t recorded_ = 0;
   Tally tally_;
   std::set<const Target*> reached_;
@@ -341,13 +363,14 @@ class Run {
 
 }  // namespace
 
-int run_cases(const Program& program, Selection& selection, const Fitter& fitter,
-              const Options& options, ErrandWorker& errands, std::vector<std::string> notes) {
-  stop_on_signals();
-  if (options.data.mode == DataMode::generate && !options.shrink) errands.rest();
+bool is_signalled() { return stop_signal != 0; }
+
+int run_cases(const Program& program, Selection& selection, Session& session,
+              const Options& options, Workers& workers, std::vector<std::string> notes) {
+  if (options.caller.result == nullptr) stop_on_signals();
   if (selection.disabled > 0)
     notes.push_back(fmt::format("disabled rows, not run: {}", selection.disabled));
-  if (const auto probes = std::ranges::count(selection.cases, true, &SelectedCase::is_probe);
+  if (const auto probes = std::ranges::count_if(selection.cases, &SelectedCase::is_probe);
       probes > 0)
     notes.push_back(fmt::format("{} of the {} rows are probes", probes, selection.cases.size()));
   std::vector<std::string> libraries;
@@ -364,7 +387,8 @@ int run_cases(const Program& program, Selection& selection, const Fitter& fitter
                                 options.shard->count, selection.cases.size(), shard->total));
   }
 
-  return Run(program, selection, fitter, options, errands, std::move(fingerprint), std::move(shard))
+  return Run(program, selection, session, options, workers, std::move(fingerprint),
+             std::move(shard))
       .execute(std::move(notes));
 }
 

@@ -7,7 +7,9 @@
 
 #include "core/errors.h"
 #include "core/parallel.h"
-#include "engine/run/arena.h"
+#include "core/text.h"
+#include "formats/cases/case_cells.h"
+#include "replay/file_store.h"
 #include "runner/filters.h"
 
 namespace opgate {
@@ -22,21 +24,24 @@ std::unordered_map<std::string_view, const CaseRow*> first_rows(const CaseFile& 
   return rows;
 }
 
-LegResult refusal_of(const CaseRow& row, const InvalidCase& error) {
-  return {.outcome = Outcome::invalid,
-          .word = error.word(),
-          .reason = fmt::format("{}: {}", row.place(), error.what())};
-}
+// A probe is run wherever its case is. The other cells that are no part of a case are not its own.
+constexpr auto kInheritedColumns = std::to_array<std::string_view>(
+    {"soc_series", "markers", "targets", "exclude_targets", "known_failing_targets"});
 
-void skip(SelectedCase& selected, const std::string& reason) {
-  selected.refusal = {.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = reason};
-  selected.bytes = 0;
+CaseRow row_of_probe(const Case& probe, Api api, const CaseRow& origin) {
+  CaseRow row = row_of(probe, api, origin);
+  const CaseRow own = row_of(probe, api);
+  std::erase_if(row.cells, [&](const auto& cell) {
+    return !own.cells.contains(cell.first) &&
+           std::ranges::count(kInheritedColumns, cell.first) == 0;
+  });
+  return row;
 }
 
 class Selector {
  public:
-  Selector(const CaseFile& file, const Fitter& fitter, const Options& options)
-      : fitter_(fitter), options_(options), firsts_(first_rows(file)), prober_(fitter) {}
+  Selector(const CaseFile& file, const Session& session, const Options& options)
+      : session_(session), options_(options), firsts_(first_rows(file)) {}
 
   void add(const Wanted& wanted) {
     const CaseRow& row = *wanted.row;
@@ -46,12 +51,11 @@ class Selector {
       add_named_probe(row, wanted.probe);
     } else {
       selection.cases.push_back({.row = &row});
-      const bool has_probes = !options_.probes.empty() && firsts_.at(row.name()) == &row;
-      if (const auto bound = has_probes ? fitter_.bind(row) : std::nullopt;
-          bound && bound->expected_status == 0) {
-        for (Probe& probe : prober_.derive(row, *bound, options_.probes))
-          add_probe(std::move(probe));
-      }
+      if (options_.probes.empty() || firsts_.at(row.name()) != &row) return;
+      std::vector<std::string_view> places;
+      for (const std::string_view column : kInheritedColumns) places.push_back(row.cell(column));
+      for (Probe& probe : probes_of(row, options_.probes, seen_[places]))
+        add_probe(std::move(probe), row);
     }
   }
 
@@ -80,63 +84,70 @@ class Selector {
 
  private:
   // Returns the row's warnings.
-  std::vector<std::string> examine(SelectedCase& selected) const {
+  std::vector<std::string> examine(SelectedCase& selected) const try {
     if (selected.refusal) return {};
     const CaseRow& row = *selected.row;
-    try {
-      BoundCase bound = bind_case(row, fitter_.registry(), options_.cases);
-      if (const CaseRow* first = selected.is_probe ? &row : firsts_.at(row.name()); first != &row)
-        throw InvalidCase(
-            "DUPLICATE_NAME", "testcase_name is '{}', as on line {}{}; names must differ",
-            excerpt(row.name()), first->line, first->file == row.file ? "" : " of " + first->file);
-      selected.bytes = touched_bytes(bound.call);
-      if (const auto reason = fitter_.support(*bound.spec).excludes(bound)) skip(selected, *reason);
-      return std::move(bound.warnings);
-    } catch (const InvalidCase& error) {
-      selected.refusal = refusal_of(row, error);
-      return {};
-    }
+    Examination found = session_.examine(selected.to_case(session_));
+    const bool is_invalid = found.refusal && found.refusal->outcome == Outcome::invalid;
+    if (const CaseRow* first = selected.is_probe() ? &row : firsts_.at(row.name());
+        first != &row && !is_invalid)
+      throw InvalidCase(
+          "DUPLICATE_NAME", "testcase_name is '{}', as on line {}{}; names must differ",
+          excerpt(row.name()), first->line, first->file == row.file ? "" : " of " + first->file);
+    selected.bytes = found.bytes;
+    selected.refusal = std::move(found.refusal);
+    return std::move(found.warnings);
+  } catch (const InvalidCase& error) {
+    selected.refusal = invalid_result(selected.row->place(), error);
+    return {};
+  }
+
+  std::vector<Probe> probes_of(const CaseRow& row, const ProbeKinds& kinds, SeenProbes& seen) const
+      try {
+    return derive_probes(SelectedCase{.row = &row}.to_case(session_), session_.domain(), kinds,
+                         seen);
+  } catch (const InvalidCase&) {
+    return {};
   }
 
   // A row of the file may have taken a probe's name, as a shrunk or copied probe does.
-  void add_probe(Probe probe) {
-    if (firsts_.contains(probe.row.name()) || !probe_names_.emplace(probe.row.name()).second)
-      return;
-    selection.cases.push_back(
-        {.row = &selection.made_rows.emplace_back(std::move(probe.row)), .is_probe = true});
-    if (!probe.skip_reason.empty()) skip(selection.cases.back(), probe.skip_reason);
+  void add_probe(Probe probe, const CaseRow& origin) {
+    if (firsts_.contains(probe.test.name) || !probe_names_.insert(probe.test.name).second) return;
+    const CaseRow& row =
+        selection.probe_rows.emplace_back(row_of_probe(probe.test, options_.cases.api, origin));
+    selection.cases.push_back({&row, std::make_shared<Case>(std::move(probe.test))});
+    if (!probe.skip_reason.empty())
+      selection.cases.back().refusal = unsupported_result(probe.skip_reason);
   }
 
   void add_named_probe(const CaseRow& row, const std::string& name) {
-    auto [known, is_new] = all_probes_.try_emplace(&row);
-    if (const auto bound = is_new ? fitter_.bind(row) : std::nullopt;
-        bound && bound->expected_status == 0)
-      known->second = Prober(fitter_).derive(
-          row, *bound, {ProbeKind::standard, ProbeKind::huge, ProbeKind::invalid});
+    if (SeenProbes seen; !all_probes_.contains(&row))
+      all_probes_[&row] =
+          probes_of(row, {ProbeKind::standard, ProbeKind::huge, ProbeKind::invalid}, seen);
+    const std::vector<Probe>& probes = all_probes_.at(&row);
     const auto probe =
-        std::ranges::find(known->second, name, [](const Probe& each) { return each.row.name(); });
-    if (probe == known->second.end())
+        std::ranges::find(probes, name, [](const Probe& each) { return each.test.name; });
+    if (probe == probes.end())
       throw UsageError("-t holds '{}'; the case {} has no such probe", name, row.name());
-    add_probe(*probe);
+    add_probe(*probe, row);
   }
 
-  const Fitter& fitter_;
+  const Session& session_;
   const Options& options_;
   std::unordered_map<std::string_view, const CaseRow*> firsts_;
-  Prober prober_;
+  // Cases share their probes only if they run in the same places.
+  std::map<std::vector<std::string_view>, SeenProbes> seen_;
   std::map<const CaseRow*, std::vector<Probe>> all_probes_;
   std::set<std::string> probe_names_;
 };
 
-void give_to_providers(Selection& selection, const std::vector<Provider>& providers) {
-  if (providers.empty()) return;
+void give_to_providers(Selection& selection, const Options& options) {
   for (SelectedCase& each : std::exchange(selection.cases, {})) {
-    CaseRow row = *each.row;
-    for (const Provider& provider : providers) {
-      row.provider = provider;
-      each.row = &selection.made_rows.emplace_back(row);
-      selection.cases.push_back(each);
-    }
+    if (options.foreign_apis.contains(each.row->api_name()))
+      each.provider.path = each.row->api_name();
+    if (options.user.providers.empty()) selection.cases.push_back(each);
+    for (const Provider& provider : options.user.providers)
+      selection.cases.emplace_back(each).provider = provider;
   }
 }
 
@@ -162,8 +173,16 @@ void renumber(std::vector<SelectedCase>& cases, const Key& key) {
 
 }  // namespace
 
-Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options& options) {
-  Selector selector(file, fitter, options);
+Case SelectedCase::to_case(const Session& session) const {
+  const Domain& domain = session.domain();
+  Case test = probe ? *probe : parse_case(*row, domain.settings().api, domain.registry());
+  test.provider = provider;
+  test.stored = data.files;
+  return test;
+}
+
+Selection select_cases(const CaseFile& file, const Session& session, const Options& options) {
+  Selector selector(file, session, options);
   for (const Wanted& wanted : wanted_rows(file, options.filters, options.cases.seed))
     selector.add(wanted);
   selector.examine_all();
@@ -190,10 +209,10 @@ Selection select_cases(const CaseFile& file, const Fitter& fitter, const Options
         options.input.string(), file.rows.size(), selection.disabled);
   }
   if (!options.validate && options.data.mode != DataMode::prepare)
-    give_to_providers(selection, options.providers);
+    give_to_providers(selection, options);
   // The order of the case file, with each case's probes after it.
   renumber(selection.cases,
-           [](const SelectedCase* each) { return std::pair(each->row->index, each->is_probe); });
+           [](const SelectedCase* each) { return std::pair(each->row->index, each->is_probe()); });
   return std::move(selection);
 }
 
@@ -214,28 +233,35 @@ void spread_over_targets(Selection& selection, std::vector<Target> targets,
   renumber(selection.cases, [](const SelectedCase* each) { return each->position; });
 }
 
-void attach_stored_data(SelectedCase& selected, const Fitter& fitter, const Options& options) try {
+void attach_stored_data(SelectedCase& selected, const Session& session,
+                        const Options& options) try {
   const CaseRow& row = *selected.row;
-  const bool replays = options.data.mode == DataMode::replay && !selected.is_probe;
+  const bool replays = options.data.mode == DataMode::replay && !selected.is_probe();
   if (selected.refusal || !(replays || row.cells.contains("manual_tensor_binaries") ||
                             row.cells.contains("manual_golden_binaries")))
     return;
-  const BoundCase generated = bind_case(row, fitter.registry(), options.cases);
+  const Api api = options.cases.api;
+  const BoundCase generated =
+      bind_case(selected.to_case(session), session.domain().registry(), options.cases);
   if (replays) {
-    selected.data = find_replay_data(options.data.roots, row, generated, options.cases.api,
-                                     options.run.threads);
+    selected.data =
+        find_replay_data(options.data.roots, std::string(row.name()), Manifest::describe(row, api),
+                         generated, api, options.run.threads);
   } else {
-    selected.data.files = find_manual_files(row, generated, options.input.parent_path());
+    const auto files = [&](const char* column) {
+      return files_named(row, column, options.input.parent_path());
+    };
+    selected.data.files = match_named_files(files("manual_tensor_binaries"),
+                                            files("manual_golden_binaries"), generated);
   }
-  const BoundCase bound = bind_stored(row, selected.data.files, fitter.registry(), options.cases);
-  if (const auto reason = fitter.support(*bound.spec).excludes(bound)) skip(selected, *reason);
+  selected.refusal = session.examine(selected.to_case(session), FileStore()).refusal;
 } catch (const InvalidCase& error) {
-  selected.refusal = refusal_of(*selected.row, error);
+  selected.refusal = invalid_result(selected.row->place(), error);
 }
 
-// Compiling a graph outweighs most cases' data.
+// Compiling outweighs most cases' data.
 int64_t cost_of(const SelectedCase& selected, const Options& options) {
-  const bool compiles = std::ranges::count(options.legs, "graph_cst") > 0;
+  const bool compiles = std::ranges::count(options.legs, Leg::compiled_static) > 0;
   return selected.refusal ? 1 : selected.bytes + (compiles ? 1'000'000'000 : 2'000'000);
 }
 

@@ -6,8 +6,9 @@
 #include <queue>
 #include <sstream>
 
-#include "harness/files/sha256.h"
 #include "core/version.h"
+#include "formats/files/sha256.h"
+#include "runner/messages.h"
 
 namespace opgate {
 namespace {
@@ -16,18 +17,17 @@ constexpr std::size_t kRunDigits = 12;
 
 std::string run_identity(const Selection& selection, const Options& options,
                          const std::string& fingerprint) {
-  const UserSettings& user = options.user;
-  WorkerSettings settings{.cases = options.cases,
-                          .run = options.run,
-                          .user = {.plugin_only = user.plugin_only,
-                                   .providers = user.providers,
-                                   .compile_backend = user.compile_backend}};
+  WorkerSetup settings{.cases = options.cases,
+                       .run = options.run,
+                       .user = {.providers = options.user.providers,
+                                .compile_backend = options.user.compile_backend}};
   settings.run.threads = 0;
   const DataMode mode =
       options.data.mode == DataMode::store ? DataMode::generate : options.data.mode;
   std::string text =
-      fmt::format("{} {} {} {} {} {} {}\n", kVersion, fingerprint, options.legs, encode(settings),
-                  static_cast<int>(mode), options.ignore_soc_series, options.targets.required);
+      fmt::format("{} {} {} {} {} {} {} {}\n", kVersion, fingerprint, leg_names(options),
+                  options.foreign_apis, encode(settings), static_cast<int>(mode),
+                  options.ignore_soc_series, options.targets.required);
   for (const SelectedCase& each : selection.cases) {
     // Machines of one run may have different models of a foreign device.
     const bool is_foreign = each.target->kind == Target::Kind::foreign_stack;

@@ -7,25 +7,25 @@
 #include <vector>
 
 #include "core/case_result.h"
-#include "runner/options.h"
+#include "runner/selection.h"
 
 namespace opgate {
 
 class Shrinker {
  public:
-  Shrinker(const Fitter& fitter, const Options& options) : fitter_(fitter), options_(options) {}
+  Shrinker(Session& session, const Options& options) : session_(session), options_(options) {}
 
   // Keeps a few failures, and of a probe's only one of each kind.
-  void consider(const CaseResult& result);
+  void consider(const SelectedCase& each, const CaseResult& result);
   // Reduces those that were kept, on the workers of their target.
-  void reduce(WorkerPool& pool, const std::string& target, const std::function<bool()>& must_stop);
+  void reduce(const std::string& target);
   // Writes the file. Returns lines for the summary.
   std::vector<std::string> finish();
 
  private:
-  const Fitter& fitter_;
+  Session& session_;
   const Options& options_;
-  std::vector<const CaseRow*> failures_;
+  std::vector<const SelectedCase*> failures_;
   std::set<std::string> kinds_;
   std::vector<CaseRow> shrunk_;
   std::vector<std::string> notes_;

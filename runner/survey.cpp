@@ -12,7 +12,7 @@
 #include "formats/files/file.h"
 #include "reports/console.h"
 #include "reports/operator_text.h"
-#include "runner/legs.h"
+#include "runner/workers.h"
 
 namespace opgate {
 namespace {
@@ -22,9 +22,10 @@ constexpr const char* kSimulatorLibrary = "libopgate_cuda_sim.so";
 
 class Survey {
  public:
-  Survey(const Program& program, const Options& options)
+  Survey(const Program& program, const Options& options, Workers& workers)
       : program_(program),
         options_(options),
+        workers_(workers),
         choice_(options.targets),
         is_own_(program.has_all_targets && !tests_foreign_library(program, options)) {}
 
@@ -69,8 +70,8 @@ class Survey {
       } else if (const Target target = not_offered(name, all); !is_foreign || choice_.required) {
         add(target);
       } else {
-        warn(fmt::format("{} holds {}, which is not acted on: {}", choice_.origin, name,
-                         target.absence));
+        options_.caller.warn(fmt::format("{} holds {}, which is not acted on: {}", choice_.origin,
+                                         name, target.absence));
       }
     }
     return chosen;
@@ -79,7 +80,7 @@ class Survey {
   // A device must open before any case runs, and PyTorch has its own say on CUDA.
   void open(Target& target) const {
     if (!target.has_devices() || !target.absence_for_others.empty()) return;
-    if (target.kind == Target::Kind::own) target.device = ask(target);
+    if (target.kind == Target::Kind::own) target.device = workers_.on(target).device();
     if (!target.device.absence.empty()) target.absence_for_others = target.device.absence;
     if (target.absence.empty()) target.absence = target.device.absence;
     if (const int last = options_.pool.devices.back();
@@ -89,28 +90,20 @@ class Survey {
   }
 
  private:
-  Device ask(const Target& target) const {
-    const ScratchFolder scratch;
-    return make_pool(program_, options_, target, scratch.path())->device();
-  }
-
   // The torch operators run on the C library's back ends.
   Device ask_runtime() const {
-    WorkerSettings settings{
-        .path = {.libraries = program_.api == Api::aclnn
-                                  ? libraries_of(program_, options_)
-                                  : std::vector<std::string>{library_directory() / kOwnLibrary}}};
-    const bool may_be_foreign = program_.api == Api::aclnn && !is_own_;
-    PoolSettings pool{.devices = {may_be_foreign ? options_.pool.devices.front() : 0},
-                      .timeout_seconds = options_.pool.timeout_seconds};
-    return WorkerPool({{"aclnn", native_worker_command(), true}}, settings, pool).device();
+    if (program_.api == Api::torch)
+      return workers_.on_c_runtime({library_directory() / kOwnLibrary}, 0).device();
+    return workers_
+        .on_c_runtime(libraries_of(program_, options_), is_own_ ? 0 : options_.pool.devices.front())
+        .device();
   }
 
   Target torch_device() const {
     const std::string& name = options_.user.torch_device;
     Target target = plain(name, Target::Kind::torch_device);
     target.names.insert(lower_case(name.substr(0, name.find(':'))));
-    if (name != "cpu") target.device = ask(target);
+    if (name != "cpu") target.device = workers_.on(target).device();
     if (!target.device.absence.empty())
       throw UsageError("--torch-device is '{}'; {}. A device's package may need --import", name,
                        target.device.absence);
@@ -159,6 +152,7 @@ class Survey {
 
   const Program& program_;
   const Options& options_;
+  Workers& workers_;
   const TargetChoice& choice_;
   bool is_own_;
 };
@@ -172,14 +166,13 @@ bool names_targets(const CaseRow& row) {
 
 bool runs_own_kernel(const CaseRow& row, const Program& program, const Options& options) {
   return program.has_all_targets && !tests_foreign_library(program, options) &&
-         row.provider.path.empty() &&
          (!options.graph.file.empty() ||
           find_operator(program.operators, program.api, row.api_name()) != nullptr);
 }
 
 std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
-                                   const Options& options) {
-  const Survey survey(program, options);
+                                   const Options& options, Workers& workers) {
+  const Survey survey(program, options, workers);
   const TargetChoice& choice = options.targets;
   // Other code may have no kernel for a GPU, so it goes there only when it is told to.
   const bool all_own = std::ranges::all_of(file.rows, [&](const CaseRow& row) {
@@ -204,18 +197,21 @@ std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
     if (target.absence.empty()) {
       chosen.push_back(target);
     } else {
-      warn(fmt::format("the target {} is left out: {}", target.name, target.absence));
+      options.caller.warn(
+          fmt::format("the target {} is left out: {}", target.name, target.absence));
     }
   }
   if (!choice.device_flag.empty() && std::ranges::none_of(chosen, &Target::has_devices))
-    warn(fmt::format("--{} is not acted on: the target {} has no devices to choose from",
-                     choice.device_flag, chosen.front().name));
+    options.caller.warn(
+        fmt::format("--{} is not acted on: the target {} has no devices to choose from",
+                    choice.device_flag, chosen.front().name));
   return chosen;
 }
 
 int list_operators(const Program& program, const Options& options) {
+  Workers workers(program, options);
   std::vector<std::string> targets;
-  for (const Target& target : Survey(program, options).find_all())
+  for (const Target& target : Survey(program, options, workers).find_all())
     targets.push_back(printable(target.name) + (target.absence.empty() ? "" : " (absent)"));
   for (const OpSpec& spec : program.operators) {
     if (!spec.signature(program.api).api_name.empty())
@@ -226,7 +222,8 @@ int list_operators(const Program& program, const Options& options) {
 }
 
 int list_targets(const Program& program, const Options& options) {
-  const Survey survey(program, options);
+  Workers workers(program, options);
+  const Survey survey(program, options, workers);
   std::vector<Target> targets = survey.find_all();
   if (options.targets.origin == "--targets" || options.targets.required)
     targets = survey.chosen_from(targets);

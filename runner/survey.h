@@ -4,6 +4,7 @@
 #include "runner/options.h"
 #include "runner/program.h"
 #include "runner/target.h"
+#include "runner/workers.h"
 
 namespace opgate {
 
@@ -11,7 +12,7 @@ namespace opgate {
 bool runs_own_kernel(const CaseRow& row, const Program& program, const Options& options);
 // In the order in which they run. Throws UsageError for an unknown name or device.
 std::vector<Target> choose_targets(const CaseFile& file, const Program& program,
-                                   const Options& options);
+                                   const Options& options, Workers& workers);
 // For --list-targets. Returns the exit status.
 int list_targets(const Program& program, const Options& options);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/text.h"
 #include "formats/cases/columns.h"
 #include "formats/cases/target_cells.h"
 

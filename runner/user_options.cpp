@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/text.h"
+
 namespace opgate {
 namespace {
 
@@ -52,14 +54,13 @@ void choose_torch_settings(const Flags& flags, Options& options) {
   for (std::string& name : user.imports) {
     if (name.ends_with(".py")) name = existing_path("--import", name);
   }
-  options.providers = choose_providers(flags);
-  for (const Provider& provider : options.providers) user.providers.push_back(provider.path);
+  user.providers = choose_providers(flags);
   user.torch_device = flags.text("torch-device");
   user.compile_backend = flags.text("compile-backend");
   user.fullgraph = flags.is_on("fullgraph");
   options.runs_in_python = flags.has("python") || user.torch_device != "cpu" ||
                            !user.loaded_libraries.empty() || !user.imports.empty() ||
-                           !options.providers.empty();
+                           !user.providers.empty();
 }
 
 }  // namespace
@@ -67,8 +68,8 @@ void choose_torch_settings(const Flags& flags, Options& options) {
 void choose_user_settings(const Flags& flags, Options& options) {
   UserSettings& user = options.user;
   user.plugins = paths_of(flags, "plugin");
-  user.plugin_only = flags.is_on("plugin-only");
-  if (user.plugins.empty() && user.plugin_only) throw UsageError("--plugin-only needs --plugin");
+  if (user.plugins.empty() && options.cases.plugin_only)
+    throw UsageError("--plugin-only needs --plugin");
   if (user.plugins.empty() && options.cases.standard == Standard::cross_check)
     throw UsageError(
         "--compare cross_check needs a second implementation: the third_party of a --plugin");

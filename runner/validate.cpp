@@ -4,19 +4,20 @@
 
 #include <algorithm>
 
+#include "engine/probes/coverage.h"
+#include "formats/cases/case_cells.h"
 #include "formats/cases/csv.h"
 #include "formats/files/file.h"
-#include "engine/probes/coverage.h"
 #include "reports/console.h"
 
 namespace opgate {
 
-int report_validation(Selection& selection, const Fitter& fitter, const Options& options) {
+int report_validation(Selection& selection, const Session& session, const Options& options) {
   std::vector<std::vector<std::string>> records;
   std::size_t invalid = 0;
   std::size_t skipped = 0;
   for (SelectedCase& each : selection.cases) {
-    attach_stored_data(each, fitter, options);
+    attach_stored_data(each, session, options);
     const std::string name(each.row->name());
     const bool is_invalid = each.refusal && fails_run(each.refusal->outcome);
     const std::string reason =
@@ -66,20 +67,23 @@ void print_reach(const std::string& name, const Reach& tally) {
 
 }  // namespace
 
-int report_coverage(const Selection& selection, const Fitter& fitter) {
+int report_coverage(const Selection& selection, const Session& session) {
+  const Domain& domain = session.domain();
   std::map<std::string, Reach> tallies;
   std::set<const OpSpec*> explored;
   std::size_t invalid = 0;
   for (const SelectedCase& each : selection.cases) {
     if (each.refusal && fails_run(each.refusal->outcome)) ++invalid;
-    const auto bound = each.refusal ? std::nullopt : fitter.bind(*each.row);
+    if (each.refusal) continue;
+    const Case test = each.to_case(session);
+    const auto bound = domain.bind(test);
     if (!bound || bound->expected_status != 0) continue;
     const OpSpec& spec = *bound->spec;
     Reach& tally = tallies[spec.name];
-    const Api api = fitter.settings().api;
+    const Api api = domain.settings().api;
     if (explored.insert(&spec).second)
       tally.possible.merge(reachable_features(
-          spec.is_built_in ? Draft(spec, api) : Draft(*each.row, *bound, api), fitter));
+          spec.is_built_in ? Draft(spec, api) : Draft(test, *bound, api), domain));
     tally.reached.merge(features_of(*bound));
     ++tally.cases;
   }

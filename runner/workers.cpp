@@ -1,50 +1,16 @@
-#include "runner/legs.h"
-
-#include <unistd.h>
+#include "runner/workers.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <iterator>
 #include <sstream>
 
-#include "core/errors.h"
 #include "core/library.h"
-#include "paths/aclnn/aclnn_path.h"
+#include "paths/host/host_path.h"
+#include "paths/python/interpreter.h"
+#include "runner/service.h"
 
 namespace opgate {
-namespace {
-
-constexpr const char* kEagerPathModule = "libopgate_eager_path.so";
-
-// The working folder must shadow no import, and nothing that lies beside our package may come
-// along. Any Python 3 can read this, and so say that it is too old.
-constexpr const char* kStartPython = R"(import sys
-if sys.version_info < (3, 10):
-    sys.exit("opgate needs Python 3.10 or later; %s is %s" % (sys.executable, sys.version.split()[0]))
-sys.path[:] = filter(None, sys.path)
-from importlib import import_module, util
-spec = util.spec_from_file_location("opgate", sys.argv[1] + "/__init__.py")
-sys.modules["opgate"] = util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules["opgate"])
-sys.exit(import_module(sys.argv[2]).main(sys.argv[3:])))";
-
-constexpr const char* kFindPackage =
-    "import sys; sys.path[:] = filter(None, sys.path); import importlib.util; "
-    "sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
-
-}  // namespace
-
-// An emulator does not follow an exec, so it must be named again for each worker.
-std::vector<std::string> native_worker_command() {
-  const char* launcher = std::getenv("OPGATE_WORKER_LAUNCHER");
-  std::istringstream words(launcher != nullptr ? launcher : "");
-  std::vector<std::string> command(std::istream_iterator<std::string>(words), {});
-  command.push_back(own_executable());
-  command.emplace_back(kWorkerFlag);
-  return command;
-}
-
-std::filesystem::path own_executable() { return std::filesystem::canonical("/proc/self/exe"); }
 
 std::vector<std::string> libraries_of(const Program& program, const Options& options) {
   return options.libraries.empty() ? std::vector<std::string>{library_directory() / program.library}
@@ -52,39 +18,12 @@ std::vector<std::string> libraries_of(const Program& program, const Options& opt
 }
 
 bool tests_foreign_library(const Program& program, const Options& options) {
-  return !options.user.providers.empty() ||
+  return !options.user.providers.empty() || !options.foreign_apis.empty() ||
          std::ranges::any_of(options.libraries, [&](const std::string& file) {
            std::error_code ignored;
            return !std::filesystem::equivalent(file, library_directory() / program.library,
                                                ignored);
          });
-}
-
-std::vector<std::string> command_for_module(const std::string& python, const std::string& module) {
-  const std::filesystem::path lib = library_directory();
-  // In a wheel, the package is around the programs.
-  const bool is_wheel = !std::filesystem::exists(lib / "python");
-  return {python, "-c", kStartPython,
-          is_wheel ? lib.parent_path().parent_path() : lib / "python/opgate", module};
-}
-
-std::vector<std::string> python_command(const Program& program, const Options& options) {
-  std::vector<std::string> command = command_for_module(options.python, "opgate.worker");
-  command.push_back(library_directory() / program.python_module);
-  return command;
-}
-
-WorkerSettings worker_settings(const Program& program, const Options& options,
-                               const std::filesystem::path& scratch) {
-  return {.cases = options.cases,
-          .run = options.run,
-          .path = {.libraries = libraries_of(program, options),
-                   .checks = options.run.checks,
-                   .has_named_libraries = !options.libraries.empty()},
-          .dump = options.data.dump,
-          .scratch = scratch,
-          .user = options.user,
-          .graph = options.graph};
 }
 
 DumpSettings dumps_for(const Options& options, const Target& target) {
@@ -93,55 +32,108 @@ DumpSettings dumps_for(const Options& options, const Target& target) {
   return dump;
 }
 
-std::unique_ptr<WorkerPool> make_pool(const Program& program, const Options& options,
-                                      const Target& target, const std::filesystem::path& scratch) {
+WorkerSetup Workers::setup() const {
+  return {.cases = options_.cases,
+          .run = options_.run,
+          .path = {.libraries = libraries_of(program_, options_),
+                   .checks = options_.run.checks,
+                   .has_named_libraries = !options_.libraries.empty()},
+          .scratch = scratch_.path(),
+          .user = options_.user,
+          .graph = options_.graph};
+}
+
+WorkerKind Workers::kind_for(const WorkerSetup& setup, bool is_python) const {
+  WorkerKind kind{.leg = setup.leg ? name_of(*setup.leg) : "Python", .setup = encode(setup)};
+  if (is_python) {
+    kind.command = command_for_module(options_.python, "opgate.worker.main");
+    return kind;
+  }
+  // An emulator does not follow an exec, so it must be named again for each worker.
+  const char* launcher = std::getenv("OPGATE_WORKER_LAUNCHER");
+  std::istringstream words(launcher != nullptr ? launcher : "");
+  kind.command.assign(std::istream_iterator<std::string>(words), {});
+  kind.command.insert(kind.command.end(), {options_.caller.executable, kWorkerFlag});
+  kind.starts_quickly = setup.leg == Leg::aclnn;
+  return kind;
+}
+
+WorkerPool& Workers::follow(const PoolSettings& settings, std::vector<WorkerKind> kinds,
+                            const WorkerSetup& setup) {
+  Process::Environment environment = thread_budget(setup.run.threads);
+  // To be timed fairly, OpenMP's threads wait for work as long as ours do.
+  if (setup.run.bench.is_on) {
+    environment.erase("OMP_WAIT_POLICY");
+    environment["KMP_BLOCKTIME"] = "1";
+  }
+  environment["OPGATE_TARGET"] = setup.path.backend;
+  environment["OPGATE_ENGINE"] = library_directory() / program_.python_module;
+  pool_.follow({settings, std::move(kinds), std::move(environment)});
+  return pool_;
+}
+
+WorkerPool& Workers::on(const Target& target) {
+  PoolSettings settings = options_.pool;
+  if (!target.has_devices()) settings.devices = {0};
+  const auto devices = static_cast<int>(settings.devices.size());
+  settings.lanes *= devices;
+  WorkerSetup each = setup();
+  each.run.threads = std::max(1, each.run.threads / devices);
+  each.dump = dumps_for(options_, target);
+  each.path.libraries = target.libraries;
+  each.path.backend = target.kind == Target::Kind::own ? target.name : "cpu";
   const bool has_native_path =
-      program.api == Api::aclnn ||
+      program_.api == Api::aclnn ||
       (!target.is_gpu() && std::filesystem::exists(library_directory() / kEagerPathModule));
-  std::vector<Leg> legs;
-  for (const std::string& name : options.legs) {
-    if (name.starts_with("graph_") || options.runs_in_python || !has_native_path) {
-      legs.push_back({name, python_command(program, options)});
-    } else {
-      legs.push_back({name, native_worker_command(), program.api == Api::aclnn});
-    }
+  std::vector<WorkerKind> kinds;
+  for (const Leg leg : options_.legs) {
+    each.leg = leg;
+    kinds.push_back(
+        kind_for(each, is_compiled(leg) || options_.runs_in_python || !has_native_path));
   }
-
-  PoolSettings pool = options.pool;
-  if (!target.has_devices()) pool.devices = {0};
-  const auto devices = static_cast<int>(pool.devices.size());
-  pool.lanes *= devices;
-  WorkerSettings settings = worker_settings(program, options, scratch);
-  settings.run.threads = std::max(1, settings.run.threads / devices);
-  settings.dump = dumps_for(options, target);
-  settings.path.libraries = target.libraries;
-  settings.path.backend = target.kind == Target::Kind::own ? target.name : "cpu";
-  return std::make_unique<WorkerPool>(std::move(legs), std::move(settings), std::move(pool));
+  return follow(settings, std::move(kinds), each);
 }
 
-std::unique_ptr<Path> make_native_path(const WorkerSettings& settings) {
-  if (settings.cases.api == Api::aclnn) return make_aclnn_path(settings.path);
-  const Library module(library_directory() / kEagerPathModule);
-  return std::unique_ptr<Path>(module.require<EagerPathEntry>(kEagerPathEntry)(settings.path));
+WorkerPool& Workers::on_c_runtime(const std::vector<std::string>& libraries, int device) {
+  const WorkerSetup bare{.leg = Leg::aclnn, .path = {.libraries = libraries}};
+  return follow({.devices = {device}, .timeout_seconds = options_.pool.timeout_seconds},
+                {kind_for(bare, /*is_python=*/false)}, bare);
 }
 
-std::string default_python(const std::string& configured) {
-  if (const char* python = std::getenv("OPGATE_PYTHON"); python != nullptr && *python != '\0')
-    return python;
-  const std::string beside = own_executable().parent_path() / "python";
-  for (const std::string& python : {beside, configured}) {
-    if (access(python.c_str(), X_OK) == 0) return python;
-  }
-  return "python3";
+void Workers::on_no_target() {
+  WorkerSetup reading = setup();
+  reading.path.backend = "cpu";
+  follow({.timeout_seconds = options_.pool.timeout_seconds},
+         {kind_for(reading, /*is_python=*/true)}, reading);
 }
 
-bool python_can_import(const std::string& python, const std::string& package) {
-  constexpr double kPatienceSeconds = 60;
-  try {
-    return Process({python, "-c", kFindPackage, package}, {}).stop(kPatienceSeconds) == 0;
-  } catch (const UsageError&) {
-    return false;
-  }
+template <class Value>
+Value Workers::ask(const Query& query) try {
+  auto response = decode<Response>(pool_.ask(encode(query)));
+  const auto* failure = std::get_if<QueryFailure>(&response);
+  if (failure == nullptr) return std::get<Value>(std::move(response));
+  if (failure->word) throw InvalidCase(*failure->word, "{}", failure->text);
+  throw UsageError("{}", failure->text);
+} catch (const WorkerLost& loss) {
+  throw InvalidCase("API_PARSE_FAIL", "as Python read the case, {}", loss.what());
+}
+
+Description Workers::describe(const CallPattern& pattern) { return ask<Description>(pattern); }
+
+bool Workers::holds(const std::string& api_name, const std::string& rule, const AxisSizes& sizes) {
+  return ask<bool>(ConstraintQuery{api_name, rule, sizes});
+}
+
+NamedValues Workers::complete(const CompletionQuery& query) { return ask<NamedValues>(query); }
+
+std::vector<std::string> Workers::remarks(const RemarksQuery& query) {
+  return ask<std::vector<std::string>>(query);
+}
+
+LegResult Workers::write(const WriteRequest& request) try {
+  return std::get<LegResult>(decode<Response>(pool_.ask(encode(Query(request)))));
+} catch (const WorkerLost& loss) {
+  return {.outcome = Outcome::crash, .word = "PROFILE_CRASH", .reason = loss.what()};
 }
 
 }  // namespace opgate

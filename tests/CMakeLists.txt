@@ -42,8 +42,9 @@ opgate_add_gtest(aclnn_api_test ON_TARGETS LABEL threads
   SOURCES aclnn_api/descriptor_test.cpp aclnn_api/executor_test.cpp aclnn_api/refusal_test.cpp
           aclnn_api/runtime_test.cpp aclnn_api/stream_test.cpp)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp harness/*.cpp)
-opgate_add_gtest(harness_test LABEL unit SOURCES ${sources} LIBRARIES opgate_harness opgate_ensemble opgate_highway)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp golden/*.cpp engine/*.cpp formats/*.cpp)
+opgate_add_gtest(engine_test LABEL unit SOURCES ${sources}
+  LIBRARIES opgate_builtin opgate_ensemble opgate_formats opgate_highway opgate_paths)
 
 file(GLOB sources CONFIGURE_DEPENDS ops/*/*.cpp)
 opgate_add_gtest(operator_test ON_TARGETS LABEL unit SOURCES ${sources} fuzz/parsers.cpp fuzz/inputs_test.cpp

@@ -1,10 +1,17 @@
 """What the library exports, and what each layer may know."""
 
+import graphlib
 import re
 import subprocess
 
 import pytest
 from support import ACLNN_RUNNER, LIB, OPERATORS, SOURCE
+
+
+SHARED_LAYERS = [
+    *("core", "golden/comparator", "golden/ensemble", "engine", "paths", "formats", "replay"),
+    *("reports", "graph", "runner", "converters", "python"),
+]
 
 
 def binutil(*command):
@@ -27,7 +34,7 @@ def test_a_runner_links_nothing_under_test():
 
 @pytest.mark.parametrize(
     "layer",
-    ["core", "harness", "converters", "graph", "golden/comparator", "golden/ensemble", "python"],
+    SHARED_LAYERS,
 )
 def test_a_shared_layer_names_no_operator(layer):
     # "add" is a word of its own, too.
@@ -41,3 +48,23 @@ def test_a_shared_layer_names_no_operator(layer):
     # This is an operator of PyTorch's, which a user's reference may call.
     texts = {file: file.read_text().replace("_fused_rms_norm", "") for file in files}
     assert not [file for file, text in texts.items() if pattern.search(text)]
+
+
+@pytest.mark.parametrize("layer", sorted({*SHARED_LAYERS} - {"formats", "runner", "converters"}))
+def test_only_formats_and_the_programs_know_of_a_cell(layer):
+    files = [file for file in (SOURCE / layer).rglob("*") if file.suffix in {".cpp", ".h", ".py"}]
+    knows = re.compile(r"CaseRow|\.cells\b|csv\.h|import csv")
+    assert files
+    assert not [file for file in files if knows.search(file.read_text())]
+
+
+def test_no_folder_includes_one_that_includes_it():
+    uses = {}
+    for layer in SHARED_LAYERS:
+        for file in (SOURCE / layer).rglob("*.[ch]*"):
+            if file.suffix in {".cpp", ".h"}:
+                folder = str(file.parent.relative_to(SOURCE))
+                included = re.findall(r'^#include "(.*)/[^/]*"', file.read_text(), re.M)
+                uses.setdefault(folder, set()).update({*included} - {folder})
+    assert "core" in uses["engine/run"]
+    graphlib.TopologicalSorter(uses).prepare()

@@ -93,7 +93,7 @@ ProbeHints probe_hints() {
   const auto add_types = [&](DType self, DType other, DType out, double size) {
     hints.legal.push_back(
         {.name = fmt::format("{}+{}={}", self, other, out),
-         .attributes = {{"alpha", "3"}},
+         .attributes = {{"alpha", 3}},
          .ranges = {{"self", {-size, size}}, {"other", {-size, size}}},
          .dtypes = {{"self", self}, {"other", other}, {"out", out}, {"alpha", int64}}});
   };
@@ -123,7 +123,7 @@ ProbeHints probe_hints() {
       {.name = "float_into_integer",
        .dtypes = {{"self", int32}, {"other", float32}, {"out", int32}}},
       {.name = "float_alpha_for_integers",
-       .attributes = {{"alpha", "0.5"}},
+       .attributes = {{"alpha", 0.5}},
        .dtypes = {{"self", int32}, {"other", int32}, {"out", int32}, {"alpha", float32}}}};
   return hints;
 }
@@ -166,7 +166,7 @@ OpSpec common_spec(const char* name, bool in_place) {
                      {.name = "alpha",
                       .kind = Kind::scalar,
                       .dtypes = {float32},
-                      .tried_values = {"2", "1", "-0.3", "0"}}},
+                      .tried_values = {2, 1, -0.3, 0}}},
       .axes = numbered_limits({.name = "A", .low = 0, .high = INT64_MAX, .is_width = true}),
       .name_axes = [=](const Call& call) { return name_axes(call, in_place); },
       .forms = forms(in_place),
@@ -178,9 +178,7 @@ OpSpec common_spec(const char* name, bool in_place) {
   };
 }
 
-Signature::Entry torch_alpha() {
-  return {.parameter = "alpha", .by_keyword = true, .fallback = "1"};
-}
+Signature::Entry torch_alpha() { return {.parameter = "alpha", .by_keyword = true, .fallback = 1}; }
 
 }  // namespace
 

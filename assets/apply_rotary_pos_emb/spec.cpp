@@ -58,8 +58,7 @@ std::vector<Variant> forms() {
       if (is_shared && layout == "TND") continue;
       all.push_back({.name = layout + (is_shared ? "_shared" : ""),
                      .sizes = {{"B", 2}, {"S", 3}, {"T", 5}},
-                     .attributes = {{"layout_id", std::to_string(number)},
-                                    {"layout_name", "'" + layout + "'"}},
+                     .attributes = {{"layout_id", number}, {"layout_name", layout}},
                      .axes = axes_for(layout, is_shared)});
     }
   }
@@ -81,7 +80,7 @@ ProbeHints probe_hints() {
                                        {1024, 1024}})
       hints.legal.push_back({.name = fmt::format("{}:D={}:R={}", mode, head, turned),
                              .sizes = {{"D", head}, {"R", turned}},
-                             .attributes = {{"rotary_mode", fmt::format("'{}'", mode)}}});
+                             .attributes = {{"rotary_mode", mode}}});
   }
   hints.legal.insert(
       hints.legal.end(),
@@ -92,11 +91,11 @@ ProbeHints probe_hints() {
        {.name = "many_heads", .sizes = {{"Nq", 130}, {"Nk", 33}, {"D", 64}, {"R", 64}}},
        {.name = "many_tokens",
         .sizes = {{"B", 1}, {"S", 66000}, {"T", 66000}, {"Nq", 1}, {"Nk", 1}, {"D", 2}, {"R", 2}},
-        .attributes = {{"rotary_mode", "'half'"}}}});
+        .attributes = {{"rotary_mode", "half"}}}});
   hints.invalid = {{.name = "odd_width", .sizes = {{"D", 63}, {"R", 63}}},
                    {.name = "wider_table", .sizes = {{"D", 64}, {"R", 128}}},
-                   {.name = "unknown_mode", .attributes = {{"rotary_mode", "'third'"}}},
-                   {.name = "layout=5", .attributes = {{"layout_id", "5"}}}};
+                   {.name = "unknown_mode", .attributes = {{"rotary_mode", "third"}}},
+                   {.name = "layout=5", .attributes = {{"layout_id", 5}}}};
   return hints;
 }
 
@@ -141,17 +140,17 @@ OpSpec spec_of(const std::string& name, const std::string& function) {
            {.name = "layout_name", .kind = Kind::string},
            {.name = "rotary_mode",
             .kind = Kind::string,
-            .tried_values = {"'half'", "'interleave'", "'quarter'"}}},
+            .tried_values = {"half", "interleave", "quarter"}}},
       .aclnn = c_signature(
           function,
           {{"query", "queryRef"}, {"key", "keyRef"}, {"cos"}, {"sin"}, {"layout_id", "layout"}}),
-      .torch = torch_signature(
-          name, {{"query"},
-                 {"key"},
-                 {"cos"},
-                 {"sin"},
-                 {.parameter = "layout_name", .label = "layout", .fallback = "'BSND'"},
-                 {.parameter = "rotary_mode", .fallback = "'half'"}}),
+      .torch = torch_signature(name,
+                               {{"query"},
+                                {"key"},
+                                {"cos"},
+                                {"sin"},
+                                {.parameter = "layout_name", .label = "layout", .fallback = "BSND"},
+                                {.parameter = "rotary_mode", .fallback = "half"}}),
       .axes = {{"B", 0, INT32_MAX, "sequence"},
                {"S", 0, INT32_MAX, "token"},
                {"T", 0, INT32_MAX, "token"},

@@ -72,20 +72,19 @@ Variant speculative() {
 
 Variant drafts(std::string name, const Dims& starts, const Dims& accepted,
                int64_t state_length = 11) {
-  return changed(speculative(), {.name = std::move(name),
-                                 .sizes = {{"T", starts.back()},
-                                           {"B", std::ssize(accepted)},
-                                           {"N", std::ssize(accepted) + 2},
-                                           {"SL", state_length}},
-                                 .attributes = {{"query_start_loc", tuple_text(starts)},
-                                                {kAccepted, tuple_text(accepted)}}});
+  return changed(speculative(),
+                 {.name = std::move(name),
+                  .sizes = {{"T", starts.back()},
+                            {"B", std::ssize(accepted)},
+                            {"N", std::ssize(accepted) + 2},
+                            {"SL", state_length}},
+                  .attributes = {{"query_start_loc", starts}, {kAccepted, tuple_text(accepted)}}});
 }
 
 Variant in_rows(std::string name, const Dims& rows, int null_row) {
   return changed(decode(), {.name = std::move(name),
                             .sizes = {{"B", std::ssize(rows)}, {"N", 6}},
-                            .attributes = {{"cache_indices", tuple_text(rows)},
-                                           {"null_block_id", std::to_string(null_row)}},
+                            .attributes = {{"cache_indices", rows}, {"null_block_id", null_row}},
                             .present = {"cache_indices"}});
 }
 
@@ -106,7 +105,7 @@ ProbeHints probe_hints() {
                 in_rows("only_null_blocks", {-1, -1}, -1),
                 changed(decode(), {.name = "one_sequence",
                                    .sizes = {{"B", 1}, {"N", 1}},
-                                   .attributes = {{"null_block_id", "-1"}},
+                                   .attributes = {{"null_block_id", -1}},
                                    .is_common = true}),
                 changed(decode(),
                         {.name = "1024_sequences", .sizes = {{"B", 1024}, {"N", 1025}, {"D", 64}}}),
@@ -115,14 +114,14 @@ ProbeHints probe_hints() {
                 {.name = "widest", .sizes = {{"D", 16384}}},
                 {.name = "D=1040", .sizes = {{"D", 1040}}},
                 {.name = "exponential_overflows",
-                 .attributes = {{"activation", "'silu'"}},
+                 .attributes = {{"activation", "silu"}},
                  .ranges = {{"x", {-200, 200}}}}},
       .invalid = {in_rows("row_past_the_pool", {0, 6}, -1),
                   drafts("accepted_too_many", {0, 1, 2}, {1, 10}),
                   drafts("falling_starts", {0, 3, 2, 4}, {1, 1, 1}),
                   drafts("state_too_short", {0, 5}, {1}, 6)}};
   for (Variant& variant : hints.invalid) variant.refused_under = "checked_indices";
-  hints.invalid.push_back({.name = "unknown_activation", .attributes = {{"activation", "'relu'"}}});
+  hints.invalid.push_back({.name = "unknown_activation", .attributes = {{"activation", "relu"}}});
   for (const int taps : {2, 3, 4}) {
     for (const int spare : {0, 2})
       hints.legal.push_back(
@@ -152,7 +151,7 @@ Parameter index_tensor(const char* name, const char* axis, bool is_unused = fals
           .is_unused = is_unused};
 }
 
-Signature::Entry keyword(const char* name, const char* label = "", const char* fallback = "") {
+Signature::Entry keyword(const char* name, const char* label = "", const Literal& fallback = {}) {
   return {.parameter = name, .label = label, .by_keyword = true, .fallback = fallback};
 }
 
@@ -184,9 +183,9 @@ OpSpec spec() {
            index_tensor(kAccepted, "B"),
            index_tensor("block_idx_last_scheduled_token", "B", true),
            index_tensor("initial_state_idx", "B", true),
-           {.name = "activation", .kind = Kind::string, .tried_values = {"'silu'", "'none'"}},
-           {.name = "null_block_id", .kind = Kind::int64, .tried_values = {"-1", "0"}},
-           {.name = "max_query_len", .kind = Kind::int64, .tried_values = {"-1"}},
+           {.name = "activation", .kind = Kind::string, .tried_values = {"silu", "none"}},
+           {.name = "null_block_id", .kind = Kind::int64, .tried_values = {-1, 0}},
+           {.name = "max_query_len", .kind = Kind::int64, .tried_values = {-1}},
            {.name = "y", .role = Role::output, .axes = {"B", "1", "D"}, .dtype_like = "x"}},
       .aclnn =
           c_signature("aclnnCausalConv1dUpdate",
@@ -209,12 +208,12 @@ OpSpec spec() {
                            {"state", "conv_state"},
                            {"weight"},
                            keyword("bias"),
-                           keyword("activation", "", "'silu'"),
+                           keyword("activation", "", "silu"),
                            keyword("cache_indices", "conv_state_indices"),
                            keyword(kAccepted),
                            keyword("query_start_loc"),
-                           keyword("max_query_len", "", "-1"),
-                           keyword("null_block_id", "", "0"),
+                           keyword("max_query_len", "", -1),
+                           keyword("null_block_id", "", 0),
                            keyword("block_idx_last_scheduled_token"),
                            keyword("initial_state_idx"),
                            {"y"}},

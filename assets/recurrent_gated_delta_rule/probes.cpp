@@ -25,10 +25,10 @@ Variant sequences(std::string name, const Dims& lengths, const Dims& slots = {},
                             {"Blocks", tokens + 2},
                             {"Nk", 1},
                             {"Nv", 2}},
-                  .attributes = {{"actual_seq_lengths", tuple_text(lengths)}}};
-  if (!slots.empty()) variant.attributes["ssm_state_indices"] = tuple_text(slots);
+                  .attributes = {{"actual_seq_lengths", lengths}}};
+  if (!slots.empty()) variant.attributes["ssm_state_indices"] = slots;
   if (!accepted.empty()) {
-    variant.attributes[kAccepted] = tuple_text(accepted);
+    variant.attributes[kAccepted] = accepted;
     variant.present = {kAccepted};
   }
   return variant;

@@ -79,7 +79,7 @@ ProbeHints probe_hints(const Names& names) {
   add_data("squares_beyond_float16", -2e4, 2e4, {.dtypes = {{first, float16}}});
   add_data("vast", -1e15, 1e15, {.dtypes = {{first, bfloat16}}});
   add_data("tiny", -1e-15, 1e-15,
-           {.attributes = {{"epsilon", "1e-30"}}, .dtypes = {{first, bfloat16}}});
+           {.attributes = {{"epsilon", 1e-30}}, .dtypes = {{first, bfloat16}}});
   for (const auto& [count, width] : {std::pair{0, 64},
                                      {1, 64},
                                      {3, 1024},
@@ -91,7 +91,7 @@ ProbeHints probe_hints(const Names& names) {
     hints.legal.push_back(changed(rows, {.name = fmt::format("shape={}x{}", count, width),
                                          .sizes = {{"M", count}, {"D", width}}}));
   hints.invalid = {{.name = "negative_epsilon",
-                    .attributes = {{"epsilon", "-1e-6"}},
+                    .attributes = {{"epsilon", -1e-6}},
                     .refused_under = names.inputs.size() == 1 ? "checked_attributes" : ""}};
   return hints;
 }
@@ -134,14 +134,13 @@ OpSpec common_spec(const std::string& name, const Names& names, Role role,
   if (has_sum)
     spec.parameters.push_back(
         {.name = names.inputs.back(), .role = role, .axes = {"M", "D"}, .dtype_like = first});
-  spec.parameters.insert(spec.parameters.end(),
-                         {{.name = "gamma",
-                           .axes = {"D"},
-                           .dtypes = has_sum ? std::vector<DType>() : std::vector{float32},
-                           .dtype_like = first},
-                          {.name = "epsilon",
-                           .kind = Kind::float64,
-                           .tried_values = {"1e-06", "1e-05", "0.25", "0.0"}}});
+  spec.parameters.insert(
+      spec.parameters.end(),
+      {{.name = "gamma",
+        .axes = {"D"},
+        .dtypes = has_sum ? std::vector<DType>() : std::vector{float32},
+        .dtype_like = first},
+       {.name = "epsilon", .kind = Kind::float64, .tried_values = {1e-06, 1e-05, 0.25, 0.0}}});
   const bool may_omit = has_sum && role == Role::input;
   for (const std::string& output : names.outputs) {
     spec.parameters.push_back({.name = output,
@@ -159,7 +158,7 @@ OpSpec common_spec(const std::string& name, const Names& names, Role role,
   return spec;
 }
 
-Signature::Entry torch_epsilon() { return {.parameter = "epsilon", .fallback = "1e-06"}; }
+Signature::Entry torch_epsilon() { return {.parameter = "epsilon", .fallback = 1e-06}; }
 
 OpSpec plain_spec(const std::string& name, const std::string& function) {
   const Names names{{"x"}, {"y"}};

@@ -99,7 +99,7 @@ int64_t written_bytes(const Call& call) {
 Variant with_slots(std::string name, const Dims& slots) {
   return {.name = std::move(name),
           .sizes = {{"T", std::ssize(slots)}, {"NB", 3}, {"BS", 4}},
-          .attributes = {{"slot_mapping", tuple_text(slots)}}};
+          .attributes = {{"slot_mapping", slots}}};
 }
 
 ProbeHints probe_hints() {
@@ -122,7 +122,7 @@ ProbeHints probe_hints() {
             .sizes = {{"T", 66000}, {"NB", 600}, {"BS", 128}, {"H", 1}, {"Dk", 2}, {"Dv", 1}}}},
       .invalid = {past,
                   {.name = "unknown_mode",
-                   .attributes = {{"cache_mode", "'Other'"}},
+                   .attributes = {{"cache_mode", "Other"}},
                    .refused_under = "checked_attributes"}}};
   // A copy by way of a narrower type shows only on such values.
   for (const DType dtype : kDtypes) {
@@ -181,15 +181,15 @@ OpSpec spec() {
            {.name = "scatter_mode",
             .kind = Kind::string,
             .optional = true,
-            .tried_values = {"'None'"}},
+            .tried_values = {"None"}},
            {.name = "strides",
             .kind = Kind::int_array,
             .optional = true,
-            .tried_values = {"(1, 1)"}},
+            .tried_values = {Dims{1, 1}}},
            {.name = "offsets",
             .kind = Kind::int_array,
             .optional = true,
-            .tried_values = {"(0, 0)"}}},
+            .tried_values = {Dims{0, 0}}}},
       .aclnn = c_signature("aclnnScatterPaKvCache",
                            {{"key"},
                             {"key_cache", "keyCacheRef"},
@@ -213,7 +213,7 @@ OpSpec spec() {
                            by_keyword("compress_lens"),
                            by_keyword("compress_seq_offsets"),
                            by_keyword("seq_lens"),
-                           {.parameter = "cache_mode", .by_keyword = true, .fallback = "'PA_NZ'"}},
+                           {.parameter = "cache_mode", .by_keyword = true, .fallback = "PA_NZ"}},
                           in_torch_npu("npu_scatter_pa_kv_cache")),
       .axes = {{"T", 1, INT32_MAX, "token"},
                {"H", 1, INT32_MAX, "head"},
@@ -222,10 +222,10 @@ OpSpec spec() {
                {.name = "Dk", .low = 1, .high = INT32_MAX, .is_width = true},
                {.name = "Dv", .low = 1, .high = INT32_MAX, .is_width = true}},
       .name_axes = [](const Call& call) { return is_grouped(call) ? grouped_axes() : AxisNames(); },
-      .forms = {{.name = "Norm", .attributes = {{"cache_mode", "'Norm'"}}, .axes = AxisNames()},
+      .forms = {{.name = "Norm", .attributes = {{"cache_mode", "Norm"}}, .axes = AxisNames()},
                 {.name = "PA_NZ",
                  .sizes = {{"Dk", 64}, {"Dv", 32}},
-                 .attributes = {{"cache_mode", "'PA_NZ'"}},
+                 .attributes = {{"cache_mode", "PA_NZ"}},
                  .axes = grouped_axes()}},
       .derived_axes = {{"c", [](const AxisSizes&, DType dtype) { return group_of(dtype); }},
                        {"H*Dk/c", groups("Dk")},

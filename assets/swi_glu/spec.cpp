@@ -38,7 +38,7 @@ std::vector<Variant> forms() {
     sizes.merge(numbered_sizes("N", {2, 19}));
     all.push_back({.name = name,
                    .sizes = sizes,
-                   .attributes = {{"dim", std::to_string(dim)}},
+                   .attributes = {{"dim", dim}},
                    .axes = axes_for(before, after)});
   }
   return all;
@@ -52,8 +52,8 @@ ProbeHints probe_hints() {
                 {.name = "saturated", .ranges = {{"x", {-20, 20}}}},
                 {.name = "exponential_overflows", .ranges = {{"x", {-200, 200}}}},
                 {.name = "vast", .ranges = {{"x", {-1e15, 1e15}}}, .dtypes = {{"x", bfloat16}}}},
-      .invalid = {{.name = "dim=8", .attributes = {{"dim", "8"}}},
-                  {.name = "dim=-9", .attributes = {{"dim", "-9"}}}}};
+      .invalid = {{.name = "dim=8", .attributes = {{"dim", 8}}},
+                  {.name = "dim=-9", .attributes = {{"dim", -9}}}}};
   for (const auto& [count, width] : {std::pair{0, 64}, {1, 64}, {2, 4097}, {1, 70001}, {66000, 2}})
     hints.legal.push_back(changed(
         forms().front(),
@@ -83,9 +83,9 @@ OpSpec spec() {
                      {.name = "dim", .kind = Kind::int64},
                      {.name = "out", .role = Role::output, .axes = {"M", "H"}, .dtype_like = "x"}},
       .aclnn = c_signature("aclnnSwiGlu", {{"x"}, {"dim"}, {"out"}}),
-      .torch = torch_signature("swi_glu",
-                               {{"x", "self"}, {.parameter = "dim", .fallback = "-1"}, {"out"}},
-                               in_torch_npu("npu_swiglu")),
+      .torch =
+          torch_signature("swi_glu", {{"x", "self"}, {.parameter = "dim", .fallback = -1}, {"out"}},
+                          in_torch_npu("npu_swiglu")),
       .axes =
           joined(joined(numbered_limits({"M", 0, INT32_MAX}), numbered_limits({"N", 0, INT32_MAX})),
                  {{.name = "H", .low = 0, .high = INT32_MAX, .is_width = true}}),

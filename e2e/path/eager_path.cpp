@@ -13,8 +13,8 @@
 #include <unordered_map>
 
 #include "core/library.h"
-#include "paths/host/host_path.h"
 #include "core/stopwatch.h"
+#include "paths/host/host_path.h"
 
 namespace opgate {
 namespace {
@@ -53,7 +53,9 @@ void as_refusal(const Step& step) {
     for (const char* sign : {"Could not run '", "can't allocate memory"}) {
       if (text.find(sign) != std::string::npos) throw ExecutionError(text);
     }
-    throw Refused(text);
+    Refused refused(text);
+    refused.is_ordinary = true;
+    throw Refused(refused);
   }
 }
 

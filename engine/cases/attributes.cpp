@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "core/text.h"
 
 namespace opgate {
 namespace {
@@ -13,15 +14,6 @@ namespace {
                          std::string_view expected) {
   throw InvalidCase("PARAM_TYPE_MISMATCH", "the attribute {} is {}; it must be {}", label,
                     excerpt(repr(literal)), expected);
-}
-
-// Framework cases may quote a number, as in '1/8'.
-Literal unquoted(const Literal& literal) {
-  try {
-    return literal.string() != nullptr ? parse_literal(*literal.string()) : literal;
-  } catch (const SyntaxError&) {
-    return literal;
-  }
 }
 
 bool is_beyond_double(const Literal& literal) {
@@ -65,7 +57,7 @@ void flatten(const Literal& literal, const Tensor& tensor, std::vector<std::byte
 
 Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
                                 std::string_view label) {
-  if (kind == Kind::expression) return Expression{repr(literal)};
+  if (kind == Kind::expression) return Expression{literal};
   if (kind == Kind::float_array) return array_of<float>(literal, Kind::float32, label);
   if (kind == Kind::bool_array) return array_of<bool>(literal, Kind::boolean, label);
   if (kind == Kind::scalar_list) return array_of<Scalar>(literal, Kind::scalar, label);
@@ -73,7 +65,6 @@ Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
     if (literal.string() == nullptr) refuse(label, literal, "quoted text");
     return *literal.string();
   }
-  const Literal value = api == Api::torch ? unquoted(literal) : literal;
   const auto integer = [&](const Literal& item, const char* expected) {
     const auto whole = item.integer();
     if (!whole) refuse(label, literal, expected);
@@ -81,18 +72,19 @@ Argument::Value attribute_value(const Literal& literal, Kind kind, Api api,
   };
   if (kind == Kind::int_array) {
     IntArray array;
-    for (const Literal& item : value.items()) array.push_back(integer(item, "a list of integers"));
+    for (const Literal& item : literal.items())
+      array.push_back(integer(item, "a list of integers"));
     return array;
   }
-  if (kind == Kind::int64) return integer(value, "an integer");
+  if (kind == Kind::int64) return integer(literal, "an integer");
 
-  const auto number = value.number();
+  const auto number = literal.number();
   if (kind == Kind::boolean) {
     if (number != 0 && number != 1) refuse(label, literal, "True or False");
     return number == 1;
   }
   if (!number) refuse(label, literal, "a number");
-  if (kind == Kind::scalar) return widest_scalar(value, *number, label);
+  if (kind == Kind::scalar) return widest_scalar(literal, *number, label);
   if (kind == Kind::float64) return *number;
   const double narrowed = round_to(DType::float32, *number);
   if (std::isinf(narrowed) && std::isfinite(*number))

@@ -10,28 +10,28 @@
 #include "core/shape_rules.h"
 #include "core/text.h"
 #include "engine/cases/attributes.h"
-#include "engine/cases/other_calls.h"
 #include "engine/cases/criteria.h"
 #include "engine/cases/goldens.h"
 #include "engine/cases/hooks.h"
 #include "engine/cases/input_data.h"
+#include "engine/cases/other_calls.h"
 
 namespace opgate {
 namespace {
 
-const OpSpec& require_operator(const CaseRow& row, const Case& parsed, const Registry& registry,
-                               const CaseSettings& settings) {
-  if (row.api_name().empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
+Operator require_operator(const Case& test, const Registry& registry,
+                          const CaseSettings& settings) {
+  if (test.api_name.empty()) throw InvalidCase("API_NAME_MISSING", "api_name is empty");
   const bool aclnn = settings.api == Api::aclnn;
   const auto refusal = [&](const std::string& advice) {
     return InvalidCase(aclnn ? "OP_API_NOT_FOUND" : "API_PARSE_FAIL", "api_name is '{}'; {}",
-                       excerpt(row.api_name()), advice);
+                       excerpt(test.api_name), advice);
   };
-  if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, row.api_name()) != nullptr)
+  if (find_operator(registry, aclnn ? Api::torch : Api::aclnn, test.api_name) != nullptr)
     throw refusal(aclnn ? "that is a case for e2e_runner" : "that is a case for aclnn_runner");
-  const OpSpec* spec = find_operator(registry, settings.api, row.api_name());
-  if (settings.user_specs != nullptr) spec = settings.user_specs->find(row, parsed, spec);
-  if (spec != nullptr) return *spec;
+  Operator found{find_operator(registry, settings.api, test.api_name)};
+  if (settings.user_specs != nullptr) found = settings.user_specs->find(test, found.spec);
+  if (found.spec != nullptr) return found;
   std::vector<std::string_view> names;
   for (const OpSpec& each : registry) {
     if (!each.signature(settings.api).api_name.empty())
@@ -39,30 +39,51 @@ const OpSpec& require_operator(const CaseRow& row, const Case& parsed, const Reg
   }
   throw refusal(fmt::format("it must be one of {}{}{}", fmt::join(names, ", "),
                             aclnn ? ", or be declared in a header of --headers" : "",
-                            did_you_mean(row.api_name(), names)));
+                            did_you_mean(test.api_name, names)));
+}
+
+// A file's reader refuses these itself, but a case may also be made in code.
+void require_sound_layouts(const Case& test) {
+  const auto is_negative = [](int64_t each) { return each < 0; };
+  for (const Slot& slot : test.slots) {
+    for (const CaseTensor& tensor : slot.members) {
+      const Layout& layout = tensor.layout;
+      if (layout.shape.size() > kMaxCaseRank || layout.strides.size() != layout.shape.size() ||
+          layout.offset < 0 || std::ranges::any_of(layout.shape, is_negative) ||
+          std::ranges::any_of(layout.strides, is_negative))
+        throw InvalidCase("TENSOR_PARAM_INVALID",
+                          "a tensor has shape {}, strides {} and offset {}; it must have a stride "
+                          "for each of at most {} axes, and none of these may be negative",
+                          tuple_text(layout.shape), tuple_text(layout.strides), layout.offset,
+                          kMaxCaseRank);
+    }
+  }
 }
 
 class Binder {
  public:
-  Binder(const CaseRow& row, Case parsed, const OpSpec& spec, const CaseSettings& settings)
-      : row_(row),
-        spec_(spec),
-        signature_(spec.signature(settings.api)),
+  Binder(const Case& test, const Operator& found, const CaseSettings& settings)
+      : case_(test),
+        spec_(*found.spec),
+        hooks_(*found.hooks),
+        signature_(spec_.signature(settings.api)),
         settings_(settings),
-        case_(std::move(parsed)) {}
+        attributes_(test.attributes.begin(), test.attributes.end()) {}
 
   BoundCase bind(const DataHook& replace_data) {
     call_.function = signature_.function;
-    call_.api_name = row_.api_name();
-    call_.provider = row_.provider.path;
-    if (spec_.hooks) call_.form = spec_.hooks->form;
-    if (spec_.hooks && spec_.hooks->has_plugin) describe_for_hooks();
-    call_.compute = read_compute_type(row_, settings_.compute);
+    call_.api_name = case_.api_name;
+    call_.provider = case_.provider.path;
+    call_.data_key = case_.data_key();
+    call_.pattern = hooks_.pattern;
+    if (hooks_.has_plugin) describe_for_hooks();
+    call_.compute = case_.compute.value_or(settings_.compute);
     if (case_.slots.empty() && spec_.is_built_in)
       throw InvalidCase("TENSOR_PARAM_INVALID",
                         "tensor_view_shapes is empty; it must give a shape for each tensor");
     bind_arguments();
     BoundCase bound{.spec = &spec_,
+                    .hooks = &hooks_,
                     .ranges = ranges_,
                     .slots = std::move(flat_slots_),
                     .has_golden = case_.has_golden && settings_.golden_mode != GoldenMode::disable,
@@ -79,24 +100,24 @@ class Binder {
     bound.may_be_refused = is_unpromised_layout();
     bound.call = std::move(call_);
     const auto spelled = take_spelled_data(bound.call);
-    for (const auto& attribute : case_.attributes) {
+    for (const auto& attribute : attributes_) {
       refuse_if_misspelt(attribute.first);
-      if (spec_.hooks && spec_.hooks->has_plugin) continue;
+      if (hooks_.has_plugin) continue;
       bound.warnings.push_back(
           fmt::format("the attribute '{}' is no parameter of {} and was ignored",
-                      excerpt(attribute.first), row_.api_name()));
+                      excerpt(attribute.first), case_.api_name));
     }
-    fill_data(bound, spelled, row_.data_key(), settings_, replace_data);
+    fill_data(bound, spelled, settings_, replace_data);
     attach_golden(bound);
-    if (!is_negative()) read_criteria(row_, settings_, rules_of(spec_), bound);
+    if (!is_negative()) set_criteria(case_, settings_, hooks_.rules, bound);
     return bound;
   }
 
  private:
   void describe_for_hooks() {
-    constexpr std::array kModes{"'Enable'", "'Disable'", "'Promote'"};
-    call_.context = expanded_cells(case_);
-    call_.context["testcase_name"] = repr(row_.name());
+    constexpr std::array kModes{"Enable", "Disable", "Promote"};
+    call_.context = tensor_facts(case_);
+    call_.context["testcase_name"] = case_.name;
     call_.context["golden_mode"] = kModes.at(static_cast<std::size_t>(settings_.golden_mode));
   }
 
@@ -107,19 +128,19 @@ class Binder {
            (is_aclnn() || parameter.role != Role::output || parameter.is_passed);
   }
   bool is_unpromised_layout() const {
-    return !spec_.is_built_in && row_.is_probe() && row_.cells.contains("tensor_view_strides");
+    return !spec_.is_built_in && case_.is_probe() && !case_.is_dense();
   }
   bool takes_scalars(const Parameter& parameter) const {
     return is_aclnn() && (parameter.kind == Kind::scalar || parameter.kind == Kind::scalar_list);
   }
   uint64_t key(std::string_view parameter) const {
-    return derive_key(settings_.seed, row_.data_key(), parameter);
+    return derive_key(settings_.seed, case_.data_key(), parameter);
   }
 
   // Removes the attribute, so that those left at the end are the unknown ones.
   std::optional<Literal> take_attribute(const Argument& argument) {
-    auto node = case_.attributes.extract(argument.label);
-    if (node.empty()) node = case_.attributes.extract(argument.name);
+    auto node = attributes_.extract(argument.label);
+    if (node.empty()) node = attributes_.extract(argument.name);
     if (node.empty() || node.mapped().is_none()) return {};
     if (!is_aclnn() && node.mapped().string() != nullptr && *node.mapped().string() == "None")
       return {};
@@ -143,7 +164,7 @@ class Binder {
     const std::string advice = did_you_mean(key, names);
     if (!advice.empty())
       throw InvalidCase("PARAM_COUNT_MISMATCH", "the attribute '{}' is no parameter of {}{}",
-                        excerpt(key), row_.api_name(), advice);
+                        excerpt(key), case_.api_name, advice);
   }
 
   void check_scalar_count() const {
@@ -154,7 +175,7 @@ class Binder {
     if (std::ssize(case_.scalars) != scalars) {
       throw InvalidCase("Scalar_COUNT_MISMATCH",
                         "scalar_dtypes has {} entries; {} takes {} scalars", case_.scalars.size(),
-                        row_.api_name(), scalars);
+                        case_.api_name, scalars);
     }
   }
 
@@ -167,7 +188,7 @@ class Binder {
       return InvalidCase(is_aclnn() ? "Tensor_COUNT_MISMATCH" : "TENSOR_COUNT_MISMATCH",
                          "tensor_view_shapes has {} slots, which do not fit the {} tensors of {}: "
                          "{}; None stands for an absent one",
-                         case_.slots.size(), slot_labels.size(), row_.api_name(),
+                         case_.slots.size(), slot_labels.size(), case_.api_name,
                          fmt::join(slot_labels, ", "));
     };
     if (is_aclnn() && case_.slots.size() != slot_labels.size()) throw wrong_count();
@@ -181,8 +202,8 @@ class Binder {
                         .by_keyword = entry.by_keyword};
       const bool optional = parameter.optional || entry.optional;
       if (!parameter.holds_tensors()) {
-        if (!entry.fallback.empty() && !case_.attributes.contains(argument.name))
-          case_.attributes.try_emplace(argument.label, parse_literal(entry.fallback));
+        if (!entry.fallback.is_none() && !attributes_.contains(argument.name))
+          attributes_.try_emplace(argument.label, entry.fallback);
         argument.value = bind_value(parameter, argument, optional);
       } else if (!takes_slot(parameter)) {
         argument.returned = true;
@@ -225,13 +246,15 @@ class Binder {
     TensorList ids;
     for (const CaseTensor& member : slot.members) {
       const std::string suffix = slot.is_list ? fmt::format("[{}]", ids.size()) : "";
-      ids.push_back(call_.add({.name = argument.name + suffix,
-                               .label = argument.label + suffix,
-                               .role = parameter.role,
-                               .is_unlisted = parameter.is_unlisted,
-                               .dtype = member.dtype,
-                               .acl_format = member.acl_format,
-                               .layout = member.layout}));
+      ids.push_back(
+          call_.add({.name = argument.name + suffix,
+                     .label = argument.label + suffix,
+                     .role = parameter.role,
+                     .is_unlisted = parameter.is_unlisted,
+                     .dtype = member.dtype,
+                     .acl_format = find_acl_format(member.format).value_or(Tensor().acl_format),
+                     .layout = member.layout,
+                     .data = member.data}));
       flat_slots_.push_back({ids.back(), is_output});
       ranges_[ids.back()] = member.range.value_or(parameter.range);
     }
@@ -248,7 +271,7 @@ class Binder {
       throw InvalidCase("PARAM_TYPE_MISMATCH", "the attribute {} is {}; its C type holds {} to {}",
                         argument.label, *number, parameter.lowest, parameter.highest);
     if (!literal && !optional) {
-      for (const auto& attribute : case_.attributes) refuse_if_misspelt(attribute.first);
+      for (const auto& attribute : attributes_) refuse_if_misspelt(attribute.first);
       throw InvalidCase(is_aclnn() ? "PARAM_COUNT_MISMATCH" : "MISSING_REQUIRED_ATTR",
                         "attributes lacks '{}', which is required", argument.label);
     }
@@ -329,7 +352,7 @@ class Binder {
       if (!is_aclnn() && spec_.is_built_in)
         throw InvalidCase("OUTPUT_INDEX_INVALID",
                           "output_tensor_indexes holds {}; {} takes no out= tensor", index,
-                          row_.api_name());
+                          case_.api_name);
       const Argument& argument =
           indexed(index, true, "output_tensor_indexes", "OUTPUT_INDEX_INVALID");
       if (spec_.parameter(argument.name).role == Role::input) {
@@ -363,8 +386,8 @@ class Binder {
     return call_.arguments[of_slot ? slot_owners_[place] : place];
   }
 
-  std::map<std::string, Literal> take_spelled_data(const Call& call) {
-    std::map<std::string, Literal> spelled;
+  NamedValues take_spelled_data(const Call& call) {
+    NamedValues spelled;
     for (const Argument& argument : call.arguments) {
       if (tensors_in(argument).empty() || spec_.parameter(argument.name).role == Role::output)
         continue;
@@ -373,11 +396,12 @@ class Binder {
     return spelled;
   }
 
-  const CaseRow& row_;
+  const Case& case_;
   const OpSpec& spec_;
+  const Hooks& hooks_;
   const Signature& signature_;
   const CaseSettings& settings_;
-  Case case_;
+  NamedValues attributes_;  // those that have not been taken
   Call call_;
   std::vector<std::size_t> slot_owners_;  // for each slot so far, its place in call_.arguments
   std::vector<FlatSlot> flat_slots_;
@@ -387,12 +411,17 @@ class Binder {
 
 }  // namespace
 
-BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
+const Hooks& no_hooks() {
+  static const Hooks none;
+  return none;
+}
+
+BoundCase bind_case(const Case& test, const Registry& registry, const CaseSettings& settings,
                     const DataHook& replace_data) {
-  Case parsed = parse_case(row, settings.api);
-  const OpSpec& spec = require_operator(row, parsed, registry, settings);
-  BoundCase bound = Binder(row, std::move(parsed), spec, settings).bind(replace_data);
-  prepare_procedure(bound, row, registry, settings);
+  require_sound_layouts(test);
+  BoundCase bound =
+      Binder(test, require_operator(test, registry, settings), settings).bind(replace_data);
+  prepare_procedure(bound, test, registry, settings);
   return bound;
 }
 

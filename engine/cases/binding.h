@@ -1,4 +1,4 @@
-// From a row and its operator's spec to a call with data, and the criteria for each output.
+// From a case and its operator's spec to a call with data, and the criteria for each output.
 #pragma once
 
 #include <cstdint>
@@ -7,17 +7,27 @@
 #include <string>
 #include <vector>
 
-#include "core/spec.h"
+#include "core/case.h"
 #include "core/comparison.h"
-#include "formats/cases/case_cells.h"
+#include "core/spec.h"
 
 namespace opgate {
 
 enum class GoldenMode : std::uint8_t { enable, disable, promote };
 
-class SpecSource;  // engine/cases/hooks.h
+// Both are in hooks.h.
+class SpecSource;
+struct Hooks;
 
-// What decides a case's data and verdict, besides the row.
+// Those of an operator that Python has no part in.
+const Hooks& no_hooks();
+
+struct Operator {
+  const OpSpec* spec = nullptr;
+  const Hooks* hooks = &no_hooks();
+};
+
+// What decides a case's data and verdict, besides the case.
 struct CaseSettings {
   Api api = Api::aclnn;
   uint64_t seed = 0;
@@ -30,11 +40,13 @@ struct CaseSettings {
   int64_t byte_limit = int64_t{30} << 30;
   bool distribution_given = false;
   bool standard_given = false;  // and so goes before a plugin's
+  // A built-in operator runs only with a plugin's hooks, and not first without them.
+  bool plugin_only = false;
   // Of this process. Without it there are only built-in operators, and no plugins.
   const SpecSource* user_specs = nullptr;
 };
 
-// A member of one of the row's slots.
+// A member of one of the case's slots.
 struct FlatSlot {
   std::optional<TensorId> tensor;  // nothing for an absent one
   bool is_output = false;          // and not an input too, on the C path
@@ -42,6 +54,7 @@ struct FlatSlot {
 
 struct BoundCase {
   const OpSpec* spec = nullptr;
+  const Hooks* hooks = &no_hooks();
   Call call;
   std::vector<Criteria> criteria;  // one for each of call.outputs
   // The further dtypes that a returned tensor may have.
@@ -64,7 +77,7 @@ struct BoundCase {
   // Not 0 for a call that must be refused. Such a call need not follow the spec.
   int expected_status = 0;
   Procedure procedure = Procedure::plain;
-  std::vector<BoundCase> companions;    // the procedure's other calls
+  std::vector<BoundCase> other_calls;   // of the procedure
   std::map<TensorId, TensorId> spares;  // second buffers, for a procedure that moves tensors
 };
 
@@ -74,7 +87,7 @@ using DataHook = std::function<bool(BoundCase&)>;
 
 // Cheap, since only index tensors are made at once, unless hooks run. Throws InvalidCase and
 // HookError.
-BoundCase bind_case(const CaseRow& row, const Registry& registry, const CaseSettings& settings,
+BoundCase bind_case(const Case& test, const Registry& registry, const CaseSettings& settings,
                     const DataHook& replace_data = {});
 
 }  // namespace opgate

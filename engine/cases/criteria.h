@@ -1,16 +1,12 @@
 #pragma once
 
-#include <vector>
-
 #include "engine/cases/hooks.h"
 
 namespace opgate {
 
-// Both throw InvalidCase.
-ComputeType read_compute_type(const CaseRow& row, const ComputeType& fallback);
-// Sets the criteria of each output: the row's columns, else a plugin's numbers, else the
-// operator's, else the dtype's.
-void read_criteria(const CaseRow& row, const CaseSettings& settings, const Hooks::Rules& rules,
-                   BoundCase& bound);
+// Sets the criteria of each output: the case's numbers, else a plugin's, else the operator's, else
+// the dtype's. Throws InvalidCase.
+void set_criteria(const Case& test, const CaseSettings& settings, const ToleranceRules& rules,
+                  BoundCase& bound);
 
 }  // namespace opgate

@@ -6,22 +6,33 @@
 
 namespace opgate {
 
-std::optional<BoundCase> Fitter::bind(const CaseRow& row, bool any_size) const {
+Domain::Domain(Registry registry, const CaseSettings& settings, SupportOf support)
+    : registry_(std::move(registry)), settings_(settings), support_(std::move(support)) {
+  for (const OpSpec& spec : registry_) full_support_[spec.name] = full_support(spec);
+}
+
+const OperatorSupport& Domain::support(const OpSpec& spec) const {
+  static const OperatorSupport unlimited;
+  if (support_) return support_(spec);
+  return full_support_.contains(spec.name) ? full_support_.at(spec.name) : unlimited;
+}
+
+std::optional<BoundCase> Domain::bind(const Case& test, bool any_size) const {
   CaseSettings settings = settings_;
   if (any_size) settings.byte_limit = int64_t{1} << 50;
   try {
-    return bind_case(row, registry_, settings);
+    return bind_case(test, registry_, settings);
   } catch (const InvalidCase&) {
     return {};
   }
 }
 
-bool Fitter::is_inside(const Draft& draft) const {
-  const auto bound = bind(draft.row());
-  return bound && !support(*draft.spec).excludes(*bound);
+bool Domain::is_inside(const Draft& draft) const {
+  const auto bound = bind(draft.to_case());
+  return bound && !why_unsupported(*bound);
 }
 
-void Fitter::fit_sizes(Draft& draft) const {
+void Domain::fit_sizes(Draft& draft) const {
   const auto& rules = support(*draft.spec).sizes;
   const auto nearest = [&](const std::string& axis, int64_t size) {
     return rules.contains(axis) ? rules.at(axis).nearest(size) : size;
@@ -45,22 +56,21 @@ void Fitter::fit_sizes(Draft& draft) const {
   }
 }
 
-Draft Fitter::with_spelled_indices(Draft draft) const {
-  const auto bound = bind(draft.row());
+Draft Domain::with_spelled_indices(Draft draft) const {
+  const auto bound = bind(draft.to_case());
   for (const Parameter* parameter : draft.tensor_parameters()) {
     if (bound && parameter->kind == Kind::tensor && parameter->is_index &&
         draft.has(parameter->name))
-      draft.attributes[parameter->name] =
-          tuple_text(integers_of(*bound->call.tensor(parameter->name)));
+      draft.attributes[parameter->name] = integers_of(*bound->call.tensor(parameter->name));
   }
   return draft;
 }
 
-void Fitter::fit_arguments(Draft& draft) const {
+void Domain::fit_arguments(Draft& draft) const {
   const OperatorSupport& own = support(*draft.spec);
   for (const Parameter& parameter : draft.spec->parameters) {
     const std::string& name = parameter.name;
-    if (own.values.contains(name)) draft.attributes[name] = repr(own.values.at(name).front());
+    if (own.values.contains(name)) draft.attributes[name] = own.values.at(name).front();
     if (!draft.tensors.contains(name)) continue;
     if (own.present.contains(name)) draft.set_present(parameter, own.present.at(name));
     if (draft.has(name) && own.dtypes.contains(name) &&

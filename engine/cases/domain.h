@@ -1,4 +1,4 @@
-// Keeps drafts legal, and inside what the implementation supports.
+// The calls that are legal, and inside what the implementation supports.
 #pragma once
 
 #include <optional>
@@ -9,18 +9,23 @@
 
 namespace opgate {
 
-class Fitter {
+// Threads may call it at once.
+using SupportOf = std::function<const OperatorSupport&(const OpSpec&)>;
+
+class Domain {
  public:
-  // Keeps references to all three.
-  Fitter(const Registry& registry, const CaseSettings& settings, const Support& support)
-      : registry_(registry), settings_(settings), support_(support) {}
+  // Without `support`, every legal call is supported.
+  Domain(Registry registry, const CaseSettings& settings, SupportOf support = {});
 
   const Registry& registry() const { return registry_; }
   const CaseSettings& settings() const { return settings_; }
-  const OperatorSupport& support(const OpSpec& spec) const { return support_.of(spec); }
+  const OperatorSupport& support(const OpSpec& spec) const;
+  std::optional<std::string> why_unsupported(const BoundCase& bound) const {
+    return opgate::why_unsupported(bound, support(*bound.spec));
+  }
 
-  // Nothing if the row is no legal call.
-  std::optional<BoundCase> bind(const CaseRow& row, bool any_size = false) const;
+  // Nothing if the case is no legal call.
+  std::optional<BoundCase> bind(const Case& test, bool any_size = false) const;
   bool is_inside(const Draft& draft) const;
   // Moves each size to the nearest that is supported, and another with it if a rule ties them.
   void fit_sizes(Draft& draft) const;
@@ -41,9 +46,10 @@ class Fitter {
   }
 
  private:
-  const Registry& registry_;
-  const CaseSettings& settings_;
-  const Support& support_;
+  Registry registry_;
+  CaseSettings settings_;
+  SupportOf support_;
+  std::map<std::string, OperatorSupport> full_support_;  // by the operator's name
 };
 
 }  // namespace opgate

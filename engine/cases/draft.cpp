@@ -49,30 +49,25 @@ Layout Spacing::layout_for(const Dims& shape) const {
   return layout;
 }
 
-Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
-    : Shapes{bound.axes, bound.sizes}, spec(bound.spec), api(path), other_cells(original) {
-  const Case parsed = parse_case(original, api);
-  std::erase_if(other_cells.cells, [](const auto& cell) {
-    return cell.first.starts_with("tensor_") || cell.first.starts_with("attributes") ||
-           cell.first.starts_with("manual_") || cell.first == "input_data_ranges";
-  });
+Draft::Draft(const Case& original, const BoundCase& bound, Api path)
+    : Shapes{bound.axes, bound.sizes},
+      spec(bound.spec),
+      hooks(bound.hooks),
+      api(path),
+      rest(original) {
+  rest.slots.clear();
+  rest.stored = {};
   // Attributes that are no parameters may be meant for a plugin.
-  Literal::Dict extras;
-  for (const auto& [key, value] : parsed.attributes) {
-    const std::string& name = key;
-    if (!spec->hooks || std::ranges::any_of(bound.call.arguments, [&](const Argument& each) {
-          return each.name == name || each.label == name;
-        }))
-      continue;
-    extras.keys.push_back(key);
-    extras.values.push_back(value);
-  }
-  if (!extras.keys.empty()) other_cells.cells["attributes1"] = repr(Literal{extras});
+  std::erase_if(rest.attributes, [&](const auto& attribute) {
+    return hooks == &no_hooks() ||
+           std::ranges::any_of(bound.call.arguments, [&](const Argument& each) {
+             return each.name == attribute.first || each.label == attribute.first;
+           });
+  });
   for (const Argument& argument : bound.call.arguments) {
     const Parameter& parameter = spec->parameter(argument.name);
     for (const std::string& key : {argument.name, argument.label}) {
-      if (parsed.attributes.contains(key))
-        attributes[argument.name] = repr(parsed.attributes.at(key));
+      if (const Literal* value = original.attribute(key)) attributes[argument.name] = *value;
     }
     if (!parameter.holds_tensors() || argument.returned) continue;
     std::vector<DraftTensor>& members = tensors[argument.name];
@@ -90,7 +85,7 @@ Draft::Draft(const CaseRow& original, const BoundCase& bound, Api path)
 
 Draft::Draft(const OpSpec& built_in, Api path) : spec(&built_in), api(path) {
   constexpr int64_t kWidth = 64;
-  other_cells.cells["api_name"] = spec->signature(api).api_name;
+  rest.api_name = spec->signature(api).api_name;
   for (const Parameter& parameter : spec->parameters) {
     const std::string& name = parameter.name;
     if (!parameter.tried_values.empty()) attributes[name] = parameter.tried_values.front();
@@ -122,7 +117,7 @@ void Draft::apply(const Variant& variant) {
   }
   if (variant.axes) axes = *variant.axes;
   for (const auto& [axis, size] : variant.sizes) sizes[axis] = size;
-  for (const auto& [name, text] : variant.attributes) attributes[name] = text;
+  for (const auto& [name, value] : variant.attributes) attributes[name] = value;
   for (const Parameter& parameter : spec->parameters) {
     if (parameter.kind == Kind::scalar && variant.dtypes.contains(parameter.name))
       set_scalar_dtype(variant.dtypes.at(parameter.name));
@@ -193,9 +188,11 @@ void Draft::set_dtype(const Parameter& parameter, DType dtype) {
 
 void Draft::set_scalar_dtype(DType dtype) {
   if (api != Api::aclnn) return;
-  const std::vector names(std::ranges::count(spec->parameters, Kind::scalar, &Parameter::kind),
-                          repr(info(dtype).name));
-  other_cells.cells["scalar_dtypes"] = fmt::format("({},)", fmt::join(names, ","));
+  rest.scalars.resize(std::ranges::count(spec->parameters, Kind::scalar, &Parameter::kind));
+  for (ScalarSlot& slot : rest.scalars) {
+    slot.members.resize(1);
+    slot.members.front().dtype = dtype;
+  }
 }
 
 void Draft::forget_spelled_data() {
@@ -203,39 +200,26 @@ void Draft::forget_spelled_data() {
                 [&](const auto& attribute) { return tensors.contains(attribute.first); });
 }
 
-CaseRow Draft::row() const {
-  Case made;
-  bool dense = true;
-  bool plain_formats = true;
+Case Draft::to_case() const {
+  Case made = rest;
   for (const Parameter* parameter : tensor_parameters()) {
     Slot& slot = made.slots.emplace_back(
         Slot{.is_list = parameter->kind == Kind::tensor_list && has(parameter->name)});
-    for (const DraftTensor& member : tensors.at(parameter->name)) {
-      const Layout layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size()));
-      const bool has_range = parameter->role != Role::output && !parameter->is_index;
-      slot.members.push_back({.dtype = member.dtype,
-                              .format = member.format,
-                              .layout = layout,
-                              .range = has_range ? std::optional(member.range) : std::nullopt});
-      dense = dense && layout.strides == row_major_strides(layout.shape) && layout.offset == 0;
-      plain_formats = plain_formats && member.format == "ND";
-    }
+    const bool has_range = parameter->role != Role::output && !parameter->is_index;
+    for (const DraftTensor& member : tensors.at(parameter->name))
+      slot.members.push_back(
+          {.dtype = member.dtype,
+           .layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size())),
+           .range = has_range ? std::optional(member.range) : std::nullopt,
+           .format = member.format});
   }
-  CaseRow row = other_cells;
-  if (!made.slots.empty()) row.cells.merge(expanded_cells(made));
-  for (const char* column :
-       {"tensor_storage_shapes", "tensor_view_strides", "tensor_view_offsets"}) {
-    if (dense) row.cells.erase(column);
-  }
-  if (plain_formats) row.cells.erase("tensor_formats");
-
-  std::vector<std::string> entries;
+  made.attributes.clear();
   for (const Signature::Entry& entry : spec->signature(api).entries) {
     if (attributes.contains(entry.parameter))
-      entries.push_back(fmt::format("{}: {}", repr(entry.name()), attributes.at(entry.parameter)));
+      made.attributes.emplace_back(entry.name(), attributes.at(entry.parameter));
   }
-  row.cells["attributes"] = fmt::format("{{{}}}", fmt::join(entries, ", "));
-  return row;
+  made.attributes.insert(made.attributes.end(), rest.attributes.begin(), rest.attributes.end());
+  return made;
 }
 
 }  // namespace opgate

@@ -1,4 +1,5 @@
-// A case in a form that can be edited, and written as a row again. Probes and shrinking work on it.
+// A case by its operator's parameters and axes, so that it can be edited. Probes and shrinking work
+// on it.
 #pragma once
 
 #include <map>
@@ -32,12 +33,11 @@ struct DraftTensor {
 };
 
 struct Draft : Shapes {
-  Draft(const CaseRow& original, const BoundCase& bound, Api path);
+  Draft(const Case& original, const BoundCase& bound, Api path);
   // A small call of a built-in operator, in its usual form and without optionals.
   Draft(const OpSpec& built_in, Api path);
 
-  // Its cells but those of the tensors and attributes are the original's.
-  CaseRow row() const;
+  Case to_case() const;
   Dims shape_of(const Parameter& parameter, std::size_t member) const;
   // The parameters that have a slot on this path, in its order.
   std::vector<const Parameter*> tensor_parameters() const;
@@ -56,11 +56,13 @@ struct Draft : Shapes {
   void forget_spelled_data();
 
   const OpSpec* spec;
+  const Hooks* hooks = &no_hooks();
   Api api;
-  CaseRow other_cells;
-  // Both by parameter. An absent tensor has no members, and an attribute is a cell's text.
+  // All but the tensors, and the attributes of parameters.
+  Case rest;
+  // Both by parameter. An absent tensor has no members.
   std::map<std::string, std::vector<DraftTensor>> tensors;
-  std::map<std::string, std::string> attributes;
+  NamedValues attributes;
 };
 
 }  // namespace opgate

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "golden/comparator/usual_sizes.h"
 #include "engine/cases/hooks.h"
+#include "golden/comparator/usual_sizes.h"
 
 namespace opgate {
 namespace {
@@ -79,9 +79,9 @@ class Collector final : public GoldenSink {
 
 void attach_golden(BoundCase& bound) {
   const OpSpec* spec = bound.spec;
-  const Hooks* hooks = spec->hooks.get();
-  bound.call.has_unknown_results = has_open_results(*spec);
-  if (hooks != nullptr && !hooks->golden_source.empty()) {
+  const Hooks* hooks = bound.hooks;
+  bound.call.has_unknown_results = hooks->has_open_results;
+  if (!hooks->golden_source.empty()) {
     bound.golden_source = hooks->golden_source;
     bound.make_golden = [hooks](const Call& call) {
       auto reference = hooks->reference(call);

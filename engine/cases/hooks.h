@@ -3,12 +3,14 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
-#include "golden/comparator/comparator.h"
 #include "engine/cases/binding.h"
 #include "engine/cases/reference.h"
+#include "golden/comparator/comparator.h"
 
 namespace opgate {
 
@@ -20,23 +22,27 @@ struct HookError : std::runtime_error {
   std::string word;
 };
 
-struct Hooks {
-  // One entry of a plugin's `tolerance`.
-  struct Rule {
-    std::optional<Standard> standard;
-    bool is_quant = false;
-    std::optional<double> rtol, atol, miss_fraction;
-    double limit = 0;
-  };
-  using Rules = std::map<DType, Rule>;
+// One entry of a plugin's `tolerance`.
+struct ToleranceRule {
+  std::optional<Standard> standard;
+  bool is_quant = false;
+  std::optional<double> rtol, atol, miss_fraction;
+  double limit = 0;
+};
+using ToleranceRules = std::map<DType, ToleranceRule>;
 
-  std::string form;  // as in Call
+// Which hooks a pattern of call has.
+struct HookFacts {
+  int pattern = 0;  // as in Call
   bool has_plugin = false;
-  Rules rules;
+  ToleranceRules rules;
   std::string golden_source;  // empty where Python has no golden
   bool has_customize = false;
   bool has_compare = false;
   bool has_pre_compare = false;
+};
+
+struct Hooks : HookFacts {
   // Only the golden tells what the callee returns.
   bool has_open_results = false;
 
@@ -48,21 +54,12 @@ struct Hooks {
       review;
 };
 
-inline Hooks::Rules rules_of(const OpSpec& spec) {
-  return spec.hooks ? spec.hooks->rules : Hooks::Rules();
-}
-
-inline bool has_open_results(const OpSpec& spec) {
-  return spec.hooks && spec.hooks->has_open_results;
-}
-
 // Specs that are made for a case: of operators that are not built in, and of those with a plugin.
 class SpecSource {
  public:
   virtual ~SpecSource() = default;
-  // `built_in` may be null, and so is the result if nothing is known. Throws InvalidCase.
-  virtual const OpSpec* find(const CaseRow& row, const Case& parsed,
-                             const OpSpec* built_in) const = 0;
+  // `built_in` may be null, and so is the result's spec if nothing is known. Throws InvalidCase.
+  virtual Operator find(const Case& test, const OpSpec* built_in) const = 0;
 };
 
 }  // namespace opgate

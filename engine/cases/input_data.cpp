@@ -71,24 +71,26 @@ void remove_poison(Call& call, const std::vector<Tensor>& before_finishing) {
 
 }  // namespace
 
-void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
-               std::string_view data_key, const CaseSettings& settings,
+void fill_data(BoundCase& bound, const NamedValues& spelled, const CaseSettings& settings,
                const DataHook& replace_data) {
   const OpSpec& spec = *bound.spec;
   Call& call = bound.call;
   const auto key = [&](std::string_view parameter) {
-    return derive_key(settings.seed, data_key, parameter);
+    return derive_key(settings.seed, call.data_key, parameter);
   };
   // With even data every row has the same maximum, which hides faults of scales and selections.
   const Distribution distribution = spec.is_built_in || settings.distribution_given
                                         ? settings.distribution
                                         : Distribution::uneven;
+  bool is_given = false;
   for (const Argument& argument : call.arguments) {
     for (const TensorId id : tensors_in(argument)) {
       Tensor& tensor = call[id];
       tensor.poison_mark = 1 + static_cast<int>(id) % kPoisonMarks;
       if (tensor.role == Role::output) {
         tensor.data = make_poison_source(tensor.dtype);
+      } else if (tensor.data) {
+        is_given = true;
       } else if (spelled.contains(argument.name)) {
         tensor.data =
             as_seen_through(attribute_data(spelled.at(argument.name), tensor), tensor.layout);
@@ -100,8 +102,8 @@ void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
     }
   }
   fill_indices(bound, settings.index_fill, Random(key("indices")));
-  const bool is_replaced = replace_data && replace_data(bound);
-  if (spec.hooks && spec.hooks->customize && !is_replaced) spec.hooks->customize(call);
+  if (replace_data && replace_data(bound)) is_given = true;
+  if (bound.hooks->customize && !is_given) bound.hooks->customize(call);
   const std::vector<Tensor> unfinished =
       settings.memory_checks ? std::vector<Tensor>() : call.tensors;
   if (spec.finish_inputs && bound.expected_status == 0) spec.finish_inputs(call);

@@ -8,10 +8,9 @@
 
 namespace opgate {
 
-// Gives every tensor of the call its contents. `spelled` is data that the case's attributes give,
-// by parameter. Throws InvalidCase.
-void fill_data(BoundCase& bound, const std::map<std::string, Literal>& spelled,
-               std::string_view data_key, const CaseSettings& settings,
+// Gives its contents to every tensor of the call that has none. `spelled` is data that the case's
+// attributes give, by parameter. Throws InvalidCase.
+void fill_data(BoundCase& bound, const NamedValues& spelled, const CaseSettings& settings,
                const DataHook& replace_data);
 
 }  // namespace opgate

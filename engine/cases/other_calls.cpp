@@ -21,26 +21,30 @@ void change_dtypes(Draft& draft) {
 
 void change_attributes(Draft& draft) {
   for (const Parameter& parameter : draft.spec->parameters) {
-    for (const std::string& value : parameter.tried_values) {
+    for (const Literal& value : parameter.tried_values) {
       if (std::exchange(draft.attributes[parameter.name], value) != value) break;
     }
   }
 }
 
-// A plain call that differs from the row's in what the procedure names, and in its data.
-CaseRow companion_row(const BoundCase& bound, CaseRow row, Api api, int step) {
-  row.cells["data_key"] = fmt::format("{}/{}", row.data_key(), step);
-  row.cells.erase("procedure");
-  if (bound.procedure == Procedure::other_strides) {
-    // The storage stays, so that only the strides change, and not the addresses.
-    row.cells.erase("tensor_view_strides");
-    row.cells.erase("tensor_view_offsets");
+// A plain call that differs from the case's in what the procedure names, and in its data.
+Case other_case(const BoundCase& bound, Case test, Api api, int step) {
+  test.own_data_key = fmt::format("{}/{}", test.data_key(), step);
+  test.procedure = Procedure::plain;
+  for (Slot& slot : test.slots) {
+    for (CaseTensor& tensor : slot.members) {
+      tensor.data = nullptr;
+      if (bound.procedure != Procedure::other_strides) continue;
+      // The storage stays, so that only the strides change, and not the addresses.
+      tensor.layout.strides = row_major_strides(tensor.layout.shape);
+      tensor.layout.offset = 0;
+    }
   }
   if (bound.procedure != Procedure::other_dtypes && bound.procedure != Procedure::other_attributes)
-    return row;
-  Draft draft(row, bound, api);
+    return test;
+  Draft draft(test, bound, api);
   (bound.procedure == Procedure::other_dtypes ? change_dtypes : change_attributes)(draft);
-  return draft.row();
+  return draft.to_case();
 }
 
 // Gives each tensor a twin that no argument names, so that the call must leave it alone.
@@ -53,7 +57,7 @@ void add_spares(BoundCase& bound, bool spares_first) {
     spare.label = "the retired buffer of " + spare.label;
     spare.role = Role::input;
     spare.data = make_poison_source(spare.dtype);
-    (spares_first ? call[id] : spare).shelf = 1;
+    (spares_first ? call[id] : spare).storage_rank = 1;
     bound.spares[id] = call.add(std::move(spare));
   }
 }
@@ -82,7 +86,7 @@ void watch_named_blocks(BoundCase& bound) {
   }
 }
 
-int companion_count(Procedure procedure) {
+int other_call_count(Procedure procedure) {
   using enum Procedure;
   if (procedure == carried_state) return kCarriedSteps;
   return procedure == plain || procedure == repeated || procedure == sparse ||
@@ -93,7 +97,7 @@ int companion_count(Procedure procedure) {
 
 }  // namespace
 
-void prepare_procedure(BoundCase& bound, const CaseRow& row, const Registry& registry,
+void prepare_procedure(BoundCase& bound, const Case& test, const Registry& registry,
                        const CaseSettings& settings) {
   using enum Procedure;
   const Procedure procedure = bound.procedure;
@@ -108,16 +112,15 @@ void prepare_procedure(BoundCase& bound, const CaseRow& row, const Registry& reg
     throw InvalidCase("UNSUPPORTED", "procedure is short_workspace; that needs an expected_status");
   if (procedure == sparse) watch_named_blocks(bound);
 
-  for (int step = 1; step <= companion_count(procedure); ++step) {
-    BoundCase companion =
-        bind_case(companion_row(bound, row, settings.api, step), registry, settings);
+  for (int step = 1; step <= other_call_count(procedure); ++step) {
+    BoundCase other = bind_case(other_case(bound, test, settings.api, step), registry, settings);
     // A plan is made once for both calls, so a scalar that was drawn must be the same in both.
-    if (procedure != other_attributes) companion.call.arguments = bound.call.arguments;
-    bound.companions.push_back(std::move(companion));
+    if (procedure != other_attributes) other.call.arguments = bound.call.arguments;
+    bound.other_calls.push_back(std::move(other));
   }
   if (procedure == other_addresses || procedure == queued_data || procedure == reused_executor) {
     add_spares(bound, false);
-    add_spares(bound.companions.front(), procedure == other_addresses);
+    add_spares(bound.other_calls.front(), procedure == other_addresses);
   }
 }
 

@@ -6,7 +6,7 @@
 namespace opgate {
 
 // Adds the procedure's other calls, spare storage or watched parts. Throws InvalidCase.
-void prepare_procedure(BoundCase& bound, const CaseRow& row, const Registry& registry,
+void prepare_procedure(BoundCase& bound, const Case& test, const Registry& registry,
                        const CaseSettings& settings);
 
 }  // namespace opgate

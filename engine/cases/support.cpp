@@ -15,7 +15,7 @@ bool is_value(const Literal& literal, const Call& call, const Parameter& paramet
   if (const auto* text = std::get_if<std::string>(&argument.value))
     return literal.string() != nullptr && *literal.string() == *text;
   if (const auto* expression = std::get_if<Expression>(&argument.value))
-    return repr(literal) == expression->text;
+    return repr(literal) == repr(expression->value);
   if (const auto* array = std::get_if<IntArray>(&argument.value))
     return repr(literal) == tuple_text(*array);
   const auto number = literal.number();
@@ -64,46 +64,20 @@ Reason excluded_by_file(const OperatorSupport& support, const BoundCase& bound) 
 
 }  // namespace
 
-Strides strides_of(const Layout& layout) {
-  if (layout.run_length() >= layout.elements())
-    return layout.offset == 0 ? Strides::dense : Strides::contiguous;
-  int64_t span = 1;
-  for (std::size_t axis = layout.shape.size(); axis-- > 0;) {
-    if (layout.shape[axis] == 1) continue;
-    const bool is_last = axis + 1 == layout.shape.size();
-    if (is_last ? layout.strides[axis] != 1 : layout.strides[axis] < span) return Strides::any;
-    span = layout.strides[axis] * layout.shape[axis];
-  }
-  return Strides::padded;
-}
-
-bool SizeRule::allows(int64_t size) const {
-  return size >= low && size <= high && size % multiple_of == 0 &&
-         (values.empty() || std::ranges::count(values, size) > 0);
-}
-
-int64_t SizeRule::nearest(int64_t size) const {
-  if (!values.empty()) {
-    const auto next = std::ranges::lower_bound(values, size);
-    return next != values.end() ? *next : values.back();
-  }
-  const int64_t wanted = std::min(std::max(size, low), high);
-  const int64_t below = wanted / multiple_of * multiple_of;
-  return below == wanted || below > high - multiple_of ? below : below + multiple_of;
-}
-
-Reason OperatorSupport::excludes(const BoundCase& bound) const {
+Reason why_unsupported(const BoundCase& bound, const OperatorSupport& support) {
   if (bound.expected_status != 0)
-    return skipped_procedures.contains(bound.procedure)
+    return support.skipped_procedures.contains(bound.procedure)
                ? Reason(fmt::format("outside --supports: the procedure {}", bound.procedure))
                : std::nullopt;
   for (const Extension& extension : bound.spec->extensions) {
-    if (!extensions.contains(extension.name) && extension.is_used && extension.is_used(bound.call))
+    if (!support.extensions.contains(extension.name) && extension.is_used &&
+        extension.is_used(bound.call))
       return outside_contract(extension);
   }
-  if (const Reason reason = excluded_by_file(*this, bound)) return "outside --supports: " + *reason;
-  for (const BoundCase& companion : bound.companions) {
-    if (Reason reason = excludes(companion)) return reason;
+  if (const Reason reason = excluded_by_file(support, bound))
+    return "outside --supports: " + *reason;
+  for (const BoundCase& other : bound.other_calls) {
+    if (Reason reason = why_unsupported(other, support)) return reason;
   }
   return {};
 }

@@ -18,10 +18,10 @@ using Candidates = std::vector<Candidate>;
 Draft with_variant(Draft draft, const Variant& variant);
 Draft with_procedure(Draft draft, Procedure procedure);
 
-Candidates standard_candidates(const Draft& base, const Fitter& fitter);
+Candidates standard_candidates(const Draft& base, const Domain& domain);
 // These do not depend on the base's widths or optionals, so many cases share them.
-Candidates width_candidates(const Draft& base, const Fitter& fitter);
-Candidates huge_candidates(const Draft& base, const Fitter& fitter);
-Candidates invalid_candidates(const Draft& base, const Fitter& fitter);
+Candidates width_candidates(const Draft& base, const Domain& domain);
+Candidates huge_candidates(const Draft& base, const Domain& domain);
+Candidates invalid_candidates(const Draft& base, const Domain& domain);
 
 }  // namespace opgate

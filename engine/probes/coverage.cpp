@@ -64,7 +64,7 @@ void add_argument(const BoundCase& bound, const Argument& argument, Features& fe
   if (const auto* text = std::get_if<std::string>(&argument.value))
     features.emplace(argument.label, repr(*text));
   if (const auto* whole = std::get_if<int64_t>(&argument.value);
-      whole != nullptr && std::ranges::count(parameter.tried_values, std::to_string(*whole)) > 0)
+      whole != nullptr && std::ranges::count(parameter.tried_values, Literal(*whole)) > 0)
     features.emplace(argument.label, std::to_string(*whole));
   if (const auto* flag = std::get_if<bool>(&argument.value))
     features.emplace(argument.label, *flag ? "True" : "False");
@@ -87,7 +87,7 @@ void add_tensor_edits(const Parameter& parameter, std::vector<Edit>& edits) {
   for (const DType dtype : parameter.dtypes) {
     edits.emplace_back([&, dtype](Draft& draft) {
       draft.set_dtype(parameter, dtype);
-      if (draft.spec->is_built_in && draft.other_cells.cells.contains("scalar_dtypes"))
+      if (draft.spec->is_built_in && !draft.rest.scalars.empty())
         draft.set_scalar_dtype(is_float(dtype) ? DType::float32 : DType::int64);
     });
   }
@@ -114,7 +114,7 @@ std::vector<Edit> edits_for(const Draft& start) {
     if (!parameter->is_unused) add_tensor_edits(*parameter, edits);
   }
   for (const Signature::Entry& entry : spec.signature(start.api).entries) {
-    for (const std::string& value : spec.parameter(entry.parameter).tried_values)
+    for (const Literal& value : spec.parameter(entry.parameter).tried_values)
       add({.attributes = {{entry.parameter, value}}});
   }
   for (const Axis& axis : spec.axes) {
@@ -135,7 +135,7 @@ struct Visit {
 };
 
 // Nothing unless the edited call is small, legal and supported.
-std::optional<Visit> visit(Draft draft, const Edit& edit, const Fitter& fitter) {
+std::optional<Visit> visit(Draft draft, const Edit& edit, const Domain& domain) {
   edit(draft);
   double bytes = 0;
   for (const Parameter* parameter : draft.tensor_parameters()) {
@@ -148,16 +148,16 @@ std::optional<Visit> visit(Draft draft, const Edit& edit, const Fitter& fitter) 
          return size.second > 4 * kReachableLimit;
        })))
     return {};
-  const auto bound = fitter.bind(draft.row());
-  if (!bound || fitter.support(*draft.spec).excludes(*bound)) return {};
+  const auto bound = domain.bind(draft.to_case());
+  if (!bound || domain.why_unsupported(*bound)) return {};
   return Visit{std::move(draft), features_of(*bound)};
 }
 
 // For each feature, a call that has it. A call that brings a new one is searched from in turn.
 std::map<Feature, Draft> explore(Draft start, const std::vector<Edit>& edits,
-                                 const Fitter& fitter) {
-  fitter.fit_arguments(start);
-  fitter.fit_sizes(start);
+                                 const Domain& domain) {
+  domain.fit_arguments(start);
+  domain.fit_sizes(start);
   std::map<Feature, Draft> found;
   std::vector<Draft> open{start};
   const auto note = [&](const std::optional<Visit>& each, bool goes_on) {
@@ -167,24 +167,24 @@ std::map<Feature, Draft> explore(Draft start, const std::vector<Edit>& edits,
     if (goes_on && found.size() > before && each->draft.axes != start.axes)
       open.push_back(each->draft);
   };
-  note(visit(start, [](Draft&) {}, fitter), false);
+  note(visit(start, [](Draft&) {}, domain), false);
   for (std::size_t i = 0; i < open.size(); ++i) {
-    for (const Edit& edit : edits) note(visit(open[i], edit, fitter), i == 0);
+    for (const Edit& edit : edits) note(visit(open[i], edit, domain), i == 0);
   }
   return found;
 }
 
 class Generator {
  public:
-  Generator(const OpSpec& spec, const Fitter& fitter, uint64_t seed)
-      : fitter_(fitter), random_(derive_key(seed, spec.name, "cases")) {
-    Draft start(spec, fitter.settings().api);
+  Generator(const OpSpec& spec, const Domain& domain, uint64_t seed)
+      : domain_(domain), random_(derive_key(seed, spec.name, "cases")) {
+    Draft start(spec, domain.settings().api);
     start.apply({.ranges = spec.probes.ranges});
     edits_ = edits_for(start);
-    examples_ = explore(start, edits_, fitter);
+    examples_ = explore(start, edits_, domain);
   }
 
-  CaseRow next() {
+  Case next() {
     constexpr int kSteps = 120;
     // It starts from a call with a feature that no case has yet, if there is one, and keeps that.
     std::vector<const Feature*> wanted;
@@ -198,7 +198,7 @@ class Generator {
     int64_t best_gain = -1;
     for (int step = 0; step < kSteps; ++step) {
       auto each =
-          visit(best.draft, step == 0 ? [](Draft&) {} : edits_[pick(edits_.size())], fitter_);
+          visit(best.draft, step == 0 ? [](Draft&) {} : edits_[pick(edits_.size())], domain_);
       if (!each || !each->features.contains(kept)) continue;
       if (const int64_t gain = gain_of(*each); gain >= best_gain) {
         best = std::move(*each);
@@ -208,7 +208,7 @@ class Generator {
     seen_.insert(best.features.begin(), best.features.end());
     for_each_pair(best.features, [&](uint64_t pair) { pairs_.insert(pair); });
     // Indices that were drawn would be others under another seed or name, and might be illegal.
-    return fitter_.with_spelled_indices(best.draft).row();
+    return domain_.with_spelled_indices(best.draft).to_case();
   }
 
  private:
@@ -233,7 +233,7 @@ class Generator {
     return gain;
   }
 
-  const Fitter& fitter_;
+  const Domain& domain_;
   Random random_;
   std::vector<Edit> edits_;
   std::map<Feature, Draft> examples_;
@@ -267,21 +267,21 @@ Features features_of(const BoundCase& bound) {
   return features;
 }
 
-Features reachable_features(const Draft& start, const Fitter& fitter) {
+Features reachable_features(const Draft& start, const Domain& domain) {
   Features features;
-  for (const auto& entry : explore(start, edits_for(start), fitter)) features.insert(entry.first);
+  for (const auto& entry : explore(start, edits_for(start), domain)) features.insert(entry.first);
   return features;
 }
 
-std::vector<CaseRow> random_cases(const OpSpec& built_in, const Fitter& fitter, int count,
-                                  uint64_t seed) {
-  Generator generator(built_in, fitter, seed);
-  std::vector<CaseRow> rows;
+std::vector<Case> random_cases(const OpSpec& built_in, const Domain& domain, int count,
+                               uint64_t seed) {
+  Generator generator(built_in, domain, seed);
+  std::vector<Case> cases;
   for (int i = 0; i < count; ++i) {
-    rows.push_back(generator.next());
-    rows.back().cells["testcase_name"] = fmt::format("random_{}_{}", seed, i);
+    cases.push_back(generator.next());
+    cases.back().name = fmt::format("random_{}_{}", seed, i);
   }
-  return rows;
+  return cases;
 }
 
 }  // namespace opgate

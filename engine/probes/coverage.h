@@ -15,9 +15,9 @@ using Features = std::set<Feature>;
 
 Features features_of(const BoundCase& bound);
 // Those of the small calls near this one that are legal and supported.
-Features reachable_features(const Draft& start, const Fitter& fitter);
+Features reachable_features(const Draft& start, const Domain& domain);
 // Small legal cases. Each adds as many features, and then pairs of them, as a short search finds.
-std::vector<CaseRow> random_cases(const OpSpec& built_in, const Fitter& fitter, int count,
-                                  uint64_t seed);
+std::vector<Case> random_cases(const OpSpec& built_in, const Domain& domain, int count,
+                               uint64_t seed);
 
 }  // namespace opgate

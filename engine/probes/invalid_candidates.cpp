@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/status.h"
 #include "engine/probes/candidates.h"
 
 namespace opgate {
@@ -53,10 +54,10 @@ void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& par
 
 }  // namespace
 
-Candidates invalid_candidates(const Draft& base, const Fitter& fitter) {
+Candidates invalid_candidates(const Draft& base, const Domain& domain) {
   const OpSpec& spec = *base.spec;
   // So that they stay legal whatever else is broken.
-  const Draft fixed = fitter.with_spelled_indices(base);
+  const Draft fixed = domain.with_spelled_indices(base);
   Candidates made;
   for (const Parameter* parameter : base.tensor_parameters())
     add_broken_tensor(made, fixed, *parameter);
@@ -72,24 +73,23 @@ Candidates invalid_candidates(const Draft& base, const Fitter& fitter) {
   for (const Variant& variant : spec.probes.invalid) {
     made.push_back({variant.name, with_variant(base, variant)});
     // Data can be checked only by the queued work.
-    if (!variant.refused_under.empty())
-      made.back().draft.other_cells.cells["expected_status"] = "error";
+    if (!variant.refused_under.empty()) made.back().draft.rest.expected_status = kAnyRefusal;
     const auto extension =
         std::ranges::find(spec.extensions, variant.refused_under, &Extension::name);
     if (extension != spec.extensions.end() &&
-        !fitter.support(spec).extensions.contains(extension->name))
+        !domain.support(spec).extensions.contains(extension->name))
       made.back().skip_reason = outside_contract(*extension);
   }
   // An edit may only have given another form of the call, as where shapes broadcast.
   std::erase_if(made, [&](Candidate each) {
-    each.draft.other_cells.cells.erase("expected_status");
-    return fitter.bind(each.draft.row()).has_value();
+    each.draft.rest.expected_status = 0;
+    return domain.bind(each.draft.to_case()).has_value();
   });
   if (base.api == Api::aclnn)
     made.push_back({"short_workspace", with_procedure(base, Procedure::short_workspace)});
   for (Candidate& candidate : made) {
     candidate.label = "invalid:" + candidate.label;
-    candidate.draft.other_cells.cells.try_emplace("expected_status", "rejected");
+    if (candidate.draft.rest.expected_status == 0) candidate.draft.rest.expected_status = kRejected;
   }
   return made;
 }

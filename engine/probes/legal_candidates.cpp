@@ -21,10 +21,25 @@ constexpr int64_t kOtherWidth = 20;
 
 using namespace spacings;
 
-class Maker {
+// Without the letters that -t cannot take.
+std::string label_of(const Literal& value) {
+  std::string label = repr(value);
+  if (value.tuple() != nullptr) {
+    std::vector<std::string> items;
+    for (const Literal& item : *value.tuple()) items.push_back(label_of(item));
+    label = value.is_list
+                ? fmt::format("[{}]", fmt::join(items, ","))
+                : fmt::format("({}{})", fmt::join(items, ","), items.size() == 1 ? "," : "");
+  }
+  std::erase_if(label, [](char letter) { return letter == ' ' || letter == '\''; });
+  std::ranges::replace(label, ',', '+');
+  return label;
+}
+
+class LegalEdits {
  public:
-  Maker(const Draft& base, const Fitter& fitter)
-      : base_(base), spec_(*base.spec), fitter_(fitter) {}
+  LegalEdits(const Draft& base, const Domain& domain)
+      : base_(base), spec_(*base.spec), domain_(domain) {}
 
   Candidates standard() {
     add("plain", base_);
@@ -59,7 +74,7 @@ class Maker {
     };
     // The label gives the size that is really run.
     const auto add_fitted = [&](Draft draft, const std::string& suffix = "") {
-      fitter_.fit_sizes(draft);
+      domain_.fit_sizes(draft);
       std::vector<std::string> parts;
       parts.reserve(axes.size());
       for (const Axis& axis : axes)
@@ -68,7 +83,7 @@ class Maker {
     };
     for (const Axis& axis : axes) {
       Dims widths(kWidths.begin(), kWidths.end());
-      if (const auto& rules = fitter_.support(spec_).sizes; rules.contains(axis.name))
+      if (const auto& rules = domain_.support(spec_).sizes; rules.contains(axis.name))
         std::ranges::copy(rules.at(axis.name).values, std::back_inserter(widths));
       for (const int64_t width : widths) {
         Draft draft = with_all(kOtherWidth);
@@ -98,14 +113,14 @@ class Maker {
     Draft full = base_;
     for (const Parameter* parameter : base_.tensor_parameters()) {
       if (!base_.has(parameter->name))
-        fitter_.attempt(full, [&](Draft& each) { each.set_present(*parameter, true); });
+        domain_.attempt(full, [&](Draft& each) { each.set_present(*parameter, true); });
     }
     return full;
   }
 
   // An optional that the variant would like is left out where it is not supported.
   Draft varied(Variant variant) const {
-    const auto& present = fitter_.support(spec_).present;
+    const auto& present = domain_.support(spec_).present;
     std::erase_if(variant.present, [&](const std::string& name) {
       return present.contains(name) && !present.at(name) && !variant.attributes.contains(name);
     });
@@ -114,11 +129,11 @@ class Maker {
 
   // Each tensor gets the first of these spacings that is supported for it.
   Draft each_tensor(Draft draft, std::initializer_list<MakeSpacing> choices) const {
-    fitter_.fit_sizes(draft);
+    domain_.fit_sizes(draft);
     for (const Parameter* parameter : draft.tensor_parameters()) {
       for (const MakeSpacing make : choices) {
         if (make == broadcast && parameter->is_index) continue;
-        if (fitter_.attempt(draft, [&](Draft& each) { set_spacing(each, *parameter, make); }))
+        if (domain_.attempt(draft, [&](Draft& each) { set_spacing(each, *parameter, make); }))
           break;
       }
     }
@@ -143,8 +158,7 @@ class Maker {
     add("padded", each_tensor(base_, {padded, padded_outside}));
     add("transposed", each_tensor(base_, {transposed}));
     // What a hook writes into a broadcast view would not stay as it is.
-    if (!spec_.hooks || !spec_.hooks->has_customize)
-      add("broadcast", each_tensor(base_, {broadcast}));
+    if (!base_.hooks->has_customize) add("broadcast", each_tensor(base_, {broadcast}));
   }
 
   void add_optionals() {
@@ -180,15 +194,12 @@ class Maker {
   void add_values() {
     for (const Signature::Entry& entry : spec_.signature(base_.api).entries) {
       const Parameter& parameter = spec_.parameter(entry.parameter);
-      std::vector<std::string> values = parameter.tried_values;
+      std::vector<Literal> values = parameter.tried_values;
       if (!parameter.holds_tensors() && (parameter.optional || entry.optional))
-        values.emplace_back("None");
-      for (const std::string& value : values) {
-        std::string label = fmt::format("{}={}", parameter.name, value);
-        std::erase_if(label, [](char letter) { return letter == ' ' || letter == '\''; });
-        std::ranges::replace(label, ',', '+');
-        add(label, with_variant(base_, {.attributes = {{parameter.name, value}}}));
-      }
+        values.emplace_back();
+      for (const Literal& value : values)
+        add(fmt::format("{}={}", parameter.name, label_of(value)),
+            with_variant(base_, {.attributes = {{parameter.name, value}}}));
     }
     if (!spec_.is_built_in) return;
     Variant full_ranges;
@@ -200,7 +211,7 @@ class Maker {
 
   // Far outside float16's range, unless the data or the arithmetic is float16.
   void add_magnitudes() {
-    const auto bound = fitter_.bind(base_.row());
+    const auto bound = domain_.bind(base_.to_case());
     if (!bound) return;
     const bool narrow =
         std::ranges::count(bound->call.tensors, DType::float16, &Tensor::dtype) > 0 ||
@@ -241,7 +252,7 @@ class Maker {
 
   const Draft& base_;
   const OpSpec& spec_;
-  const Fitter& fitter_;
+  const Domain& domain_;
   Candidates made_;
 };
 
@@ -253,22 +264,22 @@ Draft with_variant(Draft draft, const Variant& variant) {
 }
 
 Draft with_procedure(Draft draft, Procedure procedure) {
-  draft.other_cells.cells["procedure"] = format_as(procedure);
+  draft.rest.procedure = procedure;
   return draft;
 }
 
-Candidates standard_candidates(const Draft& base, const Fitter& fitter) {
-  return Maker(base, fitter).standard();
+Candidates standard_candidates(const Draft& base, const Domain& domain) {
+  return LegalEdits(base, domain).standard();
 }
 
-Candidates width_candidates(const Draft& base, const Fitter& fitter) {
-  return Maker(base, fitter).widths();
+Candidates width_candidates(const Draft& base, const Domain& domain) {
+  return LegalEdits(base, domain).widths();
 }
 
 // Every other block that the base names moves to beyond 2^31, and then 2^32, elements.
-Candidates huge_candidates(const Draft& base, const Fitter& fitter) {
+Candidates huge_candidates(const Draft& base, const Domain& domain) {
   Candidates made;
-  const auto bound = fitter.bind(base.row());
+  const auto bound = domain.bind(base.to_case());
   for (const Parameter* pool : base.tensor_parameters()) {
     if (!bound || pool->indexed_by.empty() || !base.has(pool->name) || !base.has(pool->indexed_by))
       continue;
@@ -281,7 +292,7 @@ Candidates huge_candidates(const Draft& base, const Fitter& fitter) {
       for (std::size_t i = 0; i < blocks.size(); i += 2) blocks[i] += shift * per_block;
       Draft draft = with_procedure(base, Procedure::sparse);
       draft.sizes[pool->axes.front()] += shift;
-      draft.attributes[pool->indexed_by] = tuple_text(blocks);
+      draft.attributes[pool->indexed_by] = blocks;
       made.push_back({fmt::format("huge{}:{}", bits, pool->name), std::move(draft)});
     }
   }

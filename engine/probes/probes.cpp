@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "formats/cases/target_cells.h"
-#include "engine/run/arena.h"
 #include "engine/probes/candidates.h"
+#include "engine/run/arena.h"
 
 namespace opgate {
 namespace {
@@ -19,36 +18,28 @@ constexpr int64_t kProbeBytes = int64_t{256} << 20;
 constexpr int64_t kLastDim = 67;
 constexpr int64_t kOtherDims = 3;
 
-// What decides a call, whichever case it came from.
-std::string identity(const CaseRow& row) {
-  std::string text;
-  for (const auto& [column, cell] : row.cells) {
-    if (column != "testcase_name" && column != "data_key")
-      text += fmt::format("{}={}\n", column, cell);
-  }
-  return text;
+// Notes the call, whichever case it came from.
+bool is_new(Case test, std::set<Message>& seen) {
+  test.name = test.own_data_key = test.place = "";
+  return seen.insert(encode(test)).second;
 }
 
-// The case's call with dense tensors and telling data, and no cell that does not bear on it.
-Draft plain_draft(const CaseRow& row, const BoundCase& bound, const CaseSettings& settings) {
-  Draft draft(row, bound, settings.api);
-  std::set<std::string_view> kept{"testcase_name", "api_name",           "compute_dtype",
-                                  "scalar_dtypes", "scalar_data_ranges", "soc_series",
-                                  "golden_api"};
-  // Under strict a probe has its own bound, and a case's tolerances suit only that case's data.
-  if (settings.standard != Standard::strict)
-    kept.insert({"precision_tolerances", "absolute_precision", "output_tensor_indexes"});
+// The case's call with dense tensors and telling data, and nothing that does not bear on it.
+Draft plain_draft(const Case& test, const BoundCase& bound, const CaseSettings& settings) {
+  Draft draft(test, bound, settings.api);
+  Case& rest = draft.rest;
+  rest.own_data_key = test.data_key();
+  rest.procedure = Procedure::plain;
+  rest.dump_name.clear();
   // A user's operator has its roles from the case, and may need the case's ranges to be legal.
   const bool is_built_in = draft.spec->is_built_in;
-  if (!is_built_in)
-    kept.insert({"output_tensor_indexes", "output_inplace_indexes", "inplace_input_indexes",
-                 "precision_tolerances", "absolute_precision"});
-  kept.insert({"attributes1", "markers"});
-  kept.insert(kTargetColumns.begin(), kTargetColumns.end());
-  std::erase_if(draft.other_cells.cells,
-                [&](const auto& cell) { return !kept.contains(cell.first); });
-  draft.other_cells.cells["data_key"] = row.data_key();
-
+  if (is_built_in) rest.in_place_indexes.clear();
+  // Under strict a probe has its own bound, and a case's tolerances suit only that case's data.
+  if (is_built_in && settings.standard == Standard::strict) {
+    rest.relative_tolerances.clear();
+    rest.absolute_tolerances.clear();
+    rest.output_slots.clear();
+  }
   const auto& hints = draft.spec->probes.ranges;
   for (auto& [name, members] : draft.tensors) {
     for (DraftTensor& member : members) {
@@ -78,10 +69,10 @@ void halve_widths(Draft& draft) {
 }
 
 // The plain draft at the smallest useful sizes that are supported; else at the case's own.
-Draft small_draft(Draft draft, const Fitter& fitter) {
-  fitter.fit_arguments(draft);
+Draft small_draft(Draft draft, const Domain& domain) {
+  domain.fit_arguments(draft);
   if (draft.spec->is_built_in)
-    fitter.attempt(draft, [](Draft& each) {
+    domain.attempt(draft, [](Draft& each) {
       each.forget_spelled_data();
       shorten_unnamed_axes(each);
     });
@@ -89,20 +80,20 @@ Draft small_draft(Draft draft, const Fitter& fitter) {
     const auto resize = [&](Draft& each) {
       each.forget_spelled_data();
       each = with_variant(each, base);
-      fitter.fit_sizes(each);
+      domain.fit_sizes(each);
     };
-    if (fitter.attempt(draft, resize)) break;
+    if (domain.attempt(draft, resize)) break;
   }
   for (const Parameter& parameter : draft.spec->parameters) {
     if (!parameter.tried_values.empty())
-      fitter.attempt(draft, [&](Draft& each) {
+      domain.attempt(draft, [&](Draft& each) {
         each.attributes[parameter.name] = parameter.tried_values.front();
       });
   }
   for (AxisSizes before; before != draft.sizes;) {
     before = draft.sizes;
-    const auto bound = fitter.bind(draft.row());
-    if (bound && bound->call.bytes() > kBaseBytes) fitter.attempt(draft, halve_widths);
+    const auto bound = domain.bind(draft.to_case());
+    if (bound && bound->call.bytes() > kBaseBytes) domain.attempt(draft, halve_widths);
   }
   return draft;
 }
@@ -117,18 +108,18 @@ Draft without_widths(Draft draft) {
 }
 
 // Nothing where the edit gave no legal call for this operator.
-std::optional<Probe> to_probe(const Candidate& candidate, const Fitter& fitter) {
+std::optional<Probe> to_probe(const Candidate& candidate, const Domain& domain) {
   Draft draft = candidate.draft;
-  const bool negative = draft.other_cells.cells.contains("expected_status");
-  const OperatorSupport& support = fitter.support(*draft.spec);
+  const bool negative = draft.rest.expected_status != 0;
+  const OperatorSupport& support = domain.support(*draft.spec);
   if (!negative && !support.sizes.empty())
-    fitter.attempt(draft, [&](Draft& each) { fitter.fit_sizes(each); });
-  Probe probe{draft.row(), candidate.skip_reason};
-  const auto bound = fitter.bind(probe.row, /*any_size=*/true);
+    domain.attempt(draft, [&](Draft& each) { domain.fit_sizes(each); });
+  Probe probe{draft.to_case(), candidate.skip_reason};
+  const auto bound = domain.bind(probe.test, /*any_size=*/true);
   if (!bound) return {};
-  if (bound->call.bytes() > fitter.settings().byte_limit)
+  if (bound->call.bytes() > domain.settings().byte_limit)
     probe.skip_reason = "the probe's tensors take more than --limit";
-  if (const auto reason = support.excludes(*bound)) probe.skip_reason = *reason;
+  if (const auto reason = domain.why_unsupported(*bound)) probe.skip_reason = *reason;
   if (probe.skip_reason.empty() && touched_bytes(bound->call) > kProbeBytes)
     probe.skip_reason = fmt::format("at the supported sizes the probe would take more than {} MiB",
                                     kProbeBytes >> 20);
@@ -137,31 +128,31 @@ std::optional<Probe> to_probe(const Candidate& candidate, const Fitter& fitter) 
 
 }  // namespace
 
-std::vector<Probe> Prober::derive(const CaseRow& row, const BoundCase& bound,
-                                  const ProbeKinds& kinds) {
-  const Draft base = small_draft(plain_draft(row, bound, fitter_.settings()), fitter_);
-  if (!seen_.insert("base " + identity(base.row())).second) return {};
+std::vector<Probe> derive_probes(const Case& test, const Domain& domain, const ProbeKinds& kinds,
+                                 SeenProbes& seen) {
+  const auto bound = kinds.empty() || test.expected_status != 0 ? std::nullopt : domain.bind(test);
+  if (!bound) return {};
+  const Draft base = small_draft(plain_draft(test, *bound, domain.settings()), domain);
+  if (!is_new(base.to_case(), seen.bases)) return {};
 
   std::vector<Probe> probes;
   const auto add = [&](const Candidates& candidates) {
     for (const Candidate& candidate : candidates) {
-      if (!seen_.insert("candidate " + identity(candidate.draft.row())).second) continue;
-      auto probe = to_probe(candidate, fitter_);
-      if (!probe || !seen_.insert(identity(probe->row)).second) continue;
-      probe->row.cells["testcase_name"] =
-          fmt::format("{}{}{}", row.name(), kProbeMark, candidate.label);
+      if (!is_new(candidate.draft.to_case(), seen.candidates)) continue;
+      auto probe = to_probe(candidate, domain);
+      if (!probe || !is_new(probe->test, seen.calls)) continue;
+      probe->test.name = test.name + kProbeMark + candidate.label;
       probes.push_back(std::move(*probe));
     }
   };
   if (kinds.contains(ProbeKind::standard)) {
-    add(standard_candidates(base, fitter_));
-    if (seen_.insert("widths " + identity(without_widths(base).row())).second)
-      add(width_candidates(base, fitter_));
+    add(standard_candidates(base, domain));
+    if (is_new(without_widths(base).to_case(), seen.widths)) add(width_candidates(base, domain));
   }
   // No other operator has promised to refuse anything, or has a golden that streams.
   if (!base.spec->is_built_in) return probes;
-  if (kinds.contains(ProbeKind::huge)) add(huge_candidates(base, fitter_));
-  if (kinds.contains(ProbeKind::invalid)) add(invalid_candidates(base, fitter_));
+  if (kinds.contains(ProbeKind::huge)) add(huge_candidates(base, domain));
+  if (kinds.contains(ProbeKind::invalid)) add(invalid_candidates(base, domain));
   return probes;
 }
 

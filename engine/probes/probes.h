@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/encoding.h"
 #include "engine/cases/domain.h"
 
 namespace opgate {
@@ -12,25 +13,19 @@ namespace opgate {
 enum class ProbeKind : std::uint8_t { standard, huge, invalid };
 using ProbeKinds = std::set<ProbeKind>;
 
-// A probe's name is its case's, this mark, and a label.
-inline constexpr char kProbeMark = '@';
-
 struct Probe {
-  CaseRow row;
+  Case test;
   std::string skip_reason;  // if it is outside what is supported
 };
 
-class Prober {
- public:
-  // Keeps a reference to the fitter.
-  explicit Prober(const Fitter& fitter) : fitter_(fitter) {}
-
-  // The probes of a legal case, but for those that this prober has made for another.
-  std::vector<Probe> derive(const CaseRow& row, const BoundCase& bound, const ProbeKinds& kinds);
-
- private:
-  const Fitter& fitter_;
-  std::set<std::string> seen_;
+// The calls that earlier probes make, and the drafts that led to them.
+struct SeenProbes {
+  std::set<Message> bases, widths, candidates, calls;
 };
+
+// The probes of a case, but for those that were made for another. A case that is no legal call has
+// none.
+std::vector<Probe> derive_probes(const Case& test, const Domain& domain, const ProbeKinds& kinds,
+                                 SeenProbes& seen);
 
 }  // namespace opgate

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/encoding.h"
+
 namespace opgate {
 namespace {
 
@@ -21,17 +23,17 @@ Dims smaller_sizes(int64_t size, int64_t low) {
 
 class Shrinker {
  public:
-  Shrinker(Draft draft, CaseRow row, const Fitter& fitter,
-           const std::function<bool(const CaseRow&)>& fails_alike)
+  Shrinker(Draft draft, Case test, const Domain& domain,
+           const std::function<bool(const Case&)>& fails_alike)
       : draft_(std::move(draft)),
-        best_(std::move(row)),
+        best_(std::move(test)),
         key_(best_.data_key()),
-        fitter_(fitter),
+        domain_(domain),
         fails_alike_(fails_alike) {
-    draft_.other_cells.cells["data_key"] = key_;
+    draft_.rest.own_data_key = key_;
   }
 
-  CaseRow run() {
+  Case run() {
     for (int before = -1; before != accepted_;) {
       before = accepted_;
       simplify();
@@ -46,15 +48,15 @@ class Shrinker {
   bool attempt(const Edit& edit) {
     Draft edited = draft_;
     edit(edited);
-    if (edited.row().cells == draft_.row().cells) return false;
+    if (encode(edited.to_case()) == encode(draft_.to_case())) return false;
     for (int draw = 0; draw < kDraws && trials_ < kMaxTrials; ++draw) {
-      if (draw > 0) edited.other_cells.cells["data_key"] = key_ + "/" + std::to_string(draw);
-      const CaseRow row = edited.row();
-      if (!fitter_.is_inside(edited) || !tried_.insert(row.cells).second) continue;
+      if (draw > 0) edited.rest.own_data_key = key_ + "/" + std::to_string(draw);
+      const Case test = edited.to_case();
+      if (!domain_.is_inside(edited) || !tried_.insert(encode(test)).second) continue;
       ++trials_;
-      if (!fails_alike_(row)) continue;
+      if (!fails_alike_(test)) continue;
       draft_ = std::move(edited);
-      best_ = row;
+      best_ = test;
       ++accepted_;
       return true;
     }
@@ -62,7 +64,7 @@ class Shrinker {
   }
 
   void simplify() {
-    attempt([](Draft& each) { each.other_cells.cells.erase("procedure"); });
+    attempt([](Draft& each) { each.rest.procedure = Procedure::plain; });
     attempt([](Draft& each) { each.forget_spelled_data(); });
     for (const Parameter* parameter : draft_.tensor_parameters()) {
       if (parameter->optional) attempt([&](Draft& each) { each.set_present(*parameter, false); });
@@ -98,7 +100,7 @@ class Shrinker {
   bool resize(const AxisSizes& sizes) {
     return attempt([&](Draft& each) {
       for (const auto& [axis, size] : sizes) each.sizes[axis] = size;
-      if (!fitter_.bind(each.row())) each.forget_spelled_data();
+      if (!domain_.bind(each.to_case())) each.forget_spelled_data();
     });
   }
 
@@ -122,22 +124,22 @@ class Shrinker {
   }
 
   Draft draft_;
-  CaseRow best_;
+  Case best_;
   std::string key_;
-  const Fitter& fitter_;
-  const std::function<bool(const CaseRow&)>& fails_alike_;
-  std::set<decltype(CaseRow::cells)> tried_;
+  const Domain& domain_;
+  const std::function<bool(const Case&)>& fails_alike_;
+  std::set<Message> tried_;
   int trials_ = 0;
   int accepted_ = 0;
 };
 
 }  // namespace
 
-CaseRow shrink(const CaseRow& row, const Fitter& fitter,
-               const std::function<bool(const CaseRow&)>& fails_alike) {
-  const auto bound = fitter.bind(row);
-  if (!bound) return row;
-  return Shrinker(Draft(row, *bound, fitter.settings().api), row, fitter, fails_alike).run();
+Case shrink(const Case& test, const Domain& domain,
+            const std::function<bool(const Case&)>& fails_alike) {
+  const auto bound = domain.bind(test);
+  if (!bound) return test;
+  return Shrinker(Draft(test, *bound, domain.settings().api), test, domain, fails_alike).run();
 }
 
 }  // namespace opgate

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/text.h"
 #include "engine/run/path.h"
 
 namespace opgate {
@@ -52,15 +53,12 @@ int64_t touched_bytes(const Call& call) {
 
 Arena::Memory Arena::host_memory() { return {allocate_on_host, std::free}; }
 
-Arena::Arena(Memory memory, int64_t kept_bytes)
-    : memory_(std::move(memory)), kept_bytes_(kept_bytes) {}
-
 Arena::~Arena() { release(); }
 
 std::vector<std::byte*> Arena::place(const Call& call) {
   TensorList order = call.tensor_ids();
   std::erase_if(order, [&](TensorId id) { return call[id].returned; });
-  std::ranges::stable_sort(order, {}, [&](TensorId id) { return call[id].shelf; });
+  std::ranges::stable_sort(order, {}, [&](TensorId id) { return call[id].storage_rank; });
   std::vector<int64_t> offsets;
   int64_t needed = 0;
   for (const TensorId id : order) {

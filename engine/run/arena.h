@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/text.h"
 
 namespace opgate {
 
@@ -26,14 +27,15 @@ class Arena {
   };
   static Memory host_memory();
 
-  // The block is kept between cases if their tensors take at most `kept_bytes`.
-  Arena(Memory memory, int64_t kept_bytes);
+  explicit Arena(Memory memory) : memory_(std::move(memory)) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
   ~Arena();
 
   // Where each tensor's storage starts; null for a returned tensor. Earlier places are void.
   std::vector<std::byte*> place(const Call& call);
+  // The block is kept between cases if their tensors take at most this much.
+  void keep(int64_t bytes) { kept_bytes_ = bytes; }
   // Gives back a block that is larger than is kept.
   void trim();
 
@@ -41,7 +43,7 @@ class Arena {
   void release();
 
   Memory memory_;
-  int64_t kept_bytes_;
+  int64_t kept_bytes_ = 0;
   void* block_ = nullptr;
   int64_t block_bytes_ = 0;
 };

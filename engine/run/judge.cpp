@@ -11,9 +11,10 @@
 #include <utility>
 
 #include "core/parallel.h"
-#include "golden/comparator/comparator.h"
 #include "engine/cases/hooks.h"
 #include "engine/run/transfer.h"
+#include "golden/comparator/comparator.h"
+#include "golden/comparator/usual_sizes.h"
 
 namespace opgate {
 namespace {
@@ -162,9 +163,9 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
     if (criteria.standard >= Standard::cross_check) criteria = strict.back();
   }
   std::vector<Comparison> results = judge_by(bound, native, actuals, threads);
-  const Hooks* hooks = bound.spec->hooks.get();
-  if (hooks != nullptr && hooks->review) hooks->review(bound, actuals, results);
-  if ((hooks == nullptr || (hooks->rules.empty() && !hooks->has_pre_compare)) &&
+  const Hooks& hooks = *bound.hooks;
+  if (hooks.review) hooks.review(bound, actuals, results);
+  if (hooks.rules.empty() && !hooks.has_pre_compare &&
       std::ranges::none_of(bound.criteria, is_ttk, &Criteria::standard))
     return results;
 
@@ -177,6 +178,22 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
     results[i].second_opinion = kOpinions.at(static_cast<std::size_t>(opinions[i].verdict));
   }
   return results;
+}
+
+Comparison compare_with_values(const std::string& label, const Actual& actual, const Dims& shape,
+                               std::span<const double> values, std::span<const double> magnitudes,
+                               const Criteria& criteria) {
+  const Tensor expected{.label = label,
+                        .role = Role::output,
+                        .dtype = actual.data->dtype(),
+                        .layout = Layout::dense(shape)};
+  const std::vector<double> sizes =
+      magnitudes.empty() ? usual_sizes(values, shape) : std::vector<double>();
+  Comparator comparator(expected, actual, criteria);
+  comparator.compare({.values = values,
+                      .magnitudes = magnitudes.empty() ? sizes : magnitudes,
+                      .condition = magnitudes.empty() ? Condition::unscaled : Condition::normal});
+  return comparator.result();
 }
 
 }  // namespace opgate

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "golden/comparator/comparator.h"
 #include "engine/cases/binding.h"
 #include "engine/run/path.h"
+#include "golden/comparator/comparator.h"
 
 namespace opgate {
 
@@ -13,5 +13,11 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
                               int threads);
 // What the path holds after a launch.
 std::vector<Actual> results_on(Path& path, const Call& call);
+
+// Against plain values of that shape. Without magnitudes they are
+// Condition::unscaled.
+Comparison compare_with_values(const std::string& label, const Actual& actual, const Dims& shape,
+                               std::span<const double> values, std::span<const double> magnitudes,
+                               const Criteria& criteria);
 
 }  // namespace opgate

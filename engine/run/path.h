@@ -20,6 +20,8 @@ namespace opgate {
 // The implementation under test did not carry a step out.
 struct ExecutionError : std::runtime_error {
   using std::runtime_error::runtime_error;
+  // The operator raised or returned it, and has no work left. So the process can go on.
+  bool is_ordinary = false;
 };
 
 // The operator itself said no.
@@ -43,7 +45,6 @@ struct Unable : std::runtime_error {
 struct PathSettings {
   // What holds the operators under test, in search order.
   std::vector<std::string> libraries;
-  int64_t kept_bytes = 0;  // of tensor memory, between cases
   bool checks = true;
   int device = 0;
   bool has_named_libraries = false;  // else they are opgate's own
@@ -107,6 +108,8 @@ class Path {
   // until unbind() or the next bind().
   virtual void bind(const Call& call) = 0;
   virtual void unbind() = 0;
+  // Up to this much storage stays for the next call, since fresh pages cost more than filling them.
+  virtual void keep_storage(int64_t bytes) = 0;
 
   // Offsets count bytes from the start of a tensor's storage, and reach into its guard bands.
   // Threads may call these at once.

@@ -73,7 +73,7 @@ void carry_state(const BoundCase& bound, Trial& trial) {
   trial.load(bound.call);
   trial.run_and_check(bound);
   int step = 1;
-  for (BoundCase next : bound.companions) {
+  for (BoundCase next : bound.other_calls) {
     if (trial.has_failed()) return;
     trial.enter(fmt::format("in step {}, which carries the state on", ++step));
     for (const TensorId id : next.call.outputs) {
@@ -91,7 +91,7 @@ void carry_state(const BoundCase& bound, Trial& trial) {
 void alternate(const BoundCase& bound, Trial& trial) {
   std::string what = fmt::to_string(bound.procedure);
   std::ranges::replace(what, '_', ' ');
-  for (const BoundCase* step : {&bound, &bound.companions.front(), &bound}) {
+  for (const BoundCase* step : {&bound, &bound.other_calls.front(), &bound}) {
     if (trial.has_failed()) return;
     // New data alone needs no new descriptors, and a framework keeps its earlier results meanwhile.
     if (bound.procedure != other_data || trial.result().outputs.empty()) trial.bind(step->call);
@@ -102,7 +102,7 @@ void alternate(const BoundCase& bound, Trial& trial) {
 }
 
 void change_data_after_planning(const BoundCase& bound, Trial& trial) {
-  const Call& earlier = bound.companions.front().call;
+  const Call& earlier = bound.other_calls.front().call;
   trial.bind(bound.call);
   trial.load(earlier);
   trial.plan();
@@ -117,7 +117,7 @@ void change_data_after_planning(const BoundCase& bound, Trial& trial) {
 
 // The real inputs wait in the spare buffers, and only copies on the stream bring them in.
 void queue_data_before_launch(const BoundCase& bound, Trial& trial) {
-  Call before = bound.companions.front().call;
+  Call before = bound.other_calls.front().call;
   Call after = bound.call;
   for (const auto& [id, spare] : bound.spares)
     before[spare].data = after[spare].data = bound.call[id].data;
@@ -147,7 +147,7 @@ void reuse_executor(const BoundCase& bound, Trial& trial) {
   trial.path().keep_plan();
   launch_on(bound);
   trial.enter("with a reused executor and new data");
-  if (!trial.has_failed()) launch_on(bound.companions.front());
+  if (!trial.has_failed()) launch_on(bound.other_calls.front());
   trial.enter("with a reused executor and rebound inputs");
   if (trial.has_failed()) return;
   trial.path().move_inputs(bound.spares);
@@ -210,7 +210,7 @@ void expect_refusal(const BoundCase& bound, Trial& trial) {
 }  // namespace
 
 void follow_procedure(const BoundCase& bound, Trial& trial) {
-  void (*script)(const BoundCase&, Trial&) = bound.companions.empty() ? repeat : alternate;
+  void (*script)(const BoundCase&, Trial&) = bound.other_calls.empty() ? repeat : alternate;
   if (bound.procedure == carried_state) script = carry_state;
   if (bound.procedure == late_data) script = change_data_after_planning;
   if (bound.procedure == queued_data) script = queue_data_before_launch;

@@ -2,17 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "engine/run/benchmark.h"
-#include "engine/cases/hooks.h"
 #include "core/status.h"
+#include "core/text.h"
+#include "engine/cases/hooks.h"
+#include "engine/run/benchmark.h"
 #include "engine/run/procedures.h"
 
 namespace opgate {
-namespace {
-
-std::string_view first_line(std::string_view text) { return text.substr(0, text.find('\n')); }
-
-}  // namespace
+namespace {}  // namespace
 
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
                    const Observer& observe) {
@@ -24,6 +21,15 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.reason = trial.staged(error.what());
     result.outputs.clear();
     result.tainted = true;
+  };
+  const auto abandon_call = [&](const ExecutionError& error) {
+    if (trial.has_failed()) trial.conclude();
+    const std::string findings = trial.has_failed() ? ". " + result.reason : "";
+    const bool is_sound = error.is_ordinary && !result.tainted;
+    abandon(Outcome::error, "EXECUTE_FAILED", error);
+    result.reason += findings;
+    result.tainted = !is_sound;
+    if (is_sound) path.unbind();
   };
   try {
     follow_procedure(bound, trial);
@@ -51,16 +57,16 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     abandon(Outcome::error, error.word.c_str(), error);
     result.tainted = bound.procedure != Procedure::plain;
   } catch (const Refused& error) {
-    abandon(Outcome::error, "EXECUTE_FAILED", error);
+    abandon_call(error);
     if (bound.may_be_refused && !error.in_queued_work &&
         may_be_about_arguments(error.status, false) && !trial.has_failed())
       result = {
           .outcome = Outcome::skip,
           .word = "UNSUPPORTED",
           .reason = fmt::format("the operator refuses this layout: {}", first_line(error.what())),
-          .tainted = error.after_planning};
+          .tainted = result.tainted};
   } catch (const ExecutionError& error) {
-    abandon(Outcome::error, "EXECUTE_FAILED", error);
+    abandon_call(error);
   } catch (const std::exception& error) {
     abandon(Outcome::error, "FAILURE", error);
   }

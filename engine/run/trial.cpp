@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "engine/cases/hooks.h"
 #include "engine/run/float_control.h"
 #include "engine/run/judge.h"
-#include "core/stopwatch.h"
 #include "engine/run/transfer.h"
 
 namespace opgate {
@@ -18,27 +18,29 @@ bool any_is(const std::vector<Comparison>& outputs, Verdict verdict) {
   return std::ranges::count(outputs, verdict, &Comparison::verdict) > 0;
 }
 
-// Runs a step of the operator under test.
-template <class Step>
-void in_operator(Trial& trial, const Step& step) {
-  const auto& announce = trial.settings().announce;
+}  // namespace
+
+void Trial::in_operator(const std::function<void()>& step) {
   const auto leave = [&] {
     // Other threads may have changed too, so the process counts as damaged.
     if (const std::string change = restore_float_control(); !change.empty())
-      trial.add({"", "rounding mode", float_control_fault(change), true});
-    if (announce) announce(false);
+      add({"", "rounding mode", float_control_fault(change), true});
+    if (settings_.announce) settings_.announce(false);
   };
-  if (announce) announce(true);
+  if (settings_.announce) settings_.announce(true);
   try {
     step();
+  } catch (const ExecutionError& error) {
+    leave();
+    // The process goes on, so the call must have left its memory whole.
+    if (error.is_ordinary) check_memory(*loaded_);
+    throw;
   } catch (...) {
     leave();
     throw;
   }
   leave();
 }
-
-}  // namespace
 
 bool Trial::has_failed() const {
   return !findings_.empty() || any_is(result_.outputs, Verdict::fail);
@@ -56,6 +58,7 @@ void Trial::bind(const Call& call) {
 }
 
 void Trial::load(const Call& call, std::initializer_list<Role> roles) {
+  loaded_ = &call;
   const Stopwatch watch;
   for (const TensorId id : call.tensor_ids()) {
     if (!call[id].returned && std::ranges::count(roles, call[id].role) > 0)
@@ -65,7 +68,7 @@ void Trial::load(const Call& call, std::initializer_list<Role> roles) {
 }
 
 void Trial::plan() {
-  in_operator(*this, [&] {
+  in_operator([&] {
     const Stopwatch watch;
     path_.plan();
     planning_seconds_ = watch.seconds();
@@ -76,7 +79,7 @@ void Trial::plan() {
 void Trial::launch(bool timed) {
   path_.prepare();
   double seconds = 0;
-  in_operator(*this, [&] {
+  in_operator([&] {
     const Stopwatch watch;
     path_.launch();
     path_.synchronize();
@@ -99,9 +102,8 @@ bool Trial::judge(const BoundCase& bound) {
   if (bound.has_golden && bound.make_golden) {
     outputs = opgate::judge(bound, results_on(path_, bound.call), settings_.threads);
     result_.golden_source = bound.stored_goldens.empty() ? bound.golden_source : "stored";
-    if (const Hooks* hooks = bound.spec->hooks.get();
-        hooks != nullptr && !hooks->golden_source.empty())
-      std::ranges::copy(hooks->reference(bound.call)->warnings,
+    if (!bound.hooks->golden_source.empty())
+      std::ranges::copy(bound.hooks->reference(bound.call)->warnings,
                         std::inserter(result_.warnings, result_.warnings.end()));
   } else {
     result_.word = bound.has_golden ? kNoGolden : kSuppressed;

@@ -47,11 +47,15 @@ class Trial {
   void conclude();
 
  private:
+  // Runs a step of the operator under test.
+  void in_operator(const std::function<void()>& step);
+
   Path& path_;
   const RunSettings& settings_;
   LegResult& result_;
   const Observer& observe_;
   std::vector<Finding> findings_;
+  const Call* loaded_ = nullptr;
   std::string stage_;
   double planning_seconds_ = 0;
 };

@@ -8,8 +8,6 @@
 namespace opgate {
 namespace {
 
-using nlohmann::json;
-
 // Sizes for the axes of a probe that are no widths. They differ, so that swapped axes show.
 constexpr std::array kSmallSizes{3, 5, 2, 7};
 constexpr int64_t kPoolSize = 41;
@@ -20,15 +18,6 @@ struct IndexRule {
   std::string axis;
   bool is_distinct = false;
 };
-
-Role role_in(const json& name) {
-  if (name == "in_place") return Role::in_place;
-  return name == "output" ? Role::output : Role::input;
-}
-
-DType declared_dtype(const json& name) {
-  return find_dtype(name.get<std::string>()).value_or(DType::float32);
-}
 
 int64_t size_of_axis(const std::vector<Parameter>& parameters, const Call& call,
                      const std::string& axis) {
@@ -91,18 +80,16 @@ void set_index_rules(OpSpec& spec, const std::vector<IndexRule>& rules) {
   };
 }
 
-void declare_tensor(Parameter& parameter, const json& declared) {
-  if (declared.contains("axes")) parameter.axes = declared.at("axes");
-  parameter.shape_like = declared.value("shape_like", "");
-  parameter.dtype_like = declared.value("dtype_like", "");
-  parameter.optional = declared.value("optional", false);
-  parameter.is_index = declared.contains("indexes");
-  for (const json& name : declared.value("dtypes", json::array()))
-    parameter.dtypes.push_back(declared_dtype(name));
-  if (declared.contains("range"))
-    parameter.range = {declared.at("range").at(0), declared.at("range").at(1)};
-  if (!declared.contains("role")) return;
-  parameter.role = role_in(declared.at("role"));
+void declare_tensor(Parameter& parameter, const TensorDeclaration& declared) {
+  parameter.axes = declared.axes.value_or(parameter.axes);
+  parameter.shape_like = declared.shape_like;
+  parameter.dtype_like = declared.dtype_like;
+  parameter.optional = declared.optional;
+  parameter.is_index = !declared.indexes.empty();
+  parameter.dtypes = declared.dtypes;
+  parameter.range = declared.range.value_or(parameter.range);
+  if (!declared.role) return;
+  parameter.role = *declared.role;
   parameter.is_unlisted = false;
 }
 
@@ -125,81 +112,22 @@ void add_probe_hints(OpSpec& spec, const std::vector<IndexRule>& rules) {
 
 }  // namespace
 
-Parameter parameter_in(const json& description) {
-  const std::string kind = description.at("kind");
-  Parameter parameter{.name = description.at("name"),
-                      .kind = Kind::expression,
-                      .role = role_in(description.at("role")),
-                      .axes = {"..."}};
-  if (kind != "value") parameter.kind = kind == "tensors" ? Kind::tensor_list : Kind::tensor;
-  return parameter;
-}
-
-Hooks hooks_in(const json& reply) {
-  return {.has_plugin = reply.at("has_plugin"),
-          .rules = rules_in(reply.at("tolerance")),
-          .golden_source = reply.at("golden_source"),
-          .has_customize = reply.at("has_customize"),
-          .has_compare = reply.at("has_compare"),
-          .has_pre_compare = reply.at("has_pre_compare")};
-}
-
-json tolerance_of(const Hooks::Rules& rules) {
-  json tolerance = json::object();
-  for (const auto& [dtype, rule] : rules) {
-    json& numbers = tolerance[std::string(info(dtype).name)] = {{"limit", rule.limit}};
-    if (rule.standard) numbers["standard"] = name_of(*rule.standard);
-    if (rule.is_quant) numbers["standard"] = "quant";
-    for (const auto& [name, number] :
-         {std::pair{"rtol", rule.rtol}, {"atol", rule.atol}, {"ptol", rule.miss_fraction}}) {
-      if (number) numbers[name] = *number;
-    }
-  }
-  return tolerance;
-}
-
-Hooks::Rules rules_in(const json& tolerance) {
-  Hooks::Rules rules;
-  for (const auto& entry : tolerance.items()) {
-    const json& numbers = entry.value();
-    const auto number = [&](const char* name) {
-      return numbers.contains(name) ? std::optional<double>(numbers.at(name).get<double>())
-                                    : std::nullopt;
-    };
-    const std::string standard = numbers.value("standard", "");
-    Hooks::Rule rule{.is_quant = standard == "quant",
-                     .rtol = number("rtol"),
-                     .atol = number("atol"),
-                     .miss_fraction = number("ptol"),
-                     .limit = numbers.value("limit", 0.0)};
-    if (const auto* const name = std::ranges::find(kStandardNames, standard);
-        name != kStandardNames.end())
-      rule.standard = static_cast<Standard>(name - kStandardNames.begin());
-    rules[declared_dtype(entry.key())] = rule;
-  }
-  return rules;
-}
-
-void apply_declarations(OpSpec& spec, const json& declarations, const ConstraintTest& holds) {
+void apply_declarations(OpSpec& spec, const Declarations& declarations, Describer& python) {
   std::vector<IndexRule> rules;
   for (Parameter& parameter : spec.parameters) {
-    if (declarations.at("values").contains(parameter.name))
-      parameter.tried_values = declarations.at("values").at(parameter.name);
-    if (!declarations.at("tensors").contains(parameter.name)) continue;
-    const json& declared = declarations.at("tensors").at(parameter.name);
+    if (declarations.values.contains(parameter.name))
+      parameter.tried_values = declarations.values.at(parameter.name);
+    if (!declarations.tensors.contains(parameter.name)) continue;
+    const TensorDeclaration& declared = declarations.tensors.at(parameter.name);
     declare_tensor(parameter, declared);
-    if (parameter.is_index)
-      rules.push_back({parameter.name, declared.at("indexes"), declared.value("distinct", false)});
+    if (parameter.is_index) rules.push_back({parameter.name, declared.indexes, declared.distinct});
   }
-  for (const json& axis : declarations.at("axes"))
-    spec.axes.push_back(
-        {axis.at("name"), axis.at("low"), axis.at("high"), axis.at("name"), axis.at("is_width")});
-  for (const json& each : declarations.at("constraints")) {
-    const std::string rule = each;
-    spec.constraints.push_back(
-        {rule, [rule, holds](const AxisSizes& sizes) { return holds(rule, sizes); }});
-  }
-  spec.repeatable = declarations.at("repeatable");
+  spec.axes = declarations.axes;
+  for (const std::string& rule : declarations.constraints)
+    spec.constraints.push_back({rule, [&python, name = spec.name, rule](const AxisSizes& sizes) {
+                                  return python.holds(name, rule, sizes);
+                                }});
+  spec.repeatable = declarations.repeatable;
   if (!rules.empty()) set_index_rules(spec, rules);
   add_probe_hints(spec, rules);
 }

@@ -4,43 +4,41 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 
-#include "engine/cases/hooks.h"
-#include "formats/cases/header.h"
-#include "paths/python/settings.h"
+#include "core/encoding.h"
+#include "engine/specs/description.h"
 
 namespace opgate {
 
-// Whether Python is needed to read the case.
-bool needs_python(const CaseRow& row, const Registry& registry, Api api,
-                  const UserSettings& settings);
-
 class UserSpecs final : public SpecSource {
  public:
-  // Hooks run only where Python is in this process, since they work on its memory.
-  UserSpecs(Api api, const UserSettings& settings, PythonCall python, bool runs_hooks);
+  struct Origins {
+    Api api = Api::aclnn;
+    // The parameters of a C function that a header declares.
+    std::function<std::optional<std::vector<Parameter>>(const std::string&)> declaration_of;
+    bool has_plugins = false;
+    Describer* python = nullptr;  // needed for plugins and torch callables
+    // Gives hooks their functions, where Python is in this process and so shares its memory.
+    std::function<void(Hooks&)> connect;
+  };
 
-  const OpSpec* find(const CaseRow& row, const Case& parsed, const OpSpec* built_in) const override;
-  // Lets a plugin's describe hook give the shapes and dtypes that the row lacks. Says whether it
-  // did.
-  bool complete(CaseRow& row) const;
-  // A line for each API that no plugin serves, if there are plugins.
-  std::vector<std::string> remarks_on(const std::set<std::string>& api_names) const;
+  explicit UserSpecs(Origins origins) : origins_(std::move(origins)) {}
+
+  Operator find(const Case& test, const OpSpec* built_in) const override;
 
  private:
-  std::unique_ptr<OpSpec> make(const std::string& form_text, const Case& parsed,
-                               const OpSpec* built_in) const;
+  struct Made {
+    OpSpec spec;
+    std::optional<Hooks> hooks;
+  };
 
-  Api api_;
-  bool has_plugins_;
-  PythonCall python_;
-  bool runs_hooks_;
+  std::unique_ptr<Made> make(const CallPattern& pattern, const OpSpec* built_in) const;
+  void add_description(Made& made, CallPattern pattern) const;
+
+  Origins origins_;
   mutable std::mutex mutex_;
-  mutable Headers headers_;
-  // By the form of the call: all of a case but its shapes, dtypes and data. Null for an unknown
-  // one.
-  mutable std::map<std::string, std::unique_ptr<OpSpec>> specs_;
+  // By the encoded pattern. Null where nothing is known, or nothing is added.
+  mutable std::map<Message, std::unique_ptr<Made>> made_;
 };
 
 }  // namespace opgate

@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-namespace opgate {
+#include "core/encoding.h"
 
-using Message = std::vector<uint8_t>;
+namespace opgate {
 
 // The descriptor on which a worker finds its channel. Stray writes go to low ones.
 inline constexpr int kWorkerChannel = 203;

@@ -1,75 +1,51 @@
-// What a runner and a worker say to each other:
+// What a pool and a worker say to each other:
 //
-//   runner: WorkerSettings    worker: Greeting
-//   runner: Job               worker: LegResult                  (and again, for each case)
+//   pool: Start       worker: Greeting
+//   pool: RunRequest  worker: Notice, any number of times, and then LegResult
+//   pool: Question    worker: Answer
 #pragma once
 
 #include <string>
+#include <variant>
 
-#include "engine/cases/binding.h"
+#include "core/case.h"
+#include "core/encoding.h"
 #include "core/result.h"
-#include "engine/run/run_case.h"
-#include "replay/dump.h"
-#include "replay/stored_data.h"
-#include "paths/python/settings.h"
-#include "engine/workers/channel.h"
+#include "engine/run/path.h"
 
 namespace opgate {
 
-struct GraphSettings {
-  std::string file;  // empty for a run of cases
-  int64_t steps = 1;
-  double max_drift = -1;  // negative for no limit
-  std::string mode, flags;
-  std::string supports;
-  std::vector<std::string> under_test;  // operators; empty for all
-  bool is_foreign = false;
+struct Start {
+  Message setup;  // which only the worker's program reads
+  int device = 0;
 };
 
-// The first byte of what a worker may send before a result. A text follows `place`.
-enum class Notice : std::uint8_t { left_operator, entered_operator, place };
-
-struct WorkerSettings {
-  std::string leg;
-  CaseSettings cases;
-  RunSettings run;
-  PathSettings path;
-  DumpSettings dump;
-  std::string scratch;  // a folder that the runner removes
-  UserSettings user;
-  GraphSettings graph;
+struct RunRequest {
+  Case test;
+  int64_t kept_bytes = 0;  // as for Path::keep_storage()
+  bool announces = false;  // a notice tells each time that the operator is entered and left
 };
 
-struct Job {
-  CaseRow row;
-  StoredData stored;
+// Both are the program's own.
+struct Question {
+  Message content;
 };
-
-// What the runner has a Python do that runs no operator. The answer is a LegResult, with the reply
-// to a question as its reason.
-struct Errand {
-  enum class Kind : std::uint8_t { question, prepare, dump };
-
-  Kind kind = Kind::question;
-  std::string question;
-  Job job;
-  DumpSettings files;
+struct Answer {
+  Message content;
 };
-
-// The leg of a worker that takes errands in place of jobs.
-inline constexpr const char* kErrandLeg = "errands";
 
 struct Greeting {
   std::string problem;  // why the worker cannot start; empty when it is ready
   Device device;
 };
 
-// For the types named above. decode throws on a damaged message.
-template <class Value>
-Message encode(const Value& value);
-template <class Value>
-Value decode(const Message& message);
+// What a crash or a timeout is to be blamed on.
+struct Notice {
+  bool is_in_operator = false;
+  std::string place;
+};
 
-std::string json_text(const WorkerSettings& settings);
+using Request = std::variant<RunRequest, Question>;
+using Reply = std::variant<Greeting, Notice, LegResult, Answer>;
 
 }  // namespace opgate

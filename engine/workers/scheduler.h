@@ -1,36 +1,40 @@
-// Starts cases on a pool so that those which run side by side fit into memory.
+// Starts jobs on a pool so that those which run side by side fit into memory.
 #pragma once
 
 #include <deque>
+#include <map>
 
-#include "runner/selection.h"
 #include "engine/workers/worker_pool.h"
 
 namespace opgate {
 
-class Scheduler {
- public:
-  // Keeps references to the pool and the cases. A ticket is an index into the cases.
-  Scheduler(WorkerPool& pool, const std::vector<SelectedCase>& cases, const Options& options,
-            int64_t budget);
+// In bytes.
+struct MemoryPlan {
+  int64_t budget = INT64_MAX / 2;
+  int64_t largest_job = 0;
+  int64_t per_worker = 0;  // its own needs
+  int copies = 1;          // that a worker may hold of a job's tensors
+};
 
-  bool can_start(std::size_t ticket) const;
-  void start(std::size_t ticket);
-  bool is_idle() const { return pool_.is_idle() && waiting_.empty(); }
-  // Waits for a moment at most.
-  std::vector<WorkerPool::Finished> wait();
+class Scheduler final : public Executor {
+ public:
+  // Keeps a reference to the pool.
+  Scheduler(WorkerPool& pool, const MemoryPlan& memory);
+
+  bool has_free_lane() const override { return pool_.has_free_lane(); }
+  bool can_start(const Job& job) const override;
+  void start(Job job) override;
+  bool is_idle() const override { return pool_.is_idle() && waiting_.empty(); }
+  std::vector<Finished> wait() override;
 
  private:
-  int64_t bytes_for(const SelectedCase& each) const;
-
   WorkerPool& pool_;
-  const std::vector<SelectedCase>& cases_;
   int copies_;
   int64_t kept_bytes_;
   int64_t budget_;
-  int64_t in_use_ = 0;
-  // Cases that found no memory. Each gets another try, with all other workers gone.
-  std::deque<std::size_t> waiting_;
+  std::map<std::size_t, Job> running_;  // by ticket
+  // Jobs that found no memory. Each gets another try, with all other workers gone.
+  std::deque<Job> waiting_;
   bool retrying_ = false;
 };
 

@@ -4,16 +4,24 @@
 #include <functional>
 #include <memory>
 
-#include "engine/run/path.h"
-#include "runner/graph_runner.h"
+#include "engine/workers/protocol.h"
 
 namespace opgate {
 
-using PathFactory = std::function<std::unique_ptr<Path>(const WorkerSettings&)>;
+// What a program does in a worker.
+class Service {
+ public:
+  using Notify = std::function<void(const Notice&)>;
 
-// Runs cases until the runner has no more, and returns the process's exit status.
-// `graphs` may be null. `python` is empty unless the process is one.
-int serve(const Registry& registry, const PathFactory& make_path, const GraphRunner* graphs,
-          const PythonCall& python = {}) noexcept;
+  virtual ~Service() = default;
+  virtual Device device() = 0;
+  // Does not throw for a fault of the case.
+  virtual LegResult run(const RunRequest& request, const Notify& notify) = 0;
+  virtual Message answer(const Message& question) = 0;
+};
+
+// Answers the pool that started this process until it has no more, and returns the exit status.
+// `start` throws Unable where the device is absent.
+int serve(const std::function<std::unique_ptr<Service>(const Start&)>& start) noexcept;
 
 }  // namespace opgate

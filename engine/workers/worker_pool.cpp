@@ -27,71 +27,78 @@ double start_seconds(bool starts_quickly, double timeout_seconds) {
 
 }  // namespace
 
-WorkerPool::WorkerPool(std::vector<Leg> legs, WorkerSettings settings, PoolSettings pool)
-    : legs_(std::move(legs)),
-      leg_has_started_(legs_.size()),
-      settings_(std::move(settings)),
-      pool_(std::move(pool)),
-      lanes_(pool_.lanes) {
-  for (Lane& lane : lanes_) lane.workers.resize(legs_.size());
+void WorkerPool::follow(PoolPlan plan) {
+  if (plan == plan_) return;
+  plan_ = std::move(plan);
+  leg_has_started_.assign(plan_.kinds.size(), false);
+  lanes_ = std::vector<Lane>(plan_.lanes);
+  stop_workers();
+}
+
+void WorkerPool::stop_workers() {
+  for (Lane& lane : lanes_) lane.workers = std::vector<Worker>(plan_.kinds.size());
+}
+
+WorkerPool::Lane& WorkerPool::free_lane() {
+  const auto lane = std::ranges::find_if(lanes_, &Lane::is_free);
+  if (lane == lanes_.end()) throw std::logic_error("no lane of the pool is free");
+  return *lane;
 }
 
 Device WorkerPool::device() {
-  Lane& lane = lanes_.front();
-  start_worker(lane);
-  while (!lane.worker().ready && device_.absence.empty()) {
-    pollfd watched{lane.worker().process->channel().descriptor(), POLLIN, 0};
-    const int count = poll(&watched, 1, kPollMilliseconds);
-    if (count < 0) throw UsageError("stopped by a signal");
-    hear_from(lane, count > 0);
-  }
+  if (Lane& lane = free_lane(); !lane.worker().ready) await(lane);
   return device_;
 }
 
-void WorkerPool::set_kept_bytes(int64_t bytes) {
-  if (std::exchange(settings_.path.kept_bytes, bytes) == bytes && bytes > 0) return;
-  for (Lane& lane : lanes_) std::ranges::generate(lane.workers, [] { return Worker(); });
+Message WorkerPool::ask(const Message& question) {
+  Lane& lane = free_lane();
+  lane.request = encode(Request(Question{question}));
+  Reply reply = await(lane);
+  if (const auto* loss = std::get_if<LegResult>(&reply)) throw WorkerLost(loss->reason);
+  return std::move(std::get<Answer>(reply).content);
+}
+
+Reply WorkerPool::await(Lane& lane) {
+  const auto must_stop = [&] { return must_stop_ && must_stop_(); };
+  if (!must_stop()) send_request(lane);
+  std::optional<Reply> reply;
+  while (!reply && !must_stop()) {
+    pollfd watched{lane.worker().process->channel().descriptor(), POLLIN, 0};
+    const int count = poll(&watched, 1, kPollMilliseconds);
+    reply = hear_from(lane, count > 0);
+  }
+  if (!reply) reply = LegResult{.reason = "the worker was interrupted"};
+  lane.request.clear();
+  if (!lane.worker().ready || std::holds_alternative<LegResult>(*reply)) lane.worker() = {};
+  return std::move(*reply);
 }
 
 bool WorkerPool::has_free_lane() const { return std::ranges::any_of(lanes_, &Lane::is_free); }
 
 bool WorkerPool::is_idle() const { return std::ranges::all_of(lanes_, &Lane::is_free); }
 
-void WorkerPool::start(std::size_t ticket, const Job& job) {
-  Lane& lane = *std::ranges::find_if(lanes_, &Lane::is_free);
-  lane.job = encode(job);
+void WorkerPool::start(std::size_t ticket, const RunRequest& request) {
+  Lane& lane = free_lane();
+  lane.request = encode(Request(request));
   lane.progress = {.ticket = ticket};
-  send_job(lane);
+  send_request(lane);
 }
 
-// A new worker gets its settings first, and the case when it has answered.
-void WorkerPool::send_job(Lane& lane) {
+// A new worker gets its setup first, and the request when it has answered.
+void WorkerPool::send_request(Lane& lane) {
   Worker& worker = lane.worker();
   lane.watch.lap();
   if (worker.ready) {
-    worker.process->channel().send(lane.job);
-  } else {
-    start_worker(lane);
+    worker.process->channel().send(lane.request);
+    return;
   }
+  const WorkerKind& kind = plan_.kinds[lane.leg()];
+  worker.process = std::make_unique<Process>(kind.command, plan_.environment);
+  worker.process->channel().send(
+      encode(Start{kind.setup, plan_.devices[(&lane - lanes_.data()) % plan_.devices.size()]}));
 }
 
-void WorkerPool::start_worker(Lane& lane) {
-  Worker& worker = lane.worker();
-  lane.watch.lap();
-  Process::Environment environment = thread_budget(settings_.run.threads);
-  // To be timed fairly, OpenMP's threads wait for work as long as ours do.
-  if (settings_.run.bench.is_on) {
-    environment.erase("OMP_WAIT_POLICY");
-    environment["KMP_BLOCKTIME"] = "1";
-  }
-  environment["OPGATE_TARGET"] = settings_.path.backend;
-  worker.process = std::make_unique<Process>(legs_[lane.leg()].command, environment);
-  settings_.leg = legs_[lane.leg()].name;
-  settings_.path.device = pool_.devices[(&lane - lanes_.data()) % pool_.devices.size()];
-  worker.process->channel().send(encode(settings_));
-}
-
-std::vector<WorkerPool::Finished> WorkerPool::wait() {
+std::vector<Finished> WorkerPool::wait() {
   std::vector<pollfd> watched;
   watched.reserve(lanes_.size());
   for (Lane& lane : lanes_)
@@ -102,28 +109,28 @@ std::vector<WorkerPool::Finished> WorkerPool::wait() {
 
   for (std::size_t i = 0; i < lanes_.size(); ++i) {
     Lane& lane = lanes_[i];
-    auto result = !lane.is_free() ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
-    if (result) result = settle(lane, std::move(*result));
+    auto reply = !lane.is_free() ? hear_from(lane, watched[i].revents != 0) : std::nullopt;
+    auto result = reply ? settle(lane, std::get<LegResult>(std::move(*reply))) : std::nullopt;
     if (!result) continue;
     lane.progress.legs.push_back(std::move(*result));
-    if (lane.leg() < legs_.size()) {
-      send_job(lane);
+    if (lane.leg() < plan_.kinds.size()) {
+      send_request(lane);
     } else {
       finished.push_back(std::exchange(lane.progress, {}));
-      lane.job.clear();
+      lane.request.clear();
     }
   }
   return finished;
 }
 
 std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
-  const bool quick = legs_[lane.leg()].starts_quickly;
+  const bool quick = plan_.kinds[lane.leg()].starts_quickly;
   const bool failed = fails_run(result.outcome);
   Worker& worker = lane.worker();
   const std::vector<std::size_t> history = failed ? worker.history : std::vector<std::size_t>();
   worker.history.push_back(lane.progress.ticket);
   if (result.tainted || (quick && failed)) worker = {};
-  if (!pool_.reuses_workers) retire(lane, lane.leg());
+  if (!plan_.reuses_workers) retire(lane, lane.leg());
 
   if (auto first = std::exchange(lane.first_try, std::nullopt)) {
     // A worker names each file only once.
@@ -138,21 +145,21 @@ std::optional<LegResult> WorkerPool::settle(Lane& lane, LegResult result) {
   } else if (quick && !history.empty() && result.outcome != Outcome::timeout) {
     lane.first_try = std::move(result);
     lane.progress.history = history;
-    send_job(lane);
+    send_request(lane);
     return {};
   }
   return result;
 }
 
-std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
+std::optional<Reply> WorkerPool::hear_from(Lane& lane, bool readable) {
   Worker& worker = lane.worker();
   // A child of a dead worker may hold the channel open.
   const bool has_ended = !readable && worker.process->has_ended();
   Channel& channel = worker.process->channel();
   const auto message = readable || has_ended ? channel.try_receive() : std::nullopt;
-  const double limit = worker.ready
-                           ? pool_.timeout_seconds
-                           : start_seconds(legs_[lane.leg()].starts_quickly, pool_.timeout_seconds);
+  const double limit =
+      worker.ready ? plan_.timeout_seconds
+                   : start_seconds(plan_.kinds[lane.leg()].starts_quickly, plan_.timeout_seconds);
   if (channel.state() == Channel::State::damaged)
     return lose_worker(lane, Outcome::crash, fmt::format("the worker {}", kSentDamage));
   if (!message && !has_ended && channel.state() == Channel::State::open) {
@@ -172,38 +179,40 @@ std::optional<LegResult> WorkerPool::hear_from(Lane& lane, bool readable) {
     }
     return result;
   }
-  if (!message->empty() && message->front() <= static_cast<uint8_t>(Notice::place)) {
-    worker.is_in_operator = message->front() == static_cast<uint8_t>(Notice::entered_operator);
-    worker.place.assign(message->begin() + 1, message->end());
-    return {};
-  }
-
-  Greeting greeting;
+  Reply reply;
   try {
-    if (worker.ready) return decode<LegResult>(*message);
-    greeting = decode<Greeting>(*message);
+    reply = decode<Reply>(*message);
   } catch (const std::exception&) {
     return lose_worker(lane, Outcome::crash, fmt::format("the worker {}", kSentDamage));
   }
+  if (const auto* greeting = std::get_if<Greeting>(&reply)) return greet(lane, *greeting);
+  if (!std::holds_alternative<Notice>(reply)) return reply;
+  worker.notice = std::get<Notice>(reply);
+  return {};
+}
+
+std::optional<Reply> WorkerPool::greet(Lane& lane, const Greeting& greeting) {
   device_ = greeting.device;
-  if (!device_.absence.empty() && lane.is_free()) return {};
+  if (!device_.absence.empty() && lane.is_free()) return greeting;
   if (!greeting.problem.empty()) return lose_worker(lane, Outcome::error, greeting.problem);
-  worker.ready = true;
+  lane.worker().ready = true;
   leg_has_started_[lane.leg()] = true;
-  if (!lane.is_free()) send_job(lane);
+  if (lane.is_free()) return greeting;
+  send_request(lane);
   return {};
 }
 
 LegResult WorkerPool::lose_worker(Lane& lane, Outcome outcome, const std::string& reason) {
   if (!leg_has_started_[lane.leg()])
-    throw UsageError("the {} leg cannot start: {}", legs_[lane.leg()].name, reason);
-  LegResult result{
-      .outcome = outcome,
-      .word = "FAILURE",
-      .reason = lane.worker().place.empty() ? reason : lane.worker().place + ": " + reason,
-      .symptom = name_of(outcome),
-      .tainted = true,
-      .was_in_operator = lane.worker().is_in_operator};
+    throw UsageError("the {} leg cannot start: {}", plan_.kinds[lane.leg()].leg, reason);
+  LegResult result{.outcome = outcome,
+                   .word = "FAILURE",
+                   .reason = lane.worker().notice.place.empty()
+                                 ? reason
+                                 : lane.worker().notice.place + ": " + reason,
+                   .symptom = name_of(outcome),
+                   .tainted = true,
+                   .was_in_operator = lane.worker().notice.is_in_operator};
   if (outcome == Outcome::crash) result.word = "PROFILE_CRASH";
   if (outcome == Outcome::timeout) result.word = "TIMEOUT";
   return result;
@@ -213,12 +222,12 @@ void WorkerPool::retire(Lane& lane, std::size_t leg) {
   const Worker worker = std::exchange(lane.workers[leg], {});
   if (const int status = worker.process ? worker.process->stop(kExitSeconds) : 0; status != 0)
     bad_ends_.push_back(fmt::format("after its last case, a worker of the {} leg {}",
-                                    legs_[leg].name, describe_end(status)));
+                                    plan_.kinds[leg].leg, describe_end(status)));
 }
 
 std::vector<std::string> WorkerPool::close() {
   for (Lane& lane : lanes_) {
-    for (std::size_t leg = 0; leg < legs_.size(); ++leg) retire(lane, leg);
+    for (std::size_t leg = 0; leg < plan_.kinds.size(); ++leg) retire(lane, leg);
   }
   return std::exchange(bad_ends_, {});
 }

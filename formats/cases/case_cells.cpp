@@ -5,14 +5,17 @@
 #include <algorithm>
 #include <array>
 
+#include <cctype>
+#include <cfloat>
 #include <utility>
 
+#include "core/status.h"
 #include "core/text.h"
 #include "formats/cases/columns.h"
 #include "formats/cases/csv.h"
 #include "formats/cases/decimal_commas.h"
 #include "formats/cases/dtype_names.h"
-#include "core/status.h"
+#include "formats/cases/literal_parser.h"
 #include "formats/cases/target_cells.h"
 
 namespace opgate {
@@ -20,19 +23,6 @@ namespace {
 
 using Entry = Column::Entry;
 using Padding = Column::Padding;
-
-constexpr auto kFormats = std::to_array<std::pair<std::string_view, int>>({{"ND", 2},
-                                                                           {"NCHW", 0},
-                                                                           {"NHWC", 1},
-                                                                           {"NC1HWC0", 3},
-                                                                           {"FRACTAL_Z", 4},
-                                                                           {"HWCN", 16},
-                                                                           {"NDHWC", 27},
-                                                                           {"FRACTAL_NZ", 29},
-                                                                           {"NCDHW", 30},
-                                                                           {"NC", 35},
-                                                                           {"NCL", 47},
-                                                                           {"NCW", 47}});
 
 DType read_dtype(const Column& column, const Literal& entry, const char* word) {
   const std::string_view name = entry.string() != nullptr ? trim(*entry.string()) : "";
@@ -124,14 +114,10 @@ class SlotReader {
     const bool is_label = api_ == Api::torch && entry.string() != nullptr;
     if (is_label && lower_case(*entry.string()).find("nz") != std::string::npos)
       column.refuse(entry, "a torch tensor cannot be cast to an NZ format here", "UNSUPPORTED");
-    if (is_label) tensor.format = *entry.string();
-    for (const auto& [name, id] : kFormats) {
-      if (entry.string() == nullptr || lower_case(*entry.string()) != lower_case(name)) continue;
-      tensor.format = name;
-      tensor.acl_format = id;
-      return;
-    }
-    if (!is_label) column.refuse(entry, "a format is a name such as 'ND' or 'NCHW'");
+    const auto id = entry.string() != nullptr ? find_acl_format(*entry.string()) : std::nullopt;
+    if (id || is_label) tensor.format = *entry.string();
+    if (id) std::ranges::transform(tensor.format, tensor.format.begin(), toupper);
+    if (!id && !is_label) column.refuse(entry, "a format is a name such as 'ND' or 'NCHW'");
   }
 
   void read_dims(std::string_view name, Dims Layout::* field) {
@@ -183,8 +169,20 @@ std::vector<ScalarSlot> read_scalars(const CaseRow& row) {
   return slots;
 }
 
-std::map<std::string, Literal> read_attributes(const CaseRow& row) {
-  std::map<std::string, Literal> attributes;
+// Framework cases may quote a number, as in '1/8'.
+void unquote_numbers(NamedValues& attributes, const OpSpec& spec) {
+  for (const Signature::Entry& entry : spec.torch.entries) {
+    const Parameter& parameter = spec.parameter(entry.parameter);
+    for (auto& [name, value] : attributes) {
+      if ((name == entry.name() || name == entry.parameter) && value.string() != nullptr &&
+          !parameter.holds_tensors() && parameter.kind != Kind::string)
+        value = literal_or_text(*value.string());
+    }
+  }
+}
+
+NamedValues read_attributes(const CaseRow& row) {
+  NamedValues attributes;
   for (const auto& cell : row.cells) {
     if (!cell.first.starts_with("attributes")) continue;
     const Column column(row, cell.first);
@@ -226,6 +224,50 @@ Procedure read_procedure(const CaseRow& row) {
                     fmt::join(kProcedureNames, ", "));
 }
 
+constexpr const char* kBadTolerance = "PARAM_TYPE_MISMATCH";
+
+std::optional<ComputeType> read_compute_type(const CaseRow& row) {
+  const std::string_view name = read_word(row, "compute_dtype");
+  if (const auto type = find_compute_type(name); type || name.empty()) return type;
+  throw InvalidCase(kBadTolerance, "compute_dtype is '{}'; it must be {}", excerpt(name),
+                    kComputeDtypes);
+}
+
+std::optional<double> read_tolerance(const Column& column, const Literal& entry, bool is_fraction) {
+  if (entry.is_none()) return {};
+  const double number = entry.number().value_or(-1);
+  if (number >= 0 && number <= (is_fraction ? 1 : FLT_MAX)) return number;
+  column.refuse(entry,
+                is_fraction ? "the second number is the fraction that may fail, from 0 to 1"
+                            : "a tolerance is a finite number that is not negative",
+                kBadTolerance);
+}
+
+RelativeTolerance read_relative(const Column& column, const Literal& entry) {
+  if (entry.is_none()) return {};
+  if (entry.tuple() == nullptr || entry.tuple()->size() != 2)
+    column.refuse(entry, "an entry is (rtol, fraction that may fail)", kBadTolerance);
+  return {read_tolerance(column, entry.tuple()->front(), /*is_fraction=*/false),
+          read_tolerance(column, entry.tuple()->back(), /*is_fraction=*/true)};
+}
+
+std::optional<double> read_absolute(const Column& column, const Literal& entry) {
+  return read_tolerance(column, entry, /*is_fraction=*/false);
+}
+
+template <class Value>
+PerSlot<Value> read_per_output(const CaseRow& row, std::string_view name, Entry entry,
+                               Value (*read)(const Column&, const Literal&)) {
+  refuse_decimal_comma(row, name);
+  const Column column(row, name);
+  PerSlot<Value> values;
+  for (const Literal::Tuple& group : column.groups(entry)) {
+    values.emplace_back();
+    for (const Literal& each : group) values.back().push_back(read(column, each));
+  }
+  return values;
+}
+
 // To run without these would test something else.
 void refuse_unsupported(const CaseRow& row) {
   const std::string_view rank = read_word(row, "my_rank");
@@ -235,19 +277,6 @@ void refuse_unsupported(const CaseRow& row) {
   if (many || !rank.empty())
     throw InvalidCase("UNSUPPORTED", "{} is {}; multi-card cases are not supported",
                       many ? "device_ids" : "my_rank", excerpt(many ? devices : rank));
-}
-
-Literal dims_literal(const Dims& dims) {
-  Literal::Tuple tuple;
-  for (const int64_t dim : dims) tuple.push_back({dim});
-  return {std::move(tuple)};
-}
-
-Literal range_literal(const CaseTensor& tensor) {
-  if (!tensor.range) return {Literal::Tuple(2)};
-  Literal::Tuple tuple{{tensor.range->low}, {tensor.range->high}};
-  for (const double extra : tensor.range->extras) tuple.push_back({extra});
-  return {std::move(tuple)};
 }
 
 }  // namespace
@@ -283,7 +312,36 @@ bool suits_soc(const CaseRow& row, std::string_view soc) {
   return listed || !has_list;
 }
 
-Case parse_case(const CaseRow& row, Api api) {
+bool must_be_refused(const CaseRow& row) {
+  return parse_status(read_word(row, "expected_status")).value_or(0) != 0;
+}
+
+std::string golden_api_of(const CaseRow& row) {
+  const std::string_view word = read_word(row, "golden_api");
+  return std::string(lower_case(word) == "disable" ? "" : word);
+}
+
+// A lone file may lack its quotes.
+std::vector<std::string> files_named(const CaseRow& row, std::string_view name,
+                                     const std::filesystem::path& beside) {
+  const std::string_view word = read_word(row, name);
+  if (word.empty()) return {};
+  Literal::Tuple entries{word};
+  if (row.cell(name).find_first_of(",([") != std::string_view::npos)
+    entries = Column(row, name).entries(Column::Entry::value);
+  std::vector<std::string> files;
+  for (const Literal& entry : entries) {
+    if (!entry.is_none() && entry.string() == nullptr)
+      throw InvalidCase(kReadFailure, "{} holds {}; an entry is a quoted file name, or None", name,
+                        excerpt(repr(entry)));
+    const std::filesystem::path file = entry.is_none() ? "" : *entry.string();
+    std::error_code ignored;
+    files.push_back(file.empty() || std::filesystem::exists(file, ignored) ? file : beside / file);
+  }
+  return files;
+}
+
+Case parse_case(const CaseRow& row, Api api, const Registry& registry) {
   if (!row.defect.empty()) throw InvalidCase("CASE_SYNTAX_ERROR", "{}", row.defect);
   if (!is_enabled(row).has_value()) {
     throw InvalidCase("CASE_SYNTAX_ERROR", "is_enabled is '{}'; it must be True, False, 1 or 0",
@@ -296,60 +354,31 @@ Case parse_case(const CaseRow& row, Api api) {
   refuse_decimal_commas_in_ranges(row, "input_data_ranges");
   refuse_decimal_commas_in_ranges(row, "scalar_data_ranges");
   check_target_cells(row);
-  const std::string golden_api(read_word(row, "golden_api"));
-  const bool has_golden = lower_case(golden_api) != "disable";
-  return {.slots = SlotReader(row, api).read(),
+  std::vector<Slot> slots = SlotReader(row, api).read();
+  NamedValues attributes = read_attributes(row);
+  if (const OpSpec* spec = find_operator(registry, api, row.api_name());
+      spec != nullptr && api == Api::torch)
+    unquote_numbers(attributes, *spec);
+  const std::string golden_api = golden_api_of(row);
+  return {.name = std::string(row.name()),
+          .api_name = std::string(row.api_name()),
+          .slots = std::move(slots),
+          .attributes = {attributes.begin(), attributes.end()},
           .scalars = read_scalars(row),
-          .attributes = read_attributes(row),
           .output_slots = read_indexes(row, "output_tensor_indexes"),
-          .in_place_indexes = read_indexes(
-              row, api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes"),
+          .in_place_indexes = read_indexes(row, in_place_column(api)),
           .expected_status = read_expected_status(row),
           .procedure = read_procedure(row),
-          .has_golden = has_golden,
-          .golden_api = has_golden ? golden_api : ""};
-}
-
-std::optional<ComputeType> find_compute_type(std::string_view name) {
-  const auto dtype = dtype_named(name);
-  if (dtype == DType::float32) return ComputeType();
-  if (lower_case(name) == "tf32") return {{.roundoff = 0x1p-11}};
-  if (dtype == DType::float16)
-    return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504}};
-  if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8}};
-  return {};
-}
-
-std::string_view format_name(int acl_format) {
-  return std::ranges::find(kFormats, acl_format, [](const auto& each) { return each.second; })
-      ->first;
-}
-
-std::map<std::string, std::string, std::less<>> expanded_cells(const Case& parsed) {
-  const auto per_tensor = [&](auto make) {
-    Literal::Tuple entries;
-    for (const Slot& slot : parsed.slots) {
-      Literal::Tuple members;
-      for (const CaseTensor& tensor : slot.members) members.push_back(make(tensor));
-      if (members.empty()) members.emplace_back();
-      entries.push_back(slot.is_list ? Literal{members} : members.front());
-    }
-    return repr(Literal{std::move(entries)});
-  };
-  return {
-      {"tensor_view_shapes",
-       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.shape); })},
-      {"tensor_dtypes",
-       per_tensor([](auto& tensor) { return Literal{std::string(info(tensor.dtype).name)}; })},
-      {"tensor_formats", per_tensor([](auto& tensor) { return Literal{tensor.format}; })},
-      {"tensor_storage_shapes",
-       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.storage_shape); })},
-      {"tensor_view_offsets",
-       per_tensor([](auto& tensor) { return Literal{tensor.layout.offset}; })},
-      {"tensor_view_strides",
-       per_tensor([](auto& tensor) { return dims_literal(tensor.layout.strides); })},
-      {"input_data_ranges", per_tensor(range_literal)},
-  };
+          .has_golden = read_word(row, "golden_api") == golden_api,
+          .golden_api = golden_api,
+          .compute = read_compute_type(row),
+          .relative_tolerances =
+              read_per_output(row, "precision_tolerances", Entry::tuple, read_relative),
+          .absolute_tolerances =
+              read_per_output(row, "absolute_precision", Entry::value, read_absolute),
+          .own_data_key = std::string(row.cell("data_key")),
+          .dump_name = std::string(read_word(row, "dump_file_prefix")),
+          .place = row.place()};
 }
 
 }  // namespace opgate

@@ -6,7 +6,6 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "core/literal.h"
 #include "formats/cases/table.h"
 #include "formats/files/file.h"
 
@@ -119,9 +118,9 @@ std::string_view column_named(std::string_view header,
   return found != columns.end() ? *found : std::string_view();
 }
 
-class RowMaker {
+class RowReader {
  public:
-  RowMaker(const Table& table, Api api) : table_(table), api_(api), known_(all_columns(api)) {
+  RowReader(const Table& table, Api api) : table_(table), api_(api), known_(all_columns(api)) {
     for (const std::string& header : table.header.cells) {
       const std::string_view column = column_named(header, known_);
       if (!column.empty() && has(column))
@@ -134,7 +133,7 @@ class RowMaker {
     is_of_results_ = std::ranges::count(table.header.cells, "outcome") > 0;
   }
 
-  CaseRow make(CsvRecord record, int index) {
+  CaseRow read(CsvRecord record, int index) {
     CaseRow row{.index = index, .line = record.line, .file = table_.place};
     for (std::size_t i = 0; i < std::min(record.cells.size(), columns_.size()); ++i) {
       if (record.cells[i].empty()) continue;
@@ -157,12 +156,12 @@ class RowMaker {
     return row;
   }
 
-  void remark_on_columns(std::vector<std::string>& warnings) const {
+  void remark_on_columns(CaseFile& file) const {
     for (std::size_t i = 0; i < columns_.size(); ++i) {
-      if (columns_[i].empty()) remark_on_unknown(i, warnings);
+      if (columns_[i].empty()) remark_on_unknown(i, file);
       for (const auto& [column, why] : kNotActedOn) {
         if (used_[i] && column == columns_[i])
-          warnings.push_back(
+          file.warnings.push_back(
               fmt::format("{}: the column {} is not acted on: {}", table_.place, column, why));
       }
     }
@@ -172,16 +171,17 @@ class RowMaker {
   bool has(std::string_view column) const { return std::ranges::count(columns_, column) > 0; }
 
   // Without a column that was only misspelt, the cases would test something else.
-  void remark_on_unknown(std::size_t i, std::vector<std::string>& warnings) const {
+  void remark_on_unknown(std::size_t i, CaseFile& file) const {
     if (!used_[i]) return;
     const std::string& header = table_.header.cells[i];
     const std::string what = fmt::format("{}:{}: column {}, '{}',", table_.place,
                                          table_.header.line, i + 1, excerpt(header));
     if (!column_named(header, all_columns(api_ == Api::aclnn ? Api::torch : Api::aclnn)).empty()) {
-      warnings.push_back(what + " belongs to the other runner and was ignored");
+      file.warnings.push_back(what + " belongs to the other runner and was ignored");
     } else if (const std::string_view meant = nearest_word(header, known_);
                meant.empty() || meant == "remark" || (is_of_results_ && header == "target")) {
-      warnings.push_back(what + " is unknown and was ignored" + did_you_mean(header, known_));
+      file.unknown_columns.emplace_back(
+          header, what + " is unknown and was ignored" + did_you_mean(header, known_));
     } else {
       throw UsageError("{} is unknown{}", what, did_you_mean(header, known_));
     }
@@ -199,11 +199,6 @@ class RowMaker {
 
 }  // namespace
 
-std::string CaseRow::title() const {
-  return provider.name.empty() ? std::string(name())
-                               : fmt::format("{} [{}]", name(), provider.name);
-}
-
 std::string CaseRow::place() const { return fmt::format("{}:{}", file, line); }
 
 std::string_view CaseRow::cell(std::string_view column) const {
@@ -220,10 +215,10 @@ CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api ap
                          const std::optional<std::string>& sheet) {
   CaseFile result;
   for (Table& table : read_tables(bytes, file, sheet, result.warnings)) {
-    RowMaker maker(table, api);
+    RowReader reader(table, api);
     for (CsvRecord& record : table.records)
-      result.rows.push_back(maker.make(std::move(record), static_cast<int>(result.rows.size())));
-    maker.remark_on_columns(result.warnings);
+      result.rows.push_back(reader.read(std::move(record), static_cast<int>(result.rows.size())));
+    reader.remark_on_columns(result);
   }
   return result;
 }
@@ -231,6 +226,45 @@ CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api ap
 CaseFile read_case_file(const std::filesystem::path& file, Api api,
                         const std::optional<std::string>& sheet) {
   return parse_case_file(read_file(file), file.string(), api, sheet);
+}
+
+std::string case_file_text(const std::vector<CaseRow>& rows, Api api) {
+  std::vector<std::string> columns{"testcase_name", "api_name"};
+  for (const std::string_view column : input_columns(api)) {
+    if (std::ranges::any_of(rows, [&](const CaseRow& row) { return row.cells.contains(column); }))
+      columns.emplace_back(column);
+  }
+  std::string text = csv_line(columns);
+  for (const CaseRow& row : rows) {
+    std::vector<std::string> cells;
+    cells.reserve(columns.size());
+    // The key must stay as it is, or the data would change.
+    for (const std::string& column : columns)
+      cells.push_back(column == "data_key" ? std::string(row.cell(column))
+                                           : inert(std::string(row.cell(column))));
+    text += csv_line(cells);
+  }
+  return text;
+}
+
+std::string case_file_text(const std::vector<GivenRow>& rows) {
+  std::vector<std::string> columns;
+  std::vector<std::vector<std::string>> table;
+  for (const GivenRow& row : rows) {
+    std::vector<std::string>& cells = table.emplace_back();
+    for (const auto& [column, value] : row) {
+      const std::size_t place = std::ranges::find(columns, column) - columns.begin();
+      if (place == columns.size()) columns.push_back(column);
+      cells.resize(columns.size());
+      cells[place] = value.string() != nullptr ? *value.string() : repr(value);
+    }
+  }
+  std::string text = csv_line(columns);
+  for (std::vector<std::string>& cells : table) {
+    cells.resize(columns.size());
+    text += csv_line(cells);
+  }
+  return text;
 }
 
 }  // namespace opgate

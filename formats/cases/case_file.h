@@ -13,41 +13,28 @@
 
 namespace opgate {
 
-// Another implementation of a case's operator.
-struct Provider {
-  std::string name;
-  std::string path;  // of a Python callable
-};
-
 struct CaseRow {
   int index = 0;                                          // among the data rows, from 0
   int line = 0;                                           // in the file, from 1
   std::map<std::string, std::string, std::less<>> cells;  // known columns that are not empty
   std::string defect;                                     // why the row as a whole is unusable
-  std::string file;  // with its sheet, or its member of an archive
-  Provider provider;
+  std::string file;                                  // with its sheet, or its member of an archive
   std::map<std::string, std::string> unknown_cells;  // for a plugin's describe hook
 
-  // The name, with the provider's if there is one.
-  std::string title() const;
   // "cases.csv:7"
   std::string place() const;
 
   // Empty for an absent column.
   std::string_view cell(std::string_view column) const;
   std::string_view name() const { return cell("testcase_name"); }
-  // Keys the case's data.
-  std::string_view data_key() const {
-    return cell(cells.contains("data_key") ? "data_key" : "testcase_name");
-  }
-  // Made from another case, or copied from what was.
-  bool is_probe() const { return name().starts_with(std::string(data_key()) + '@'); }
   std::string_view api_name() const { return cell("api_name"); }
 };
 
 struct CaseFile {
   std::vector<CaseRow> rows;
   std::vector<std::string> warnings;
+  // Each with a warning, which holds unless a plugin's describe hook reads it.
+  std::vector<std::pair<std::string, std::string>> unknown_columns;
 };
 
 // Throws UsageError when the file cannot be read or has no usable header.
@@ -58,5 +45,16 @@ CaseFile parse_case_file(std::string_view bytes, const std::string& file, Api ap
 
 // The columns after testcase_name and api_name, in the order that result files repeat them.
 std::span<const std::string_view> input_columns(Api api);
+
+inline const char* in_place_column(Api api) {
+  return api == Api::aclnn ? "output_inplace_indexes" : "inplace_input_indexes";
+}
+
+// A file of these rows, with the columns that they use.
+std::string case_file_text(const std::vector<CaseRow>& rows, Api api);
+
+// A file of rows that a program gives by column, in any spelling. A string is its cell's own text.
+using GivenRow = std::vector<std::pair<std::string, Literal>>;
+std::string case_file_text(const std::vector<GivenRow>& rows);
 
 }  // namespace opgate

@@ -4,11 +4,13 @@
 #include <cctype>
 #include <utility>
 
+#include "core/text.h"
+#include "formats/cases/literal_parser.h"
+
 namespace opgate {
 namespace {
 
 constexpr const char* kAmbiguous = "CASE_FIELD_AMBIGUOUS";
-constexpr std::size_t kMaxRank = 16;
 
 const std::string* repeated_key_in(const Literal& literal) {
   const auto* dict = literal.dict();
@@ -70,40 +72,21 @@ Literal::Tuple Column::entries(Entry entry) const {
   return is_one_entry(literal_, entry) ? Literal::Tuple{literal_} : *tuple;
 }
 
+PerSlot<Literal> Column::groups(Entry entry) const {
+  PerSlot<Literal> groups;
+  for (Literal& each : entries(entry)) {
+    if (is_one_entry(each, entry)) {
+      groups.emplace_back().push_back(std::move(each));
+    } else {
+      groups.push_back(*each.tuple());
+    }
+  }
+  return groups;
+}
+
 Literal::Tuple Column::expand(const std::vector<std::size_t>& members_per_slot, Entry entry,
                               Padding padding) const {
-  const std::size_t slots = members_per_slot.size();
-  Literal::Tuple given = entries(entry);
-  if (given.size() == 1 && slots > 1) {
-    if (!is_one_entry(given.front(), entry) && given.front().tuple()->size() > 1) {
-      refuse(given.front(), fmt::format("one group cannot stand for all {} slots", slots),
-             kAmbiguous);
-    }
-    given.resize(slots, Literal(given.front()));
-  }
-  if (given.size() > slots ||
-      (!given.empty() && given.size() < slots && padding == Padding::refused)) {
-    throw InvalidCase(kAmbiguous, "{} has {} entries; it must have 1 or {}", name_, given.size(),
-                      slots);
-  }
-  given.resize(slots);
-
-  Literal::Tuple expanded;
-  expanded.reserve(slots);
-  for (std::size_t slot = 0; slot < slots; ++slot) {
-    const std::size_t members = members_per_slot[slot];
-    if (members == 1 && is_one_entry(given[slot], entry)) {
-      expanded.push_back(std::move(given[slot]));
-      continue;
-    }
-    Literal::Tuple group =
-        is_one_entry(given[slot], entry) ? Literal::Tuple{given[slot]} : *given[slot].tuple();
-    if (group.size() == 1) group.resize(members, Literal(group.front()));
-    if (group.size() != members)
-      refuse(given[slot], fmt::format("slot {} needs 1 or {} members", slot, members), kAmbiguous);
-    expanded.insert(expanded.end(), group.begin(), group.end());
-  }
-  return expanded;
+  return share_out(name_, groups(entry), members_per_slot, padding == Padding::with_none);
 }
 
 Dims Column::dims(const Literal& entry) const {
@@ -117,7 +100,8 @@ Dims Column::dims(const Literal& entry) const {
     if (dim < 0) refuse(entry, "it must hold integers that are not negative");
     dims.push_back(dim);
   }
-  if (dims.size() > kMaxRank) refuse(entry, fmt::format("the rank must not exceed {}", kMaxRank));
+  if (dims.size() > kMaxCaseRank)
+    refuse(entry, fmt::format("the rank must not exceed {}", kMaxCaseRank));
   return dims;
 }
 

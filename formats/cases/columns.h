@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "core/errors.h"
+#include "core/case.h"
 #include "formats/cases/case_file.h"
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate {
 
@@ -30,6 +30,8 @@ class Column {
   const Literal& literal() const { return literal_; }
   // A lone entry stands for a tuple of one. An empty cell has none.
   Literal::Tuple entries(Entry entry) const;
+  // Each of those as a group, of one entry or of one for each member of a list.
+  PerSlot<Literal> groups(Entry entry) const;
   // One entry for each member of each slot, flattened. An empty cell gives None throughout.
   Literal::Tuple expand(const std::vector<std::size_t>& members_per_slot, Entry entry,
                         Padding padding) const;

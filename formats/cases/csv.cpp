@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "formats/files/file.h"
 
 namespace opgate {
@@ -107,22 +108,6 @@ std::string decode_text(std::string_view bytes, const std::string& file) {
 
 std::string read_text_file(const std::filesystem::path& file) {
   return decode_text(read_file(file), file.string());
-}
-
-std::string_view trim(std::string_view text) {
-  const auto is_graphic = [](char letter) { return letter > ' ' && letter < 0x7F; };
-  while (!text.empty() && !(is_graphic(text.front()) && is_graphic(text.back()))) {
-    const std::size_t size = text.size();
-    // The last are a no-break, a zero-width and a Chinese space, and the mark that joining files
-    // leaves.
-    for (const std::string_view blank :
-         {" ", "\t", "\r", "\n", "\xC2\xA0", "\xE2\x80\x8B", "\xE3\x80\x80", "\xEF\xBB\xBF"}) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-    if (text.size() == size) break;
-  }
-  return text;
 }
 
 std::optional<CsvRecord> CsvReader::next() {

@@ -18,8 +18,6 @@ inline constexpr std::size_t kMaxColumns = 16384;
 std::string decode_text(std::string_view bytes, const std::string& file);
 std::string read_text_file(const std::filesystem::path& file);
 
-std::string_view trim(std::string_view text);
-
 struct CsvRecord {
   int line = 0;                    // where it starts, from 1
   std::vector<std::string> cells;  // unquoted, then trimmed

@@ -5,8 +5,9 @@
 #include <vector>
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "formats/cases/csv.h"
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate {
 namespace {

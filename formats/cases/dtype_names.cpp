@@ -51,4 +51,14 @@ std::string why_no_dtype(std::string_view name) {
                      did_you_mean(bare, names));
 }
 
+std::optional<ComputeType> find_compute_type(std::string_view name) {
+  const auto dtype = dtype_named(name);
+  if (dtype == DType::float32) return ComputeType();
+  if (lower_case(name) == "tf32") return {{.roundoff = 0x1p-11}};
+  if (dtype == DType::float16)
+    return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504}};
+  if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8}};
+  return {};
+}
+
 }  // namespace opgate

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/dtype.h"
+#include "core/tolerance.h"
 
 namespace opgate {
 
@@ -13,5 +14,9 @@ namespace opgate {
 std::optional<DType> dtype_named(std::string_view name);
 // For a name that has no dtype: the rule that it breaks.
 std::string why_no_dtype(std::string_view name);
+
+// Nothing for an unknown name.
+std::optional<ComputeType> find_compute_type(std::string_view name);
+inline constexpr const char* kComputeDtypes = "float32, tf32, float16 or bfloat16";
 
 }  // namespace opgate

@@ -17,11 +17,6 @@ std::optional<std::vector<Parameter>> parse_signature(std::string_view text,
                                                       std::string_view function,
                                                       const std::string& file);
 
-// Gives the tensors their roles: by the case's indexes, else by their names.
-void assign_roles(std::vector<Parameter>& parameters, std::string_view function,
-                  const std::vector<int64_t>& output_slots,
-                  const std::vector<int64_t>& in_place_slots);
-
 class Headers {
  public:
   // Files, and folders that are searched in depth. The first that declares a function counts.

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/text.h"
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate {
 namespace {
@@ -36,11 +36,6 @@ int64_t weight(const Literal& literal) {
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 bool is_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
-bool is_word_letter(char letter) {
-  return is_digit(letter) || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         letter == '_';
-}
-
 // Python's int: a bool counts, a float does not.
 std::optional<int64_t> exact_integer(const Literal& literal) {
   return std::holds_alternative<double>(literal.value) ? std::nullopt : literal.integer();
@@ -54,10 +49,9 @@ class Parser {
 
  private:
   [[noreturn]] void fail(std::string_view problem) const {
-    const std::string place = at_ < text_.size()
-                                  ? fmt::format("at character {}, {}", at_ + 1,
-                                                repr(std::string_view(excerpt(text_.substr(at_)))))
-                                  : "at the end";
+    const std::string place = at_ < text_.size() ? fmt::format("at character {}, {}", at_ + 1,
+                                                               repr(excerpt(text_.substr(at_))))
+                                                 : "at the end";
     throw SyntaxError(fmt::format("{} {}", problem, place));
   }
 
@@ -96,6 +90,12 @@ class Parser {
       }
     }
     return {std::move(tuple)};
+  }
+
+  Literal list() {
+    Literal list = items(']', true);
+    list.is_list = true;
+    return list;
   }
 
   Literal dict() {
@@ -157,7 +157,7 @@ class Parser {
 
   Literal atom() {
     if (take("(")) return items(')', false);
-    if (take("[")) return items(']', true);
+    if (take("[")) return list();
     if (take("{")) return dict();
     const char first = peek();
     if (first == '\'' || first == '"') return string();
@@ -358,6 +358,12 @@ Literal parse_literal(std::string_view text) {
   } catch (const SyntaxError&) {
     return Parser(with_plain_signs(text), 0).parse();
   }
+}
+
+Literal literal_or_text(std::string_view text) try {
+  return parse_literal(text);
+} catch (const SyntaxError&) {
+  return text;
 }
 
 }  // namespace opgate

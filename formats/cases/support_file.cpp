@@ -6,8 +6,10 @@
 #include <nlohmann/json.hpp>
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "formats/cases/csv.h"
-#include "engine/cases/support.h"
+#include "formats/cases/literal_parser.h"
+#include "formats/cases/support_file.h"
 
 namespace opgate {
 namespace {
@@ -16,9 +18,9 @@ using nlohmann::json;
 using Names = std::vector<std::string>;
 
 // A value, and the keys that lead to it.
-class Node {
+class JsonNode {
  public:
-  Node(const json& value, std::string place) : value_(value), place_(std::move(place)) {}
+  JsonNode(const json& value, std::string place) : value_(value), place_(std::move(place)) {}
 
   const json& value() const { return value_; }
 
@@ -26,23 +28,23 @@ class Node {
     throw UsageError("{} is {}; it must be {}", place_, excerpt(value_.dump()), rule);
   }
 
-  std::map<std::string, Node> members(const Names& known) const {
+  std::map<std::string, JsonNode> members(const Names& known) const {
     if (!value_.is_object()) refuse("an object");
-    std::map<std::string, Node> nodes;
+    std::map<std::string, JsonNode> nodes;
     for (const auto& [key, member] : value_.items()) {
       if (std::ranges::count(known, key) == 0)
         throw UsageError("{} has the key '{}'; a key must be one of {}", place_, excerpt(key),
                          fmt::join(known, ", "));
-      nodes.emplace(
-          key, Node(member, fmt::format("{}{}{}", place_, place_.ends_with(':') ? " " : ".", key)));
+      nodes.emplace(key, JsonNode(member, fmt::format("{}{}{}", place_,
+                                                      place_.ends_with(':') ? " " : ".", key)));
     }
     return nodes;
   }
 
   // A lone value stands for a list of one.
-  std::vector<Node> items() const {
+  std::vector<JsonNode> items() const {
     if (!value_.is_array()) return {*this};
-    std::vector<Node> nodes;
+    std::vector<JsonNode> nodes;
     for (const json& item : value_)
       nodes.emplace_back(item, fmt::format("{}[{}]", place_, nodes.size()));
     return nodes;
@@ -66,10 +68,10 @@ class Node {
   std::string place_;
 };
 
-SizeRule read_size_rule(const Node& node) {
+SizeRule read_size_rule(const JsonNode& node) {
   SizeRule rule;
   if (!node.value().is_object()) {
-    for (const Node& item : node.items()) rule.values.push_back(item.size(0));
+    for (const JsonNode& item : node.items()) rule.values.push_back(item.size(0));
     if (rule.values.empty()) node.refuse("at least one size");
     std::ranges::sort(rule.values);
     return rule;
@@ -87,7 +89,7 @@ class OperatorReader {
  public:
   OperatorReader(const OpSpec& spec, OperatorSupport& support) : spec_(spec), support_(support) {}
 
-  void read(const Node& node) {
+  void read(const JsonNode& node) {
     for (const auto& [key, member] :
          node.members({"sizes", "dtypes", "strides", "options", "extensions", "skip_procedures"})) {
       if (key == "sizes") read_sizes(member);
@@ -102,7 +104,8 @@ class OperatorReader {
  private:
   // A parameter goes by its name on any path. "*" stands for all that have no entry of their own.
   template <class Filter>
-  std::map<std::string, Node> by_parameter(const Node& node, Filter filter, bool with_star) const {
+  std::map<std::string, JsonNode> by_parameter(const JsonNode& node, Filter filter,
+                                               bool with_star) const {
     std::map<std::string, std::string> names;
     for (const Api api : {Api::aclnn, Api::torch}) {
       for (const Signature::Entry& entry : spec_.signature(api).entries) {
@@ -112,7 +115,7 @@ class OperatorReader {
     Names known(with_star ? 1 : 0, "*");
     for (const auto& name : names) known.push_back(name.first);
     const auto members = node.members(known);
-    std::map<std::string, Node> nodes;
+    std::map<std::string, JsonNode> nodes;
     for (const auto& [key, member] : members) {
       if (key != "*") nodes.emplace(names.at(key), member);
     }
@@ -122,7 +125,7 @@ class OperatorReader {
     return nodes;
   }
 
-  void read_sizes(const Node& node) {
+  void read_sizes(const JsonNode& node) {
     Names known;
     for (const Axis& axis : spec_.axes) known.push_back(axis.name);
     for (const auto& measure : spec_.measures) known.push_back(measure.first);
@@ -130,11 +133,11 @@ class OperatorReader {
       support_.sizes[name] = read_size_rule(member);
   }
 
-  void read_dtypes(const Node& node) {
+  void read_dtypes(const JsonNode& node) {
     for (const auto& [name, member] :
          by_parameter(node, std::mem_fn(&Parameter::holds_tensors), false)) {
       if (member.items().empty()) member.refuse("at least one dtype");
-      for (const Node& item : member.items()) {
+      for (const JsonNode& item : member.items()) {
         const auto dtype =
             item.value().is_string() ? find_dtype(item.value().get<std::string>()) : std::nullopt;
         if (!dtype) item.refuse("a dtype, such as \"bfloat16\"");
@@ -143,14 +146,14 @@ class OperatorReader {
     }
   }
 
-  void read_strides(const Node& node) {
+  void read_strides(const JsonNode& node) {
     for (const auto& [name, member] :
          by_parameter(node, std::mem_fn(&Parameter::holds_tensors), true))
       support_.strides[name] =
           static_cast<Strides>(member.choice({"dense", "contiguous", "padded", "any"}));
   }
 
-  void read_options(const Node& node) {
+  void read_options(const JsonNode& node) {
     const auto is_option = [](const Parameter& each) {
       return each.optional || !each.holds_tensors();
     };
@@ -160,11 +163,11 @@ class OperatorReader {
         continue;
       }
       if (member.items().empty()) member.refuse("at least one value");
-      for (const Node& item : member.items()) support_.values[name].push_back(read_value(item));
+      for (const JsonNode& item : member.items()) support_.values[name].push_back(read_value(item));
     }
   }
 
-  static Literal read_value(const Node& node) {
+  static Literal read_value(const JsonNode& node) {
     if (node.value().is_boolean()) return {node.value().get<bool>()};
     try {
       return parse_literal(node.value().dump());
@@ -173,19 +176,19 @@ class OperatorReader {
     }
   }
 
-  void read_extensions(const Node& node) {
+  void read_extensions(const JsonNode& node) {
     Names known{"all"};
     for (const Extension& extension : spec_.extensions) known.push_back(extension.name);
     support_.extensions.clear();
-    for (const Node& item : node.items()) {
+    for (const JsonNode& item : node.items()) {
       const std::size_t choice = item.choice(known);
       support_.extensions.insert(known.begin() + choice,
                                  choice == 0 ? known.end() : known.begin() + choice + 1);
     }
   }
 
-  void read_procedures(const Node& node) {
-    for (const Node& item : node.items())
+  void read_procedures(const JsonNode& node) {
+    for (const JsonNode& item : node.items())
       support_.skipped_procedures.insert(static_cast<Procedure>(
           1 + item.choice({kProcedureNames.begin() + 1, kProcedureNames.end()})));
   }
@@ -195,15 +198,15 @@ class OperatorReader {
 };
 
 json parse_json(const std::filesystem::path& file) {
-  constexpr int kMaxDepth = 16;
+  constexpr int kMaxJsonDepth = 16;
   std::vector<std::set<std::string>> keys;  // of the objects that are open
   const auto check = [&](int depth, json::parse_event_t event, json& value) {
     if (event == json::parse_event_t::object_start) keys.emplace_back();
     if (event == json::parse_event_t::object_end) keys.pop_back();
     if (event == json::parse_event_t::key && !keys.back().insert(value.get<std::string>()).second)
       throw UsageError("{}: the key {} appears twice; keep one", file.string(), value.dump());
-    if (depth > kMaxDepth)
-      throw UsageError("{}: the nesting is deeper than {}", file.string(), kMaxDepth);
+    if (depth > kMaxJsonDepth)
+      throw UsageError("{}: the nesting is deeper than {}", file.string(), kMaxJsonDepth);
     return true;
   };
   try {
@@ -216,14 +219,11 @@ json parse_json(const std::filesystem::path& file) {
 
 }  // namespace
 
-Support::Support(const std::optional<std::filesystem::path>& file, const Registry& registry,
-                 bool foreign, const std::set<std::string>& user_operators) {
+SupportFile::SupportFile(const std::optional<std::filesystem::path>& file, const Registry& registry,
+                         bool foreign, const std::set<std::string>& user_operators) {
   std::map<std::string, const OpSpec*> specs;
   for (const OpSpec& spec : registry) {
-    OperatorSupport& own = built_in_[spec.name];
-    for (const Extension& extension : spec.extensions) {
-      if (!foreign) own.extensions.insert(extension.name);
-    }
+    built_in_[spec.name] = foreign ? OperatorSupport() : full_support(spec);
     for (const std::string& name : {spec.name, spec.aclnn.api_name, spec.torch.api_name})
       specs[name] = &spec;
   }
@@ -233,7 +233,7 @@ Support::Support(const std::optional<std::filesystem::path>& file, const Registr
   Names known(user_operators.begin(), user_operators.end());
   for (const auto& each : specs) known.push_back(each.first);
   const json content = parse_json(*file);
-  for (const auto& [name, node] : Node(content, place_).members(known)) {
+  for (const auto& [name, node] : JsonNode(content, place_).members(known)) {
     if (specs.contains(name)) {
       OperatorReader(*specs.at(name), built_in_.at(specs.at(name)->name)).read(node);
     } else {
@@ -242,7 +242,7 @@ Support::Support(const std::optional<std::filesystem::path>& file, const Registr
   }
 }
 
-const OperatorSupport& Support::of(const OpSpec& spec) const {
+const OperatorSupport& SupportFile::of(const OpSpec& spec) const {
   if (spec.is_built_in) return built_in_.at(spec.name);
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = read_.try_emplace(&spec);

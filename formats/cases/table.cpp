@@ -7,7 +7,6 @@
 
 #include "core/errors.h"
 #include "core/text.h"
-#include "core/literal.h"
 #include "formats/cases/workbook.h"
 #include "formats/files/file.h"
 #include "formats/files/zip_archive.h"

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "core/literal.h"
+#include "core/text.h"
 #include "formats/cases/table.h"
 #include "formats/files/file.h"
 

@@ -1,4 +1,4 @@
-#include "harness/files/sha256.h"
+#include "formats/files/sha256.h"
 
 #include <fmt/ranges.h>
 #include <openssl/sha.h>

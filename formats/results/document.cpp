@@ -11,33 +11,16 @@
 
 #include "core/errors.h"
 #include "core/parallel.h"
+#include "core/text.h"
+#include "core/version.h"
 #include "formats/cases/csv.h"
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 #include "formats/files/file.h"
 #include "formats/files/outputs.h"
-#include "reports/progress_file.h"
 #include "formats/results/timings.h"
-#include "core/version.h"
 
 namespace opgate {
 namespace {
-
-Json json_of(const Literal& literal) {
-  return std::visit(Overloaded{[](std::monostate) { return Json(); },
-                               [](const Literal::Tuple& tuple) {
-                                 Json array = Json::array();
-                                 for (const Literal& item : tuple) array.push_back(json_of(item));
-                                 return array;
-                               },
-                               [](const Literal::Dict& dict) {
-                                 Json object = Json::object();
-                                 for (std::size_t i = 0; i < dict.keys.size(); ++i)
-                                   object[dict.keys[i]] = json_of(dict.values[i]);
-                                 return object;
-                               },
-                               [](const auto& plain) { return Json(plain); }},
-                    literal.value);
-}
 
 // Each output of each leg, from the cell precision_metrics.
 Json outputs_in(const std::string& cell, Api api) {
@@ -66,10 +49,17 @@ Number number_in(const std::string& cell) {
   return number;
 }
 
+// A library's message may be in any encoding.
+Json in_utf8(const Json& value) {
+  return Json::parse(value.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+// The row for a problem repeats what the run's end has.
+bool is_of_a_case(const Cells& cells) { return !cells.at("rerun").empty(); }
+
 Json case_of(const Cells& cells, Api api) {
-  const CaseRow row{.cells = {{"testcase_name", without_inert_mark(cells.at("testcase_name"))}},
-                    .provider = {without_inert_mark(cells.at("provider"))}};
-  Json entry{{"name", row.title()},
+  Json entry{{"name", title_of(without_inert_mark(cells.at("testcase_name")),
+                               {without_inert_mark(cells.at("provider"))})},
              {"seed", number_in<uint64_t>(cells.at("seed"))},
              {"seconds", number_in<double>(cells.at("case_perf_us")) / 1e6},
              {"outputs", outputs_in(cells.at("precision_metrics"), api)}};
@@ -120,6 +110,23 @@ std::string current_commit() {
 
 }  // namespace
 
+Json json_of(const Literal& literal) {
+  return std::visit(Overloaded{[](std::monostate) { return Json(); },
+                               [](const Literal::Tuple& tuple) {
+                                 Json array = Json::array();
+                                 for (const Literal& item : tuple) array.push_back(json_of(item));
+                                 return array;
+                               },
+                               [](const Literal::Dict& dict) {
+                                 Json object = Json::object();
+                                 for (std::size_t i = 0; i < dict.keys.size(); ++i)
+                                   object[dict.keys[i]] = json_of(dict.values[i]);
+                                 return object;
+                               },
+                               [](const auto& plain) { return Json(plain); }},
+                    literal.value);
+}
+
 Json environment_facts() {
   utsname system{};
   uname(&system);
@@ -157,36 +164,40 @@ Json read_document(const std::filesystem::path& file, const char* flag) try {
                    excerpt(error.what()));
 }
 
-Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
+Json cases_in(const std::vector<Cells>& rows, Api api) {
   Json cases = Json::array();
+  for (const Cells& cells : rows) {
+    if (is_of_a_case(cells)) cases.push_back(case_of(cells, api));
+  }
+  return in_utf8(cases);
+}
+
+Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
   Json timings = Json::array();
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;
   for (const Cells& cells : rows) {
-    // The row for a problem repeats what `end` has.
-    if (cells.at("rerun").empty()) continue;
-    cases.push_back(case_of(cells, end.api));
+    if (!is_of_a_case(cells)) continue;
     for (Json& entry : timings_in(cells)) timings.push_back(std::move(entry));
     ++counts[cells.at("outcome")];
     seeds.insert(number_in<uint64_t>(cells.at("seed")));
   }
-  const Json document{
-      {"format", kReportFormat},
-      {"version", kReportVersion},
-      {"created", timestamp()},
-      {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
-      {"input", end.input},
-      {"environment", environment_facts()},
-      {"libraries",
-       libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
-      {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
-      {"exit_status", end.exit_status},
-      {"problems", end.problems},
-      {"counts", counts},
-      {"timings", std::move(timings)},
-      {"cases", std::move(cases)}};
-  // A library's message may be in any encoding.
-  return Json::parse(document.dump(-1, ' ', false, Json::error_handler_t::replace));
+  Json document = in_utf8(
+      {{"format", kReportFormat},
+       {"version", kReportVersion},
+       {"created", timestamp()},
+       {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
+       {"input", end.input},
+       {"environment", environment_facts()},
+       {"libraries",
+        libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
+       {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
+       {"exit_status", end.exit_status},
+       {"problems", end.problems},
+       {"counts", counts},
+       {"timings", std::move(timings)}});
+  document["cases"] = cases_in(rows, end.api);
+  return document;
 }
 
 }  // namespace opgate

@@ -3,7 +3,9 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "reports/reports.h"
+#include <filesystem>
+
+#include "formats/results/result_cells.h"
 
 namespace opgate {
 
@@ -12,9 +14,19 @@ using Json = nlohmann::json;
 inline constexpr const char* kReportFormat = "opgate-results";
 inline constexpr int kReportVersion = 1;
 
+Json json_of(const Literal& literal);
+
 // Throws UsageError, which names the flag.
 Json read_document(const std::filesystem::path& file, const char* flag);
-// Its strings are valid UTF-8.
+struct RunEnd {
+  Api api = Api::aclnn;
+  std::string input;                  // empty after a merge
+  std::vector<std::string> problems;  // failures that belong to no case
+  int exit_status = 0;
+};
+
+// The entries of its list `cases`. Their strings, like all of a document, are valid UTF-8.
+Json cases_in(const std::vector<Cells>& rows, Api api);
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end);
 // The machine, the versions, and the commit of the working folder.
 Json environment_facts();

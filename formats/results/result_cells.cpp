@@ -191,8 +191,8 @@ std::vector<std::string> result_columns(Api api) {
   return columns;
 }
 
-Cells result_cells(const CaseResult& result, const RunFacts& run) {
-  Cells cells = input_cells(*result.row, run.api);
+Cells result_cells(const CaseRow& row, const CaseResult& result, const RunFacts& run) {
+  Cells cells = input_cells(row, run.api);
   if (run.api == Api::aclnn) {
     add_aclnn_cells(cells, result.legs.front(), result.target);
   } else {
@@ -218,7 +218,7 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
   cells["seed"] = std::to_string(result.stored_seed.value_or(run.seed));
   cells["case_perf_us"] = fmt::format("{:.3f}", seconds * 1e6);
   cells["shard"] = result.shard;
-  cells["provider"] = inert(result.row->provider.name);
+  cells["provider"] = inert(result.provider.name);
   cells["bench"] = timings_cell(result, run);
   cells["graph"] = graph_cell(result, run);
   cells["rerun"] = result.rerun;
@@ -230,7 +230,8 @@ Cells result_cells(const CaseResult& result, const RunFacts& run) {
 Cells input_cells(const CaseRow& row, Api api) {
   Cells cells;
   try {
-    cells = expanded_cells(parse_case(row, api));
+    for (const auto& [column, value] : tensor_facts(parse_case(row, api)))
+      cells[column] = repr(value);
   } catch (const InvalidCase&) {
     cells.clear();
   }

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "core/text.h"
 #include "formats/cases/csv.h"
-#include "reports/progress_file.h"
 
 namespace opgate {
 namespace {

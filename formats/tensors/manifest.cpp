@@ -4,11 +4,11 @@
 
 #include "core/errors.h"
 #include "core/parallel.h"
+#include "core/text.h"
+#include "formats/cases/case_cells.h"
 #include "formats/cases/columns.h"
-#include "engine/cases/hooks.h"
 #include "formats/files/file.h"
-#include "harness/files/sha256.h"
-#include "replay/bounds.h"
+#include "formats/files/sha256.h"
 
 namespace opgate {
 
@@ -17,32 +17,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest::Checksum, bytes, sha256)
 namespace {
 
 namespace fs = std::filesystem;
-using Description = std::map<std::string, std::string>;
+using Description = Manifest::Description;
 
 constexpr const char* kManifestFormat = "opgate-replay";
 constexpr int kManifestVersion = 1;
-
-// Spelling, order and defaults do not count, and neither do tolerances or remarks. Stored manifests
-// are compared with this text, so it can change only with the version.
-Description describe_case(const CaseRow& row, const BoundCase& bound, Api api) {
-  const Case parsed = parse_case(row, api);
-  const auto cells = expanded_cells(parsed);
-  Description description(cells.begin(), cells.end());
-  description["api_name"] = bound.call.function;
-  description["data_key"] = row.data_key();
-  for (const auto& [key, value] : parsed.attributes)
-    description["attributes: " + key] = repr(value);
-  for (const char* column : {"scalar_dtypes", "scalar_data_ranges"}) {
-    if (!parsed.scalars.empty()) description[column] = repr(Column(row, column).literal());
-  }
-  std::string& outputs = description["output_tensor_indexes"];
-  for (const TensorId id : bound.call.outputs) {
-    if (bound.call[id].is_unlisted) continue;
-    if (!bound.call[id].returned || !has_open_results(*bound.spec))
-      outputs += (outputs.empty() ? "" : ", ") + bound.call[id].name;
-  }
-  return description;
-}
 
 Manifest::Checksum checksum_of(const fs::path& file) {
   const SharedBytes bytes = map_file(file);
@@ -90,14 +68,25 @@ std::optional<Manifest> Manifest::read(const fs::path& folder) {
   }
 }
 
-Manifest Manifest::of(const CaseRow& row, const BoundCase& bound, const CaseSettings& settings,
-                      const fs::path& folder) {
-  Manifest manifest{std::string(row.name()), settings.seed,
-                    describe_case(row, bound, settings.api)};
+fs::path Manifest::bounds_for(const fs::path& folder) { return folder.string() + "@bounds.cbor"; }
+
+// Spelling, order and defaults do not count, and neither do tolerances or remarks. Stored manifests
+// are compared with this text, so it can change only with the version.
+Description Manifest::describe(const CaseRow& row, Api api) {
+  const Case test = parse_case(row, api);
+  Description description{{"data_key", test.data_key()}};
+  for (const auto& [column, value] : tensor_facts(test)) description[column] = repr(value);
+  for (const auto& [key, value] : test.attributes) description["attributes: " + key] = repr(value);
+  for (const char* column : {"scalar_dtypes", "scalar_data_ranges"}) {
+    if (!test.scalars.empty()) description[column] = repr(Column(row, column).literal());
+  }
+  return description;
+}
+
+void Manifest::add_checksums(const fs::path& folder) {
   for (const auto& entry : fs::directory_iterator(folder))
-    manifest.files[entry.path().filename()] = checksum_of(entry);
-  if (fs::exists(Bounds::file_for(folder))) manifest.bounds = checksum_of(Bounds::file_for(folder));
-  return manifest;
+    files[entry.path().filename()] = checksum_of(entry);
+  if (fs::exists(bounds_for(folder))) bounds = checksum_of(bounds_for(folder));
 }
 
 std::string Manifest::text() const {
@@ -112,9 +101,7 @@ std::string Manifest::text() const {
   return json.dump(1) + "\n";
 }
 
-void Manifest::require_same_case(const CaseRow& row, const BoundCase& bound, Api api,
-                                 const fs::path& folder) const {
-  Description now = describe_case(row, bound, api);
+void Manifest::require_same_case(Description now, const fs::path& folder) const {
   Description then = description;
   for (const auto& entry : now) then[entry.first];
   for (const auto& [key, value] : then) {
@@ -141,7 +128,7 @@ void Manifest::require_same_files(const fs::path& folder, const std::set<std::st
     if (listed == files.end()) throw UsageError("{}: the manifest does not list this file", file);
     require_checksum(file, listed->second);
   });
-  if (bounds) require_checksum(Bounds::file_for(folder), *bounds);
+  if (bounds) require_checksum(Manifest::bounds_for(folder), *bounds);
 }
 
 }  // namespace opgate

@@ -7,12 +7,14 @@
 #include <set>
 #include <string>
 
-#include "engine/cases/binding.h"
+#include "formats/cases/case_file.h"
 
 namespace opgate {
 
 // Its functions throw UsageError.
 struct Manifest {
+  // What decides the data.
+  using Description = std::map<std::string, std::string>;
   struct Checksum {
     int64_t bytes = 0;
     std::string sha256;
@@ -20,7 +22,7 @@ struct Manifest {
 
   std::string name;
   uint64_t seed = 0;
-  std::map<std::string, std::string> description;  // the cells that decide the data
+  Description description;
   std::map<std::string, Checksum> files;
   std::optional<Checksum> bounds;  // of the file of Bounds
 
@@ -28,13 +30,15 @@ struct Manifest {
   static std::filesystem::path file_for(const std::filesystem::path& folder);
   // Nothing if the folder has no manifest.
   static std::optional<Manifest> read(const std::filesystem::path& folder);
+  static std::filesystem::path bounds_for(const std::filesystem::path& folder);
+  // All but the function and the outputs, which only the bound call has.
+  static Description describe(const CaseRow& row, Api api);
+
   // Of the files that the folder holds now.
-  static Manifest of(const CaseRow& row, const BoundCase& bound, const CaseSettings& settings,
-                     const std::filesystem::path& folder);
+  void add_checksums(const std::filesystem::path& folder);
 
   std::string text() const;
-  void require_same_case(const CaseRow& row, const BoundCase& bound, Api api,
-                         const std::filesystem::path& folder) const;
+  void require_same_case(Description now, const std::filesystem::path& folder) const;
   void require_same_files(const std::filesystem::path& folder, const std::set<std::string>& found,
                           int threads) const;
 };

@@ -6,7 +6,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "harness/files/sha256.h"
+#include "formats/files/sha256.h"
 
 namespace opgate {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate {
 namespace {

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/cases/literal_parser.h"
+
 namespace opgate {
 
 // Values refer to each other by index, so a pickle that shares or nests them costs no more.

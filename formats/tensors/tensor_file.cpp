@@ -72,10 +72,9 @@ SourcePtr read_tensor(const SharedBytes& bytes, const std::string& file,
   }();
   // NumPy lacks these dtypes, so its files hold them as raw bytes or as unsigned integers.
   const DType wanted = dtypes.front();
-  const bool is_byte_float = is_float(wanted) && element_bytes(wanted) == 1;
-  if (file.ends_with(".npy") &&
-      ((wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
-       (is_byte_float && (tensor.dtype == DType::uint8 || tensor.dtype == DType::float8_e4m3fn))))
+  if (file.ends_with(".npy") && ((wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
+                                 (is_float8(wanted) && (tensor.dtype == DType::uint8 ||
+                                                        tensor.dtype == DType::float8_e4m3fn))))
     tensor.dtype = wanted;
   if (std::ranges::count(dtypes, tensor.dtype) == 0 ||
       !has_shape(tensor.layout.shape, layout.storage_shape))

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/errors.h"
-#include "core/literal.h"
+#include "formats/cases/literal_parser.h"
 #include "formats/files/zip_archive.h"
 #include "formats/tensors/pickle.h"
 

@@ -81,7 +81,7 @@ bool TtkRule::add_finite(double actual, double golden) {
     largest_relative_ = std::max(largest_relative_, relative);
     return relative < 10 * threshold();
   }
-  if (criteria_.standard == Standard::requant && is_float(dtype_) && element_bytes(dtype_) == 1) {
+  if (criteria_.standard == Standard::requant && is_float8(dtype_)) {
     std::array<int8_t, 2> codes{};
     store_element(dtype_, codes.data(), 0, actual);
     store_element(dtype_, codes.data(), 1, golden);

@@ -7,14 +7,15 @@
 #include <utility>
 #include <vector>
 
+#include "core/status.h"
+#include "core/stopwatch.h"
+#include "core/text.h"
+#include "engine/run/arena.h"
+#include "engine/run/float_control.h"
+#include "opgate_ext.h"
 #include "paths/aclnn/c_arguments.h"
 #include "paths/aclnn/capture.h"
 #include "paths/aclnn/workspace.h"
-#include "core/status.h"
-#include "engine/run/arena.h"
-#include "engine/run/float_control.h"
-#include "core/stopwatch.h"
-#include "opgate_ext.h"
 
 namespace opgate {
 namespace {
@@ -30,8 +31,7 @@ class AclnnPath final : public Path {
         runtime_(settings.libraries, settings.backend, settings.device),
         synchronize_(OPGATE_ACL(runtime_, aclrtSynchronizeStream)),
         arena_({[this](std::size_t bytes) { return runtime_.allocate(bytes); },
-                [this](void* memory) { runtime_.release(memory); }},
-               settings.kept_bytes) {}
+                [this](void* memory) { runtime_.release(memory); }}) {}
 
   Device device() override {
     Device device = runtime_.device();
@@ -59,6 +59,8 @@ class AclnnPath final : public Path {
     release_call();
     arena_.trim();
   }
+
+  void keep_storage(int64_t bytes) override { arena_.keep(bytes); }
 
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override {
     runtime_.write(storage(tensor) + offset, bytes);
@@ -231,6 +233,7 @@ class AclnnPath final : public Path {
                   bool in_queued_work = false) const {
     Refused refused(
         runtime_.explained(fmt::format("{} returned {}", function, status_text(status))));
+    refused.is_ordinary = !after_planning;
     refused.status = status;
     refused.after_planning = after_planning;
     refused.in_queued_work = in_queued_work;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/library.h"
+#include "core/text.h"
 #include "engine/run/memory_checks.h"
 
 namespace opgate {

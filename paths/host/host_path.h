@@ -4,9 +4,9 @@
 
 #include <vector>
 
-#include "paths/host/allocator_hooks.h"
 #include "engine/run/arena.h"
 #include "engine/run/path.h"
+#include "paths/host/allocator_hooks.h"
 
 namespace opgate {
 
@@ -16,11 +16,12 @@ class HostPath : public Path {
   static constexpr std::size_t kResultsKept = 3;
 
   explicit HostPath(const PathSettings& settings)
-      : settings_(settings), arena_(Arena::host_memory(), settings.kept_bytes) {}
+      : settings_(settings), arena_(Arena::host_memory()) {}
 
   Device device() override { return {"cpu"}; }
   void bind(const Call& call) override;
   void unbind() override;
+  void keep_storage(int64_t bytes) override { arena_.keep(bytes); }
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override;
   void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) override;
   void plan() override {}  // a framework plans inside its call
@@ -48,6 +49,7 @@ class HostPath : public Path {
   std::byte* storage(TensorId tensor) const {
     return storages_.at(static_cast<std::size_t>(tensor));
   }
+  std::span<std::byte* const> storages() const { return storages_; }
   Inspection& inspection() { return inspection_; }
   // Call it once the libraries are loaded. Throws if they brought opgate's own operators along.
   void refuse_fall_through() const;
@@ -71,5 +73,10 @@ class HostPath : public Path {
   std::vector<std::vector<const void*>> earlier_results_;
   Inspection inspection_;
 };
+
+// It is a module, so that only a worker loads LibTorch.
+inline constexpr const char* kEagerPathModule = "libopgate_eager_path.so";
+inline constexpr const char* kEagerPathEntry = "opgate_make_eager_path";
+using EagerPathEntry = Path* (*)(const PathSettings&);
 
 }  // namespace opgate

@@ -1,16 +1,7 @@
-#include "paths/python/messages.h"
-
-#include <array>
-
-#include "core/errors.h"
-#include "engine/cases/hooks.h"
-#include "engine/run/float_control.h"
-#include "engine/run/path.h"
+#include "paths/python/arguments.h"
 
 namespace opgate {
 namespace {
-
-using nlohmann::json;
 
 Literal literal_of(const Scalar& scalar) {
   if (scalar.dtype == DType::boolean) return {scalar.value != 0};
@@ -30,78 +21,61 @@ Literal literal_of(const std::vector<Element>& array) {
   return {std::move(items)};
 }
 
-[[noreturn]] void throw_invalid(const std::string& word, const std::string& text) {
-  for (const char* known : {"API_PARSE_FAIL", "MISSING_REQUIRED_ATTR", "TENSOR_COUNT_MISMATCH",
-                            "OUTPUT_INDEX_INVALID", "PARAM_TYPE_MISMATCH"}) {
-    if (word == known) throw InvalidCase(known, "{}", text);
-  }
-  throw InvalidCase("PARAM_PLAN_FAILURE", "{}", text);
-}
-
 }  // namespace
 
-json ask_python(const PythonCall& python, const json& request, bool runs_operator) {
-  const std::string answer = python(request.dump(-1, ' ', false, json::error_handler_t::replace));
-  if (!runs_operator) restore_float_control_after_loading();
-  json reply = json::parse(answer);
-  if (!reply.contains("problem")) return reply;
-  const std::string problem = reply.at("problem");
-  const std::string text = reply.at("text");
-  if (problem == "invalid") throw_invalid(reply.at("word"), text);
-  if (problem == "hook") throw HookError(reply.at("word"), text);
-  if (problem == "refusal" || problem == "fault") {
-    Refused refused(text);
-    refused.after_planning = refused.in_queued_work = problem == "fault";
-    throw Refused(refused);
-  }
-  if (problem == "unable") throw Unable(text);
-  throw ExecutionError(text);
+TensorView view_of(const Tensor& tensor, void* storage) {
+  return {.label = tensor.label,
+          .role = tensor.role,
+          .is_unlisted = tensor.is_unlisted,
+          .is_sparse = !tensor.watched.empty(),
+          .dtype = tensor.dtype,
+          .layout = tensor.layout,
+          .storage = static_cast<std::byte*>(storage)};
 }
 
-json describe_tensor(const Tensor& tensor, const void* storage) {
-  constexpr std::array kRoles{"input", "in_place", "output"};
-  return {{"address", reinterpret_cast<std::uintptr_t>(storage)},
-          {"label", tensor.label},
-          {"is_unlisted", tensor.is_unlisted},
-          {"storage_elements", tensor.layout.storage_elements()},
-          {"dtype", info(tensor.dtype).name},
-          {"shape", tensor.layout.shape},
-          {"strides", tensor.layout.strides},
-          {"offset", tensor.layout.offset},
-          {"role", kRoles.at(static_cast<std::size_t>(tensor.role))}};
-}
-
-json describe_arguments(const Call& call, const std::function<json(TensorId)>& describe) {
-  json arguments = json::array();
-  for (const Argument& argument : call.arguments) {
+PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>& view) {
+  PythonCall made{call.function, call.api_name, call.provider, call.pattern, call.context};
+  for (Argument argument : call.arguments) {
     if (argument.returned) continue;
-    json entry{{"name", argument.label}, {"by_keyword", argument.by_keyword}};
-    // Other values go in Python's notation, because JSON has no Inf or NaN.
-    std::visit(Overloaded{[&](std::monostate) { entry["literal"] = "None"; },
-                          [&](TensorId id) { entry["tensor"] = describe(id); },
-                          [&](const TensorList& list) {
-                            json& members = entry["tensors"] = json::array();
-                            for (const TensorId id : list) members.push_back(describe(id));
-                          },
-                          [&](const Expression& expression) { entry["literal"] = expression.text; },
-                          [&](const auto& plain) { entry["literal"] = repr(literal_of(plain)); }},
+    PassedArgument& passed = made.arguments.emplace_back(
+        PassedArgument{.name = argument.label, .by_keyword = argument.by_keyword});
+    std::visit(Overloaded{[](std::monostate) {}, [](TensorId) {},
+                          [&](const TensorList&) { passed.is_list = true; },
+                          [&](const Expression& expression) { passed.value = expression.value; },
+                          [&](const auto& plain) { passed.value = literal_of(plain); }},
                argument.value);
-    Argument::Value value = argument.value;
-    for (const Scalar& scalar : scalars_of(value))
-      entry["scalar_dtypes"].push_back(info(scalar.dtype).name);
-    arguments.push_back(std::move(entry));
+    for (const TensorId id : tensors_in(argument)) passed.tensors.push_back(view(id));
+    for (const Scalar& scalar : scalars_of(argument.value))
+      passed.scalar_dtypes.push_back(scalar.dtype);
   }
-  return arguments;
+  for (const TensorId id : call.outputs) {
+    if (!call[id].returned) made.written.push_back(call[id].label);
+  }
+  if (!call.has_unknown_results) made.returned = call.outputs.size() - made.written.size();
+  return made;
 }
 
-json LentTensors::lend(Tensor tensor) {
+TensorView LentTensors::lend(Tensor tensor) {
   tensor.layout = Layout::dense(tensor.layout.shape);
-  return describe_tensor(
+  return view_of(
       tensor, copies_.emplace_back(tensor.data->read_bytes({0, tensor.layout.elements()})).data());
 }
 
 SourcePtr LentTensors::take(std::size_t index, DType dtype) {
   return make_repeating_source(dtype, std::move(copies_.at(index)));
+}
+
+DType known_dtype(const std::string& name) {
+  if (const auto dtype = find_dtype(name)) return *dtype;
+  throw std::invalid_argument("opgate cannot judge a tensor of " + name);
+}
+
+Actual copy_of(const HostTensor& tensor) {
+  const DType dtype = known_dtype(tensor.dtype);
+  const Layout layout{.shape = tensor.shape, .strides = tensor.strides};
+  std::vector<std::byte> bytes(layout.elements() * element_bytes(dtype));
+  if (!bytes.empty()) gather(layout, dtype, {0, layout.elements()}, tensor.data, bytes.data());
+  return {tensor.shape, make_repeating_source(dtype, std::move(bytes))};
 }
 
 }  // namespace opgate

@@ -1,11 +1,12 @@
-// The hooks of one form of call, as requests to the Python that this process runs in.
 #pragma once
 
-#include "engine/cases/hooks.h"
-#include "paths/python/messages.h"
+#include <functional>
+
+#include "paths/python/interface.h"
 
 namespace opgate {
 
-void connect_hooks(Hooks& hooks, const PythonCall& python);
+// Gives hooks their functions, which run in that Python. All of them share one cache of references.
+std::function<void(Hooks&)> hooks_in(Python& python);
 
 }  // namespace opgate

@@ -1,9 +1,11 @@
-// The flags that bring a user's own operators, goldens and PyTorch.
+// What brings a user's own operators, goldens and PyTorch.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
+
+#include "core/case.h"
+#include "engine/run/path.h"
 
 namespace opgate {
 
@@ -11,16 +13,20 @@ namespace opgate {
 struct UserSettings {
   std::vector<std::string> headers;
   std::vector<std::string> plugins;
-  bool plugin_only = false;
   std::vector<std::string> imports;
   std::vector<std::string> loaded_libraries;
-  std::vector<std::string> providers;  // their dotted paths
+  std::vector<Provider> providers;
   std::string torch_device = "cpu";
   std::string compile_backend = "inductor";
   bool fullgraph = true;
 };
 
-// Takes a request to opgate/worker.py and gives its reply, both in JSON.
-using PythonCall = std::function<std::string(const std::string&)>;
+struct PythonSettings {
+  UserSettings user;
+  PathSettings path;
+  bool is_aclnn = false;
+  bool has_dynamic_shapes = false;  // where it compiles
+  std::string scratch;              // a folder that the runner removes
+};
 
 }  // namespace opgate

@@ -1,77 +1,61 @@
-#include "graph/binding.h"
+// A graph builder for opgate/graph.py. Its nodes are those of a graph file.
 
-#include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "formats/results/document.h"
 #include "graph/file.h"
+#include "python/native/module.h"
 
-namespace opgate::graph {
+namespace opgate {
 namespace {
 
-struct OpenBuilder {
-  OpenBuilder(const std::string& name, const Registry& registry, ErrorMode mode)
+using graph::Where;
+using ValueName = std::optional<std::string>;  // nothing after an error
+
+struct GraphBuilder {
+  GraphBuilder(const std::string& name, const Registry& registry, graph::ErrorMode mode)
       : builder(name, registry, mode), reader(builder) {}
 
-  Builder builder;
-  NodeReader reader;
+  graph::Op find(const ValueName& name) const { return name ? reader.find(*name) : graph::Op(); }
+
+  graph::Builder builder;
+  graph::NodeReader reader;
 };
-
-nlohmann::json described(const std::vector<Value>& values) {
-  nlohmann::json list = nlohmann::json::array();
-  for (const Value& value : values)
-    list.push_back(
-        {{"name", value.name}, {"dtype", info(value.dtype).name}, {"shape", value.shape}});
-  return list;
-}
-
-nlohmann::json answer_for_one(OpenBuilder& open, const std::string& step,
-                              const nlohmann::json& request) {
-  Builder& builder = open.builder;
-  const auto value = [&] {
-    return request.at("value").is_null() ? Op() : open.reader.find(request.at("value"));
-  };
-  const auto where = [&] { return Where(request.at("where").get<std::string>()); };
-  if (step == "add") return open.reader.add(request.at("node"), where());
-  if (step == "shape") return described({builder.shape(value())});
-  if (step == "output") builder.output(request.at("name"), value(), where());
-  if (step == "report") builder.report(request.at("problem"), where());
-  if (step == "program_shape") {
-    const ProgramShape shape = builder.program_shape();
-    return nlohmann::json::array({described(shape.parameters), described(shape.outputs)});
-  }
-  return step == "build" ? nlohmann::json(to_json(builder.build())) : nlohmann::json();
-}
-
-nlohmann::json answer_request(const Registry& registry, const nlohmann::json& request) {
-  static std::mutex mutex;
-  static std::map<int64_t, OpenBuilder> builders;
-  static int64_t count = 0;
-  const std::scoped_lock lock(mutex);
-  const std::string step = request.at("step");
-  if (step == "print") {
-    const Graph graph =
-        from_json(request.at("json").get<std::string>(), registry, request.at("origin"));
-    return nlohmann::json::array({graph.text(), graph.dot()});
-  }
-  if (step == "open") {
-    builders.try_emplace(++count, request.at("name").get<std::string>(), registry,
-                         request.at("immediate") ? ErrorMode::immediate : ErrorMode::deferred);
-    return count;
-  }
-  for (const int64_t closed : request.at("closed")) builders.erase(closed);
-  return answer_for_one(builders.at(request.at("builder")), step, request);
-}
 
 }  // namespace
 
-std::string answer_for_builders(const Registry& registry, const std::string& request) {
-  nlohmann::json reply;
-  try {
-    reply["answer"] = answer_request(registry, nlohmann::json::parse(request));
-  } catch (const std::exception& error) {
-    reply = {{"error", error.what()}};
-  }
-  return reply.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+void bind_builder(nb::module_& module, const Registry& registry) {
+  using graph::ProgramShape, graph::Value;
+  OPGATE_RECORD(module, Value, name, dtype, shape);
+  OPGATE_RECORD(module, ProgramShape, parameters, outputs);
+  nb::class_<GraphBuilder>(module, "GraphBuilder")
+      .def("__init__",
+           [&](GraphBuilder* self, const std::string& name, bool is_immediate) {
+             new (self) GraphBuilder(
+                 name, registry,
+                 is_immediate ? graph::ErrorMode::immediate : graph::ErrorMode::deferred);
+           })
+      .def("add",
+           [](GraphBuilder& self, const Literal& node, const std::string& where) {
+             return self.reader.add(json_of(node), Where(where));
+           })
+      .def("output",
+           [](GraphBuilder& self, const std::string& name, const ValueName& value,
+              const std::string& where) {
+             self.builder.output(name, self.find(value), Where(where));
+           })
+      .def("report", [](GraphBuilder& self, const std::string& problem,
+                        const std::string& where) { self.builder.report(problem, Where(where)); })
+      .def("shape",
+           [](const GraphBuilder& self, const ValueName& value) {
+             return Value(self.builder.shape(self.find(value)));
+           })
+      .def("program_shape", [](const GraphBuilder& self) { return self.builder.program_shape(); })
+      .def("build", [](GraphBuilder& self) { return to_json(self.builder.build()); });
+  module.def("print_graph", [&](const std::string& json, const std::string& origin) {
+    const graph::Graph read = graph::from_json(json, registry, origin);
+    return std::pair(read.text(), read.dot());
+  });
 }
 
-}  // namespace opgate::graph
+}  // namespace opgate

@@ -1,162 +1,151 @@
-// The rounding ensemble's entry points, which python/opgate/ensemble/binding.py calls. Arrays are
-// dense and stay the caller's. A reply stays valid until
-// the thread's next call.
+// The rounding ensemble, for opgate/ensemble/binding.py. Tensors are dense and stay the caller's.
+
 #include <fmt/format.h>
 
-#include <cfloat>
-#include <nlohmann/json.hpp>
+#include <cmath>
 
 #include "golden/ensemble/draws.h"
 #include "golden/ensemble/ensemble_comparator.h"
 #include "golden/ensemble/hull.h"
 #include "golden/ensemble/noise.h"
+#include "python/native/module.h"
 
-namespace opgate::ensemble {
+namespace opgate {
 namespace {
 
-using nlohmann::json;
+using namespace ensemble;
+using Bytes = std::span<const std::byte>;
+using Codes = std::span<const int64_t>;
+using Doubles = std::span<const double>;
 
-DType dtype_in(const json& name) {
-  const auto dtype = find_dtype(name.get<std::string>());
-  if (!dtype) throw std::runtime_error("opgate cannot judge a tensor of " + name.dump());
-  return *dtype;
-}
+// A Judgement as Python shows it. `worst` is the place of the worst element, and `allowed` its
+// range.
+struct OutputJudgement {
+  double severity = 0;
+  std::string reason;
+  double pooled_severity = INFINITY, relative_error = INFINITY, slope_limit = 0;
+  int64_t errors = 0;
+  std::string pattern;
+  std::optional<Dims> worst;
+  std::string allowed;
+  std::map<std::string, double> figures;
 
-template <class Element>
-Element* array_in(const json& address) {
-  return std::bit_cast<Element*>(address.get<uintptr_t>());
-}
-
-Allowance allowance_in(const json& request) {
-  const json& fields = request.at("allowance");
-  Allowance allowance{fields.at("base"), fields.at("allowed"), fields.at("extra"),
-                      fields.at("flips"), fields.at("is_capped")};
-  if (!fields.at("narrow").is_null()) allowance.narrow = dtype_in(fields.at("narrow"));
-  return allowance;
-}
-
-// JSON has no infinity.
-double finite(double value) { return std::clamp(value, -DBL_MAX, DBL_MAX); }
-
-json reply_of(const Comparison& comparison) {
-  json reply{{"reason", comparison.reason},
-             {"pattern", comparison.pattern},
-             {"errors", comparison.errors},
-             {"figures", json::object()},
-             {"worst", nullptr}};
-  for (const auto& [name, value] : comparison.figures) reply["figures"][name] = finite(value);
-  if (!comparison.worst.empty()) reply["worst"] = comparison.worst[0].coordinates;
-  return reply;
-}
+  void take(const Comparison& comparison) {
+    reason = comparison.reason;
+    errors = comparison.errors;
+    pattern = comparison.pattern;
+    figures = comparison.figures;
+    worst =
+        comparison.worst.empty() ? std::nullopt : std::optional(comparison.worst[0].coordinates);
+  }
+};
 
 // The comparators of one tensor. Only integers have a hull.
-struct Output {
+struct OutputComparator {
+  OutputComparator(DType dtype, const Dims& shape, Doubles golden, std::optional<Codes> codes)
+      : expected{.role = Role::output, .dtype = dtype, .layout = Layout::dense(shape)},
+        comparator(expected, golden) {
+    if (codes) hull.emplace(expected, *codes);
+  }
+
+  OutputJudgement judge(Bytes actual, const Allowance& allowance, bool explains) const {
+    const Judgement found = comparator.judge(actual.data(), allowance, explains);
+    OutputJudgement made{.severity = found.severity,
+                         .pooled_severity = found.pooled_severity,
+                         .relative_error = found.relative_error,
+                         .slope_limit = found.slope_limit,
+                         .allowed = fmt::format("{:.9g} to {:.9g}", found.lowest, found.highest)};
+    made.take(found.comparison);
+    if (!hull) return made;
+    const Comparison elements = hull->judge(reinterpret_cast<const int64_t*>(actual.data()));
+    if (elements.verdict == Verdict::pass) return made;
+    made.take(elements);
+    made.severity = INFINITY;
+    made.allowed.clear();
+    return made;
+  }
+
+  Tensor expected;
   EnsembleComparator comparator;
   std::optional<Hull> hull;
 };
 
-Output* open_output(const json& request) {
-  const Tensor expected{.role = Role::output,
-                        .dtype = dtype_in(request.at("dtype")),
-                        .layout = Layout::dense(request.at("shape"))};
-  const auto count = static_cast<std::size_t>(expected.layout.elements());
-  auto* output = new Output{{expected, {array_in<const double>(request.at("golden")), count}}, {}};
-  if (!is_float(expected.dtype))
-    output->hull.emplace(expected, std::span(array_in<const int64_t>(request.at("codes")), count));
-  return output;
-}
-
-json judge_output(const Output& output, const json& request) {
-  const Judgement judgement = output.comparator.judge(
-      array_in<const void>(request.at("actual")), allowance_in(request), request.at("explains"));
-  json reply = reply_of(judgement.comparison);
-  reply.update({{"severity", finite(judgement.severity)},
-                {"pooled_severity", finite(judgement.pooled_severity)},
-                {"relative_error", finite(judgement.relative_error)},
-                {"slope_limit", finite(judgement.slope_limit)},
-                {"allowed", fmt::format("{:.9g} to {:.9g}", judgement.lowest, judgement.highest)}});
-  if (!output.hull) return reply;
-  const Comparison elements = output.hull->judge(array_in<const int64_t>(request.at("actual")));
-  if (elements.verdict == Verdict::pass) return reply;
-  reply.update(reply_of(elements));
-  reply.update({{"severity", DBL_MAX}, {"allowed", ""}});
-  return reply;
-}
-
-json answer_about(Output& output, const std::string& step, const json& request) {
-  EnsembleComparator& comparator = output.comparator;
-  if (step == "judge") return judge_output(output, request);
-  if (step == "smallest_seen") return comparator.smallest_seen(request.at("slope_limit"));
-  if (step == "is_truncated")
-    return comparator.is_truncated(array_in<const void>(request.at("actual")), request.at("base"));
-  if (step == "went_through") {
-    return comparator.went_through(dtype_in(request.at("narrow")),
-                                   array_in<const void>(request.at("actual")),
-                                   array_in<const double>(request.at("run")));
-  }
-  if (step == "add_run") {
-    comparator.add_run(request.at("ensemble"), array_in<const double>(request.at("run")));
-  } else if (step == "add_to_hull" && output.hull) {
-    output.hull->add_run(array_in<const int64_t>(request.at("run")));
-  } else if (step == "scales") {
-    comparator.fill_scales(allowance_in(request), array_in<double>(request.at("sigmas")));
-  } else if (step == "close") {
-    delete &output;
-  } else {
-    throw std::logic_error("an output has no step " + step);
-  }
-  return nullptr;
-}
-
-json answer_for_ensembles(const json& request) {
-  const std::string step = request.at("step");
-  if (step == "open") return std::bit_cast<uintptr_t>(open_output(request));
-  if (step == "unspecified") return EnsembleComparator::kUnspecified;
-  if (step == "gross_error") return gross_error(dtype_in(request.at("dtype")));
-  if (step == "draws") {
-    return difference_of_draws(
-        {array_in<const int64_t>(request.at("draws")), request.at("size").get<std::size_t>()},
-        request.at("count"));
-  }
-  if (step == "grid") {
-    const Grid grid = Grid::of(dtype_in(request.at("dtype")));
-    return {grid.fraction_bits, grid.min_exponent, grid.roundoff()};
-  }
-  return answer_about(*array_in<Output>(request.at("output")), step, request);
+void bind_noise(nb::module_& module) {
+  OPGATE_RECORD(module, Grid, fraction_bits, min_exponent)
+      .def_static("of", Grid::of)
+      .def_prop_ro("roundoff", &Grid::roundoff);
+  nb::enum_<Dependence>(module, "Dependence")
+      .value("INDEPENDENT", Dependence::independent)
+      .value("ALIKE", Dependence::alike)
+      .value("ALIKE_UNLESS_EXACT", Dependence::alike_unless_exact)
+      .value("ALIKE_UNLESS_WHOLE", Dependence::alike_unless_whole);
+  module.def(
+      "round_at_random",
+      [](Doubles from, std::span<double> to, int fraction_bits, int min_exponent, double relative,
+         uint32_t seed) {
+        round_at_random(from, to.data(), {fraction_bits, min_exponent}, relative, seed);
+      },
+      ReleasesGil());
+  module.def(
+      "perturb",
+      [](Doubles from, std::span<double> to, double relative, double absolute, double bias,
+         Dependence dependence,
+         uint32_t seed) { perturb(from, to.data(), {relative, absolute, bias, dependence}, seed); },
+      ReleasesGil());
+  module.def("are_whole", are_whole, ReleasesGil());
 }
 
 }  // namespace
-}  // namespace opgate::ensemble
 
-#pragma GCC visibility push(default)
-extern "C" {
-
-const char* opgate_answer_for_ensembles(const char* request) {
-  using nlohmann::json;
-  thread_local std::string reply;
-  try {
-    reply = json{{"value", opgate::ensemble::answer_for_ensembles(json::parse(request))}}.dump();
-  } catch (const std::exception& error) {
-    reply = json{{"error", error.what()}}.dump();
-  }
-  return reply.c_str();
+void bind_ensemble(nb::module_& module) {
+  using Self = OutputComparator;
+  bind_noise(module);
+  module.attr("UNSPECIFIED") = EnsembleComparator::kUnspecified;
+  module.def("gross_error", gross_error);
+  module.def("difference_of_draws", difference_of_draws, ReleasesGil());
+  OPGATE_RECORD(module, Allowance, base, allowed, extra, flips, is_capped, narrow);
+  OPGATE_RECORD(module, OutputJudgement, severity, reason, pooled_severity, relative_error,
+                slope_limit, errors, pattern, worst, allowed, figures)
+      .def_prop_ro("passes", [](const OutputJudgement& self) { return self.severity <= 1; })
+      .def("with_reason", [](OutputJudgement copy, const std::string& reason) {
+        copy.reason = reason;
+        return copy;
+      });
+  nb::class_<Self>(module, "OutputComparator")
+      .def(nb::init<DType, const Dims&, Doubles, std::optional<Codes>>(), nb::keep_alive<1, 4>(),
+           nb::keep_alive<1, 5>(), ReleasesGil())
+      .def("judge", &Self::judge, ReleasesGil())
+      .def(
+          "add_run",
+          [](Self& self, int number, Doubles run) { self.comparator.add_run(number, run.data()); },
+          ReleasesGil())
+      .def(
+          "add_to_hull", [](Self& self, Codes run) { self.hull.value().add_run(run.data()); },
+          ReleasesGil())
+      .def(
+          "fill_scales",
+          [](const Self& self, const Allowance& allowance, std::span<double> sigmas) {
+            self.comparator.fill_scales(allowance, sigmas.data());
+          },
+          ReleasesGil())
+      .def(
+          "smallest_seen",
+          [](const Self& self, double slope_limit) {
+            return self.comparator.smallest_seen(slope_limit);
+          },
+          ReleasesGil())
+      .def(
+          "is_truncated",
+          [](const Self& self, Bytes actual, int base) {
+            return self.comparator.is_truncated(actual.data(), base);
+          },
+          ReleasesGil())
+      .def(
+          "went_through",
+          [](const Self& self, DType narrow, Bytes actual, Doubles run) {
+            return self.comparator.went_through(narrow, actual.data(), run.data());
+          },
+          ReleasesGil());
 }
 
-// These three run for each step of each run, so they take no JSON.
-void opgate_round_at_random(const double* from, double* to, std::size_t count, int fraction_bits,
-                            int min_exponent, double relative, uint32_t seed) {
-  opgate::ensemble::round_at_random({from, count}, to, {fraction_bits, min_exponent}, relative,
-                                    seed);
-}
-
-void opgate_perturb(const double* from, double* to, std::size_t count, double relative,
-                    double absolute, double bias, int dependence, uint32_t seed) {
-  using namespace opgate::ensemble;
-  perturb({from, count}, to, {relative, absolute, bias, static_cast<Dependence>(dependence)}, seed);
-}
-
-bool opgate_are_whole(const double* values, std::size_t count, double largest) {
-  return opgate::ensemble::are_whole({values, count}, largest);
-}
-}
-#pragma GCC visibility pop
+}  // namespace opgate

@@ -1,169 +1,182 @@
-#include "python/native/operators.h"
+// A built-in operator's inputs, golden and comparison, for opgate/api/operators.py.
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "core/parallel.h"
-#include "golden/comparator/usual_sizes.h"
 #include "engine/cases/draft.h"
 #include "engine/cases/goldens.h"
 #include "engine/run/judge.h"
-#include "paths/python/messages.h"
+#include "formats/cases/dtype_names.h"
+#include "python/native/module.h"
 
 namespace opgate {
 namespace {
 
-using nlohmann::json;
+// Tensors that Python must copy while this lives.
+struct Contents {
+  LentTensors copies;
+  std::vector<TensorView> tensors;
+  NamedValues attributes;
+};
 
-DType dtype_named(const std::string& name) {
-  const auto dtype = find_dtype(name);
-  if (!dtype) throw std::runtime_error("opgate cannot judge a tensor of " + name);
-  return *dtype;
-}
+// A call on the caller's own tensors, all by the names of the torch operator.
+struct GivenCall {
+  std::map<std::string, HostTensor> tensors;
+  NamedValues attributes;
+};
 
-json facts_of(const OpSpec& spec) {
-  json parameters = json::array();
-  for (const Signature::Entry& entry : spec.torch.entries) {
-    const Parameter& parameter = spec.parameter(entry.parameter);
-    if (parameter.role != Role::output)
-      parameters.push_back({{"name", entry.name()}, {"is_tensor", parameter.holds_tensors()}});
-  }
-  json forms = json::array();
-  for (const Variant& form : spec.forms) forms.push_back(form.name);
-  return {{"name", spec.name},
-          {"api_name", spec.torch.api_name},
-          {"parameters", parameters},
-          {"sizes", Draft(spec, Api::torch).sizes},
-          {"forms", forms}};
-}
-
-// A small call, with the sizes, dtypes and values that are asked for.
-json drafted_call(const OpSpec& spec, const json& request) {
-  Draft draft(spec, Api::torch);
-  if (const Variant* form = spec.form(request.at("form").get<std::string>())) draft.apply(*form);
-  Variant wanted{.sizes = request.at("sizes")};
-  for (const Signature::Entry& entry : spec.torch.entries) {
-    const std::string name(entry.name());
-    // A tensor that may be wider than the rest is so, unless it is told otherwise.
-    if (const auto& own = spec.parameter(entry.parameter).dtypes;
-        own.size() == 1 && spec.parameter(entry.parameter).holds_tensors())
-      wanted.dtypes[entry.parameter] = own.front();
-    if (request.at("dtypes").contains(name))
-      wanted.dtypes[entry.parameter] = dtype_named(request.at("dtypes").at(name));
-    if (request.at("values").contains(name))
-      wanted.attributes[entry.parameter] = request.at("values").at(name);
-    if (request.at("present").contains(name)) wanted.present.push_back(entry.parameter);
-  }
-  draft.apply(wanted);
-  draft.other_cells.cells["testcase_name"] = spec.name;
-  return {{"row", draft.row().cells}};
-}
-
-// The tensor is dense.
-Actual lent_tensor(const json& tensor) {
-  const DType dtype = dtype_named(tensor.at("dtype"));
-  const Dims shape = tensor.at("shape");
-  const auto* first = pointer_in<const std::byte>(tensor.at("address"));
-  return {shape, make_repeating_source(
-                     dtype, {first, first + element_count(shape) * element_bytes(dtype)})};
-}
-
-// Without poison, since the data is the caller's.
-BoundCase bind_request(const Registry& registry, const json& request) {
-  const json& given = request.at("given");
-  BoundCase bound =
-      bind_case({.cells = request.at("row")}, registry,
-                {.api = Api::torch, .seed = request.at("seed"), .memory_checks = false},
-                [&](BoundCase& each) {
-                  for (Tensor& tensor : each.call.tensors) {
-                    if (given.contains(tensor.label))
-                      tensor.data = lent_tensor(given.at(tensor.label)).data;
-                  }
-                  return true;
-                });
-  for (Tensor& tensor : bound.call.tensors) tensor.poisoned_around = true;
-  return bound;
-}
-
-json verdicts_of(const std::vector<Comparison>& comparisons) {
-  json failures = json::array();
+std::vector<std::string> failures_in(const std::vector<Comparison>& comparisons) {
+  std::vector<std::string> failures;
   for (const Comparison& output : comparisons) {
     if (output.verdict == Verdict::pass) continue;
-    std::string text = fmt::format("{}: {}", output.label, output.reason);
+    std::string& text = failures.emplace_back(fmt::format("{}: {}", output.label, output.reason));
     if (!output.pattern.empty()) text += fmt::format(" ({})", output.pattern);
     for (const Difference& worst : output.worst)
       text += fmt::format("\n  {}[{}] is {:.9g}, expected {:.9g}", output.label,
                           fmt::join(worst.coordinates, ", "), worst.actual, worst.expected);
-    failures.push_back(text);
   }
-  return {{"failures", failures}};
+  return failures;
 }
 
-// Against a tensor of the caller's, of which only the values are known.
-Comparison compare_plain(const OpSpec& spec, const json& pair) {
-  const Actual actual = lent_tensor(pair.at("actual"));
-  const Actual golden = lent_tensor(pair.at("expected"));
-  const Tensor expected{.label = pair.at("label"),
-                        .role = Role::output,
-                        .dtype = actual.data->dtype(),
-                        .layout = Layout::dense(golden.shape)};
-  const std::vector<double> values = golden.data->read_as_double({0, expected.layout.elements()});
-  Comparator comparator(expected, actual, {.tolerance = spec.tolerance(expected.dtype)});
-  comparator.compare({.values = values,
-                      .magnitudes = usual_sizes(values, golden.shape),
-                      .condition = Condition::unscaled});
-  return comparator.result();
-}
+class BuiltIn {
+ public:
+  BuiltIn(const OpSpec& spec, const Registry& registry) : spec_(&spec), registry_(&registry) {}
 
-json answer_request(const Registry& registry, const json& request) {
-  const std::string step = request.at("step");
-  json reply = json::array();
-  if (step == "operators") {
-    for (const OpSpec& spec : registry) reply.push_back(facts_of(spec));
-    return {{"operators", reply}};
-  }
-  if (step == "draft")
-    return drafted_call(
-        *find_operator(registry, Api::torch, request.at("api_name").get<std::string>()), request);
-  if (step == "compare") {
-    std::vector<Comparison> comparisons;
-    for (const json& pair : request.at("pairs"))
-      comparisons.push_back(compare_plain(
-          *find_operator(registry, Api::torch, request.at("api_name").get<std::string>()), pair));
-    return verdicts_of(comparisons);
-  }
-  const BoundCase bound = bind_request(registry, request);
-  if (step == "judge") {
-    std::vector<Actual> actuals;
-    for (const json& tensor : request.at("results")) actuals.push_back(lent_tensor(tensor));
-    return verdicts_of(judge(bound, actuals, usable_cores()));
-  }
-  // Python copies these before it asks again.
-  thread_local LentTensors copies;
-  copies = {};
-  if (step == "inputs") {
-    for (const Tensor& tensor : bound.call.tensors) {
-      if (!tensor.returned) reply.push_back(copies.lend(tensor));
+  std::string name() const { return spec_->name; }
+  std::string api_name() const { return spec_->torch.api_name; }
+  AxisSizes sizes() const { return Draft(*spec_, Api::torch).sizes; }
+
+  // In order, each with whether it is a tensor.
+  std::vector<std::pair<std::string, bool>> parameters() const {
+    std::vector<std::pair<std::string, bool>> found;
+    for (const Signature::Entry& entry : spec_->torch.entries) {
+      const Parameter& parameter = spec_->parameter(entry.parameter);
+      if (parameter.role != Role::output)
+        found.emplace_back(entry.name(), parameter.holds_tensors());
     }
-    return {{"tensors", reply}};
+    return found;
   }
-  for (const std::vector<double>& values : golden_values(bound)) {
-    Tensor tensor = bound.call[bound.call.outputs[reply.size()]];
-    tensor.data = make_listed_source(DType::float64, values);
-    if (is_complex(tensor.dtype)) tensor.data = make_complex_source(DType::complex128, tensor.data);
-    tensor.dtype = tensor.data->dtype();
-    reply.push_back(copies.lend(tensor));
+
+  std::vector<std::string> forms() const {
+    std::vector<std::string> names(spec_->forms.size());
+    std::ranges::transform(spec_->forms, names.begin(), &Variant::name);
+    return names;
   }
-  return {{"tensors", reply}};
-}
+
+  // A small call, with the sizes, dtypes and values that are asked for.
+  Contents generate(const std::string& form, const AxisSizes& sizes,
+                    const std::map<std::string, DType>& dtypes, const NamedValues& values,
+                    const std::vector<std::string>& present, uint64_t seed) const {
+    Draft draft(*spec_, Api::torch);
+    if (const Variant* change = spec_->form(form)) draft.apply(*change);
+    Variant wanted{.sizes = sizes};
+    for (const Signature::Entry& entry : spec_->torch.entries) {
+      const std::string label(entry.name());
+      // A tensor that may be wider than the rest is so, unless it is told otherwise.
+      if (const Parameter& own = spec_->parameter(entry.parameter);
+          own.dtypes.size() == 1 && own.holds_tensors())
+        wanted.dtypes[entry.parameter] = own.dtypes.front();
+      if (dtypes.contains(label)) wanted.dtypes[entry.parameter] = dtypes.at(label);
+      if (values.contains(label)) wanted.attributes[entry.parameter] = values.at(label);
+      if (std::ranges::count(present, label) > 0) wanted.present.push_back(entry.parameter);
+    }
+    draft.apply(wanted);
+    draft.rest.name = spec_->name;
+    const Case test = draft.to_case();
+    Contents made{.attributes = {test.attributes.begin(), test.attributes.end()}};
+    const BoundCase bound = bind(test, seed);
+    for (const Tensor& tensor : bound.call.tensors) {
+      if (!tensor.returned) made.tensors.push_back(made.copies.lend(tensor));
+    }
+    return made;
+  }
+
+  Contents golden(const GivenCall& given) const {
+    const BoundCase bound = bind(case_of(given), 0);
+    Contents made;
+    for (const std::vector<double>& values : golden_values(bound)) {
+      Tensor tensor = bound.call[bound.call.outputs[made.tensors.size()]];
+      tensor.data = make_listed_source(DType::float64, values);
+      if (is_complex(tensor.dtype))
+        tensor.data = make_complex_source(DType::complex128, tensor.data);
+      tensor.dtype = tensor.data->dtype();
+      made.tensors.push_back(made.copies.lend(tensor));
+    }
+    return made;
+  }
+
+  std::vector<std::string> failures(const GivenCall& given, const std::vector<HostTensor>& results,
+                                    const std::string& compute_dtype) const {
+    Case test = case_of(given);
+    test.compute = find_compute_type(compute_dtype);
+    if (!test.compute)
+      throw UsageError("compute_dtype is '{}'; it must be {}", compute_dtype, kComputeDtypes);
+    std::vector<Actual> actuals(results.size());
+    std::ranges::transform(results, actuals.begin(), copy_of);
+    return failures_in(judge(bind(test, 0), actuals, usable_cores()));
+  }
+
+  // Against a tensor of the caller's, of which only the values are known.
+  std::vector<std::string> differences(const std::string& label, const HostTensor& result,
+                                       const HostTensor& expected) const {
+    const Actual actual = copy_of(result);
+    const std::vector<double> values =
+        copy_of(expected).data->read_as_double({0, element_count(expected.shape)});
+    return failures_in(
+        {compare_with_values(label, actual, expected.shape, values, {},
+                             {.tolerance = spec_->tolerance(actual.data->dtype())})});
+  }
+
+ private:
+  Case case_of(const GivenCall& given) const {
+    Case test{.name = spec_->name,
+              .api_name = api_name(),
+              .attributes = {given.attributes.begin(), given.attributes.end()}};
+    for (const auto& [label, is_tensor] : parameters()) {
+      if (is_tensor) test.slots.emplace_back();
+      if (!given.tensors.contains(label)) continue;
+      const auto [shape, data] = copy_of(given.tensors.at(label));
+      test.slots.back().members = {
+          {.dtype = data->dtype(), .layout = Layout::dense(shape), .data = data}};
+    }
+    return test;
+  }
+
+  // Without poison, since the data is the caller's.
+  BoundCase bind(const Case& test, uint64_t seed) const {
+    BoundCase bound =
+        bind_case(test, *registry_, {.api = Api::torch, .seed = seed, .memory_checks = false});
+    for (Tensor& tensor : bound.call.tensors) tensor.poisoned_around = true;
+    return bound;
+  }
+
+  const OpSpec* spec_;
+  const Registry* registry_;
+};
 
 }  // namespace
 
-std::string answer_for_operators(const Registry& registry, const std::string& request) try {
-  return answer_request(registry, json::parse(request)).dump();
-} catch (const std::exception& error) {
-  return json{{"error", error.what()}}.dump(-1, ' ', false, json::error_handler_t::replace);
+void bind_operators(nb::module_& module, const Registry& registry) {
+  nb::class_<Contents>(module, "Contents")
+      .def_ro("tensors", &Contents::tensors)
+      .def_ro("attributes", &Contents::attributes);
+  OPGATE_RECORD(module, GivenCall, tensors, attributes);
+  nb::class_<BuiltIn>(module, "BuiltIn")
+      .def_prop_ro("name", &BuiltIn::name)
+      .def_prop_ro("api_name", &BuiltIn::api_name)
+      .def_prop_ro("sizes", &BuiltIn::sizes)
+      .def_prop_ro("parameters", &BuiltIn::parameters)
+      .def_prop_ro("forms", &BuiltIn::forms)
+      .def("generate", &BuiltIn::generate)
+      .def("golden", &BuiltIn::golden, ReleasesGil())
+      .def("failures", &BuiltIn::failures, ReleasesGil())
+      .def("differences", &BuiltIn::differences, ReleasesGil());
+  module.def("built_in_operators", [&] {
+    std::vector<BuiltIn> operators;
+    operators.reserve(registry.size());
+    for (const OpSpec& spec : registry) operators.emplace_back(spec, registry);
+    return operators;
+  });
 }
 
 }  // namespace opgate

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from opgate.gate import check
-    from opgate.operators import Expected, assert_close, generate_inputs, golden
-    from opgate.report import GateFailure, Report, Row
-    from opgate.testing import Case, parametrize
-    from opgate.verification import verify
+    from opgate.api.gate import check
+    from opgate.api.operators import Expected, assert_close, generate_inputs, golden
+    from opgate.api.report import GateFailure, Report, Row
+    from opgate.api.testing import Case, parametrize
+    from opgate.api.verification import verify
 
 __all__ = [
     "Case",
@@ -37,4 +37,4 @@ def __getattr__(name: str) -> Any:
     """Imports on demand, since a worker must set its environment before it imports torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'opgate' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"opgate.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"opgate.api.{_MODULES[name]}"), name)

@@ -3,22 +3,24 @@
 import math
 import os
 import sys
-import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from opgate import native
+from opgate.core.literals import plain
+from opgate.native.binding import engine
+
+Answer = TypeVar("Answer")
 
 
 class GraphError(ValueError):
     pass
 
 
-def _ask(step: str, **request: Any) -> Any:
+def _ask(function: Callable[..., Answer], *arguments: Any) -> Answer:
     try:
-        return native.ask("opgate_answer_for_builders", step=step, **request)["answer"]
+        return function(*arguments)
     except ValueError as error:
         raise GraphError(str(error)) from None
 
@@ -34,20 +36,9 @@ def _name_of(dtype: object) -> str:
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
-def _plain(value: Any) -> Any:
-    """With Python's own numbers and lists for those of NumPy and PyTorch."""
-    if hasattr(value, "tolist"):
-        return _plain(value.tolist())
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_plain(each) for each in value]
-    return value if isinstance(value, str | int | float | None) else repr(value)
-
-
 def _flat(values: Any) -> list[Any]:
     """Of a number, nested lists, an array or a tensor. JSON has no Inf or NaN, so they are text."""
-    values = _plain(values)
+    values = plain(values)
     if isinstance(values, list):
         return [number for each in values for number in _flat(each)]
     if isinstance(values, int | float):
@@ -62,8 +53,8 @@ class Shape:
     shape: tuple[int, ...]
 
 
-def _shapes(entries: list[dict[str, Any]]) -> list[Shape]:
-    return [Shape(each["name"], each["dtype"], tuple(each["shape"])) for each in entries]
+def _shape_of(value: engine.Value) -> Shape:
+    return Shape(value.name, value.dtype, tuple(value.shape))
 
 
 @dataclass(frozen=True)
@@ -92,7 +83,7 @@ class Results(dict[str, Op]):
 class Graph:
     def __init__(self, json: str, origin: str = "the graph") -> None:
         self.json = json
-        self._text, self._dot = _ask("print", json=json, origin=origin)
+        self._text, self._dot = _ask(engine.print_graph, json, origin)
 
     @classmethod
     def load(cls, file: str | os.PathLike[str]) -> "Graph":
@@ -102,30 +93,20 @@ class Graph:
         Path(file).write_text(self.json, encoding="utf-8")
 
     def dot(self) -> str:
-        return str(self._dot)
+        return self._dot
 
     def __str__(self) -> str:
-        return str(self._text)
-
-
-# Builders that are gone, which the next request frees. A finalizer may run inside a request.
-_closed: list[int] = []
+        return self._text
 
 
 class Builder:
     """By default the first error is kept for build(). With `immediate`, the failing call raises."""
 
     def __init__(self, name: str = "graph", *, immediate: bool = False) -> None:
-        self._id = _ask("open", name=name, immediate=immediate)
-        weakref.finalize(self, _closed.append, self._id)
-
-    def _ask(self, step: str, **request: Any) -> Any:
-        closed = _closed[:]
-        del _closed[: len(closed)]
-        return _ask(step, builder=self._id, where=_caller(), closed=closed, **request)
+        self._native = _ask(engine.GraphBuilder, name, bool(immediate))
 
     def _report(self, problem: str) -> None:
-        self._ask("report", problem=problem)
+        _ask(self._native.report, problem, _caller())
 
     def _own(self, op: Op) -> str | None:
         if isinstance(op, Op) and op.builder is self:
@@ -134,7 +115,7 @@ class Builder:
         return None
 
     def _add(self, **node: Any) -> Results:
-        names = self._ask("add", node=_plain(node))
+        names = _ask(self._native.add, plain(node), _caller())
         return Results(self, ((role, Op(self, name)) for role, name in names))
 
     def _add_one(self, kind: str, name: str, *inputs: Op, **fields: Any) -> Op:
@@ -172,7 +153,7 @@ class Builder:
             elif isinstance(value, list | tuple) and value and isinstance(value[0], Op):
                 inputs |= {f"{key}[{index}]": self._own(each) for index, each in enumerate(value)}
             elif value is not None:
-                attributes[key] = repr(_plain(value))
+                attributes[key] = repr(plain(value))
         return self._add(kind="call", name=name, op=op, inputs=inputs, attributes=attributes)
 
     def reshape(self, x: Op, shape: Sequence[int], *, name: str = "") -> Op:
@@ -201,15 +182,15 @@ class Builder:
         return self._add_one("alias", name, state, value)
 
     def output(self, name: str, value: Op) -> None:
-        self._ask("output", name=name, value=self._own(value))
+        _ask(self._native.output, name, self._own(value), _caller())
 
     def shape(self, op: Op) -> Shape:
-        return _shapes(self._ask("shape", value=self._own(op)))[0]
+        return _shape_of(_ask(self._native.shape, self._own(op)))
 
     def program_shape(self) -> tuple[list[Shape], list[Shape]]:
         """The parameters, and the outputs."""
-        parameters, outputs = self._ask("program_shape")
-        return _shapes(parameters), _shapes(outputs)
+        found = _ask(self._native.program_shape)
+        return list(map(_shape_of, found.parameters)), list(map(_shape_of, found.outputs))
 
     def build(self) -> Graph:
-        return Graph(self._ask("build"))
+        return Graph(_ask(self._native.build))

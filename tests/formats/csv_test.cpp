@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "core/generator.h"
+#include "core/text.h"
 
 namespace opgate {
 namespace {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "core/errors.h"
+#include "engine/specs/roles.h"
 
 namespace opgate {
 namespace {

@@ -1,4 +1,3 @@
-#include "core/literal.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,6 +5,7 @@
 #include <cmath>
 
 #include "core/generator.h"
+#include "formats/cases/literal_parser.h"
 
 namespace opgate {
 namespace {

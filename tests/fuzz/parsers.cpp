@@ -5,12 +5,14 @@
 
 #include "apps/builtin_operators.h"
 #include "core/errors.h"
-#include "graph/file.h"
-#include "graph/plan.h"
 #include "engine/cases/binding.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/header.h"
+#include "formats/cases/literal_parser.h"
 #include "formats/files/zip_archive.h"
 #include "formats/tensors/names.h"
-#include "formats/cases/header.h"
+#include "graph/file.h"
+#include "graph/plan.h"
 
 namespace opgate {
 namespace {
@@ -38,7 +40,8 @@ void read_cases(std::string_view bytes, Api api) {
   const CaseFile file = parse_case_file(bytes, "cases", api);
   for (const CaseRow& row : file.rows) {
     suits_soc(row, "Ascend950");
-    const BoundCase bound = bind_case(row, registry, {.api = api, .byte_limit = 1 << 18});
+    const BoundCase bound =
+        bind_case(parse_case(row, api, registry), registry, {.api = api, .byte_limit = 1 << 18});
     for (const Tensor& tensor : bound.call.tensors)
       tensor.data->read_as_double({0, tensor.layout.elements()});
   }

@@ -29,9 +29,10 @@ compile() {
 
 objects=()
 compile core core/*.cpp golden/loader.cpp golden/comparator/ttk_rule.cpp
-compile cases harness/cases/*.cpp
-compile header formats/cases/header.cpp
-compile files harness/files/*.cpp harness/replay/{names,npy,pickle,tensor_file,torch_file}.cpp
+compile engine engine/cases/*.cpp
+compile cases formats/cases/*.cpp
+compile files formats/files/*.cpp
+compile tensors formats/tensors/*.cpp
 for spec in assets/*/spec.cpp; do compile "$(basename "${spec%/*}")" "${spec%/*}"/*.cpp; done
 compile graph graph/{builder,calls,file,graph,memory_rules,plan,views}.cpp
 compile entry apps/builtin_operators.cpp tests/fuzz/parsers.cpp

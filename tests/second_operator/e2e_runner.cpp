@@ -6,6 +6,6 @@ int main(int argc, char** argv) {
                               .api = opgate::Api::torch,
                               .operators = {opgate::foreach_scale_spec()},
                               .library = "libopgate_torch.so",
-                              .python_module = "libforeach_python.so"},
+                              .python_module = "foreach_engine"},
                              argc, argv);
 }

@@ -1,7 +1,4 @@
-#include "paths/python/python_path.h"
+#include "runner/program.h"
 #include "spec.h"
 
-extern "C" __attribute__((visibility("default"))) int opgate_serve(
-    opgate::PythonCallback callback) {
-  return opgate::serve_from_python({opgate::foreach_scale_spec()}, callback);
-}
+opgate::Program opgate::python_program() { return {.operators = {foreach_scale_spec()}}; }

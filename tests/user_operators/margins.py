@@ -8,10 +8,11 @@ import torch.nn.functional as F
 from support import LIB
 
 sys.path.insert(0, str(LIB / "python"))
-from opgate.arguments import Argument
-from opgate.evaluation import Evaluation
-from opgate.golden_runs import GoldenRuns
-from opgate.precision import UNIT
+from opgate.core.arguments import Argument
+from opgate.native.binding import engine
+from opgate.reference.evaluation import Evaluation
+from opgate.reference.golden_runs import GoldenRuns
+from opgate.reference.precision import UNIT
 
 SEEDS = 40
 
@@ -78,7 +79,7 @@ def errors(golden, kernel, shapes, limits, seed):
     generator = torch.Generator().manual_seed(seed)
     inputs = [torch.empty(shape).uniform_(*limits, generator=generator) for shape in shapes]
     arguments = [
-        Argument(str(i), each, descriptions=[{"label": str(i), "role": "input"}])
+        Argument(str(i), each, views=[engine.TensorView(label=str(i))])
         for i, each in enumerate(inputs)
     ]
     outputs = GoldenRuns(

@@ -14,9 +14,9 @@ import torch
 from support import E2E_RUNNER, LIB, run, torch_row
 
 sys.path.insert(0, str(LIB / "python"))
-from opgate.problems import Problem, Unable
-from opgate.staging import Stage, open_device
-from opgate.timing import Timer
+from opgate.core.errors import Problem, Unable
+from opgate.paths.staging import Stage, open_device
+from opgate.paths.timing import Timer
 
 KERNELS = f"--import={Path(__file__).parent}/device_kernels.py"
 OTHER_PYTORCH = """

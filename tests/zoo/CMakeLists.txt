@@ -41,4 +41,4 @@ if(OPGATE_TORCH)
 endif()
 
 add_executable(zoo_margins margins.cpp)
-target_link_libraries(zoo_margins PRIVATE opgate_builtin opgate_harness)
+target_link_libraries(zoo_margins PRIVATE opgate_builtin opgate_formats opgate_paths)

@@ -10,20 +10,22 @@
 #include <numeric>
 
 #include "apps/builtin_operators.h"
-#include "paths/aclnn/aclnn_path.h"
 #include "engine/cases/draft.h"
 #include "engine/run/run_case.h"
 #include "engine/run/transfer.h"
+#include "formats/cases/case_cells.h"
+#include "formats/cases/dtype_names.h"
+#include "paths/aclnn/aclnn_path.h"
 
 namespace opgate {
 namespace {
 
-class CaseMaker {
+class RandomCase {
  public:
-  CaseMaker(const Registry& registry, const CaseSettings& settings, int64_t number)
+  RandomCase(const Registry& registry, const CaseSettings& settings, int64_t number)
       : random_(derive_key(0, "margins", std::to_string(number))),
         draft_(first_draft(registry, settings)) {
-    draft_.other_cells.cells["testcase_name"] = fmt::format("random_{}", number);
+    draft_.rest.name = fmt::format("random_{}", number);
     choose_sizes();
     // A type with a smaller range than float32's cannot be given data of any size.
     choose_ranges(settings.compute.largest > 0 ? 6 : 100);
@@ -32,10 +34,10 @@ class CaseMaker {
       if (draft_.has(parameter->name) && one_in(3)) choose_spacing(*parameter);
     }
     if (one_in(2)) draft_.set_dtype(draft_.spec->parameter("state"), DType::bfloat16);
-    draft_.attributes["scale"] = repr(power(-6, 2));
+    draft_.attributes["scale"] = power(-6, 2);
   }
 
-  CaseRow row() const { return draft_.row(); }
+  Case to_case() const { return draft_.to_case(); }
 
  private:
   static Draft first_draft(const Registry& registry, const CaseSettings& settings) {
@@ -47,7 +49,8 @@ class CaseMaker {
                    "((1,1,1),)*3 + ((1,1),(1,1,1,1),(1,),(1,),(1,1),(1,1,1),(1,),(1,1,1))"},
                   {"tensor_dtypes",
                    "('bf16',)*4 + ('fp32','int32','int32','fp32','fp32','int32','bf16')"}}};
-    return {row, bind_case(row, registry, settings), Api::aclnn};
+    const Case test = parse_case(row, Api::aclnn);
+    return {test, bind_case(test, registry, settings), Api::aclnn};
   }
 
   bool one_in(int64_t count) { return random_.between(1, count) == 1; }
@@ -163,16 +166,17 @@ int main(int argc, char** argv) try {
   const CaseSettings settings{.compute =
                                   find_compute_type(arguments.size() > 2 ? arguments[2] : "float32")
                                       .value_or(ComputeType())};
-  const auto path = make_aclnn_path({.libraries = {arguments.at(0)}, .kept_bytes = 64 << 20});
+  const auto path = make_aclnn_path({.libraries = {arguments.at(0)}});
+  path->keep_storage(64 << 20);
   std::map<Outcome, int64_t> counts;
   std::vector<double> errors;
   for (int64_t number = 0; number < std::stoll(arguments.at(1)); ++number) {
-    const CaseRow row = CaseMaker(registry, settings, number).row();
-    const BoundCase bound = bind_case(row, registry, settings);
+    const Case test = RandomCase(registry, settings, number).to_case();
+    const BoundCase bound = bind_case(test, registry, settings);
     const LegResult result = run_case(bound, *path, {.repetitions = 1, .warm_up = false});
     const Outcome outcome = std::min(result.outcome, Outcome::fail);
     if (++counts[outcome] == 1 && outcome == Outcome::fail)
-      fmt::print(stderr, "{}\n{}\n", result.reason, row.cells);
+      fmt::print(stderr, "{}\n{}\n", result.reason, row_of(test, Api::aclnn).cells);
     if (outcome != Outcome::skip)
       errors.push_back(worst_error(bound, *path) / std::max(settings.compute.roundoff, 0x1p-24));
   }

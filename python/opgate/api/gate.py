@@ -1,11 +1,9 @@
 """check(): the cases and probes of e2e_runner, for a function in hand."""
 
-import csv
 import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -14,14 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from opgate import native, shipping
-from opgate.operators import built_in_operators
-from opgate.plugin_files import letters_of
-from opgate.plugins import ANY_API
-from opgate.report import Report, Row
-from opgate.tensors import name_of
+from opgate.api import shipping
+from opgate.api.operators import built_in_operators
+from opgate.api.report import Report, Row
+from opgate.core.literals import plain
+from opgate.native.binding import engine
+from opgate.native.tree import bundled_cases
+from opgate.spec.plugins import ANY_API
 
 Cases = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 SHORT_NAMES = {
@@ -32,35 +29,17 @@ SHORT_NAMES = {
 }
 
 
-def cell_of(value: Any) -> str:
-    def plain(each: Any) -> Any:
-        if isinstance(each, Mapping):
-            return {key: plain(item) for key, item in each.items()}
-        if isinstance(each, list | tuple):
-            return tuple(map(plain, each))
-        if isinstance(each, torch.dtype):
-            return name_of(each)
-        return each.tolist() if hasattr(each, "tolist") else each
-
-    return value if isinstance(value, str) else repr(plain(value))
-
-
 def write_cases(cases: Iterable[Mapping[str, Any]], api_name: str, file: Path) -> Path:
     rows = []
     for number, case in enumerate(cases):
         row = {SHORT_NAMES.get(key, key): value for key, value in case.items()}
         if isinstance(row.get("tensor_dtypes"), str) and row["tensor_dtypes"].isidentifier():
             row["tensor_dtypes"] = [row["tensor_dtypes"]]
-        rows.append(
-            {"testcase_name": f"case{number}", "api_name": api_name}
-            | {key: cell_of(value) for key, value in row.items()}
-        )
+        row = {"testcase_name": f"case{number}", "api_name": api_name} | row
+        rows.append(list(plain(row).items()))
     if not rows:
         raise ValueError("cases is empty")
-    with file.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, list(dict.fromkeys(key for row in rows for key in row)))
-        writer.writeheader()
-        writer.writerows(rows)
+    file.write_bytes(engine.case_file_text(rows).encode())
     return file
 
 
@@ -91,7 +70,7 @@ class Job:
         """Whether the cases may name another callable than `fn`."""
         if self.op is not None or self.cases is None or isinstance(self.cases, str | os.PathLike):
             return True
-        return any(letters_of(key) == "apiname" for case in self.cases for key in case)
+        return any(engine.letters_of(key) == "apiname" for case in self.cases for key in case)
 
     def _name(self) -> str:
         name = re.sub(r"\W", "", getattr(self.fn, "__name__", ""))
@@ -99,7 +78,7 @@ class Job:
 
     def _api_name(self) -> str:
         if self.op in built_in_operators():
-            return str(built_in_operators()[self.op]["api_name"])
+            return built_in_operators()[self.op].api_name
         if self.op is not None and "." not in self.op:
             raise ValueError(
                 f"op is {self.op!r}; it must be a dotted path, or one of "
@@ -111,7 +90,7 @@ class Job:
         if self.cases is None and self.op not in built_in_operators():
             raise ValueError("only a built-in operator has cases of its own; give cases")
         if self.cases is None:
-            return native.bundled_cases(built_in_operators()[str(self.op)]["name"])
+            return bundled_cases(built_in_operators()[str(self.op)].name)
         if isinstance(self.cases, str | os.PathLike):
             return Path(self.cases)
         return write_cases(self.cases, self._api_name(), folder / "cases.csv")
@@ -156,38 +135,16 @@ class Job:
             )
         return [*flags, *self._shipping_flags(folder), *self.flags]
 
-    def _call(self, folder: Path, flags: list[str]) -> subprocess.CompletedProcess[str]:
-        command = [
-            str(native.tree() / "bin/e2e_runner"),
-            f"--input={self._case_file(folder)}",
-            *flags,
-        ]
-        return subprocess.run(
-            command, capture_output=True, text=True, errors="replace", check=False
-        )
+    def _call(self, folder: Path, flags: list[str]) -> engine.CommandResult:
+        arguments = [f"--input={self._case_file(folder)}", *flags]
+        try:
+            return engine.run(arguments)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
 
     def case_names(self) -> list[str]:
         with tempfile.TemporaryDirectory() as name:
-            done = self._call(Path(name), ["--list"])
-        if done.returncode != 0:
-            raise RuntimeError(done.stderr.strip())
-        return done.stdout.splitlines()
-
-    def _report(self, folder: Path) -> Any:
-        file = folder / "report.json"
-        done = self._call(
-            folder, [f"--json={file}", f"--output={folder}/result.csv", *self._flags(folder)]
-        )
-        if not file.exists() or done.returncode not in (0, 1, 2):
-            raise RuntimeError(
-                done.stderr.strip() or f"e2e_runner ended with status {done.returncode}"
-            )
-        if isinstance(self.cases, list) and (
-            key := re.search("('.*'), is unknown and was ignored", done.stderr)
-        ):
-            raise ValueError(f"cases has the key {key[1]}, which is no column of a case file")
-        sys.stderr.write(done.stderr)
-        return json.loads(file.read_text(encoding="utf-8"))
+            return self._call(Path(name), ["--list"]).names
 
     def run(self) -> Report:
         if "OPGATE_IN_WORKER" in os.environ:
@@ -197,14 +154,20 @@ class Job:
             )
         folder, is_needed = Path(tempfile.mkdtemp(prefix="opgate-check-")), False
         try:
-            report = self._report(folder)
+            result = self._call(folder, [f"--output={folder}/result.csv", *self._flags(folder)])
+            if isinstance(self.cases, list) and (keys := result.ignored_columns):
+                raise ValueError(
+                    f"cases has the key {keys[0]!r}, which is no column of a case file"
+                )
             # The rerun commands name its files, and the user's own reports show those of all rows.
-            is_needed = report["exit_status"] == 1 or any(
+            is_needed = result.exit_status == 1 or any(
                 flag.startswith(("--ht", "--ju")) for flag in self.flags
             )
         finally:
             if not is_needed:
                 shutil.rmtree(folder, ignore_errors=True)
+        for text in result.warnings:
+            print(f"warning: {text}", file=sys.stderr)
         rows = [
             Row(
                 each["name"].removesuffix(f" [{each['provider']}]"),
@@ -212,11 +175,11 @@ class Job:
                 each["reason"],
                 each,
             )
-            for each in report["cases"]
+            for each in json.loads(result.cases or "[]")
         ]
         for text in dict.fromkeys(row.details["warning"] for row in rows if row.details["warning"]):
             warnings.warn(f"opgate: {text}", stacklevel=3)
-        return Report(rows, report["problems"])
+        return Report(rows, result.problems)
 
 
 def calling_module() -> str:

@@ -1,26 +1,24 @@
 """A built-in operator's inputs, golden and comparison, for a test that makes the call itself."""
 
-import ast
 import functools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from opgate import native
-from opgate.tensors import as_tensor, describe, name_of, view_of
-
-Json = dict[str, Any]
+from opgate.core.literals import plain
+from opgate.core.tensors import as_tensor, view_of
+from opgate.native.binding import engine
 
 
 @functools.cache
-def built_in_operators() -> dict[str, Json]:
+def built_in_operators() -> dict[str, engine.BuiltIn]:
     """By name, and by API name."""
-    operators = native.ask(step="operators")["operators"]
-    return {name: each for each in operators for name in (each["name"], each["api_name"])}
+    operators = engine.built_in_operators()
+    return {name: each for each in operators for name in (each.name, each.api_name)}
 
 
-def _operator(name: str) -> Json:
+def _operator(name: str) -> engine.BuiltIn:
     if name not in built_in_operators():
         raise ValueError(f"op is {name!r}; it must be one of {', '.join(built_in_operators())}")
     return built_in_operators()[name]
@@ -32,21 +30,8 @@ def _require_known(what: str, given: Collection[str], known: Collection[str]) ->
             raise TypeError(f"{name!r} is no {what}; there are {', '.join(known)}")
 
 
-def _row(
-    operator: Json, tensors: Mapping[str, tuple[Sequence[int], str]], attributes: Mapping[str, Any]
-) -> dict[str, str]:
-    slots = [tensors.get(each["name"]) for each in operator["parameters"] if each["is_tensor"]]
-    return {
-        "testcase_name": operator["name"],
-        "api_name": operator["api_name"],
-        "tensor_view_shapes": repr([slot and tuple(slot[0]) for slot in slots]),
-        "tensor_dtypes": repr([slot and slot[1] for slot in slots]),
-        "attributes": repr(dict(attributes)),
-    }
-
-
-def _copies(reply: Json) -> dict[str, torch.Tensor]:
-    return {each["label"]: view_of(each).clone() for each in reply["tensors"]}
+def _copies(contents: engine.Contents) -> dict[str, torch.Tensor]:
+    return {each.label: view_of(each).clone() for each in contents.tensors}
 
 
 def _on_host(value: Any) -> torch.Tensor:
@@ -71,21 +56,19 @@ def generate_inputs(
     `form` is one of those that --list-ops shows.
     """
     operator = _operator(op)
-    parameters = {each["name"]: each for each in operator["parameters"]}
-    _require_known(f"axis of {op}", sizes, operator["sizes"])
+    parameters = dict(operator.parameters)
+    _require_known(f"axis of {op}", sizes, operator.sizes)
     _require_known(f"parameter of {op}", [*(dtypes or {}), *optional, *(values or {})], parameters)
-    _require_known(f"form of {op}", [form] if form else [], operator["forms"])
-    row = native.ask(
-        step="draft",
-        api_name=operator["api_name"],
-        form=form,
-        sizes=sizes,
-        dtypes={name: name_of(dtype) for name, dtype in (dtypes or {}).items()},
-        values={name: repr(value) for name, value in (values or {}).items()},
-        present=dict.fromkeys([*optional, *(dtypes or {}), *(values or {})]),
-    )["row"]
-    attributes = ast.literal_eval(row["attributes"])
-    made = _copies(native.ask(step="inputs", row=row, seed=seed, given={}))
+    _require_known(f"form of {op}", [form] if form else [], operator.forms)
+    contents = operator.generate(
+        form,
+        plain(sizes),
+        plain(dtypes or {}),
+        plain(values or {}),
+        [*optional, *(dtypes or {}), *(values or {})],
+        seed,
+    )
+    made, attributes = _copies(contents), contents.attributes
     return {
         name: made[name].to(device) if name in made else attributes[name]
         for name in parameters
@@ -96,49 +79,34 @@ def generate_inputs(
 class Expected(dict[str, torch.Tensor]):
     """The golden of each output by its name, in float64. It keeps a copy of its inputs."""
 
-    def __init__(self, operator: Json, tensors: dict[str, torch.Tensor], attributes: Json) -> None:
-        self.operator = operator["name"]
-        self._tensors = tensors
-        self._row = _row(
-            operator,
-            {name: (each.shape, name_of(each.dtype)) for name, each in tensors.items()},
-            attributes,
-        )
-        super().__init__(_copies(self._ask("golden")))
-
-    def _ask(self, step: str, row: Json | None = None, **fields: Any) -> Json:
-        given = {name: describe(each) for name, each in self._tensors.items()}
-        return native.ask(step=step, row=self._row | (row or {}), seed=0, given=given, **fields)
+    def __init__(self, operator: engine.BuiltIn, call: engine.GivenCall) -> None:
+        self.operator = operator.name
+        self._call = call
+        super().__init__(_copies(operator.golden(call)))
 
     def failures(self, results: list[torch.Tensor], compute_dtype: str) -> list[str]:
-        row = {"compute_dtype": compute_dtype}
-        return list(self._ask("judge", row, results=list(map(describe, results)))["failures"])
+        return _operator(self.operator).failures(self._call, results, plain(compute_dtype))
 
 
 def golden(op: str, *arguments: Any, **keywords: Any) -> Expected:
     """Takes the PyTorch operator's arguments and changes none, so call it before the kernel."""
     operator = _operator(op)
-    parameters = {each["name"]: each for each in operator["parameters"]}
+    parameters = dict(operator.parameters)
     _require_known(f"parameter of {op}", keywords, parameters)
     if len(arguments) > len(parameters) or keywords.keys() & list(parameters)[: len(arguments)]:
         raise TypeError(f"{op} takes each of {', '.join(parameters)} once")
     given = {
         name: value
         for name, value in (*zip(parameters, arguments, strict=False), *keywords.items())
-        if value is not None or not parameters[name]["is_tensor"]
+        if value is not None or not parameters[name]
     }
-    tensors = {
-        name: _on_host(value) for name, value in given.items() if parameters[name]["is_tensor"]
+    tensors = {name: _on_host(value) for name, value in given.items() if parameters[name]}
+    attributes = {
+        name: value if isinstance(value, str | None) else as_tensor(value).item()
+        for name, value in given.items()
+        if name not in tensors
     }
-    return Expected(
-        operator,
-        tensors,
-        {
-            name: value if isinstance(value, str | None) else as_tensor(value).item()
-            for name, value in given.items()
-            if name not in tensors
-        },
-    )
+    return Expected(operator, engine.GivenCall(tensors=tensors, attributes=attributes))
 
 
 Tensors = torch.Tensor | Sequence[torch.Tensor] | Mapping[str, torch.Tensor]
@@ -173,16 +141,14 @@ def assert_close(
             f"it has {len(found)}"
         )
     if isinstance(expected, Expected):
-        if expected.operator != operator["name"]:
+        if expected.operator != operator.name:
             raise ValueError(f"expected is a golden of {expected.operator}, and op is {op}")
         failures = expected.failures([found[name] for name in wanted], compute_dtype)
     else:
-        pairs = [
-            {"label": name, "actual": describe(found[name]), "expected": describe(wanted[name])}
+        failures = [
+            text
             for name in wanted
-        ]
-        failures = native.ask(step="compare", api_name=operator["api_name"], pairs=pairs)[
-            "failures"
+            for text in operator.differences(name, found[name], wanted[name])
         ]
     if failures:
         raise AssertionError("\n".join([f"{op} does not match", *failures]))

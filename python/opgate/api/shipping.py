@@ -15,10 +15,10 @@ import cloudpickle
 import torch
 from torch._library.custom_ops import CustomOpDef
 
-from opgate.environment import import_file, overloads_of
+from opgate.core.environment import import_file, overloads_of
 
 MODULE = "opgate_shipped"
-STUB = """from opgate.shipping import unpack
+STUB = """from opgate.api.shipping import unpack
 
 globals().update(unpack(__file__))
 """

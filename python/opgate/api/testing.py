@@ -10,10 +10,10 @@ from typing import Any
 
 import pytest
 
-from opgate.gate import Cases, Job, calling_module
-from opgate.problems import Unable
-from opgate.report import Report
-from opgate.staging import open_device
+from opgate.api.gate import Cases, Job, calling_module
+from opgate.api.report import Report
+from opgate.core.errors import Unable
+from opgate.paths.staging import open_device
 
 
 @dataclass(frozen=True)

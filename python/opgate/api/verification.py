@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from opgate.api.report import GateFailure, Report, Row
+from opgate.core.tensors import as_tensor, is_inexact, name_of
 from opgate.ensemble.advice import advice_on
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.calls import Arguments, differ
@@ -19,8 +21,6 @@ from opgate.ensemble.references import open_reference
 from opgate.ensemble.roundings import Precision
 from opgate.ensemble.run import Run
 from opgate.ensemble.step import NARROW
-from opgate.report import GateFailure, Report, Row
-from opgate.tensors import as_tensor, is_inexact, name_of
 
 COMPUTE_DTYPES = ("float32", "tf32", "float16", "bfloat16")
 ACCUMULATORS = ("bfloat16", "float16", "hopper_fp8")
@@ -217,7 +217,7 @@ def _output_details(
     return {
         "name": label,
         "leg": "eager",
-        "figures": judgement.figures or {},
+        "figures": judgement.figures,
         "severity": judgement.severity,
         "smallest_seen": verdict.smallest_seen.get(label),
         "worst": worst,

@@ -13,7 +13,8 @@ from typing import Any
 
 import torch
 
-from opgate.problems import Invalid, Problem, blamed_on
+from opgate.core.errors import Invalid, Problem, blamed_on
+from opgate.native.binding import engine
 
 BACKWARD = ".backward"
 
@@ -100,27 +101,22 @@ class Callee:
 
 
 class Environment:
-    def __init__(self, settings: dict[str, Any]) -> None:
-        user = settings["user"]
-        self.device_name: str = user["torch_device"]
-        if settings["path"]["backend"] == "cuda":
-            self.device_name = f"cuda:{settings['path']['device']}"
+    def __init__(self, settings: engine.PythonSettings) -> None:
+        user, path = settings.user, settings.path
+        self.device_name = f"cuda:{path.device}" if path.backend == "cuda" else user.torch_device
         self.hardware = ""  # the name that the device gives itself, once it is open
-        self.is_our_torch = False
-        self._our_torch = ""
-        self._libraries: list[str] = settings["path"]["libraries"]
-        self._has_named_libraries: bool = settings["path"]["has_named_libraries"]
+        self.is_our_torch = torch.__version__.partition("+")[0] == engine.TORCH_VERSION
+        self._libraries = path.libraries
+        self._has_named_libraries = path.has_named_libraries
         self._origins = dict.fromkeys(torch._C._dispatch_get_all_op_names(), "PyTorch")
         self._kernels_of_pytorch = set(getattr(torch.library, "_impls", ()))
         sys.path.append(str(Path.cwd()))
 
-        # A C library is the harness's to load.
-        is_torch_path = settings["cases"]["api"] == 1
-        for library in (
-            self._libraries if self._has_named_libraries and is_torch_path else []
-        ) + user["loaded_libraries"]:
+        # A C library is the engine's to load.
+        named = self._libraries if self._has_named_libraries and not settings.is_aclnn else []
+        for library in named + user.loaded_libraries:
             self._load(library)
-        for name in user["imports"]:
+        for name in user.imports:
             with blamed_on(f"importing {name}", "", Problem):
                 module = (
                     import_source(Path(name))
@@ -128,12 +124,9 @@ class Environment:
                     else importlib.import_module(name)
                 )
             self._note_origin(getattr(module, "__file__", None) or name)
-        self._providers: list[str] = user["providers"]
+        self._providers = [each.path for each in user.providers]
 
-    def open(self, our_torch: str) -> None:
-        """Readies a worker that will run cases."""
-        self._our_torch = our_torch
-        self.is_our_torch = torch.__version__.partition("+")[0] == our_torch
+    def require_providers(self) -> None:
         for path in self._providers:
             self.resolve(path, "--provider", Problem, must_be_callable=False)
 
@@ -151,7 +144,9 @@ class Environment:
         self._note_origin("a Python module")
         if name in self._origins or self._has_named_libraries:
             return
-        if not Path(self._libraries[0]).exists() or (self._our_torch and not self.is_our_torch):
+        if not Path(self._libraries[0]).exists() or (
+            engine.TORCH_VERSION and not self.is_our_torch
+        ):
             raise Problem(
                 f"this opgate has no build of {name} for PyTorch {torch.__version__}; "
                 "name yours with --provider, --import or --lib"

@@ -1,15 +1,17 @@
-"""What a worker tells the harness in place of a reply."""
+"""What a worker raises to the engine, and whose fault it is."""
 
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-PACKAGE = Path(__file__).parent
+from opgate.native.tree import PACKAGE
 
 
 class Problem(Exception):
     kind = "error"
+    # The operator raised it and has no work left, so the process can go on.
+    is_ordinary = False
 
     def __init__(self, text: str, word: str = "") -> None:
         super().__init__(text)
@@ -47,7 +49,8 @@ def explain(error: BaseException, frames_kept: int = 20) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent != PACKAGE and not frame.filename.startswith("<frozen")
+        if not Path(frame.filename).is_relative_to(PACKAGE)
+        and not frame.filename.startswith("<frozen")
     ]
     text = f"{type(error).__name__}: {error}".strip()
     if not frames:
@@ -59,6 +62,11 @@ def explain(error: BaseException, frames_kept: int = 20) -> str:
             "".join(traceback.format_list(frames[-frames_kept:])).rstrip(),
         ]
     )
+
+
+def as_problem(error: BaseException) -> Problem:
+    """For python/native/worker.cpp."""
+    return error if isinstance(error, Problem) else Problem(explain(error))
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
-from opgate.arguments import Argument
-from opgate.tensors import is_inexact, leaves_of
+from opgate.core.arguments import Argument
+from opgate.core.tensors import is_inexact, leaves_of
+from opgate.native.binding import engine
 
 
 def cotangent(result: torch.Tensor, number: int) -> torch.Tensor:
@@ -40,8 +41,8 @@ def with_gradients(
     arguments: list[Argument],
     cotangent_of: Callable[[torch.Tensor, int], torch.Tensor] = cotangent,
 ) -> list[Any]:
-    def as_leaf(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
-        wanted = is_inexact(tensor) and description["role"] == "input"
+    def as_leaf(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
+        wanted = is_inexact(tensor) and view.role == "input"
         return tensor.detach().requires_grad_() if wanted else tensor
 
     arguments = [each.mapped(as_leaf) for each in arguments]

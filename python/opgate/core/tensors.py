@@ -1,10 +1,11 @@
-"""Torch tensors over the harness's memory, and descriptions of tensors for the harness."""
+"""Torch tensors over the engine's memory, and values in the forms that the engine takes."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
 import torch
+
+from opgate.native.binding import engine
 
 # Most of PyTorch's kernels take these. The other dtypes can be little more than stored.
 ORDINARY = (
@@ -29,46 +30,22 @@ def is_inexact(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
 
-def bytes_at(address: int, size: int) -> torch.Tensor:
-    if size == 0:
-        return torch.empty(0, dtype=torch.uint8, device="cpu")
-    return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
+def bytes_of(view: engine.TensorView, with_guards: bool = False) -> torch.Tensor:
+    if memory := view.memory(with_guards):
+        return torch.frombuffer(memory, dtype=torch.uint8)
+    return torch.empty(0, dtype=torch.uint8, device="cpu")
 
 
-def storage_bytes(description: dict[str, Any]) -> int:
-    size: int = description["storage_elements"] * getattr(torch, description["dtype"]).itemsize
-    return size
-
-
-def view_of(description: dict[str, Any], storage: torch.Tensor | None = None) -> torch.Tensor:
-    """The tensor that the harness describes, without a copy; or the same view of other bytes."""
-    dtype: torch.dtype = getattr(torch, description["dtype"])
-    if storage is None:
-        storage = bytes_at(description["address"], storage_bytes(description))
+def view_of(view: engine.TensorView, storage: torch.Tensor | None = None) -> torch.Tensor:
+    """The engine's tensor, without a copy; or the same view of other bytes."""
+    dtype: torch.dtype = getattr(torch, view.dtype)
+    storage, layout = bytes_of(view) if storage is None else storage, view.layout
     if storage.numel() == 0:
-        return torch.empty(description["shape"], dtype=dtype, device=storage.device)
-    offset = int(storage.storage_offset()) // dtype.itemsize + description["offset"]
+        return torch.empty(layout.shape, dtype=dtype, device=storage.device)
+    offset = int(storage.storage_offset()) // dtype.itemsize + layout.offset
     return torch.empty(0, dtype=dtype, device=storage.device).set_(
-        storage.untyped_storage(), offset, description["shape"], description["strides"]
+        storage.untyped_storage(), offset, layout.shape, layout.strides
     )
-
-
-def describe(tensor: torch.Tensor) -> dict[str, Any]:
-    """Where the harness can read a tensor, for as long as the tensor lives."""
-    return {
-        "address": tensor.data_ptr(),
-        "dtype": name_of(tensor.dtype),
-        "shape": list(tensor.shape),
-        "strides": list(tensor.stride()),
-    }
-
-
-def lend(tensor: torch.Tensor | None, lent: list[Any]) -> dict[str, int] | None:
-    """The elements as an array for the harness, which `lent` keeps alive."""
-    if tensor is None:
-        return None
-    lent.append(tensor.cpu().contiguous())
-    return {"address": lent[-1].data_ptr(), "count": tensor.numel()}
 
 
 def as_tensor(value: Any) -> torch.Tensor:

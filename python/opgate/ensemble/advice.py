@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import torch
 
+from opgate.core.tensors import as_doubles
 from opgate.ensemble.golden import Golden, Results
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.ladder import Verdict, climb, levels_of
@@ -16,7 +17,6 @@ from opgate.ensemble.operations import Kind
 from opgate.ensemble.references import WatchedReference
 from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.step import Step
-from opgate.tensors import as_doubles
 
 LEAST_CORRELATION = 0.5
 LEAST_ELEMENTS = 64

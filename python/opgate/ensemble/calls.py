@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from opgate.core.tensors import as_tensor, bits_of
 from opgate.ensemble.shadows import whole_storage
-from opgate.tensors import as_tensor, bits_of
 
 NewStorage = Callable[[torch.Tensor], torch.UntypedStorage]
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from opgate.core.tensors import as_doubles, is_inexact
 from opgate.ensemble.binding import difference_of_draws
 from opgate.ensemble.calls import differ
-from opgate.tensors import as_doubles, is_inexact
 
 Draw = Callable[[], dict[str, torch.Tensor]]
 

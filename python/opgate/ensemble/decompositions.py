@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 
+from opgate.core.tensors import is_inexact
 from opgate.ensemble.shadows import Unwatchable
-from opgate.tensors import is_inexact
 
 aten = torch.ops.aten
 Steps = Callable[..., Any]  # gives NotImplemented to leave the operator whole

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from opgate.core.tensors import name_of
 from opgate.ensemble.binding import Allowance, Comparator, Judgement, is_discrete
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.run import Reference, Run
-from opgate.tensors import name_of
 
 # In sigmas: how far from a boundary a value may be and still fall on its other side. Two keys of
 # an order both move, so each gets less.

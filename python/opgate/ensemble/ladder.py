@@ -43,7 +43,7 @@ def _passes(judgements: dict[str, Judgement], runs: int) -> bool:
     """A few runs may overrate how far the slope varies, so they pass only a small one."""
     share = 1 if runs >= STAGES[-1] else runs / (runs + 3)
     return all(
-        each.passes and (each.figures or {}).get("slope_severity", 0) <= share
+        each.passes and each.figures.get("slope_severity", 0) <= share
         for each in judgements.values()
     )
 

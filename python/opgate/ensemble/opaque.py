@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from opgate.core.tensors import as_doubles, as_tensor, is_inexact, name_of
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
 from opgate.ensemble.calls import Arguments, differ
@@ -17,7 +18,6 @@ from opgate.ensemble.noise import STEP
 from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.run import Run
 from opgate.ensemble.surroundings import OnDevice
-from opgate.tensors import as_doubles, as_tensor, is_inexact, name_of
 
 Outputs = dict[str, torch.Tensor]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from opgate.core.tensors import as_tensor, is_inexact
 from opgate.ensemble.calls import Arguments, copied_storage, differ, labelled
 from opgate.ensemble.jumps import Choices, Jumps
 from opgate.ensemble.noise import Noise
@@ -14,7 +15,6 @@ from opgate.ensemble.run import Reference, Run
 from opgate.ensemble.shadows import Unwatchable
 from opgate.ensemble.surroundings import Surroundings, attention_by_its_formula
 from opgate.ensemble.watch import Watch
-from opgate.tensors import as_tensor, is_inexact
 
 
 class WatchedReference:

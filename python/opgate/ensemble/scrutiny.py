@@ -1,15 +1,12 @@
 """What is asked of a result that has met a level: was it stored well, and what could be seen?"""
 
-import math
-from dataclasses import replace
-
 import torch
 
-from opgate.ensemble.binding import Judgement
+from opgate.core.tensors import as_doubles, name_of
+from opgate.ensemble.binding import Judgement, failure
 from opgate.ensemble.golden import Golden, Level, Results
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.step import NARROW
-from opgate.tensors import as_doubles, name_of
 
 FEW = 16
 
@@ -19,14 +16,14 @@ def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[
     precision, faults = golden.reference.precision, {}
     for label, comparator in golden.outputs.items():
         if comparator.dtype in NARROW and comparator.is_truncated(results[label], Rounding.NONE):
-            faults[label] = Judgement(math.inf, "its values are cut toward zero, not rounded")
+            faults[label] = failure("its values are cut toward zero, not rounded")
         if comparator.dtype == torch.float32 and precision.narrow and not precision.is_declared:
             as_written = golden.noisy(level.allowed, 0).outputs[label]
             if as_written.shape == comparator.shape and comparator.went_through(
                 precision.narrow, results[label], as_written
             ):
-                faults[label] = Judgement(
-                    math.inf, f"it is float32, but all its values fit {name_of(precision.narrow)}"
+                faults[label] = failure(
+                    f"it is float32, but all its values fit {name_of(precision.narrow)}"
                 )
     return faults
 
@@ -46,7 +43,7 @@ def blind_outputs(
     if is_all_nan and not (is_few and all(map(_is_nan, results.values()))):
         reason = "the reference gives only NaN, or leaves it unwritten, so nothing is decided"
         return {
-            label: replace(judgements[label], reason=reason)
+            label: judgements[label].with_reason(reason)
             for label in goldens
             if goldens[label].numel()
         }
@@ -61,9 +58,8 @@ def blind_outputs(
         for factor in (0, 1 + gross):
             wrong = (values * factor).to(comparator.dtype)
             if comparator.judge(wrong, golden.allowance(level), explains=False).passes:
-                blind[label] = replace(
-                    judgement,
-                    reason=f"rounding alone could cause an error of {gross:.0%} here, so nothing "
+                blind[label] = judgement.with_reason(
+                    f"rounding alone could cause an error of {gross:.0%} here, so nothing "
                     "is decided; give inputs whose terms cancel less",
                 )
     return blind
@@ -91,9 +87,8 @@ def blind_rows(
         if plain is not None and plain.shape == results[label].shape:
             rows &= _row_sizes(actual - as_doubles(plain)) > limits
         if rows.any():
-            blind[label] = replace(
-                judgement,
-                reason=f"its row {rows.nonzero()[0].tolist()} is far from the golden, but rounding "
+            blind[label] = judgement.with_reason(
+                f"its row {rows.nonzero()[0].tolist()} is far from the golden, but rounding "
                 "alone could cause that there; give inputs whose terms cancel less",
             )
     return blind

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from opgate.core.tensors import as_doubles, is_inexact
 from opgate.ensemble.binding import grid_of
 from opgate.ensemble.golden import Golden, Level
 from opgate.ensemble.jumps import Choices, Site, is_ambiguous, legal_rows
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.run import Run
-from opgate.tensors import as_doubles, is_inexact
 
 MOST_ROUNDS, IDLE_ROUNDS = 24, 4
 # Where choices cannot be told apart by their effects, so many are tried one by one.

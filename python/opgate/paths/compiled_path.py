@@ -10,13 +10,14 @@ import torch._dynamo
 import torch._dynamo.exc
 import torch._inductor.metrics
 
-from opgate.arguments import Argument, as_passed
-from opgate.environment import Callee, Environment
-from opgate.plugins import Spec
-from opgate.problems import Problem, Refusal, blamed_on, explain
-from opgate.refusals import is_broken, is_refusal
-from opgate.tensors import ORDINARY, are_same, is_same_view, leaves_of
-from opgate.torch_path import Json, TorchPath
+from opgate.core.arguments import Argument, as_passed
+from opgate.core.environment import Environment
+from opgate.core.errors import Problem, Refusal, blamed_on, explain
+from opgate.core.tensors import ORDINARY, are_same, is_same_view, leaves_of
+from opgate.native.binding import engine
+from opgate.paths.refusals import is_broken, is_refusal
+from opgate.paths.torch_path import TorchPath
+from opgate.spec.pattern import Patterns
 
 # Dynamo checks the guards of every graph that it keeps, so the dynamic leg starts afresh here.
 MAX_KEPT_GRAPHS = 64
@@ -74,7 +75,7 @@ def is_dense(argument: Argument) -> bool:
     return (
         isinstance(argument.value, torch.Tensor)
         and argument.value.is_contiguous()
-        and argument.descriptions[0]["offset"] == 0
+        and argument.views[0].layout.offset == 0
     )
 
 
@@ -130,26 +131,25 @@ def same_values(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 class CompiledPath(TorchPath):
-    def __init__(self, environment: Environment, settings: Json, results_kept: int) -> None:
-        super().__init__(environment, settings, results_kept)
-        user = settings["user"]
-        self._dynamic = settings["leg"] == "graph_dyn"
-        self._backend = CountingBackend(find_backend(user["compile_backend"], environment))
-        self._setting = (
-            f"{user['compile_backend']}, {'dynamic' if self._dynamic else 'static'} shapes"
-        )
+    def __init__(self, patterns: Patterns, settings: engine.PythonSettings) -> None:
+        super().__init__(patterns, settings)
+        user = settings.user
+        self._dynamic = settings.has_dynamic_shapes
+        self._backend = CountingBackend(find_backend(user.compile_backend, patterns.environment))
+        self._setting = f"{user.compile_backend}, {'dynamic' if self._dynamic else 'static'} shapes"
         self._graphs_at_reset = self._graphs_at_bind = 0
         self._function: Any = None
         self._compile = functools.partial(
-            torch.compile, fullgraph=user["fullgraph"], dynamic=self._dynamic
+            torch.compile, fullgraph=user.fullgraph, dynamic=self._dynamic
         )
         self._compiled = self._compile(call_in_graph, backend=self._backend)
         torch._dynamo.config.cache_size_limit = 2 * MAX_KEPT_GRAPHS
         torch._dynamo.config.capture_dynamic_output_shape_ops = True
         torch._dynamo.config.capture_scalar_outputs = True
 
-    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
-        label = super().bind(callee, spec, arguments)
+    def bind(self, call: engine.PythonCall) -> str:
+        label = super().bind(call)
+        callee, spec = self._callee, self._patterns.plugins.find(call.api_name)
         function = callee.function
         # It calls the operator by its own name, so it cannot stand for a provider.
         if spec.member("torch_graph") is not None and not callee.is_provider:
@@ -214,7 +214,7 @@ class CompiledPath(TorchPath):
         for each, read in zip(written, seen, strict=True):
             if each.name in undeclared or not all(map(same_values, read, samples(each.tensors))):
                 self._findings.append(
-                    (
+                    engine.Finding(
                         each.name,
                         "declared",
                         "a compiled graph can lose its in-place update; the schema must "

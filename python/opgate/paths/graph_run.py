@@ -1,25 +1,25 @@
 """Runs a whole graph on PyTorch, for graph/torch_engine.cpp."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-from opgate.arguments import parse_literal
-from opgate.environment import Environment
-from opgate.problems import Problem, explain
-from opgate.staging import Stage
-from opgate.tensors import is_same_view, leaves_of, view_of
+from opgate.core.environment import Environment
+from opgate.core.errors import Problem, explain
+from opgate.core.literals import with_lists
+from opgate.core.tensors import is_same_view, leaves_of, view_of
+from opgate.native.binding import engine
+from opgate.paths.staging import Stage
 
-Json = dict[str, Any]
 Values = dict[int, torch.Tensor]
 # Takes the values so far, and gives a node's results.
 Action = Callable[[Values], list[torch.Tensor]]
 
 
-def layout_action(node: Json) -> Action:
-    kind, inputs, numbers, shape = (node[key] for key in ("kind", "inputs", "numbers", "shape"))
-    is_compact = node["is_compact"]
+def layout_action(node: engine.GraphNode) -> Action:
+    kind, inputs, numbers, shape = node.kind, node.inputs, node.numbers, node.shape
+    is_compact = node.is_compact
 
     def act(values: Values) -> list[torch.Tensor]:
         x = values[inputs[0]]
@@ -40,23 +40,29 @@ def layout_action(node: Json) -> Action:
     return act
 
 
-def call_action(node: Json, function: Callable[..., Any]) -> Action:
+def call_action(
+    node: engine.GraphNode, call: engine.PythonCall, function: Callable[..., Any]
+) -> Action:
+    # In Python's own types, which torch.compile can follow.
     arguments = [
-        (each, parse_literal(each["literal"]) if "literal" in each else None)
-        for each in node["arguments"]
+        (
+            each.name if each.by_keyword else None,
+            with_lists(each.value),
+            [node.values[view.label] for view in each.tensors],
+            each.is_list,
+        )
+        for each in call.arguments
     ]
-    updated = node["updated"]
-    returned = len(node["results"]) - len(updated)
+    updated = node.updated
+    returned = len(node.results) - len(updated)
 
     def act(values: Values) -> list[torch.Tensor]:
         positional, keywords = [], {}
-        for each, value in arguments:
-            if "tensor" in each:
-                value = values[each["tensor"]]
-            if "tensors" in each:
-                value = [values[member] for member in each["tensors"]]
-            if each["by_keyword"]:
-                keywords[each["name"]] = value
+        for keyword, value, members, is_list in arguments:
+            if members or is_list:
+                value = [values[each] for each in members] if is_list else values[members[0]]
+            if keyword is not None:
+                keywords[keyword] = value
             else:
                 positional.append(value)
         written = [values[each] for each in updated]
@@ -72,32 +78,30 @@ def call_action(node: Json, function: Callable[..., Any]) -> Action:
     return act
 
 
-class GraphRun:
+class GraphRun(engine.GraphLauncher):
     def __init__(
         self,
-        nodes: list[Json],
-        outputs: list[int],
+        nodes: Sequence[engine.GraphNode],
+        outputs: Sequence[int],
         environment: Environment,
         device: torch.device,
-        provider: str,
     ) -> None:
+        super().__init__()
         self._device = device
         self._stage = Stage(device, [])
-        self._shapes = {node["results"][0]: node["shape"] for node in nodes if not node["inputs"]}
+        self._shapes = {node.results[0]: node.shape for node in nodes if not node.inputs}
         self._held: Values = {}
         self._results: Values = {}
         self._outputs = outputs
-        self._has_calls = any(node["kind"] == "call" for node in nodes)
+        self._has_calls = any(node.kind == "call" for node in nodes)
 
-        def action_of(node: Json) -> Action:
-            if node["kind"] != "call":
+        def action_of(node: engine.GraphNode) -> Action:
+            if (call := node.call) is None:
                 return layout_action(node)
-            own = "" if node["runs_our_kernel"] else provider
-            return call_action(
-                node, environment.callee(node["function"], node["api_name"], own).function
-            )
+            callee = environment.callee(call.function, call.api_name, call.provider)
+            return call_action(node, call, callee.function)
 
-        actions = [(node["results"], action_of(node)) for node in nodes if node["inputs"]]
+        actions = [(node.results, action_of(node)) for node in nodes if node.inputs]
 
         def forward(held: Values) -> list[torch.Tensor]:
             values = dict(held)
@@ -109,24 +113,24 @@ class GraphRun:
         self._forward: Callable[[Values], list[torch.Tensor]] = forward
         self._compiled_runs: Callable[[], int] | None = None
 
-    def compile(self, settings: Json, environment: Environment) -> None:
-        from opgate.compiled_path import CountingBackend, find_backend
+    def compile(self, settings: engine.PythonSettings, environment: Environment) -> None:
+        from opgate.paths.compiled_path import CountingBackend, find_backend
 
-        user = settings["user"]
-        backend = CountingBackend(find_backend(user["compile_backend"], environment))
+        user = settings.user
+        backend = CountingBackend(find_backend(user.compile_backend, environment))
         torch._dynamo.reset()
         compiled = torch.compile(
             self._forward,
             backend=backend,
-            fullgraph=user["fullgraph"],
-            dynamic=settings["leg"] == "graph_dyn",
+            fullgraph=user.fullgraph,
+            dynamic=settings.has_dynamic_shapes,
         )
         # With symbolic bounds, inductor loses the offsets of slices that a call updates in place.
         self._forward = torch._dynamo.config.patch(specialize_int=True)(compiled)
         if self._has_calls:
             self._compiled_runs = lambda: backend.runs
 
-    def write(self, value: int, tensor: Json) -> None:
+    def write(self, value: int, tensor: engine.TensorView) -> None:
         self._held[value] = view_of(tensor).to(self._device, copy=True).expand(self._shapes[value])
 
     def step(self) -> None:
@@ -139,5 +143,5 @@ class GraphRun:
         if self._compiled_runs and self._compiled_runs() == before:
             raise Problem("no compiled graph ran; is torch.compile switched off?")
 
-    def read(self, value: int, tensor: Json) -> None:
+    def read(self, value: int, tensor: engine.TensorView) -> None:
         view_of(tensor).copy_((self._held | self._results)[value])

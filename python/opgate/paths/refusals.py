@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from opgate.problems import PACKAGE
+from opgate.native.tree import PACKAGE
 
 BROKEN = (
     NameError,

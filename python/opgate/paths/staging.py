@@ -1,4 +1,4 @@
-"""Puts the harness's tensors on a torch device, guard bands included, and brings them back."""
+"""Puts the engine's tensors on a torch device, guard bands included, and brings them back."""
 
 import contextlib
 import functools
@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from opgate.arguments import Argument
-from opgate.problems import DeviceFault, Problem, Unable
-from opgate.tensors import bytes_at, storage_bytes, view_of
+from opgate.core.arguments import Argument
+from opgate.core.errors import DeviceFault, Problem, Unable
+from opgate.core.tensors import bytes_of, view_of
+from opgate.native.binding import engine
 
 # About 30 ms on a GPU, which outlasts a call's work on the host.
 HOLD_CYCLES = 50_000_000
@@ -50,7 +51,7 @@ def _side_stream(backend: Any) -> Any:
 
 
 class Stage:
-    """On plain "cpu" the operator works on the harness's own memory, and nothing is copied."""
+    """On plain "cpu" the operator works on the engine's own memory, and nothing is copied."""
 
     def __init__(self, device: torch.device, arguments: list[Argument]) -> None:
         self._device = device
@@ -61,15 +62,13 @@ class Stage:
             arguments if str(device) == "cpu" else [each.mapped(self._place) for each in arguments]
         )
 
-    def _place(self, _: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
-        if description["is_sparse"]:
+    def _place(self, _: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
+        if view.is_sparse:
             raise Unable("a sparse case would have to be copied whole to the device")
-        before, after = description["guards"]
-        size = storage_bytes(description)
-        host = bytes_at(description["address"] - before, before + size + after)
+        host = bytes_of(view, with_guards=True)
         twin = torch.empty_like(host, device=self._device)
-        self._twins.append((host, twin, description["role"]))
-        return view_of(description, twin[before : before + size])
+        self._twins.append((host, twin, view.role))
+        return view_of(view, twin[view.guard_before : host.numel() - view.guard_after])
 
     def synchronize(self) -> None:
         if self._device.type == "cpu":

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from opgate.problems import Refusal, explain
-from opgate.staging import Stage, hardware_of
+from opgate.core.errors import Refusal, explain
+from opgate.paths.staging import Stage, hardware_of
 
 
 def platform_of(device: torch.device) -> str:

@@ -9,20 +9,18 @@ from typing import Any
 
 import torch
 
-from opgate.arguments import Argument, as_passed
-from opgate.environment import Callee, Environment, overloads_of
-from opgate.gradients import Cotangents, with_gradients
-from opgate.plugins import Spec
-from opgate.poison import poison, poisoned_allocations, reach_inductors_buffers
-from opgate.preprocessing import Preprocessing
-from opgate.problems import Problem, Refusal, explain
-from opgate.refusals import is_refusal
-from opgate.staging import Stage, open_device
-from opgate.tensors import as_tensor, bits_of, describe, is_same_view, leaves_of
-from opgate.timing import Timer, platform_of
-
-Json = dict[str, Any]
-Finding = tuple[str, str, str]  # the tensor, the check and the text
+from opgate.core.arguments import Argument, as_passed
+from opgate.core.environment import Callee, overloads_of
+from opgate.core.errors import DeviceFault, Problem, Refusal, explain
+from opgate.core.gradients import Cotangents, with_gradients
+from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
+from opgate.native.binding import engine
+from opgate.paths.poison import poison, poisoned_allocations, reach_inductors_buffers
+from opgate.paths.preprocessing import Preprocessing
+from opgate.paths.refusals import is_refusal
+from opgate.paths.staging import Stage, device_count, open_device
+from opgate.paths.timing import Timer, platform_of
+from opgate.spec.pattern import Patterns
 
 NO_META_KERNEL = "declared layouts, since no fake or meta kernel took the call"
 
@@ -40,14 +38,16 @@ def written_tensors(arguments: list[Argument]) -> list[torch.Tensor]:
     return [tensor for each in arguments if each.role != "input" for tensor in each.tensors]
 
 
-class TorchPath:
+class TorchPath(engine.Launcher):
     """A subclass makes the call."""
 
-    def __init__(self, environment: Environment, settings: Json, results_kept: int) -> None:
-        self.device = open_device(environment.device_name)
-        self.can_guard = environment.is_our_torch and self.device.type == "cpu"
-        self._checks: bool = settings["path"]["checks"]
-        self._results: deque[list[Any]] = deque(maxlen=results_kept + 1)
+    def __init__(self, patterns: Patterns, settings: engine.PythonSettings) -> None:
+        super().__init__()
+        self._patterns = patterns
+        self.device = open_device(patterns.environment.device_name)
+        self.can_guard = patterns.environment.is_our_torch and self.device.type == "cpu"
+        self._checks = settings.path.checks
+        self._results: deque[list[Any]] = deque(maxlen=engine.RESULTS_KEPT + 1)
         self._stage = Stage(self.device, [])
         self._callee: Callee
         self.timer = Timer(self._stage, self.device, tuple)
@@ -59,7 +59,7 @@ class TorchPath:
         self._is_further_launch = False
         if self._checks and not self.can_guard:
             reach_inductors_buffers()
-        self._findings: list[Finding] = []
+        self._findings: list[engine.Finding] = []
         self._unchecked: list[str] = []
         self._evidence: dict[str, int] = {}
 
@@ -69,12 +69,20 @@ class TorchPath:
     def _inspect(self, results: list[torch.Tensor]) -> None:
         """Looks at the first launch of a case."""
 
-    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
+    def describe_device(self) -> engine.TorchDevice:
+        return engine.TorchDevice(
+            name=str(self.device), count=device_count(self.device), can_guard=self.can_guard
+        )
+
+    def bind(self, call: engine.PythonCall) -> str:
         """Returns what will run."""
+        patterns = self._patterns
         self.unbind()
-        self._callee = callee
-        self._stage = Stage(self.device, arguments)
-        return callee.label
+        self.claimed = patterns.binding_of(call).claimed
+        self._callee = patterns.environment.callee(call.function, call.api_name, call.provider)
+        self._stage = Stage(self.device, patterns.arguments_of(call))
+        self.preprocessing = Preprocessing(patterns.of(call) if call.pattern else None)
+        return self._callee.label
 
     def unbind(self) -> None:
         self._stage = Stage(self.device, [])
@@ -125,7 +133,7 @@ class TorchPath:
             if each is not None and not any(is_same_view(each, tensor) for tensor in written)
         ]
 
-    def launch(self) -> Json:
+    def launch(self) -> engine.Launch:
         self._upload()
         # A schema or a name may declare a write that only some data brings about. A case may not.
         idle = [
@@ -137,9 +145,12 @@ class TorchPath:
         start = time.perf_counter()
         try:
             leaves = self._run()
-        except Refusal:
+        except DeviceFault:
+            raise
+        except Problem as problem:
             self._stage.synchronize()  # what raised may have been a fault of the device
             self._download()
+            problem.is_ordinary = True
             raise
         seconds = time.perf_counter() - start
         self._download()
@@ -150,7 +161,7 @@ class TorchPath:
                 for tensor, (version, bits) in zip(each.tensors, earlier, strict=True)
             ):
                 self._findings.append(
-                    (
+                    engine.Finding(
                         each.name,
                         "declared",
                         "it is declared as written, but the call left it as it was",
@@ -163,7 +174,9 @@ class TorchPath:
                 "guard bands around what the call allocates, which need opgate's own "
                 "PyTorch and the CPU"
             )
-        return self._reply(leaves) | {"microseconds": seconds * 1e6, "evidence": self._evidence}
+        launch = self._reply(leaves)
+        launch.microseconds, launch.evidence = seconds * 1e6, self._evidence
+        return launch
 
     def _is_of_an_argument(self, result: torch.Tensor) -> bool:
         return any(
@@ -172,13 +185,15 @@ class TorchPath:
             for tensor in each.tensors
         )
 
-    def _reply(self, leaves: list[Any]) -> Json:
+    def _reply(self, leaves: list[Any]) -> engine.Launch:
         """Keeps the results alive, and hands over what has been found."""
         home = torch.empty(0, device=self.device).device
         for each in leaves:
             if isinstance(each, torch.Tensor) and each.device != home:
                 self._findings.append(
-                    ("", "device", f"a result is on {each.device}; it must be on {home}")
+                    engine.Finding(
+                        "", "device", f"a result is on {each.device}; it must be on {home}"
+                    )
                 )
         results = [as_tensor(each) for each in leaves]
         on_host = [
@@ -186,21 +201,21 @@ class TorchPath:
         ]
         self._results.append([results, on_host])
         returned = [
-            describe(copy)
-            | {
-                "origin": result.data_ptr(),
-                "is_view": result.is_meta or self._is_of_an_argument(result),
-            }
+            engine.ReturnedTensor(
+                copy=copy,
+                origin=result.data_ptr(),
+                is_view=result.is_meta or self._is_of_an_argument(result),
+            )
             for result, copy in zip(results, on_host, strict=True)
         ]
-        reply = {"returned": returned, "findings": self._findings, "unchecked": self._unchecked}
+        reply = engine.Launch(returned=returned, findings=self._findings, unchecked=self._unchecked)
         self._findings, self._unchecked = [], []
         return reply
 
     def _timed_function(self) -> Callable[..., Any]:
         return self._callee.function
 
-    def start_timing(self, replays: bool) -> Json:
+    def start_timing(self, replays: bool) -> tuple[bool, str]:
         function, arguments = self._timed_function(), self._stage.arguments
 
         def bound_to(each: list[Argument]) -> Callable[[], Any]:
@@ -214,7 +229,7 @@ class TorchPath:
             )
         self.timer = Timer(self._stage, self.device, call)
         self._upload()
-        return {"replays": replays and self.timer.capture(), "platform": platform_of(self.device)}
+        return replays and self.timer.capture(), platform_of(self.device)
 
     def poison_results(self) -> None:
         """Their memory will be used again, and a launch that writes nothing must not find them."""
@@ -229,7 +244,13 @@ class TorchPath:
         self._cotangents.restore()
         self._upload(only_written=True)
 
-    def timed_results(self) -> Json:
+    def timed_launch(self) -> float:
+        return self.timer.launch()
+
+    def time_copy(self, size: int) -> float:
+        return self.timer.copy(size)
+
+    def timed_results(self) -> engine.Launch:
         self._download()
         return self._reply(self._leaves_of(self.timer.result))
 
@@ -252,8 +273,8 @@ class TorchPath:
 
 
 class EagerPath(TorchPath):
-    def bind(self, callee: Callee, spec: Spec, arguments: list[Argument]) -> str:
-        return f"{super().bind(callee, spec, arguments)}, under PyTorch {torch.__version__}"
+    def bind(self, call: engine.PythonCall) -> str:
+        return f"{super().bind(call)}, under PyTorch {torch.__version__}"
 
     def _forward(self, arguments: list[Argument]) -> Any:
         positional, keywords = as_passed(arguments)
@@ -267,7 +288,7 @@ class EagerPath(TorchPath):
     def _inspect(self, results: list[torch.Tensor]) -> None:
         for name in self._undeclared_writes():
             self._findings.append(
-                (
+                engine.Finding(
                     name,
                     "declared",
                     "it is updated in place, but the schema does not declare that, as "
@@ -280,7 +301,7 @@ class EagerPath(TorchPath):
             self._check_meta_kernel(results)
 
     def _check_meta_kernel(self, results: list[torch.Tensor]) -> None:
-        def on_meta(tensor: torch.Tensor, _: Json) -> torch.Tensor:
+        def on_meta(tensor: torch.Tensor, _: engine.TensorView) -> torch.Tensor:
             return torch.empty_strided(
                 tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta"
             )
@@ -307,7 +328,7 @@ class EagerPath(TorchPath):
         for real, meta in zip(results, promised, strict=False):
             if isinstance(meta, torch.Tensor) and layout_text(real) != layout_text(meta):
                 self._findings.append(
-                    (
+                    engine.Finding(
                         "",
                         "meta",
                         f"the meta kernel promises {layout_text(meta)}, but it is "

@@ -5,7 +5,7 @@ docs/gate.md gives the rule and its margins. All tensors here are float64, and o
 
 import torch
 
-from opgate.precision import UNIT
+from opgate.reference.precision import UNIT
 
 # Covers a kernel that flushes subnormals to zero.
 LEAST_MAGNITUDE = 2.0**-102
@@ -47,7 +47,7 @@ def noise_of(
 
 
 def magnitudes_of(golden: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    """An element's few runs may agree by chance, so it has at least the noise of its fellows."""
+    """An element's few runs may agree by chance, so it has at least the noise of most others."""
     size = finite(golden).abs()
     floor = quartile(noise[noise > CANCELLED * UNIT * size])
     return torch.maximum(size, noise.clamp(min=floor) / UNIT)

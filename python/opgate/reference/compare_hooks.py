@@ -1,33 +1,32 @@
 """A plugin's hooks that judge results."""
 
 import inspect
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from opgate.arguments import Argument
-from opgate.bounds import quartile
-from opgate.cross_check import cross_check
-from opgate.declarations import read_tolerance
-from opgate.evaluation import Evaluation
-from opgate.forms import Form
-from opgate.plugins import Spec
-from opgate.precision import widened
-from opgate.problems import HookFailure, blamed_on
-from opgate.tensors import (
+from opgate.core.arguments import Argument
+from opgate.core.errors import HookFailure, blamed_on
+from opgate.core.tensors import (
     as_doubles,
     as_tensor,
-    bits_of,
-    bytes_at,
     is_inexact,
-    lend,
     name_of,
     view_of,
 )
+from opgate.native.binding import engine
+from opgate.reference.bounds import quartile
+from opgate.reference.cross_check import cross_check
+from opgate.reference.evaluation import Evaluation
+from opgate.reference.precision import widened
+from opgate.spec.declarations import read_tolerance
+from opgate.spec.pattern import Pattern
+from opgate.spec.plugins import Spec
 
-Json = dict[str, Any]
+Review = engine.HookVerdict | engine.HookArrays | None
 MAX_INDICES = 1000
 
 
@@ -41,20 +40,7 @@ def as_array(tensor: torch.Tensor) -> Any:
     ).numpy()
 
 
-def golden_beside(result: torch.Tensor, address: int) -> torch.Tensor:
-    values = bytes_at(address, as_doubles(result).numel() * 8).clone()
-    if result.numel() == 0:
-        return result
-    if result.is_complex():
-        return values.view(torch.complex128).reshape(result.shape)
-    return (
-        values.view(torch.float64)
-        .reshape(result.shape)
-        .to(torch.float64 if is_inexact(result) else result.dtype)
-    )
-
-
-def verdict_of(spec: Spec, answer: Any) -> Json:
+def verdict_of(spec: Spec, answer: Any) -> engine.HookVerdict:
     if not isinstance(answer, dict) or not isinstance(answer.get("pass"), bool | np.bool_):
         raise HookFailure(
             f"compare of {spec} gave {answer!r} for an output; it must give a dict whose "
@@ -65,57 +51,54 @@ def verdict_of(spec: Spec, answer: Any) -> Json:
     indices = np.asarray(
         answer.get("diff_indices", []) if answer.get("diff_indices") is not None else []
     ).reshape(-1)
-    return {
-        "pass": bool(answer["pass"]),
-        "reason": ""
-        if answer["pass"]
-        else str(answer.get("error_info") or "the plugin's compare fails it"),
-        "indices": [int(each) for each in indices[:MAX_INDICES]],
-        "figures": {
-            str(name): repr(float(each))
+    reason = str(answer.get("error_info") or "the plugin's compare fails it")
+    return engine.HookVerdict(
+        passed=bool(answer["pass"]),
+        reason="" if answer["pass"] else reason,
+        indices=[int(each) for each in indices[:MAX_INDICES]],
+        figures={
+            str(name): float(each)
             for name, each in figures.items()
             if isinstance(each, int | float | np.number)
         },
-    }
+    )
 
 
-def arrays_to_judge(result: Any, golden: Any, dtype: torch.dtype, lent: list[Any]) -> Json:
+def arrays_to_judge(result: Any, golden: Any, dtype: torch.dtype) -> engine.HookArrays:
     """What pre_compare made has lost its magnitudes, so the size of the whole stands in."""
-    actual, wanted = as_tensor(result).to(dtype), as_tensor(golden)
-    values = as_doubles(wanted)
+    actual, values = as_tensor(result).to(dtype), as_doubles(as_tensor(golden))
     size = values.abs().nan_to_num(0, 0, 0)
-    return {
-        "result": lend(bits_of(actual), lent),
-        "result_shape": list(as_doubles(actual).shape),
-        "golden": lend(values, lent),
-        "shape": list(values.shape),
-        "magnitudes": lend(size + quartile(size[size > 0]), lent),
-    }
+    return engine.HookArrays(
+        result=torch.view_as_real(actual) if actual.is_complex() else actual,
+        golden=values,
+        magnitudes=size + quartile(size[size > 0]),
+    )
 
 
 def review_results(
-    form: Form,
+    pattern: Pattern,
     arguments: list[Argument],
-    written: list[str],
-    returned: int,
-    outputs: list[Json],
-    lent: list[Any],
-) -> list[Json]:
-    """For each output a verdict, or arrays for the harness to judge, or nothing."""
-    spec = form.spec
-    tensors = [view_of(each["result"]) for each in outputs]
+    call: engine.PythonCall,
+    outputs: Sequence[engine.ReviewedOutput],
+) -> list[Review]:
+    """For each output a verdict, or arrays for the engine to judge, or nothing."""
+    spec = pattern.spec
+    tensors = [view_of(each.result) for each in outputs]
     count = len(tensors)
     goldens = [
-        golden_beside(tensor, each["golden"]) for tensor, each in zip(tensors, outputs, strict=True)
+        view_of(each.golden)
+        if is_inexact(tensor) and tensor.numel()
+        else view_of(each.golden).to(tensor.dtype)
+        for tensor, each in zip(tensors, outputs, strict=True)
     ]
     arrays = [as_array(each) for each in (*tensors, *goldens)]
-    answers: list[Json] = [{} for _ in outputs]
+    answers: list[Review] = [None] * count
 
     def on_arrays(hook: Any) -> Any:
         hook = hook() if inspect.isclass(hook) else hook
         if "compare_context" not in inspect.signature(hook).parameters:
             return hook(*arrays)
-        return hook(*arrays, compare_context=form.context.for_compare(arguments))
+        return hook(*arrays, compare_context=pattern.context.for_compare(arguments))
 
     if hook := spec.hook("pre_compare"):
         with blamed_on(f"pre_compare of {spec}", "COMPARE_FAILURE"):
@@ -130,7 +113,7 @@ def review_results(
             ):
                 raise ValueError("it left no element of an output to judge")
             answers = [
-                arrays_to_judge(arrays[i], arrays[count + i], tensors[i].dtype, lent)
+                arrays_to_judge(arrays[i], arrays[count + i], tensors[i].dtype)
                 for i in range(count)
             ]
     if hook := spec.hook("compare"):
@@ -140,21 +123,23 @@ def review_results(
             if len(made) != count:
                 raise ValueError(f"it gave {len(made)} verdicts for {count} outputs")
             return [verdict_of(spec, each) for each in made]
-    if not any(each["cross_check"] for each in outputs):
+    if not any(each.cross_check for each in outputs):
         return answers
 
     hook = spec.hook("third_party")
     if hook is None:
         raise HookFailure(
-            f"cross_check needs a third_party in the spec of {form.api_name}", "GOLDEN_FAILURE"
+            f"cross_check needs a third_party in the spec of {pattern.api_name}", "GOLDEN_FAILURE"
         )
     with blamed_on(f"third_party of {spec}", "GOLDEN_FAILURE"):
-        run = form.runner("third_party", hook)
-        evaluate = Evaluation(run, arguments, written, returned, is_aclnn=form.is_aclnn)
+        run = pattern.runner("third_party", hook)
+        evaluate = Evaluation(
+            run, arguments, call.written, call.returned, is_aclnn=pattern.is_aclnn
+        )
         thirds = evaluate(partial(widened, real=None)).tensors
         for i, output in enumerate(outputs):
-            if output["cross_check"] and (third := thirds[output["index"]]) is not None:
-                level = read_tolerance(spec).get(name_of(tensors[i].dtype), {}).get("level", "L1")
+            if output.cross_check and (third := thirds[output.index]) is not None:
+                _, level = read_tolerance(spec).get(name_of(tensors[i].dtype), (None, "L1"))
                 answers[i] = cross_check(
                     tensors[i], goldens[i], third.reshape(tensors[i].shape), level
                 )

@@ -1,13 +1,13 @@
 """TTK's cross_check: a result may not be much worse than another implementation's."""
 
 import math
-from typing import Any
 
 import torch
 
-from opgate.declarations import LEVELS
-from opgate.problems import HookFailure
-from opgate.tensors import are_same, name_of
+from opgate.core.errors import HookFailure
+from opgate.core.tensors import are_same, name_of
+from opgate.native.binding import engine
+from opgate.spec.declarations import LEVELS
 
 # The size below which a golden is small, and the error that counts there.
 LIMITS = {
@@ -28,7 +28,7 @@ def statistics(values: torch.Tensor, golden: torch.Tensor) -> list[float]:
 
 def cross_check(
     result: torch.Tensor, golden: torch.Tensor, third: torch.Tensor, level: str
-) -> dict[str, Any]:
+) -> engine.HookVerdict:
     if result.dtype not in LIMITS:
         raise HookFailure(
             f"cross_check has no limits for {name_of(result.dtype)}", "COMPARE_FAILURE"
@@ -60,9 +60,4 @@ def cross_check(
             f"{int(strays.sum())} elements agree with neither the golden nor the third "
             "party in being Inf or NaN"
         )
-    return {
-        "pass": not reasons,
-        "reason": "; ".join(reasons),
-        "indices": [],
-        "figures": {name: repr(ratio) for name, ratio in ratios.items()},
-    }
+    return engine.HookVerdict(passed=not reasons, reason="; ".join(reasons), figures=ratios)

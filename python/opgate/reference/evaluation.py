@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
-from opgate.arguments import Argument, labelled_tensors
-from opgate.problems import HookFailure
-from opgate.tensors import as_tensor, bits_of, is_same_view, leaves_of
+from opgate.core.arguments import Argument, labelled_tensors
+from opgate.core.errors import HookFailure
+from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
+from opgate.native.binding import engine
 
 NOTHING = "a result, or change an argument that inplace_input_indexes declares"
 
@@ -41,12 +42,10 @@ class Evaluation:
     is_aclnn: bool = False
 
     def __call__(self, copy: Callable[[torch.Tensor], torch.Tensor]) -> Results:
-        def private(tensor: torch.Tensor, description: dict[str, Any]) -> torch.Tensor:
+        def private(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
             # A golden may read what it is to overwrite, and must not meet poison there.
             return copy(
-                torch.ones(tensor.shape).to(tensor.dtype)
-                if description["role"] == "output"
-                else tensor
+                torch.ones(tensor.shape).to(tensor.dtype) if view.role == "output" else tensor
             )
 
         arguments = [each.mapped(private) for each in self.arguments]
@@ -69,7 +68,7 @@ class Evaluation:
             if label in altered or each._version != before.get(label, (0,))[0]
         ]
         results = self._sort([] if result is None else leaves_of(result), targets, changed)
-        # The harness reads them by their addresses.
+        # The engine reads them by their addresses.
         for some in (results.returned, results.written) if len(before) == len(tensors) else ():
             some[:] = [None if each is None else each.cpu() for each in some]
         results.strays = [label for label in altered if label not in targets]
@@ -97,10 +96,10 @@ class Evaluation:
         else:
             missing = list(targets)
         unlisted = [
-            description["label"]
+            view.label
             for each in self.arguments
-            for description in each.descriptions
-            if description.get("is_unlisted") and description["label"] in missing
+            for view in each.views
+            if view.is_unlisted and view.label in missing
         ]
         left_out = unlisted[::-1][: max(0, len(missing) - len(leaves))]
         missing = [label for label in missing if label not in left_out]

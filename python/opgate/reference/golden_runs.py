@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgate import bounds
-from opgate.arguments import Argument, labelled_tensors
-from opgate.evaluation import Evaluation, Results
-from opgate.forms import ITSELF
-from opgate.precision import UNIT, Asked, Watch, default_dtype, limits_of, widened
-from opgate.problems import HookFailure, Problem, explain
-from opgate.tensors import as_doubles, bits_of, is_inexact
+from opgate.core.arguments import Argument, labelled_tensors
+from opgate.core.errors import HookFailure, Problem, explain
+from opgate.core.tensors import as_doubles, bits_of, is_inexact
+from opgate.reference import bounds
+from opgate.reference.evaluation import Evaluation, Results
+from opgate.reference.precision import UNIT, Asked, Watch, default_dtype, limits_of, widened
+from opgate.spec.pattern import ITSELF
 
-# Few elements have few fellows to go by, and are cheap to run again.
+# Few elements have few others to go by, and are cheap to run again.
 SHAKEN_RUNS, SHAKEN_RUNS_WHEN_FEW, FEW = 3, 8, 256
 
 

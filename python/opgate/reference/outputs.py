@@ -1,17 +1,15 @@
-"""A Python golden's values and magnitudes, as the harness's Reference."""
-
-from typing import Any
+"""A Python golden's values and magnitudes, as the engine's Reference."""
 
 import torch
 
-from opgate.arguments import Argument, labelled_tensors
-from opgate.evaluation import Evaluation
-from opgate.forms import ITSELF, Form
-from opgate.golden_runs import GoldenRuns, run_as_given
-from opgate.problems import HookFailure
-from opgate.tensors import as_doubles, is_inexact, lend, name_of
+from opgate.core.arguments import Argument, labelled_tensors
+from opgate.core.errors import HookFailure
+from opgate.core.tensors import as_doubles, is_inexact, name_of
+from opgate.native.binding import engine
+from opgate.reference.evaluation import Evaluation
+from opgate.reference.golden_runs import GoldenRuns, run_as_given
+from opgate.spec.pattern import ITSELF, Pattern
 
-Json = dict[str, Any]
 SELF_COMPARISON = "the call is compared with itself on the CPU, so a fault in its logic cannot show"
 
 
@@ -54,8 +52,7 @@ def describe_output(
     golden: torch.Tensor,
     dtypes: list[torch.dtype],
     before: torch.Tensor | None,
-    lent: list[Any],
-) -> Json:
+) -> engine.GoldenOutput:
     """`before` is what an in-place tensor held."""
     dtype = dtypes[0]
     magnitudes, others = runs.bound(index, golden)
@@ -72,51 +69,38 @@ def describe_output(
     ):
         magnitudes = torch.where(runs.untouched(index, golden, before), 0, magnitudes.reshape(-1))
     is_wide_integer = dtype in (torch.int64, torch.uint64) and not is_inexact(golden)
-    return {
-        "dtype": name_of(dtype),
-        "other_dtypes": sorted(map(name_of, dtypes[1:])),
-        "shape": list(golden.shape),
-        "values": lend(as_doubles(golden), lent),
-        "magnitudes": lend(magnitudes, lent),
-        "others": lend(others, lent),
-        "exact": lend(golden.to(dtype) if is_wide_integer else None, lent),
-        "is_exempt": False,
-    }
+    return engine.GoldenOutput(
+        dtype=name_of(dtype),
+        other_dtypes=sorted(map(name_of, dtypes[1:])),
+        shape=golden.shape,
+        values=as_doubles(golden),
+        magnitudes=magnitudes,
+        others=others,
+        exact=golden.to(dtype) if is_wide_integer else None,
+    )
 
 
-def describe_exempt(target: torch.Tensor, lent: list[Any]) -> Json:
-    values = lend(torch.zeros_like(as_doubles(target)), lent)
-    nothing = dict.fromkeys(("magnitudes", "others", "exact"))
-    return {
-        "dtype": name_of(target.dtype),
-        "other_dtypes": [],
-        "shape": list(target.shape),
-        "values": values,
-        "is_exempt": True,
-        **nothing,
-    }
+def describe_exempt(target: torch.Tensor) -> engine.GoldenOutput:
+    zeros = torch.zeros_like(as_doubles(target))
+    return engine.GoldenOutput(
+        dtype=name_of(target.dtype), shape=target.shape, values=zeros, is_exempt=True
+    )
 
 
 def make_reference(
-    form: Form,
-    arguments: list[Argument],
-    provider: str,
-    written: list[str],
-    returned: int | None,
-    lent: list[Any],
-) -> Json:
-    golden = form.golden()
+    pattern: Pattern, arguments: list[Argument], call: engine.PythonCall
+) -> engine.GoldenResults:
+    provider, written = call.provider, call.written
+    golden = pattern.golden()
     assert golden is not None
     is_itself = golden.source == ITSELF
-    evaluate = Evaluation(golden.run, arguments, written, returned, is_itself, form.is_aclnn)
-    if form.is_unfit(golden, provider):
+    evaluate = Evaluation(
+        golden.run, arguments, written, call.returned, is_itself, pattern.is_aclnn
+    )
+    if pattern.is_unfit(golden, provider):
         own = run_as_given(evaluate, golden.source)
-        return {
-            "outputs": [describe_exempt(each, lent) for each in own.tensors if each is not None],
-            "returned": len(own.returned),
-            "warnings": [],
-            "is_callee": True,
-        }
+        outputs = [describe_exempt(each) for each in own.tensors if each is not None]
+        return engine.GoldenResults(outputs=outputs, returned=len(own.returned), is_callee=True)
     runs = GoldenRuns(evaluate, golden.source)
     results = runs.precise.results
     if all(each is None for each in results.tensors):
@@ -135,20 +119,15 @@ def make_reference(
                 f"{golden.source} gave None for a tensor that the call returns", "GOLDEN_FAILURE"
             )
         dtypes = dtypes_of_result(runs, index, tensor, input_dtypes, golden.is_plugin)
-        entries.append(describe_output(runs, index, tensor, dtypes, None, lent))
+        entries.append(describe_output(runs, index, tensor, dtypes, None))
     for label, tensor in zip(written, results.written, strict=True):
         if tensor is None:
-            entries.append(describe_exempt(given[label], lent))
+            entries.append(describe_exempt(given[label]))
         else:
             entries.append(
                 describe_output(
-                    runs, len(entries), tensor, [given[label].dtype], in_place.get(label), lent
+                    runs, len(entries), tensor, [given[label].dtype], in_place.get(label)
                 )
             )
-    warnings = warnings_for(runs, golden.source, form.is_under_test(golden, provider))
-    return {
-        "outputs": entries,
-        "returned": len(results.returned),
-        "warnings": warnings,
-        "is_callee": False,
-    }
+    warnings = warnings_for(runs, golden.source, pattern.is_under_test(golden, provider))
+    return engine.GoldenResults(outputs=entries, returned=len(results.returned), warnings=warnings)

@@ -5,8 +5,10 @@ from collections import namedtuple
 from types import MappingProxyType
 from typing import Any
 
-from opgate.arguments import Argument, parse_literal
-from opgate.environment import Environment
+from opgate.core.arguments import Argument
+from opgate.core.environment import Environment
+from opgate.core.literals import with_lists
+from opgate.native.binding import engine
 
 
 def short_soc_version(device: str) -> str:
@@ -22,25 +24,25 @@ def frozen(name: str, fields: dict[str, Any]) -> Any:
 
 class Context:
     def __init__(
-        self, form: dict[str, Any], cells: dict[str, str], environment: Environment
+        self, pattern: engine.CallPattern, facts: dict[str, Any], environment: Environment
     ) -> None:
-        self._form = form
-        self._cells = {column: parse_literal(text) for column, text in cells.items()}
+        self._pattern = pattern
+        self._facts = {name: with_lists(value) for name, value in facts.items()}
         self._environment = environment
-        self.attributes = {name: parse_literal(text) for name, text in form["attributes"].items()}
+        self.attributes = {name: with_lists(value) for name, value in pattern.attributes.items()}
 
     def _case(self) -> dict[str, Any]:
-        return self._cells | {
-            "api_name": self._form["api_name"],
+        return self._facts | {
+            "api_name": self._pattern.api_name,
             "attributes": MappingProxyType(self.attributes),
         }
 
     def keywords(self, member: str, arguments: list[Argument]) -> dict[str, Any]:
         """Empty for a case that no plugin serves."""
-        if not self._cells:
+        if not self._facts:
             return {}
-        cells, is_aclnn = self._cells, self._form["is_aclnn"]
-        found = {name: cells[name] for name in ("testcase_name", "tensor_dtypes", "tensor_formats")}
+        facts, is_aclnn = self._facts, self._pattern.is_aclnn
+        found = {name: facts[name] for name in ("testcase_name", "tensor_dtypes", "tensor_formats")}
         found |= {
             "short_soc_version": short_soc_version(self._environment.hardware),
             "use_numpy": False,
@@ -54,9 +56,9 @@ class Context:
             ]
         else:
             found["backend"] = self._environment.device_name.partition(":")[0]
-            found["golden_mode"] = cells["golden_mode"]
+            found["golden_mode"] = facts["golden_mode"]
         if member == "customize_inputs":
-            found["input_ranges"] = cells["input_data_ranges"]
+            found["input_ranges"] = facts["input_data_ranges"]
             found |= {"testcase": frozen("Testcase", self._case())} if is_aclnn else {}
         if member in ("golden", "third_party"):
             found["device"] = "cpu"
@@ -69,7 +71,7 @@ class Context:
             self._case()
             | {
                 "inputs": MappingProxyType({each.name: each.value for each in inputs}),
-                "input_tensors": [each.value for each in inputs if each.descriptions],
+                "input_tensors": [each.value for each in inputs if each.views],
                 "input_scalars": [each.value for each in inputs if each.scalar_dtypes],
             },
         )

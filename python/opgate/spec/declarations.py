@@ -1,4 +1,4 @@
-"""Checks a spec's tolerances and declarations, and puts them in the harness's terms."""
+"""Checks a spec's tolerances and declarations, and puts them in the engine's terms."""
 
 import difflib
 import inspect
@@ -8,28 +8,20 @@ from typing import Any
 
 import torch
 
-from opgate.plugins import Spec
-from opgate.signatures import ACL_DTYPES, dtype_of
-from opgate.tensors import name_of
+from opgate.core.literals import plain
+from opgate.core.tensors import name_of
+from opgate.native.binding import engine
+from opgate.spec.plugins import Spec
+from opgate.spec.signatures import ACL_DTYPES, dtype_of
 
-Json = dict[str, Any]
+Declaration = engine.TensorDeclaration
 
-# TTK's isclose is its `close`.
+# By their names in a plugin. TTK's isclose is its `close`, and quant depends on the dtype.
 STANDARDS = {"mix_tolerance": "mixed", "isclose": "close", "binary_equal": "binary"} | {
-    name: name
-    for name in (
-        "strict",
-        "mixed",
-        "close",
-        "stat_rel_err",
-        "cosine",
-        "binary",
-        "requant",
-        "cross_check",
-        "quant",
-    )
+    name: name for name in (*engine.STANDARDS, "quant") if name not in ("isclose", "compare")
 }
-NUMBERS = ("rtol", "atol", "ptol", "required_matched_ratio", "max_abs_error_limit", "threshold")
+SHARES = ("ptol", "required_matched_ratio")
+NUMBERS = ("rtol", "atol", *SHARES, "max_abs_error_limit", "threshold")
 LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
 TENSOR_KEYS = ("shape", "dtype", "role", "range", "optional", "indexes", "distinct")
 # TTK's dtypes that no case here can have.
@@ -80,62 +72,71 @@ class Reader:
         return value
 
 
-def read_tolerance(spec: Spec) -> dict[str, Json]:
-    """By the name of the dtype."""
+def read_tolerance(spec: Spec) -> dict[str, tuple[engine.ToleranceRule, str]]:
+    """By the name of the dtype, each with its level of cross_check."""
     read = Reader(spec)
     rules = {}
     for dtype, entry in read.table(spec.member("tolerance"), "tolerance").items():
         if ABSENT_DTYPES.fullmatch(str(dtype).removeprefix("torch.")):
             continue
         place = f"tolerance[{dtype!r}]"
-        rule: Json = {}
-        for key, value in read.table(entry, place, ("standard", "level", *NUMBERS)).items():
-            if key == "standard":
-                rule[key] = STANDARDS[read.choice(value, f"the standard of {place}", STANDARDS)]
-            elif key == "level":
-                rule[key] = read.choice(value, f"the level of {place}", LEVELS)
-            else:
-                rule[key] = read.number(
-                    value,
-                    f"the {key} of {place}",
-                    0,
-                    1 if key in ("ptol", "required_matched_ratio") else 1e38,
-                )
-        if "required_matched_ratio" in rule:
-            rule["ptol"] = 1 - rule["required_matched_ratio"]
-        rule["limit"] = rule.get("max_abs_error_limit", rule.get("threshold", 0))
-        rules[read.dtype(dtype, "a key of tolerance")] = rule
+        given = {"level": "L1", **read.table(entry, place, ("standard", "level", *NUMBERS))}
+        standard = None
+        if "standard" in given:
+            standard = STANDARDS[
+                read.choice(given["standard"], f"the standard of {place}", STANDARDS)
+            ]
+        level = read.choice(given["level"], f"the level of {place}", LEVELS)
+        numbers = {
+            key: read.number(value, f"the {key} of {place}", 0, 1 if key in SHARES else 1e38)
+            for key, value in given.items()
+            if key in NUMBERS
+        }
+        if "required_matched_ratio" in numbers:
+            numbers["ptol"] = 1 - numbers["required_matched_ratio"]
+        rule = engine.ToleranceRule(
+            standard=None if standard == "quant" else standard,
+            is_quant=standard == "quant",
+            rtol=numbers.get("rtol"),
+            atol=numbers.get("atol"),
+            miss_fraction=numbers.get("ptol"),
+            limit=numbers.get("max_abs_error_limit", numbers.get("threshold", 0)),
+        )
+        rules[read.dtype(dtype, "a key of tolerance")] = rule, level
     return rules
 
 
-def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Json:
+def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Declaration:
     place = f"tensors[{name!r}]"
     given = read.table({"shape": entry} if isinstance(entry, str) else entry, place, TENSOR_KEYS)
-    made: Json = {key: bool(given[key]) for key in ("optional", "distinct") if key in given}
-    for key, like in (("shape", "shape_like"), ("dtype", "dtype_like")):
-        if isinstance(given.get(key), str) and given[key].startswith("like "):
-            made[like] = read.choice(
-                given[key].removeprefix("like "),
-                f"the model of the {key} of {place}, a tensor that is always passed before it,",
-                earlier,
-            )
-    if "shape" in given and "shape_like" not in made:
+
+    def model_of(key: str) -> str:
+        if not (isinstance(given.get(key), str) and given[key].startswith("like ")):
+            return ""
+        what = f"the model of the {key} of {place}, a tensor that is always passed before it,"
+        return read.choice(given[key].removeprefix("like "), what, earlier)
+
+    made = Declaration(
+        optional=bool(given.get("optional")),
+        distinct=bool(given.get("distinct")),
+        shape_like=model_of("shape"),
+        dtype_like=model_of("dtype"),
+        indexes=str(given.get("indexes", "")),
+    )
+    if "shape" in given and not made.shape_like:
         shape = given["shape"]
-        made["axes"] = (
-            shape.replace(",", " ").split() if isinstance(shape, str) else list(map(str, shape))
-        )
-        if made["axes"] != ["..."] and not all(
-            axis.isidentifier() or axis.isdigit() for axis in made["axes"]
-        ):
+        axes = shape.replace(",", " ").split() if isinstance(shape, str) else list(map(str, shape))
+        if axes != ["..."] and not all(axis.isidentifier() or axis.isdigit() for axis in axes):
             raise read.spec.refusal(
                 f"the shape of {place} is {shape!r}; it must be names and numbers, as in "
                 "'T D 2', or 'like x', or '...'"
             )
-    if "dtype" in given and "dtype_like" not in made:
+        made.axes = axes
+    if "dtype" in given and not made.dtype_like:
         dtypes = given["dtype"] if isinstance(given["dtype"], list | tuple) else [given["dtype"]]
-        made["dtypes"] = [read.dtype(each, f"a dtype of {place}") for each in dtypes]
+        made.dtypes = [read.dtype(each, f"a dtype of {place}") for each in dtypes]
     if "role" in given:
-        made["role"] = read.choice(
+        made.role = read.choice(
             given["role"], f"the role of {place}", ("input", "in_place", "output")
         )
     if "range" in given:
@@ -143,26 +144,23 @@ def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Json
             raise read.spec.refusal(
                 f"the range of {place} is {given['range']!r}; it must be (low, high)"
             )
-        made["range"] = [
+        low, high = (
             read.number(each, f"a bound of {place}", -1e308, 1e308) for each in given["range"]
-        ]
-    if "indexes" in given:
-        made["indexes"] = given["indexes"]
+        )
+        made.range = engine.ValueRange(low=low, high=high)
     return made
 
 
-def read_axes(read: Reader, tensors: dict[str, Json]) -> list[Json]:
+def read_axes(read: Reader, tensors: dict[str, Declaration]) -> list[engine.Axis]:
     """The last axis of a tensor of data is a width, unless the spec says otherwise."""
-    shapes = [each["axes"] for each in tensors.values() if each.get("axes", ["..."]) != ["..."]]
+    shapes = [each.axes for each in tensors.values() if each.axes and each.axes != ["..."]]
     names = list(dict.fromkeys(axis for shape in shapes for axis in shape))
     inner = {axis for shape in shapes for axis in shape[:-1]}
-    inner |= {
-        axis for each in tensors.values() if "indexes" in each for axis in each.get("axes", [])
-    }
+    inner |= {axis for each in tensors.values() if each.indexes for axis in each.axes or []}
     given = read.table(read.spec.member("axes"), "axes", names)
     for name, each in tensors.items():
-        if "indexes" in each:
-            inner.add(read.choice(each["indexes"], f"the axis that {name} indexes", names))
+        if each.indexes:
+            inner.add(read.choice(each.indexes, f"the axis that {name} indexes", names))
     axes = []
     for name in names:
         entry = read.table(given.get(name), f"axes[{name!r}]", ("min", "max", "width"))
@@ -173,23 +171,17 @@ def read_axes(read: Reader, tensors: dict[str, Json]) -> list[Json]:
         )
         low = int(read.number(low, f"the min of axes[{name!r}]", 0, LARGEST_SIZE))
         high = int(read.number(high, f"the max of axes[{name!r}]", low, 2**62))
-        axes.append(
-            {
-                "name": name,
-                "low": low,
-                "high": high,
-                "is_width": bool(entry.get("width", name not in inner and low < high)),
-            }
-        )
+        is_width = bool(entry.get("width", name not in inner and low < high))
+        axes.append(engine.Axis(name=name, low=low, high=high, is_width=is_width))
     return axes
 
 
-def read_declarations(spec: Spec, parameters: dict[str, bool]) -> Json:
+def read_declarations(spec: Spec, parameters: dict[str, bool]) -> engine.Declarations:
     """`parameters` says of each, in order, whether it is a tensor. Others are not passed here."""
     read = Reader(spec)
     names = [name for name, is_tensor in parameters.items() if is_tensor]
     given = read.table(spec.member("tensors"), "tensors")
-    tensors: dict[str, Json] = {}
+    tensors: dict[str, Declaration] = {}
     for name in given:
         near = difflib.get_close_matches(str(name), set(names) - set(given), 1)
         if name not in names and (
@@ -198,9 +190,11 @@ def read_declarations(spec: Spec, parameters: dict[str, bool]) -> Json:
             read.choice(name, "a key of tensors", names)
     for place, name in enumerate(names):
         if name in given:
-            earlier = [each for each in names[:place] if not tensors.get(each, {}).get("optional")]
+            earlier = [
+                each for each in names[:place] if not (each in tensors and tensors[each].optional)
+            ]
             tensors[name] = read_tensor(read, name, given[name], earlier)
-    shaped = [name for name, each in tensors.items() if "axes" in each or "shape_like" in each]
+    shaped = [name for name, each in tensors.items() if each.axes is not None or each.shape_like]
     if shaped and (missing := [name for name in names if name not in shaped]):
         raise spec.refusal(
             f"tensors gives no shape for {', '.join(missing)}; probes resize all tensors, "
@@ -213,9 +207,7 @@ def read_declarations(spec: Spec, parameters: dict[str, bool]) -> Json:
         if not callable(test):
             raise spec.refusal(f"constraints[{rule!r}] is {test!r}; it must be a function of axes")
         for name in inspect.signature(test).parameters:
-            read.choice(
-                name, f"a parameter of constraints[{rule!r}]", [axis["name"] for axis in axes]
-            )
+            read.choice(name, f"a parameter of constraints[{rule!r}]", [axis.name for axis in axes])
     values = {}
     for name, tried in read.table(spec.member("values"), "values").items():
         if not isinstance(tried, list | tuple) or parameters.get(name):
@@ -223,13 +215,11 @@ def read_declarations(spec: Spec, parameters: dict[str, bool]) -> Json:
                 f"values[{name!r}] is {tried!r}; it must be a list of values for a "
                 "parameter that is no tensor"
             )
-        values[name] = [
-            repr(name_of(each) if isinstance(each, torch.dtype) else each) for each in tried
-        ]
-    return {
-        "tensors": tensors,
-        "axes": axes,
-        "constraints": list(constraints),
-        "values": values,
-        "repeatable": bool(spec.member("repeatable")),
-    }
+        values[name] = plain(tried)
+    return engine.Declarations(
+        tensors=tensors,
+        axes=axes,
+        constraints=list(map(str, constraints)),
+        values=values,
+        repeatable=bool(spec.member("repeatable")),
+    )

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from opgate.arguments import Argument, Passed, as_passed
-from opgate.tensors import is_inexact, name_of
+from opgate.core.arguments import Argument, Passed, as_passed
+from opgate.core.tensors import is_inexact, name_of
 
 Parameter = inspect.Parameter
 
@@ -50,8 +50,8 @@ def with_scalar_tensors(arguments: list[Argument]) -> list[Argument]:
         (
             tensor.dtype.to_real()
             for each in arguments
-            for tensor, description in zip(each.tensors, each.descriptions, strict=True)
-            if is_inexact(tensor) and name_of(tensor.dtype) != description["dtype"]
+            for tensor, view in zip(each.tensors, each.views, strict=True)
+            if is_inexact(tensor) and name_of(tensor.dtype) != view.dtype
         ),
         None,
     )
@@ -78,7 +78,7 @@ def _ways_to_pass(arguments: list[Argument], names: Collection[str]) -> Iterator
     yield as_passed(inputs)
     for some in (arguments, inputs):
         yield as_passed(
-            [replace(each, by_keyword=each.by_keyword or not each.descriptions) for each in some]
+            [replace(each, by_keyword=each.by_keyword or not each.views) for each in some]
         )
         yield [each.value for each in some], {}
 
@@ -149,7 +149,7 @@ def call_hook(
     if is_aclnn:
         # C has no keywords, and PyTorch's functions make their own outputs.
         arguments = [
-            replace(each, by_keyword=not each.descriptions and signature is None)
+            replace(each, by_keyword=not each.views and signature is None)
             for each in arguments
             if each.role != "output" and each.value is not None
         ]

@@ -1,6 +1,5 @@
 """A plugin's hooks that make a case's inputs."""
 
-import ast
 import random
 import zlib
 from typing import Any
@@ -8,46 +7,30 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgate.arguments import Argument
-from opgate.forms import Form
-from opgate.hook_calls import with_scalar_tensors
-from opgate.plugins import Spec
-from opgate.problems import Invalid, blamed_on
-from opgate.tensors import (
+from opgate.core.arguments import Argument
+from opgate.core.errors import Invalid, blamed_on
+from opgate.core.literals import plain
+from opgate.core.tensors import (
     as_tensor,
     bits_of,
     leaves_of,
-    name_of,
 )
+from opgate.spec.hook_calls import with_scalar_tensors
+from opgate.spec.pattern import Pattern
+from opgate.spec.plugins import Spec
 
 DESCRIBED = {"shapes": "tensor_view_shapes", "dtypes": "tensor_dtypes"}
 
 
-def evaluated(cell: str) -> Any:
-    """A bare word stays text."""
-    try:
-        return ast.literal_eval(cell)
-    except (ValueError, SyntaxError, TypeError):
-        return cell
-
-
-def complete_row(spec: Spec, columns: dict[str, str]) -> dict[str, str]:
-    """The cells that `describe` gives."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return tuple(map(cell, value))
-        if isinstance(value, np.integer):
-            return int(value)
-        return name_of(value) if isinstance(value, torch.dtype) else value
-
+def complete_case(spec: Spec, columns: dict[str, Any]) -> dict[str, Any]:
+    """The shapes and dtypes that `describe` gives."""
     if spec.member("describe") is None:
         return {}
     with blamed_on(f"describe of {spec}", "", Invalid):
-        found = spec.member("describe")({name: evaluated(text) for name, text in columns.items()})
+        found = spec.member("describe")(columns)
         if others := found.keys() - DESCRIBED.keys():
             raise ValueError(f"it gave {sorted(others)}; only {list(DESCRIBED)} are supported")
-        return {DESCRIBED[key]: repr(cell(value)) for key, value in found.items()}
+        return {DESCRIBED[key]: plain(value) for key, value in found.items()}
 
 
 def new_inputs(returned: Any, arguments: list[Argument]) -> list[tuple[torch.Tensor, Any]]:
@@ -80,9 +63,9 @@ def new_inputs(returned: Any, arguments: list[Argument]) -> list[tuple[torch.Ten
     entries = list(returned) if isinstance(returned, list | tuple) else [returned]
     for some in (inputs, arguments):
         for targets in (
-            [each.value for each in some if each.descriptions or each.value is None],
-            [each.value for each in some if each.descriptions],
-            [each.value for each in some if each.descriptions or each.scalar_dtypes],
+            [each.value for each in some if each.views or each.value is None],
+            [each.value for each in some if each.views],
+            [each.value for each in some if each.views or each.scalar_dtypes],
             [each.value for each in some],
         ):
             if (found := pairs(targets, entries)) is not None:
@@ -92,41 +75,39 @@ def new_inputs(returned: Any, arguments: list[Argument]) -> list[tuple[torch.Ten
     if found is None and not are_own:
         raise ValueError(
             f"it returned {len(entries)} entries; it must return none, or one for each of "
-            f"{', '.join(each.name for each in inputs if each.descriptions)}"
+            f"{', '.join(each.name for each in inputs if each.views)}"
         )
     return found or []
 
 
-def customize_inputs(form: Form, arguments: list[Argument]) -> dict[str, list[str]]:
+def customize_inputs(pattern: Pattern, arguments: list[Argument]) -> dict[str, list[float]]:
     """The hook writes in place, or returns the new inputs. Its random numbers follow the data.
 
     Gives the values of the scalars that it has changed.
     """
-    hook = form.spec.hook("customize_inputs")
+    hook = pattern.spec.hook("customize_inputs")
     assert hook is not None
-    arguments = with_scalar_tensors(arguments) if form.is_aclnn else arguments
+    arguments = with_scalar_tensors(arguments) if pattern.is_aclnn else arguments
     tensors = [tensor for each in arguments for tensor in each.tensors]
     inputs = [tensor for each in arguments if each.role != "output" for tensor in each.tensors]
     seed = zlib.crc32(b"".join(bits_of(each.reshape(-1)[:64]).numpy().tobytes() for each in inputs))
     for set_seed in (torch.manual_seed, np.random.seed, random.seed):
         set_seed(seed)
 
-    def scalars() -> dict[str, list[str]]:
+    def scalars() -> dict[str, list[float]]:
         return {
-            each.name: [repr(float(scalar.real)) for scalar in leaves_of(each.value)]
+            each.name: [float(scalar.real) for scalar in leaves_of(each.value)]
             for each in arguments
             if each.scalar_dtypes
         }
 
     def values() -> str:
-        return repr(
-            [each.value for each in arguments if not (each.descriptions or each.scalar_dtypes)]
-        )
+        return repr([each.value for each in arguments if not (each.views or each.scalar_dtypes)])
 
     before = scalars(), values(), [(each.data_ptr(), each.shape) for each in tensors]
-    owner = form.spec.owner_of("customize_inputs")
+    owner = pattern.spec.owner_of("customize_inputs")
     with blamed_on(f"customize_inputs of {owner}", "INPUT_GEN_FAILURE"):
-        returned = form.call("customize_inputs", hook, arguments)
+        returned = pattern.call("customize_inputs", hook, arguments)
         if before[2] != [(each.data_ptr(), each.shape) for each in tensors]:
             raise ValueError("it gave a tensor other memory or another shape; it must use copy_")
         if before[1] != values():
@@ -134,4 +115,4 @@ def customize_inputs(form: Form, arguments: list[Argument]) -> dict[str, list[st
         made = [(old, as_tensor(new).clone()) for old, new in new_inputs(returned, arguments)]
         for target, new in made:
             target.copy_(new.reshape(target.shape))
-    return {name: now for name, now in scalars().items() if now != before[0][name]}
+    return {name: now for name, now in scalars().items() if repr(now) != repr(before[0][name])}

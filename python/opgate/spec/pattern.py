@@ -1,19 +1,19 @@
-"""A form of call: all of a case but its shapes, dtypes and data."""
+"""A pattern of call: all of a case but its shapes, dtypes and data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from opgate import signatures
-from opgate.arguments import Argument, as_passed
-from opgate.context import Context
-from opgate.declarations import read_declarations, read_tolerance
-from opgate.environment import BACKWARD, Environment, overloads_of
-from opgate.gradients import with_gradients
-from opgate.hook_calls import Keywords, call_hook
-from opgate.plugins import Spec
+from opgate.core.arguments import Argument, as_passed
+from opgate.core.environment import BACKWARD, Environment, overloads_of
+from opgate.core.gradients import with_gradients
+from opgate.native.binding import engine
+from opgate.spec import signatures
+from opgate.spec.context import Context
+from opgate.spec.declarations import read_declarations, read_tolerance
+from opgate.spec.hook_calls import Keywords, call_hook
+from opgate.spec.plugins import Plugins, Spec
 
-Json = dict[str, Any]
 ITSELF = "the same call, on the CPU in float64"
 
 
@@ -25,17 +25,21 @@ class Golden:
     is_plugin: bool = False
 
 
-class Form:
+class Pattern:
     def __init__(
-        self, form: Json, environment: Environment, spec: Spec, cells: dict[str, str]
+        self,
+        pattern: engine.CallPattern,
+        environment: Environment,
+        spec: Spec,
+        facts: dict[str, Any],
     ) -> None:
-        self.api_name: str = form["api_name"]
-        self.is_aclnn: bool = form["is_aclnn"]
+        self.api_name = pattern.api_name
+        self.is_aclnn = pattern.is_aclnn
         self.spec = spec
-        self._form = form
+        self._pattern = pattern
         self._environment = environment
-        self._is_torch_callable = not self.is_aclnn and not form["is_built_in"]
-        self.context = Context(form, cells, environment)
+        self._is_torch_callable = not self.is_aclnn and not pattern.is_built_in
+        self.context = Context(pattern, facts, environment)
         self._attributes = self.context.attributes
 
     def _function(self) -> Any:
@@ -67,7 +71,7 @@ class Form:
 
     def golden(self) -> Golden | None:
         """From golden_api, else from the plugin, else the call itself."""
-        if name := self._form["golden_api"]:
+        if name := self._pattern.golden_api:
             other = self._environment.resolve(name, "golden_api")
             return Golden(name, other, self.runner("golden_api", other))
         if hook := self.spec.hook("golden"):
@@ -83,7 +87,7 @@ class Form:
         return Golden(ITSELF, function, self._with_backward(itself))
 
     def is_under_test(self, golden: Golden, provider: str) -> bool:
-        if self.is_aclnn or (self._form["is_built_in"] and not provider):
+        if self.is_aclnn or (self._pattern.is_built_in and not provider):
             return False
         tested = self._environment.callee(self.api_name, self.api_name, provider).function
         # Each look at a bound method makes a new one, and one at a property may make anything.
@@ -101,9 +105,9 @@ class Form:
             and not self._environment.is_pytorchs_own(golden.function, self.api_name)
         )
 
-    def describe(self) -> tuple[Json, signatures.Binding]:
-        """What the harness makes a spec of, and how a torch callable takes the case."""
-        form, spec = self._form, self.spec
+    def describe(self, number: int) -> tuple[engine.Description, signatures.Binding]:
+        """What the engine makes a spec of, and how a torch callable takes the case."""
+        pattern, spec = self._pattern, self.spec
         spec.check_members()
         if self.is_aclnn and spec.member("npu_preprocess") is not None:
             raise spec.refusal(
@@ -111,29 +115,60 @@ class Form:
                 "device's tensors"
             )
         binding = signatures.Binding()
-        parameters = {name: form["parameters"][name] for name in form.get("order", [])}
+        parameters = {each.name: each.kind != "value" for each in pattern.parameters}
         if self._is_torch_callable:
             binding = signatures.bind(
                 self._function(),
                 self.api_name.removesuffix(BACKWARD),
-                form["slots"],
+                pattern.slots,
                 self._attributes,
-                form["outputs"],
-                form["in_place"],
+                pattern.outputs,
+                pattern.in_place,
             )
-            parameters = {each["name"]: each["kind"] != "value" for each in binding.parameters}
-        if source := form["golden_api"]:
+            parameters = {each.name: each.kind != "value" for each in binding.parameters}
+        if source := pattern.golden_api:
             self._environment.resolve(source, "golden_api")
         elif spec.member("golden") is not None:
             source = self._plugins_golden()
-        reply = {
-            "parameters": binding.parameters,
-            "has_plugin": bool(spec),
-            "golden_source": source or (ITSELF if self._is_torch_callable else ""),
-            "has_customize": spec.member("customize_inputs") is not None,
-            "has_compare": spec.member("compare") is not None,
-            "has_pre_compare": spec.member("pre_compare") is not None,
-            "tolerance": read_tolerance(spec),
-            "declarations": {} if form["is_built_in"] else read_declarations(spec, parameters),
-        }
-        return reply, binding
+        hooks = engine.HookFacts(
+            pattern=number,
+            has_plugin=bool(spec),
+            golden_source=source or (ITSELF if self._is_torch_callable else ""),
+            has_customize=spec.member("customize_inputs") is not None,
+            has_compare=spec.member("compare") is not None,
+            has_pre_compare=spec.member("pre_compare") is not None,
+            rules={dtype: rule for dtype, (rule, _) in read_tolerance(spec).items()},
+        )
+        description = engine.Description(parameters=binding.parameters, hooks=hooks)
+        if not pattern.is_built_in:
+            description.declarations = read_declarations(spec, parameters)
+        return description, binding
+
+
+class Patterns:
+    """Those that a worker has described. The engine knows each by a number, from 1."""
+
+    def __init__(self, environment: Environment, plugins: Plugins) -> None:
+        self.environment = environment
+        self.plugins = plugins
+        self._described: dict[int, tuple[engine.CallPattern, signatures.Binding]] = {}
+
+    def _open(self, pattern: engine.CallPattern, facts: dict[str, Any]) -> Pattern:
+        return Pattern(pattern, self.environment, self.plugins.find(pattern.api_name), facts)
+
+    def describe(self, pattern: engine.CallPattern) -> engine.Description:
+        number = len(self._described) + 1
+        description, binding = self._open(pattern, {}).describe(number)
+        self._described[number] = pattern, binding
+        return description
+
+    def of(self, call: engine.PythonCall) -> Pattern:
+        return self._open(self._described[call.pattern][0], call.context)
+
+    def binding_of(self, call: engine.PythonCall) -> signatures.Binding:
+        return self._described[call.pattern][1] if call.pattern else signatures.Binding()
+
+    def arguments_of(self, call: engine.PythonCall) -> list[Argument]:
+        values = self.binding_of(call).values
+        made = map(Argument.of, call.arguments)
+        return [replace(each, value=values.get(each.name, each.value)) for each in made]

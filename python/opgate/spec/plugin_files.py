@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from opgate.plugin_imports import import_plugin, prefer_helpers_of
-from opgate.problems import Problem, blamed_on
+from opgate.core.errors import Problem, blamed_on
+from opgate.spec.plugin_imports import import_plugin, prefer_helpers_of
 
 SPECS = "__spec__"
 # The function tables, by the member of a spec for which each stands.

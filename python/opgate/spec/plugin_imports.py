@@ -8,7 +8,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from opgate.environment import import_source
+from opgate.core.environment import import_source
 
 # For the folder of each plugin that has run: itself, and what it has added to the search path.
 _places: dict[Path, list[str]] = {}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from opgate.environment import BACKWARD, find
-from opgate.plugin_files import SPECS, SUFFIX, TABLES, PluginFile, letters_of, source_files
-from opgate.problems import Invalid, Problem, blamed_on
+from opgate.core.environment import BACKWARD, find
+from opgate.core.errors import Invalid, Problem, blamed_on
+from opgate.spec.plugin_files import SPECS, SUFFIX, TABLES, PluginFile, letters_of, source_files
 
 HOOKS = ("golden", "customize_inputs", "compare", "pre_compare", "third_party", "describe")
 MEMBERS = (

@@ -9,38 +9,11 @@ from typing import Any
 
 import torch
 
-from opgate.environment import overloads_of
-from opgate.problems import Invalid
+from opgate.core.environment import overloads_of
+from opgate.core.errors import Invalid
+from opgate.native.binding import engine
 
-ACL_DTYPES = {
-    0: "float32",
-    1: "float16",
-    2: "int8",
-    3: "int32",
-    4: "uint8",
-    6: "int16",
-    7: "uint16",
-    8: "uint32",
-    9: "int64",
-    10: "uint64",
-    11: "float64",
-    12: "bool",
-    16: "complex64",
-    17: "complex128",
-    27: "bfloat16",
-    33: "complex32",
-    35: "float8_e5m2",
-    36: "float8_e4m3fn",
-}
-DTYPE_ALIASES = {
-    "fp16": "float16",
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "fp32": "float32",
-    "f32": "float32",
-    "fp64": "float64",
-    "f64": "float64",
-}
+ACL_DTYPES = engine.dtypes_by_acl_id()
 REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
 
 
@@ -75,9 +48,9 @@ class Signature:
 
 @dataclass
 class Binding:
-    """The parameters as the harness wants them, and the attributes in the types that they need."""
+    """The parameters as the engine wants them, and the attributes in the types that they need."""
 
-    parameters: list[dict[str, Any]] = field(default_factory=list)
+    parameters: list[engine.PatternParameter] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
     misfits: int = 0
     # The arguments that only the case declares as written.
@@ -152,7 +125,7 @@ def signatures_of(function: Callable[..., Any], path: str) -> list[Signature]:
 
 def dtype_of(value: Any) -> Any:
     name = ACL_DTYPES.get(value) if isinstance(value, int) else str(value).removeprefix("torch.")
-    found = getattr(torch, DTYPE_ALIASES.get(str(name), str(name)), None)
+    found = getattr(torch, engine.find_dtype(str(name)) or str(name), None)
     return found if isinstance(found, torch.dtype) else value
 
 
@@ -228,7 +201,7 @@ class Binder:
         if self._left:
             raise Misfit(f"it has no parameter for slot {self._left[0]}")
         for name in self._attributes if self._signature.takes_any_keyword else ():
-            if all(name != each["name"] for each in self.binding.parameters):
+            if all(name != each.name for each in self.binding.parameters):
                 self._by_keyword = True
                 self._add_value(Parameter(name, ""))
         self._add_out(len(self._slots))
@@ -258,11 +231,11 @@ class Binder:
 
     def _add(self, name: str, kind: str, role: str, by_keyword: bool) -> None:
         self.binding.parameters.append(
-            {"name": name, "kind": kind, "role": role, "by_keyword": by_keyword}
+            engine.PatternParameter(name=name, kind=kind, role=role, by_keyword=by_keyword)
         )
 
     def _add_out(self, before: int) -> None:
-        """The harness gives out slots in order, so out= takes its place among the others."""
+        """The engine gives out slots in order, so out= takes its place among the others."""
         while self._out and self._out[0] < before:
             slot = self._out.pop(0)
             name = f"out[{self._outputs.index(slot)}]" if len(self._outputs) > 1 else "out"
@@ -346,15 +319,15 @@ def bind(
         )
     best = max(bindings, key=lambda each: (len(each.values), -each.misfits))
     refuse_misspelt(attributes, best, signatures, path)
-    positional = [each for each in best.parameters if each["role"] != "output"]
+    positional = [each for each in best.parameters if each.role != "output"]
     for index in [0] * changes_first + in_place:
-        if not -len(positional) <= index < len(positional) or positional[index]["kind"] == "value":
+        if not -len(positional) <= index < len(positional) or positional[index].kind == "value":
             raise Invalid(
                 f"inplace_input_indexes holds {index}, which is no tensor among the "
-                f"arguments {', '.join(each['name'] for each in positional)}",
+                f"arguments {', '.join(each.name for each in positional)}",
                 "OUTPUT_INDEX_INVALID",
             )
-        if positional[index]["role"] == "input" and not (changes_first and index == 0):
-            best.claimed.append(positional[index]["name"])
-        positional[index]["role"] = "in_place"
+        if positional[index].role == "input" and not (changes_first and index == 0):
+            best.claimed.append(positional[index].name)
+        positional[index].role = "in_place"
     return best

@@ -1,21 +1,15 @@
-"""A worker process. The native harness drives it, and calls back here for each step of a case."""
+"""A worker process. The engine drives it, and calls back into service.py."""
 
-import ctypes
 import importlib
-import json
 import os
 import re
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from opgate.problems import Problem, explain
+from opgate.core.errors import Problem
+from opgate.native.binding import engine
 
-if TYPE_CHECKING:
-    from opgate.steps import Steps
-
-Callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
 OLDEST_TORCH = (2, 4)
 
 
@@ -49,47 +43,19 @@ def require_packages() -> None:
         )
 
 
-class Server:
-    """Answers the requests of harness/user_operators/ and python/native/."""
+def start(settings: engine.PythonSettings) -> engine.Python:
+    os.environ["OPGATE_IN_WORKER"] = "1"
+    # Otherwise torch_npu runs the CPU's kernel where it has none, and that would be judged.
+    os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
+    if settings.scratch:
+        configure_inductor(settings.scratch)
+    require_packages()
+    from opgate.worker.service import Service
 
-    def __init__(self) -> None:
-        self._steps: Steps | None = None
-        self._reply = ctypes.create_string_buffer(b"")
-
-    def __call__(self, request: bytes) -> int:
-        try:
-            reply = self._answer(json.loads(request))
-        except Problem as problem:
-            reply = {"problem": problem.kind, "word": problem.word, "text": str(problem)}
-        except BaseException as error:
-            reply = {"problem": "error", "text": explain(error)}
-        self._reply = ctypes.create_string_buffer(
-            json.dumps(reply, ensure_ascii=False).encode(errors="replace")
-        )
-        sys.stdout.flush()  # the harness may end the process at any step
-        return ctypes.addressof(self._reply)
-
-    def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        step = request.pop("step")
-        if self._steps is not None:
-            reply: dict[str, Any] = getattr(self._steps, step)(**request)
-            return reply
-        settings = request["settings"]
-        os.environ["OPGATE_IN_WORKER"] = "1"
-        # Otherwise torch_npu runs the CPU's kernel where it has none, and that would be judged.
-        os.environ.setdefault("TORCH_NPU_FALLBACK_CPU_DISABLE", "1")
-        if settings["scratch"]:
-            configure_inductor(settings["scratch"])
-        require_packages()
-        from opgate.steps import Steps
-
-        self._steps = Steps(settings)
-        return {}
+    return Service(settings)
 
 
-def main(arguments: list[str]) -> int:
+def main(_: list[str]) -> int:
     """Serves the runner that started this process, and returns the exit status."""
-    [native_module] = arguments
     sys.argv[1:] = []  # a module may parse the command line
-    status: int = ctypes.CDLL(native_module).opgate_serve(Callback(Server()))
-    return status
+    return engine.serve(start)

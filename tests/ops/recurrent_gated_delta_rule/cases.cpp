@@ -4,8 +4,9 @@
 
 #include "apps/builtin_operators.h"
 #include "core/library.h"
-#include "paths/aclnn/aclnn_path.h"
 #include "engine/run/transfer.h"
+#include "formats/cases/case_cells.h"
+#include "paths/aclnn/aclnn_path.h"
 
 namespace opgate {
 
@@ -44,7 +45,7 @@ BoundCase DeltaRuleCase::bind(const CaseSettings& settings) const {
 
 BoundCase bind_row(const CaseRow& row, const CaseSettings& settings) {
   static const Registry registry = builtin_operators();
-  return bind_case(row, registry, settings);
+  return bind_case(parse_case(row, settings.api, registry), registry, settings);
 }
 
 void OnOurLibrary::SetUp() {

@@ -6,6 +6,7 @@
 
 #include "engine/cases/binding.h"
 #include "engine/run/path.h"
+#include "formats/cases/case_file.h"
 #include "targets.h"
 
 namespace opgate {

@@ -1,0 +1,1 @@
+opgate_add_layer(engine PUBLIC opgate_core opgate_comparator)

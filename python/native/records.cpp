@@ -1,0 +1,78 @@
+// The structs that pass between the engine and a Python worker.
+
+#include "paths/python/settings.h"
+#include "python/native/module.h"
+
+namespace opgate {
+namespace {
+
+void bind_settings(nb::module_& module) {
+  OPGATE_RECORD(module, Provider, name, path);
+  OPGATE_RECORD(module, UserSettings, plugins, imports, loaded_libraries, providers, torch_device,
+                compile_backend, fullgraph);
+  OPGATE_RECORD(module, PathSettings, libraries, checks, device, has_named_libraries, backend);
+  OPGATE_RECORD(module, PythonSettings, user, path, is_aclnn, has_dynamic_shapes, scratch);
+}
+
+void bind_descriptions(nb::module_& module) {
+  OPGATE_RECORD(module, PatternParameter, name, kind, role, by_keyword);
+  OPGATE_RECORD(module, CallPattern, api_name, is_aclnn, is_built_in, slots, attributes, outputs,
+                in_place, golden_api, parameters);
+  OPGATE_RECORD(module, ValueRange, low, high);
+  OPGATE_RECORD(module, Axis, name, low, high, is_width);
+  OPGATE_RECORD(module, TensorDeclaration, axes, shape_like, dtype_like, dtypes, role, range,
+                optional, indexes, distinct);
+  OPGATE_RECORD(module, Declarations, tensors, axes, constraints, values, repeatable);
+  OPGATE_RECORD(module, ToleranceRule, standard, is_quant, rtol, atol, miss_fraction, limit);
+  OPGATE_RECORD(module, HookFacts, pattern, has_plugin, rules, golden_source, has_customize,
+                has_compare, has_pre_compare);
+  OPGATE_RECORD(module, Description, parameters, hooks, declarations);
+}
+
+nb::object memory_of_view(const TensorView& view, bool with_guards) {
+  const int64_t before = with_guards ? view.guard_before : 0;
+  const int64_t size = before + view.layout.storage_elements() * element_bytes(view.dtype) +
+                       (with_guards ? view.guard_after : 0);
+  if (size == 0) return nb::bytearray();
+  return nb::steal(
+      PyMemoryView_FromMemory(reinterpret_cast<char*>(view.storage - before), size, PyBUF_WRITE));
+}
+
+void bind_calls(nb::module_& module) {
+  OPGATE_RECORD(module, Layout, shape, strides, offset);
+  OPGATE_RECORD(module, TensorView, label, role, is_unlisted, is_sparse, dtype, layout,
+                guard_before, guard_after)
+      .def("memory", memory_of_view,
+           nb::sig("def memory(self, with_guards: bool, /) -> memoryview"));
+  OPGATE_RECORD(module, PassedArgument, name, by_keyword, value, tensors, is_list, scalar_dtypes);
+  OPGATE_RECORD(module, PythonCall, function, api_name, provider, pattern, context, arguments,
+                written, returned);
+  OPGATE_RECORD(module, GraphNode, kind, inputs, results, updated, numbers, shape, is_compact, call,
+                values);
+}
+
+void bind_results(nb::module_& module) {
+  OPGATE_RECORD(module, GoldenOutput, dtype, other_dtypes, shape, values, magnitudes, others, exact,
+                is_exempt);
+  OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee);
+  OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
+  OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
+  OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);
+  nb::class_<Finding>(module, "Finding")
+      .def(nb::init<std::string, std::string, std::string>(), nb::arg("tensor"), nb::arg("check"),
+           nb::arg("text"));
+  OPGATE_RECORD(module, ReturnedTensor, copy, origin, is_view);
+  OPGATE_RECORD(module, Launch, returned, findings, unchecked, microseconds, evidence);
+  OPGATE_RECORD(module, TorchDevice, name, count, can_guard);
+}
+
+}  // namespace
+
+void bind_records(nb::module_& module) {
+  bind_settings(module);
+  bind_descriptions(module);
+  bind_calls(module);
+  bind_results(module);
+}
+
+}  // namespace opgate

@@ -1,0 +1,1 @@
+"""Tensors, arguments, errors and the names that a worker can resolve."""

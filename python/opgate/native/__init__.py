@@ -1,0 +1,1 @@
+"""The C++ engine, and where it is installed."""

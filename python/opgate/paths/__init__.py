@@ -1,0 +1,1 @@
+"""Launches on PyTorch, eager and compiled."""

@@ -1,0 +1,1 @@
+"""A case's Python golden, and the hooks that judge by it."""

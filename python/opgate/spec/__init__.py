@@ -1,0 +1,1 @@
+"""What a call looks like, by its callable's signature and by a plugin."""

@@ -1,0 +1,1 @@
+opgate_add_layer(replay PUBLIC opgate_engine opgate_formats)
