@@ -17,7 +17,8 @@ int main() try {
   const Case test{.name = "odd_sizes",
                   .api_name = "aclnnAdd",
                   .slots = {matrix, matrix, matrix},
-                  .attributes = {{"alpha", 0.5}}};
+                  .attributes = {{"alpha", 0.5}},
+                  .scalars = {{{{DType::float32}}}}};
   Session session(builtin_operators(), make_function_path(add));
   const LegResult result = session.run({test}).front().legs.front();
   fmt::print("{} {}\n", name_of(result.outcome), result.reason);

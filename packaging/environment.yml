@@ -6,6 +6,7 @@ channels:
 dependencies:
   - rattler-build=0.63.0
   - python=3.13
+  - nanobind=2.12.0
   - python-build
   - scikit-build-core
   - auditwheel

@@ -8,11 +8,15 @@ set(OPGATE_PYTHONS "${Python3_EXECUTABLE}" CACHE STRING
 if((OPGATE_SANITIZE AND NOT OPGATE_TORCH) OR OPGATE_QUICK OR CMAKE_CROSSCOMPILING OR NOT OPGATE_PYTHONS)
   return()
 endif()
-list(GET OPGATE_PYTHONS 0 first_python)
-execute_process(COMMAND "${first_python}" -c "import nanobind; print(nanobind.__path__[0], end='')"
-  OUTPUT_VARIABLE nanobind ERROR_QUIET)
+set(OPGATE_NANOBIND "" CACHE PATH "nanobind's folder, if the first of OPGATE_PYTHONS cannot import it")
+set(nanobind "${OPGATE_NANOBIND}")
 if(NOT nanobind)
-  message(WARNING "${first_python} cannot import nanobind, so e2e_runner, plugins and the Python package are left out")
+  list(GET OPGATE_PYTHONS 0 python)
+  execute_process(COMMAND "${python}" -c "import nanobind; print(nanobind.__path__[0], end='')"
+    OUTPUT_VARIABLE nanobind ERROR_QUIET)
+endif()
+if(NOT nanobind)
+  message(WARNING "${python} cannot import nanobind, so e2e_runner, plugins and the Python package are left out")
   return()
 endif()
 

@@ -17,6 +17,7 @@ build:
         cmake -S . -B build -G Ninja ${CMAKE_ARGS} -DCMAKE_INSTALL_PREFIX="$PREFIX"
         -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
         -DOPGATE_TESTS=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Python3=ON
+        -DOPGATE_PYTHONS="$PREFIX/bin/python"
       - cmake --build build
       - cmake --install build --strip
       # So that the environment's Python imports the package.
@@ -38,6 +39,7 @@ requirements:
     - libiconv
     - libtorch
     - libzip
+    - nanobind
     - nlohmann_json
     - openssl
     - pugixml

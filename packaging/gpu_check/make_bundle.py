@@ -96,6 +96,8 @@ def main(prefix: Path, archive: Path) -> None:
     with tarfile.open(partial, "w:xz", preset=1) as bundle:
         for file in sorted(package_files(prefix) | boost_files(prefix) | library_files(prefix)):
             bundle.add(file, file.relative_to(prefix), filter=anonymous)
+        nanobind = next(prefix.glob("lib/python3*/site-packages/nanobind"))
+        bundle.add(nanobind, "nanobind", filter=anonymous)
     size = partial.stat().st_size
     if size >= MOST_BYTES:
         sys.exit(f"the bundle has {size >> 20} MiB; it must stay under {MOST_BYTES >> 20}")

@@ -76,7 +76,8 @@ build_all() {
   local flags=(-DOPGATE_TORCH=OFF)
   if [[ $has_torch == yes ]]; then
     targets+=(e2e_runner)
-    flags=(-DOPGATE_TORCH=ON "-DTorch_DIR=$here" "-DPython3_EXECUTABLE=$(command -v "$python")")
+    flags=(-DOPGATE_TORCH=ON "-DTorch_DIR=$here" "-DPython3_EXECUTABLE=$(command -v "$python")"
+      "-DOPGATE_NANOBIND=$prefix/nanobind")
   fi
   rm -rf "$prefix" && mkdir -p "$prefix" && cmake -E chdir "$prefix" cmake -E tar xf "$(realpath "$bundle")" || return
   # The bundle's libraries need its libstdc++, which may be newer than the compiler's.

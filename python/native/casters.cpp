@@ -55,7 +55,7 @@ nb::object to_object(const Literal& literal) {
 
 HostTensor tensor_in(nb::handle tensor) {
   const nb::object copy = tensor.attr("cpu")();
-  const std::string dtype = text_in(nb::str(copy.attr("dtype")));
+  const std::string dtype = text_in(copy.attr("dtype").attr("__str__")());
   const auto release = [](PyObject* object) {
     const nb::gil_scoped_acquire gil;
     nb::handle(object).dec_ref();

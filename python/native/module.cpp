@@ -15,7 +15,8 @@ void bind_facts(nb::module_& module) {
   module.def("dtypes_by_acl_id", [=] { return by_acl_id; });
   module.def("find_dtype", [](const std::string& name) { return find_dtype(name); });
   module.def("letters_of", [](const std::string& word) { return letters_of(word); });
-  module.attr("STANDARDS") = std::vector<std::string>(kStandardNames.begin(), kStandardNames.end());
+  module.def("standards",
+             [] { return std::vector<std::string>(kStandardNames.begin(), kStandardNames.end()); });
   module.attr("RESULTS_KEPT") = HostPath::kResultsKept;
   module.attr("TORCH_VERSION") = OPGATE_TORCH_VERSION;
 }

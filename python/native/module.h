@@ -13,11 +13,14 @@ namespace opgate {
 template <class Record>
 nb::class_<Record> bind_record(nb::module_& module, const char* name) {
   return nb::class_<Record>(module, name)
-      .def("__init__", [](nb::pointer_and_handle<Record> self, const nb::kwargs& fields) {
-        new (self.p) Record{};
-        nb::inst_mark_ready(self.h);
-        for (const auto [field, value] : fields) nb::setattr(self.h, field, value);
-      });
+      .def(
+          "__init__",
+          [](nb::pointer_and_handle<Record> self, const nb::kwargs& fields) {
+            new (self.p) Record{};
+            nb::inst_mark_ready(self.h);
+            for (const auto [field, value] : fields) nb::setattr(self.h, field, value);
+          },
+          nb::sig("def __init__(self, **fields: object) -> None"));
 }
 
 #define OPGATE_FIELD(unused, Record, field) \

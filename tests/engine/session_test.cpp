@@ -17,7 +17,8 @@ Case sum_of(const Dims& shape, const std::string& name = "sum") {
   return {.name = name,
           .api_name = "aclnnAdd",
           .slots = {slot, slot, slot},
-          .attributes = {{"alpha", 2}}};
+          .attributes = {{"alpha", 2}},
+          .scalars = {{{{DType::float32}}}}};
 }
 
 // For three float32 tensors of one shape. It leaves out the last few elements.

@@ -4,7 +4,7 @@ from packages import debian
 from packages.projects import KEPT, check_cases_pass, succeed
 from support import OPERATORS, cases_of
 
-UNIT_TESTS = ["aclnn_api_test", "harness_test", "operator_test"]
+UNIT_TESTS = ["aclnn_api_test", "engine_test", "operator_test"]
 
 
 def test_it_passes_the_unit_tests_and_the_bundled_cases():

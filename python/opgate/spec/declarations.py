@@ -18,7 +18,7 @@ Declaration = engine.TensorDeclaration
 
 # By their names in a plugin. TTK's isclose is its `close`, and quant depends on the dtype.
 STANDARDS = {"mix_tolerance": "mixed", "isclose": "close", "binary_equal": "binary"} | {
-    name: name for name in (*engine.STANDARDS, "quant") if name not in ("isclose", "compare")
+    name: name for name in (*engine.standards(), "quant") if name not in ("isclose", "compare")
 }
 SHARES = ("ptol", "required_matched_ratio")
 NUMBERS = ("rtol", "atol", *SHARES, "max_abs_error_limit", "threshold")
