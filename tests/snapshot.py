@@ -54,7 +54,7 @@ def commands():
 
 def observe(runner, cases, flags):
     """What one run gave, by what each value is of."""
-    fixed = ["-o=result.csv", "--probe", "--targets=cpu", "--dump=in", "--run=1", "--warmup=false"]
+    fixed = ["-o=result.csv", "--probe=standard,invalid", "--targets=cpu", "--dump=in", "--run=1", "--warmup=false"]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("spec.py").write_text(SWIGLU_SPEC)
         command = [runner, "-i", cases, *fixed, *flags]
@@ -63,6 +63,8 @@ def observe(runner, cases, flags):
             sys.exit(f"{runner.name} judged nothing of {cases}:\n{done.stderr}")
         # A library's checksum changes with each build.
         rows = untimed(read_rows("result.csv"), "fingerprint")
+        for row in rows:
+            row["rerun"] = row["rerun"].replace(scratch, ".")
         values = {"exit status": done.returncode, "rows": [row["testcase_name"] for row in rows]}
         for row in rows:
             values |= {f"{row['testcase_name']}: {column}": row[column] for column in row}

@@ -53,7 +53,7 @@ def test_a_shared_layer_names_no_operator(layer):
 @pytest.mark.parametrize("layer", sorted({*SHARED_LAYERS} - {"formats", "runner", "converters"}))
 def test_only_formats_and_the_programs_know_of_a_cell(layer):
     files = [file for file in (SOURCE / layer).rglob("*") if file.suffix in {".cpp", ".h", ".py"}]
-    knows = re.compile(r"CaseRow|\.cells\b|csv\.h|import csv")
+    knows = re.compile(r"\b(CaseRow|Cells|CsvReader|csv_line|import csv)\b")
     assert files
     assert not [file for file in files if knows.search(file.read_text())]
 

@@ -78,7 +78,7 @@ Variant drafts(std::string name, const Dims& starts, const Dims& accepted,
                             {"B", std::ssize(accepted)},
                             {"N", std::ssize(accepted) + 2},
                             {"SL", state_length}},
-                  .attributes = {{"query_start_loc", starts}, {kAccepted, tuple_text(accepted)}}});
+                  .attributes = {{"query_start_loc", starts}, {kAccepted, accepted}}});
 }
 
 Variant in_rows(std::string name, const Dims& rows, int null_row) {

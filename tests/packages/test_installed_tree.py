@@ -69,7 +69,7 @@ def test_params_to_cases_finds_its_collector(prefix):
 
 def test_nothing_leads_back_to_the_checkout(prefix):
     assert not [file for file in prefix.rglob("*") if file.is_symlink()]
-    assert (prefix / "lib/python/opgate/worker.py").is_file()
+    assert (prefix / "lib/python/opgate/worker/main.py").is_file()
     binaries = [*prefix.glob("bin/*"), *prefix.glob("lib/*.so")]
     texts = [succeed("readelf", "--dynamic", *binaries)]
     texts += [file.read_text() for file in prefix.glob("lib/cmake/opgate/*")]

@@ -69,6 +69,38 @@ def test_check_takes_closures_and_outlives_a_crash():
     assert [row.outcome for row in raised.value.report.rows] == ["pass", "crash"]
 
 
+def test_check_starts_one_process_and_a_probe_that_raises_restarts_nothing():
+    log = Path("calls").absolute()
+
+    def only_one_size(x):
+        with log.open("a") as file:
+            print(os.getpid(), os.getppid(), file=file)
+        if x.shape != (4, 6):
+            raise KeyError(x.shape)
+        return x + x
+
+    class Spec:
+        tensors = {"x": "T D"}
+
+        def golden(x):
+            return 2 * x
+
+    with pytest.raises(opgate.GateFailure) as raised:
+        opgate.check(only_one_size, cases=SMALL, spec=Spec, probe=True)
+    rows = raised.value.report.rows
+    assert rows[0].outcome == "pass"
+    assert sum("KeyError" in row.reason for row in rows) >= 50
+    [(_, parent)] = {tuple(line.split()) for line in log.read_text().splitlines()}
+    assert int(parent) == os.getpid()
+
+
+def test_check_starts_no_second_python_to_read_its_cases():
+    log = Path("imports").absolute()
+    Path("counted.py").write_text(f"open({str(log)!r}, 'a').write('x')")
+    opgate.check(torch.abs, cases=SMALL, golden=lambda x: x.abs(), flags=["--import=counted.py"])
+    assert log.read_text() == "x"
+
+
 def test_inputs_golden_and_assert_close_hold_a_kernel_to_the_strict_bound():
     inputs = opgate.generate_inputs(
         OP, T=6, B=2, Dk=24, Dv=40, optional=["g"], values={"scale": 0.5}

@@ -32,11 +32,11 @@ SHORT_NAMES = {
 def write_cases(cases: Iterable[Mapping[str, Any]], api_name: str, file: Path) -> Path:
     rows = []
     for number, case in enumerate(cases):
-        row = {SHORT_NAMES.get(key, key): value for key, value in case.items()}
+        row = {SHORT_NAMES.get(key, key): plain(value) for key, value in case.items()}
         if isinstance(row.get("tensor_dtypes"), str) and row["tensor_dtypes"].isidentifier():
             row["tensor_dtypes"] = [row["tensor_dtypes"]]
         row = {"testcase_name": f"case{number}", "api_name": api_name} | row
-        rows.append(list(plain(row).items()))
+        rows.append(list(row.items()))
     if not rows:
         raise ValueError("cases is empty")
     file.write_bytes(engine.case_file_text(rows).encode())

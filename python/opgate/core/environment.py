@@ -105,7 +105,6 @@ class Environment:
         user, path = settings.user, settings.path
         self.device_name = f"cuda:{path.device}" if path.backend == "cuda" else user.torch_device
         self.hardware = ""  # the name that the device gives itself, once it is open
-        self.is_our_torch = torch.__version__.partition("+")[0] == engine.TORCH_VERSION
         self._libraries = path.libraries
         self._has_named_libraries = path.has_named_libraries
         self._origins = dict.fromkeys(torch._C._dispatch_get_all_op_names(), "PyTorch")
@@ -125,6 +124,10 @@ class Environment:
                 )
             self._note_origin(getattr(module, "__file__", None) or name)
         self._providers = [each.path for each in user.providers]
+
+    @property
+    def is_our_torch(self) -> bool:
+        return torch.__version__.partition("+")[0] == engine.TORCH_VERSION
 
     def require_providers(self) -> None:
         for path in self._providers:
