@@ -58,7 +58,7 @@ Keys::Keys(const OpSpec& spec) : form_(spec.param_set) {
   add("torch_api_name", ParamType::text);
   add("is_enabled", ParamType::flag);
   for (const char* column : {"precision_tolerances", "absolute_precision", "compute_dtype",
-                             "expected_status", "procedure", "data_key", "remark"})
+                             "accumulate", "expected_status", "procedure", "data_key", "remark"})
     add(column, ParamType::text, true);
 }
 

@@ -98,6 +98,7 @@ struct Call {
   TensorList outputs;
   // What the kernel says that it computes in. A golden's magnitudes may depend on it.
   ComputeType compute;
+  std::string accumulate;
   // Only a golden can tell what the callee returns, and none has.
   bool has_unknown_results = false;
 

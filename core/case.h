@@ -98,6 +98,7 @@ struct Case {
   bool has_golden = true;
   std::string golden_api;  // empty for the usual golden
   std::optional<ComputeType> compute;
+  std::string accumulate;  // one of kAccumulatorNames, or empty
   // Their slots are the outputs.
   PerSlot<RelativeTolerance> relative_tolerances;
   PerSlot<std::optional<double>> absolute_tolerances;

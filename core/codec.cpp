@@ -39,8 +39,8 @@ OPGATE_FIELDS(StoredFile, path, dtypes)
 OPGATE_FIELDS(StoredData, inputs, scalars, goldens, exempt, bounds)
 OPGATE_EXPORTED_FIELDS(Case, name, api_name, slots, attributes, scalars, output_slots,
                        in_place_indexes, expected_status, procedure, has_golden, golden_api,
-                       compute, relative_tolerances, absolute_tolerances, own_data_key, stored,
-                       dump_name, provider, place)
+                       compute, accumulate, relative_tolerances, absolute_tolerances, own_data_key,
+                       stored, dump_name, provider, place)
 
 OPGATE_FIELDS(Tolerance, rtol, atol, miss_fraction)
 OPGATE_FIELDS(Criteria, standard, tolerance, stated_by_case, compute, promoted, limit)
@@ -49,7 +49,7 @@ OPGATE_FIELDS(HeatMap, rows, columns, counts)
 OPGATE_FIELDS(Difference, index, coordinates, actual, expected, relative_error)
 OPGATE_FIELDS(Comparison, label, criteria, verdict, reason, check, pattern, warning, judged, errors,
               undecidable, max_absolute_error, max_relative_error, first_indices, worst, heat_maps,
-              histogram, figures, second_opinion)
+              histogram, figures, second_opinion, level)
 OPGATE_FIELDS(PhaseTimes, fill, run, judge)
 OPGATE_FIELDS(Measurement, samples, is_settled, median, lower_quartile, upper_quartile, planning,
               bytes, ceiling, mode, cache, threads, platform, operator_name)

@@ -53,7 +53,7 @@ void from_json(const nlohmann::json& from, Case& test);
 void to_json(nlohmann::json& to, const LegResult& result);
 void from_json(const nlohmann::json& from, LegResult& result);
 
-OPGATE_FIELDS(ComputeType, roundoff, smallest_normal, largest)
+OPGATE_FIELDS(ComputeType, roundoff, smallest_normal, largest, name)
 OPGATE_FIELDS(Provider, name, path)
 OPGATE_FIELDS(ValueRange, low, high, extras)
 

@@ -46,6 +46,10 @@ struct Criteria {
   bool promoted = false;
   // A plugin's number for the largest error of `mixed`, or the threshold of `stat_rel_err`; or 0.
   double limit = 0;
+  // Under `strict`, an ensemble judges the values. The comparator then only notes the elements that
+  // a float32 kernel would not give, and holds the result to tolerances that a user has stated.
+  bool has_ensemble = false;
+  bool has_own_numbers = false;
 };
 
 // The factor keeps a count that is exactly at the limit from failing on a rounded product.
@@ -103,7 +107,8 @@ struct Comparison {
   std::vector<HeatMap> heat_maps;
   // Errors by relative size: below 1e-7, each decade up to 100, above, and not finite.
   std::vector<int64_t> histogram;
-  std::map<std::string, double> figures;  // of one of TTK's standards
+  std::map<std::string, double> figures;  // of one of TTK's standards, or of an ensemble
+  std::string level;                      // of an ensemble: the finest that was met
   std::string second_opinion;             // where strict would give the other verdict
 
   double pass_rate() const {

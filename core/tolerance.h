@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <string>
+
 #include "core/dtype.h"
 
 namespace opgate {
@@ -19,9 +22,14 @@ struct ComputeType {
   // Set where the range is smaller than float32's too.
   double smallest_normal = 0;
   double largest = 0;
+  std::string name;
 
   bool operator==(const ComputeType&) const = default;
 };
+
+inline constexpr std::array kComputeDtypeNames{"float32", "tf32", "float16", "bfloat16"};
+// Narrow running sums that a kernel may declare.
+inline constexpr std::array kAccumulatorNames{"bfloat16", "float16", "hopper_fp8"};
 
 // The one table of defaults. An operator's spec and a case's columns override it.
 constexpr Tolerance default_tolerance(DType dtype) {

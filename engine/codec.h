@@ -8,7 +8,8 @@
 namespace opgate {
 
 OPGATE_FIELDS(CaseSettings, api, seed, index_fill, distribution, standard, golden_mode, compute,
-              memory_checks, byte_limit, distribution_given, standard_given, plugin_only)
+              accumulate, memory_checks, byte_limit, distribution_given, standard_given,
+              plugin_only)
 OPGATE_FIELDS(BenchSettings, is_on, mode, cache, seconds, noise)
 OPGATE_FIELDS(RunSettings, repetitions, warm_up, threads, checks, deterministic, bench)
 OPGATE_FIELDS(PathSettings, libraries, checks, device, has_named_libraries, backend)

@@ -176,9 +176,13 @@ void refuse_combinations(const Flags& flags) {
 
 CaseSettings choose_case_settings(const Flags& flags, Api api) {
   const auto compute = find_compute_type(flags.text("compute-dtype"));
-  if (!compute)
+  if (!compute && flags.has("compute-dtype"))
     throw UsageError("--compute-dtype is '{}'; it must be {}", flags.text("compute-dtype"),
                      kComputeDtypes);
+  const auto accumulate = find_accumulator(flags.text("accumulate"));
+  if (!accumulate)
+    throw UsageError("--accumulate is '{}'; it must be {}", flags.text("accumulate"),
+                     kAccumulators);
   return {.api = api,
           .seed = flags.number<uint64_t>("seed", 0, UINT64_MAX),
           .index_fill = static_cast<IndexFill>(
@@ -189,7 +193,8 @@ CaseSettings choose_case_settings(const Flags& flags, Api api) {
               flags.choice("compare", std::span(kStandardNames).first(kStandardNames.size() - 1))),
           .golden_mode = static_cast<GoldenMode>(
               flags.choice("golden-mode", std::array{"Enable", "Disable", "Promote"})),
-          .compute = *compute,
+          .compute = compute.value_or(ComputeType()),
+          .accumulate = *accumulate,
           .memory_checks = flags.choice("checks", std::array{"all", "none"}) == 0,
           .byte_limit = static_cast<int64_t>(flags.number("limit", 0.0, 1e6) * 0x1p30),
           .distribution_given = flags.has("input-dist"),
@@ -270,6 +275,7 @@ std::vector<std::string> deciding_flags(const Flags& flags, const Options& optio
                            "compare",
                            "golden-mode",
                            "compute-dtype",
+                           "accumulate",
                            "index-fill",
                            "input-dist",
                            "run",

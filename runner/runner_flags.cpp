@@ -59,8 +59,11 @@ FlagGroup judging_flags() {
            "cross_check"},
           {"golden-mode", value, "MODE", "Enable",
            "Disable judges no values; Promote keeps the golden unrounded for TTK's standards"},
-          {"compute-dtype", value, "NAME", "float32",
-           "tf32, float16 or bfloat16, for a kernel that is narrow on purpose"},
+          {"compute-dtype", value, "NAME", "",
+           "tf32, float16 or bfloat16, for a kernel that is narrow on purpose; float32 allows no "
+           "narrow step"},
+          {"accumulate", value, "NAME", "",
+           "bfloat16, float16 or hopper_fp8, for running sums that are narrow on purpose"},
           {"checks", value, "WHICH", "all", "all, or none for no memory checks"},
           {"dl,deterministic-level", value, "N", "0", "from 1, all launches must agree in bits"},
           {"run", value, "N", "3", "timed launches of each case"},

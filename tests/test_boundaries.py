@@ -7,7 +7,6 @@ import subprocess
 import pytest
 from support import ACLNN_RUNNER, LIB, OPERATORS, SOURCE
 
-
 SHARED_LAYERS = [
     *("core", "golden/comparator", "golden/ensemble", "engine", "paths", "formats", "replay"),
     *("reports", "graph", "runner", "converters", "python"),

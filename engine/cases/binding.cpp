@@ -78,6 +78,7 @@ class Binder {
     call_.pattern = hooks_.pattern;
     if (hooks_.has_plugin) describe_for_hooks();
     call_.compute = case_.compute.value_or(settings_.compute);
+    call_.accumulate = case_.accumulate.empty() ? settings_.accumulate : case_.accumulate;
     if (case_.slots.empty() && spec_.is_built_in)
       throw InvalidCase("TENSOR_PARAM_INVALID",
                         "tensor_view_shapes is empty; it must give a shape for each tensor");

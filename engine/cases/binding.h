@@ -36,6 +36,7 @@ struct CaseSettings {
   Standard standard = Standard::strict;
   GoldenMode golden_mode = GoldenMode::enable;
   ComputeType compute;
+  std::string accumulate;
   bool memory_checks = true;
   int64_t byte_limit = int64_t{30} << 30;
   bool distribution_given = false;

@@ -95,6 +95,8 @@ void attach_golden(BoundCase& bound) {
     add_results(bound, *reference);
     if (reference->is_callee) bound.make_golden = nullptr;
   } else if (spec->golden) {
+    if (!bound.call.accumulate.empty())
+      bound.warnings.emplace_back("accumulate is not acted on by a built-in golden");
     bound.golden_source = "builtin";
     bound.make_golden = [spec](const Call& call) {
       return std::unique_ptr<Golden>(spec->golden()(call));

@@ -1,11 +1,14 @@
 // A golden that exists in one piece, as that of a Python function or of a file does.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/golden.h"
+#include "golden/comparator/comparator.h"
 
 namespace opgate {
 
@@ -26,6 +29,8 @@ struct Reference {
   std::vector<std::string> warnings;
   // It is the callee's own, unasked. So it tells what is returned, but cannot judge that.
   bool is_callee = false;
+  // Its rounding ensemble's verdict on each output that it gives. Empty for one from a file.
+  std::function<std::vector<std::optional<Comparison>>(const std::vector<Actual>&)> judge;
 };
 
 // Keeps a reference to the call.

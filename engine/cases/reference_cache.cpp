@@ -30,7 +30,7 @@ bool all_tensors(const Call& a, const Call& b, const Test& are_alike) {
 // A plugin's golden is told the case's name, of which only the data key counts here.
 bool asks_the_same(const Call& a, const Call& b) {
   return a.pattern == b.pattern && a.function == b.function && a.provider == b.provider &&
-         a.data_key == b.data_key && a.compute == b.compute &&
+         a.data_key == b.data_key && a.compute == b.compute && a.accumulate == b.accumulate &&
          std::ranges::equal(a.arguments, b.arguments, {}, &Argument::value, &Argument::value) &&
          all_tensors(a, b, [](const Tensor& x, const Tensor& y) {
            return x.acl_format == y.acl_format && have_same_values(x, y);

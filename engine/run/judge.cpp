@@ -12,6 +12,7 @@
 
 #include "core/parallel.h"
 #include "engine/cases/hooks.h"
+#include "engine/run/ensemble_verdicts.h"
 #include "engine/run/transfer.h"
 #include "golden/comparator/comparator.h"
 #include "golden/comparator/usual_sizes.h"
@@ -118,6 +119,7 @@ std::vector<Comparison> judge_by(const BoundCase& bound, const std::vector<Crite
           .reason = fmt::format("it is {}, but must be {}", actuals[i].data->dtype(), dtype),
           .check = "type"};
   }
+  take_ensemble_verdicts(bound, actuals, results);
   return results;
 }
 
@@ -155,11 +157,16 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
     return judge(*adapted, actuals, threads);
   std::vector<Criteria> strict;
   std::vector<Criteria> native = bound.criteria;
+  const bool defers = has_ensemble(bound);
   for (Criteria& criteria : native) {
     const DType dtype = bound.call[bound.call.outputs[strict.size()]].dtype;
     strict.push_back({.standard = Standard::strict,
                       .tolerance = bound.spec->tolerance(dtype),
-                      .compute = bound.call.compute});
+                      .compute = bound.call.compute,
+                      .has_ensemble = defers});
+    criteria.has_ensemble = defers;
+    criteria.has_own_numbers =
+        criteria.stated_by_case || criteria.tolerance != strict.back().tolerance;
     if (criteria.standard >= Standard::cross_check) criteria = strict.back();
   }
   std::vector<Comparison> results = judge_by(bound, native, actuals, threads);

@@ -233,6 +233,13 @@ std::optional<ComputeType> read_compute_type(const CaseRow& row) {
                     kComputeDtypes);
 }
 
+std::string read_accumulator(const CaseRow& row) {
+  const std::string_view name = read_word(row, "accumulate");
+  if (const auto accumulator = find_accumulator(name)) return *accumulator;
+  throw InvalidCase(kBadTolerance, "accumulate is '{}'; it must be {}", excerpt(name),
+                    kAccumulators);
+}
+
 std::optional<double> read_tolerance(const Column& column, const Literal& entry, bool is_fraction) {
   if (entry.is_none()) return {};
   const double number = entry.number().value_or(-1);
@@ -372,6 +379,7 @@ Case parse_case(const CaseRow& row, Api api, const Registry& registry) {
           .has_golden = read_word(row, "golden_api") == golden_api,
           .golden_api = golden_api,
           .compute = read_compute_type(row),
+          .accumulate = read_accumulator(row),
           .relative_tolerances =
               read_per_output(row, "precision_tolerances", Entry::tuple, read_relative),
           .absolute_tolerances =

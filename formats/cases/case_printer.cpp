@@ -78,9 +78,8 @@ CaseRow other_cells(const Case& test, Api api) {
   add_scalar_cells(test, row);
   if (test.expected_status != 0) row.cells["expected_status"] = status_word(test.expected_status);
   if (test.procedure != Procedure::plain) row.cells["procedure"] = format_as(test.procedure);
-  for (const char* name : {"float32", "tf32", "float16", "bfloat16"}) {
-    if (test.compute == find_compute_type(name)) row.cells["compute_dtype"] = name;
-  }
+  if (test.compute) row.cells["compute_dtype"] = test.compute->name;
+  row.cells["accumulate"] = test.accumulate;
   std::erase_if(row.cells, [](const auto& cell) { return cell.second.empty(); });
   return row;
 }

@@ -53,11 +53,18 @@ std::string why_no_dtype(std::string_view name) {
 
 std::optional<ComputeType> find_compute_type(std::string_view name) {
   const auto dtype = dtype_named(name);
-  if (dtype == DType::float32) return ComputeType();
-  if (lower_case(name) == "tf32") return {{.roundoff = 0x1p-11}};
+  if (dtype == DType::float32) return {{.name = "float32"}};
+  if (lower_case(name) == "tf32") return {{.roundoff = 0x1p-11, .name = "tf32"}};
   if (dtype == DType::float16)
-    return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504}};
-  if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8}};
+    return {{.roundoff = 0x1p-11, .smallest_normal = 0x1p-14, .largest = 65504, .name = "float16"}};
+  if (dtype == DType::bfloat16) return {{.roundoff = 0x1p-8, .name = "bfloat16"}};
+  return {};
+}
+
+std::optional<std::string> find_accumulator(std::string_view name) {
+  const auto dtype = dtype_named(name);
+  const std::string word = dtype ? std::string(info(*dtype).name) : lower_case(name);
+  if (word.empty() || std::ranges::count(kAccumulatorNames, word) > 0) return word;
   return {};
 }
 

@@ -19,4 +19,8 @@ std::string why_no_dtype(std::string_view name);
 std::optional<ComputeType> find_compute_type(std::string_view name);
 inline constexpr const char* kComputeDtypes = "float32, tf32, float16 or bfloat16";
 
+// Likewise. No name gives an empty one.
+std::optional<std::string> find_accumulator(std::string_view name);
+inline constexpr const char* kAccumulators = "bfloat16, float16 or hopper_fp8";
+
 }  // namespace opgate

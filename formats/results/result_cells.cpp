@@ -46,6 +46,7 @@ std::string metrics_text(const Comparison& output) {
       python_number(output.max_relative_error));
   for (const auto& [name, figure] : output.figures)
     text += fmt::format(", {}: {}", repr(name), python_number(figure));
+  if (!output.level.empty()) text += ", 'level': " + repr(output.level);
   if (!output.second_opinion.empty()) text += ", 'second_opinion': " + repr(output.second_opinion);
   if (!output.histogram.empty()) {
     std::vector<std::string> maps(output.heat_maps.size());

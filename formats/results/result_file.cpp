@@ -91,9 +91,14 @@ void ResultFile::start_appending() {
   open();
   const Turn turn(stream_.get());
   const SharedBytes bytes = std::filesystem::is_other(path_) ? SharedBytes() : map_file(path_);
+  const std::vector<std::string> header =
+      CsvReader(bytes.view, ',').next().value_or(CsvRecord()).cells;
+  // A file of the first release lacks this column.
+  if (!header.empty() && std::ranges::count(header, "accumulate") == 0)
+    std::erase(columns_, "accumulate");
   if (bytes.view.empty()) {
     write(csv_line(columns_));
-  } else if (CsvReader(bytes.view, ',').next().value_or(CsvRecord()).cells != columns_) {
+  } else if (header != columns_) {
     throw UsageError(
         "{}: its columns are not this runner's, so no rows can be added to it; choose another file",
         path_.string());

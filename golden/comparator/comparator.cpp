@@ -103,7 +103,8 @@ void Comparator::compare(const GoldenRegion& region) {
   counts_.compared += count;
   sample(region);
   is_unscaled_ = region.condition == Condition::unscaled;
-  if (is_strict() && criteria_.compute.roundoff > 0 && !is_unscaled_) measure_sensitivity(region);
+  if (is_strict() && !defers() && criteria_.compute.roundoff > 0 && !is_unscaled_)
+    measure_sensitivity(region);
   // A piece starts with a row of ceilings, or lies within one long row.
   int64_t period = kPiece;
   if (expected_.dtype == DType::float32) {
@@ -116,7 +117,7 @@ void Comparator::compare(const GoldenRegion& region) {
     const Interval piece{done, std::min(step, count - done)};
     actual_.data->read({region.first + done, piece.count}, piece_.data());
     if (stored_) stored_->read_as_double({region.first + done, piece.count}, stored_piece_.data());
-    if (!region.exact.empty()) judge_low_bits(region, piece);
+    if (!region.exact.empty() && is_wide_integer(expected_.dtype)) judge_low_bits(region, piece);
     if (region.condition == Condition::exempt) {
       expect_written(region, piece);
     } else if (ttk_rule_) {

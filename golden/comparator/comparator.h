@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "core/call.h"
-#include "core/golden.h"
 #include "core/comparison.h"
+#include "core/golden.h"
 #include "golden/comparator/error_map.h"
 #include "golden/comparator/pattern.h"
 #include "golden/comparator/screen.h"
@@ -58,6 +58,7 @@ class Comparator {
   };
 
   bool is_strict() const { return criteria_.standard == Standard::strict; }
+  bool defers() const { return is_strict() && criteria_.has_ensemble; }
   double error_per_magnitude(double roundoffs) const;
   // Of a golden that has no bound.
   bool is_no_outlier(bool is_close, double error, double usual_size) const;

@@ -37,9 +37,10 @@ std::string Comparator::failure_reason() const {
                     counts_.changed_in_stored));
   if (std::string failure = ttk_rule_ ? ttk_rule_->failure() : ""; !failure.empty())
     reasons.push_back(std::move(failure));
-  if (counts_.beyond_bound > 0)
+  if (counts_.beyond_bound > 0 && !defers())
     reasons.push_back(fmt::format("{} of {} elements are {}", counts_.beyond_bound, decided,
                                   is_unscaled_ ? "gross outliers" : "outside the strict bound"));
+  if (defers() && !criteria_.has_own_numbers) return fmt::format("{}", fmt::join(reasons, "; "));
   if (exceeds_fraction(counts_.not_close, decided, tolerance.miss_fraction)) {
     reasons.push_back(fmt::format(
         "{} of {} elements are not close{} (rtol {:g}, atol {:g}), and at most {:g}% may be",
@@ -68,6 +69,7 @@ std::string Comparator::warning() const {
     return fmt::format("the golden is nearly all {}, so a pass proves little",
                        counts_.sampled_zero > counts_.sampled_non_finite ? "zero" : "non-finite");
   }
+  if (defers()) return "";
   if (is_unscaled_ && is_strict() && is_float(expected_.dtype))
     return "the golden has no scale of error, so only isclose and gross outliers were checked";
   if (std::isfinite(smallest_seen_)) {
@@ -96,12 +98,14 @@ Comparison Comparator::result() const {
   for (Difference& difference : result.worst)
     difference.coordinates = coordinates(expected_.layout.shape, difference.index);
 
-  if (!result.reason.empty()) {
-    result.verdict = Verdict::fail;
-    result.check = failed_check();
+  if (!result.reason.empty() || (defers() && counts_.errors > 0)) {
     result.pattern = pattern_.describe(covered_);
     result.heat_maps = map_.heat_maps();
     result.histogram = map_.histogram();
+  }
+  if (!result.reason.empty()) {
+    result.verdict = Verdict::fail;
+    result.check = failed_check();
   } else if (counts_.undecidable > 0) {
     result.verdict = Verdict::undecidable;
     result.reason =

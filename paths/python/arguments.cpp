@@ -34,7 +34,8 @@ TensorView view_of(const Tensor& tensor, void* storage) {
 }
 
 PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>& view) {
-  PythonCall made{call.function, call.api_name, call.provider, call.pattern, call.context};
+  PythonCall made{call.function, call.api_name,     call.provider,  call.pattern,
+                  call.context,  call.compute.name, call.accumulate};
   for (Argument argument : call.arguments) {
     if (argument.returned) continue;
     PassedArgument& passed = made.arguments.emplace_back(

@@ -44,11 +44,12 @@ struct PassedArgument {
   std::vector<DType> scalar_dtypes;  // of a scalar that carries its dtype, or of each in a list
 };
 
-// The first five are as in Call.
+// The first seven are as in Call.
 struct PythonCall {
   std::string function, api_name, provider;
   int pattern = 0;
   NamedValues context;
+  std::string compute_dtype, accumulate;
   std::vector<PassedArgument> arguments;
   std::vector<std::string> written;  // the labels of the outputs that are arguments
   std::optional<int> returned;       // how many more there are, if that is known
@@ -64,12 +65,21 @@ struct GoldenOutput {
   bool is_exempt = false;
 };
 
+// The rounding ensemble of one call's golden.
+class Ensemble {
+ public:
+  virtual ~Ensemble() = default;
+  // Nothing for an output that the golden leaves open.
+  virtual std::vector<std::optional<Comparison>> judge(const std::vector<TensorView>& results) = 0;
+};
+
 // As a Reference.
 struct GoldenResults {
   std::vector<GoldenOutput> outputs;
   std::size_t returned = 0;
   std::vector<std::string> warnings;
   bool is_callee = false;
+  std::shared_ptr<Ensemble> ensemble;
 };
 
 struct ReviewedOutput {

@@ -38,6 +38,16 @@ Reference reference_of(const GoldenResults& results) try {
     for (const std::string& name : output.other_dtypes)
       reference.outputs.back().other_dtypes.push_back(known_dtype(name));
   }
+  if (!results.ensemble) return reference;
+  reference.judge = [ensemble = results.ensemble](const std::vector<Actual>& actuals) {
+    LentTensors copies;
+    std::vector<TensorView> views;
+    views.reserve(actuals.size());
+    for (const auto& [shape, data] : actuals)
+      views.push_back(
+          copies.lend({.dtype = data->dtype(), .layout = Layout::dense(shape), .data = data}));
+    return ensemble->judge(views);
+  };
   return reference;
 } catch (const std::invalid_argument& error) {
   throw HookError("GOLDEN_FAILURE", fmt::format("{}, as the golden gave", error.what()));

@@ -89,6 +89,15 @@ struct InPython<Role> : InPython<std::string> {
 };
 
 template <>
+struct InPython<Verdict> : InPython<std::string> {
+  static constexpr std::array kNames{"pass", "fail", "undecided"};
+  static Verdict read(nb::handle name) { return named<Verdict>(kNames, name); }
+  static nb::object write(Verdict verdict) {
+    return nb::str(kNames.at(static_cast<std::size_t>(verdict)));
+  }
+};
+
+template <>
 struct InPython<Standard> : InPython<std::string> {
   static Standard read(nb::handle name) { return named<Standard>(kStandardNames, name); }
   static nb::object write(Standard standard) { return nb::str(name_of(standard)); }
@@ -136,6 +145,8 @@ template <>
 struct type_caster<opgate::HostTensor> : Conversion<opgate::HostTensor> {};
 template <>
 struct type_caster<opgate::DType> : Conversion<opgate::DType> {};
+template <>
+struct type_caster<opgate::Verdict> : Conversion<opgate::Verdict> {};
 template <>
 struct type_caster<opgate::Role> : Conversion<opgate::Role> {};
 template <>

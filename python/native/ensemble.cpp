@@ -18,15 +18,14 @@ using Bytes = std::span<const std::byte>;
 using Codes = std::span<const int64_t>;
 using Doubles = std::span<const double>;
 
-// A Judgement as Python shows it. `worst` is the place of the worst element, and `allowed` its
-// range.
+// A Judgement as Python shows it. `allowed` is the range of the worst element.
 struct OutputJudgement {
   double severity = 0;
   std::string reason;
   double pooled_severity = INFINITY, relative_error = INFINITY, slope_limit = 0;
   int64_t errors = 0;
   std::string pattern;
-  std::optional<Dims> worst;
+  std::vector<Difference> worst;
   std::string allowed;
   std::map<std::string, double> figures;
 
@@ -35,8 +34,7 @@ struct OutputJudgement {
     errors = comparison.errors;
     pattern = comparison.pattern;
     figures = comparison.figures;
-    worst =
-        comparison.worst.empty() ? std::nullopt : std::optional(comparison.worst[0].coordinates);
+    worst = comparison.worst;
   }
 };
 
@@ -103,6 +101,9 @@ void bind_ensemble(nb::module_& module) {
   module.attr("UNSPECIFIED") = EnsembleComparator::kUnspecified;
   module.def("gross_error", gross_error);
   module.def("difference_of_draws", difference_of_draws, ReleasesGil());
+  OPGATE_RECORD(module, Difference, coordinates);
+  OPGATE_RECORD(module, Comparison, verdict, reason, pattern, warning, errors, worst, figures,
+                level);
   OPGATE_RECORD(module, Allowance, base, allowed, extra, flips, is_capped, narrow);
   OPGATE_RECORD(module, OutputJudgement, severity, reason, pooled_severity, relative_error,
                 slope_limit, errors, pattern, worst, allowed, figures)

@@ -17,6 +17,12 @@ void bind_facts(nb::module_& module) {
   module.def("letters_of", [](const std::string& word) { return letters_of(word); });
   module.def("standards",
              [] { return std::vector<std::string>(kStandardNames.begin(), kStandardNames.end()); });
+  module.def("compute_dtypes", [] {
+    return std::vector<std::string>(kComputeDtypeNames.begin(), kComputeDtypeNames.end());
+  });
+  module.def("accumulators", [] {
+    return std::vector<std::string>(kAccumulatorNames.begin(), kAccumulatorNames.end());
+  });
   module.attr("RESULTS_KEPT") = HostPath::kResultsKept;
   module.attr("TORCH_VERSION") = OPGATE_TORCH_VERSION;
 }

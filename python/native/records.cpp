@@ -45,8 +45,8 @@ void bind_calls(nb::module_& module) {
       .def("memory", memory_of_view,
            nb::sig("def memory(self, with_guards: bool, /) -> memoryview"));
   OPGATE_RECORD(module, PassedArgument, name, by_keyword, value, tensors, is_list, scalar_dtypes);
-  OPGATE_RECORD(module, PythonCall, function, api_name, provider, pattern, context, arguments,
-                written, returned);
+  OPGATE_RECORD(module, PythonCall, function, api_name, provider, pattern, context, compute_dtype,
+                accumulate, arguments, written, returned);
   OPGATE_RECORD(module, GraphNode, kind, inputs, results, updated, numbers, shape, is_compact, call,
                 values);
 }
@@ -54,7 +54,7 @@ void bind_calls(nb::module_& module) {
 void bind_results(nb::module_& module) {
   OPGATE_RECORD(module, GoldenOutput, dtype, other_dtypes, shape, values, magnitudes, others, exact,
                 is_exempt);
-  OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee);
+  OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, ensemble);
   OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);

@@ -75,6 +75,14 @@ struct PyGraphLauncher : GraphLauncher {
   }
 };
 
+struct PyEnsemble : Ensemble {
+  NB_TRAMPOLINE(Ensemble, 1);
+
+  std::vector<std::optional<Comparison>> judge(const std::vector<TensorView>& results) override {
+    OPGATE_FORWARD(other_code, judge, results);
+  }
+};
+
 struct PyPython : Python {
   NB_TRAMPOLINE(Python, 11);
 
@@ -129,6 +137,7 @@ using StartPython = nb::typed<nb::callable, Python(PythonSettings)>;
 void bind_worker(nb::module_& module, const Registry& registry) {
   OPGATE_INTERFACE(module, Launcher, describe_device, bind, unbind, launch, ready_further_launch,
                    start_timing, poison_results, upload, timed_launch, timed_results, time_copy);
+  OPGATE_INTERFACE(module, Ensemble, judge);
   OPGATE_INTERFACE(module, GraphLauncher, write, step, read);
   OPGATE_INTERFACE(module, Python, describe, holds, complete, remarks, customize, golden, review,
                    launcher, load_graph, note_device, files_read);

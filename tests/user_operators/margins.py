@@ -1,4 +1,4 @@
-"""Measures the bound for goldens without magnitudes: python -m user_operators.margins."""
+"""Measures the bound that a replay has of a Python golden: python -m user_operators.margins."""
 
 import sys
 from functools import partial
@@ -8,12 +8,13 @@ import torch.nn.functional as F
 from support import LIB
 
 sys.path.insert(0, str(LIB / "python"))
-from opgate.core.arguments import Argument
-from opgate.native.binding import engine
-from opgate.reference.evaluation import Evaluation
-from opgate.reference.golden_runs import GoldenRuns
 from opgate.reference.precision import UNIT
 
+from opgate.ensemble.calls import Arguments
+from opgate.ensemble.example import Example
+from opgate.reference.bounds import bounds_of
+
+UNIT = 2.0**-24
 SEEDS = 40
 
 
@@ -78,15 +79,10 @@ def errors(golden, kernel, shapes, limits, seed):
     """In roundoffs of the magnitude: of correct kernels, and of one with float16 inputs."""
     generator = torch.Generator().manual_seed(seed)
     inputs = [torch.empty(shape).uniform_(*limits, generator=generator) for shape in shapes]
-    arguments = [
-        Argument(str(i), each, views=[engine.TensorView(label=str(i))])
-        for i, each in enumerate(inputs)
-    ]
-    outputs = GoldenRuns(
-        Evaluation(lambda given: golden(*(each.value for each in given)), arguments, [], None), ""
-    )
-    [exact] = outputs.precise.results.tensors
-    magnitudes, _ = outputs.bound(0, exact)
+    example = Example(golden, Arguments.of(golden, inputs, {}), torch.device("cpu"), None, None)
+    exact = example.run.outputs["result"]
+    ensemble, levels = example.golden_for({"result": torch.float32})
+    magnitudes, _ = bounds_of(ensemble, levels[0])["result"]
 
     def worst(function, tensors):
         return float(((function(*tensors) - exact).abs() / (UNIT * magnitudes)).max())

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from opgate.api import shipping
 from opgate.api.operators import built_in_operators
 from opgate.api.report import Report, Row
@@ -57,7 +59,8 @@ class Job:
     compile: bool | str = False
     device: str = "cpu"
     seed: int = 0
-    compute_dtype: str = "float32"
+    compute_dtype: str | torch.dtype | None = None
+    accumulate: str | torch.dtype | None = None
     supports: Mapping[str, Any] | None = None
     only: Sequence[str] = ()
     flags: Sequence[str] = ()
@@ -122,10 +125,11 @@ class Job:
             f"--python={sys.executable}",
             f"--torch-device={self.device}",
             f"--seed={self.seed}",
-            f"--compute-dtype={self.compute_dtype}",
             f"--probe={str(self.probe).lower()}",
             *legs[self.compile],
         ]
+        for name, word in (("compute-dtype", self.compute_dtype), ("accumulate", self.accumulate)):
+            flags += [] if word is None else [f"--{name}={plain(word)}"]
         if self.supports is not None:
             (folder / "supports.json").write_text(json.dumps({self._api_name(): self.supports}))
             flags.append(f"--supports={folder / 'supports.json'}")
@@ -197,7 +201,8 @@ def check(
     compile: bool | str = False,
     device: str = "cpu",
     seed: int = 0,
-    compute_dtype: str = "float32",
+    compute_dtype: str | torch.dtype | None = None,
+    accumulate: str | torch.dtype | None = None,
     supports: Mapping[str, Any] | None = None,
     only: Sequence[str] = (),
     flags: Sequence[str] = (),
@@ -223,6 +228,7 @@ def check(
         device,
         seed,
         compute_dtype,
+        accumulate,
         supports,
         only,
         flags,

@@ -22,13 +22,17 @@ class Row:
 
     @property
     def level(self) -> str | None:
-        """Of a pass by verify(): the finest level of precision that the kernel meets."""
-        return self.details.get("level")
+        """Of a pass by a Python reference: the finest level of precision that the kernel meets."""
+        levels = [each["level"] for each in self.details["outputs"] if each.get("level")]
+        return levels[0] if levels and self.outcome == "pass" else None
 
     @property
     def smallest_seen(self) -> float | None:
         """Of such a pass: the least error of scale that would have failed in every output."""
-        return self.details.get("smallest_seen")
+        seen = [
+            each["smallest_seen"] for each in self.details["outputs"] if each.get("smallest_seen")
+        ]
+        return max(seen, default=None) if self.outcome == "pass" else None
 
     def diagnosis(self) -> str:
         lines = [

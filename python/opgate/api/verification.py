@@ -2,28 +2,20 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from opgate.api.report import GateFailure, Report, Row
-from opgate.core.tensors import as_tensor, is_inexact, name_of
-from opgate.ensemble.advice import advice_on
+from opgate.core.tensors import as_tensor, name_of
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.calls import Arguments, differ
-from opgate.ensemble.chance import judge_draws, state_outside_pytorch, varies
-from opgate.ensemble.golden import Golden
-from opgate.ensemble.jumps import Choices
-from opgate.ensemble.ladder import Verdict, climb, levels_of
-from opgate.ensemble.opaque import plain_run
-from opgate.ensemble.references import open_reference
-from opgate.ensemble.roundings import Precision
+from opgate.ensemble.chance import judge_draws
+from opgate.ensemble.example import Example
+from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.run import Run
-from opgate.ensemble.step import NARROW
-
-COMPUTE_DTYPES = ("float32", "tf32", "float16", "bfloat16")
-ACCUMULATORS = ("bfloat16", "float16", "hopper_fp8")
+from opgate.native.binding import engine
 
 
 class Stop(Exception):
@@ -50,12 +42,8 @@ def _has_float64(device: torch.device) -> bool:
         return False
 
 
-def _narrowest(dtypes: set[torch.dtype]) -> torch.dtype | None:
-    return next((dtype for dtype in NARROW if dtype in dtypes), None)
-
-
 @dataclass
-class Case:
+class Call:
     arguments: Arguments
     compute_dtype: str | None
     accumulate: str | None
@@ -63,43 +51,19 @@ class Case:
 
     def __post_init__(self) -> None:
         self.given = self.arguments.tensors()
-        self.dtypes = {each.dtype.to_real() for each in self.given.values() if is_inexact(each)}
 
-    def _precision(self) -> Precision:
-        is_declared = self.compute_dtype in ("float16", "bfloat16")
-        return Precision(
-            getattr(torch, str(self.compute_dtype)) if is_declared else _narrowest(self.dtypes),
-            is_declared,
-            allows_tf32=self.compute_dtype == "tf32",
-            accumulate=self.accumulate,
-        )
-
-    def _require_form(self, run: Run, results: dict[str, torch.Tensor]) -> None:
+    def _require_types(self, example: Example, results: dict[str, torch.Tensor]) -> None:
+        run = example.run
         if results.keys() != run.outputs.keys():
             found, wanted = (
                 ", ".join(label for label in each if label not in self.given) or "nothing"
                 for each in (results, run.outputs)
             )
             raise Stop("fail", f"the kernel returns {found}, but the reference returns {wanted}")
-        # A reference that never casts back leaves the dtype to the kernel.
-        inexact = [dtype for dtype in run.dtypes.values() if dtype.is_floating_point]
-        is_open = all(dtype.itemsize >= 4 for dtype in inexact)
-        is_quantised = any(
-            each.element_size() == 1 and each.dtype != torch.bool for each in self.given.values()
-        )
         for label, result in results.items():
-            wanted_dtype = run.dtypes.get(label, run.outputs[label].dtype)
-            allowed = {wanted_dtype, torch.int32 if wanted_dtype == torch.int64 else wanted_dtype}
-            if wanted_dtype.is_floating_point and is_open:
-                allowed |= {
-                    each for each in self.dtypes if 2 <= each.itemsize < wanted_dtype.itemsize
-                }
-                allowed |= set(NARROW if is_quantised else ())
-                allowed |= {torch.float32} if self.dtypes != {torch.float64} else set()
-            if result.dtype not in allowed:
+            if result.dtype not in (allowed := example.dtypes_of(label)):
                 raise Stop(
-                    "fail",
-                    f"{label} is {name_of(result.dtype)}, but must be {name_of(wanted_dtype)}",
+                    "fail", f"{label} is {name_of(result.dtype)}, but must be {name_of(allowed[0])}"
                 )
 
     def _call(self, kernel: Callable[..., Any], run: Run) -> dict[str, torch.Tensor]:
@@ -124,40 +88,25 @@ class Case:
         arguments = (
             self.arguments.copy(device) if devices[:1] not in ([], [device]) else self.arguments
         )
-        state = state_outside_pytorch()
         try:
-            reference, run = open_reference(function, arguments, device, self._precision())
+            example = Example(
+                function, arguments, device, self.compute_dtype, self.accumulate, self.seed
+            )
         except Exception as error:
             raise Stop("error", f"the reference raised {type(error).__name__}: {error}") from error
+        run = example.run
         if not run.outputs:
             raise Stop("error", "the reference returns nothing and writes no argument")
-        may_be_random = run.record.lifts_data or state_outside_pytorch() != state
         results = self._call(kernel, run)
         if any(results[label].dtype != run.dtypes[label] for label in results.keys() & run.dtypes):
             # The watch only infers dtypes, and some operators have rules of their own.
-            plain = reference.as_written()
+            plain = example.reference.as_written()
             run.dtypes.update({label: plain[label].dtype for label in plain.keys() & run.dtypes})
-        self._require_form(run, results)
-        if may_be_random:
-            draw = functools.partial(plain_run, function, arguments, device)
-            if varies(draw):
-                return self.row(*judge_draws(draw, lambda: self._call(kernel, run), results))
-
-        dtypes = {label: results[label].dtype for label in run.outputs}
-        seen = self.dtypes | run.record.dtypes | {each.to_real() for each in dtypes.values()}
-        reference.precision = replace(
-            reference.precision,
-            narrow=reference.precision.narrow or _narrowest(seen),
-            is_float64={each for each in seen if each.is_floating_point} == {torch.float64},
-        )
-        is_pinned = self.compute_dtype == "float32"
-        levels = levels_of(reference.precision, run.record.roundings(), is_pinned)
-        golden = Golden(reference, run, Choices(), dtypes, self.seed)
-        verdict = climb(golden, levels, results, is_pinned)
-        remark = verdict.remark or reference.remark
-        may_advise = verdict.outcome == "fail" and self.compute_dtype is None
-        advice = advice_on(verdict, results, self.seed) if may_advise else ""
-        return self._row_of(verdict, results, remark, advice)
+        self._require_types(example, results)
+        if example.is_random():
+            return self.row(*judge_draws(example.draw, lambda: self._call(kernel, run), results))
+        verdict = example.judge(results)
+        return self._row_of(verdict, results, verdict.remark or example.reference.remark)
 
     def row(self, outcome: str, reason: str, **details: Any) -> Row:
         return Row(
@@ -176,9 +125,7 @@ class Case:
             | details,
         )
 
-    def _row_of(
-        self, verdict: Verdict, results: dict[str, torch.Tensor], remark: str, advice: str
-    ) -> Row:
+    def _row_of(self, verdict: Verdict, results: dict[str, torch.Tensor], remark: str) -> Row:
         outputs = [
             _output_details(label, judgement, results[label], verdict)
             for label, judgement in verdict.judgements.items()
@@ -196,7 +143,7 @@ class Case:
             if seen is not None:
                 parts[0] += f", and an error of {100 * seen:.2g}% in scale would have failed"
         return self.row(
-            verdict.outcome, ". ".join([*parts, *filter(None, [remark, advice])]), **details
+            verdict.outcome, ". ".join([*parts, *filter(None, [remark, verdict.advice])]), **details
         )
 
 
@@ -204,8 +151,8 @@ def _output_details(
     label: str, judgement: Judgement, result: torch.Tensor, verdict: Verdict
 ) -> dict[str, Any]:
     worst = []
-    if judgement.worst is not None:
-        place = tuple(judgement.worst[: result.dim()])
+    for difference in judgement.worst[:1]:
+        place = tuple(difference.coordinates[: result.dim()])
         worst.append(
             {
                 "at": list(place),
@@ -217,6 +164,7 @@ def _output_details(
     return {
         "name": label,
         "leg": "eager",
+        "level": verdict.level,
         "figures": judgement.figures,
         "severity": judgement.severity,
         "smallest_seen": verdict.smallest_seen.get(label),
@@ -250,17 +198,17 @@ def verify(
         raise ValueError(
             f"probe is {probe!r}; verify judges only the example, and check has probes"
         )
-    case = Case(
+    call = Call(
         Arguments.of(reference, args, kwargs or {}),
-        _word("compute_dtype", compute_dtype, COMPUTE_DTYPES),
-        _word("accumulate", accumulate, ACCUMULATORS),
+        _word("compute_dtype", compute_dtype, engine.compute_dtypes()),
+        _word("accumulate", accumulate, engine.accumulators()),
         seed,
     )
     cause = None
     try:
-        row = case.judge(kernel, reference)
+        row = call.judge(kernel, reference)
     except Stop as stop:
-        row, cause = case.row(stop.outcome, str(stop)), stop.__cause__
+        row, cause = call.row(stop.outcome, str(stop)), stop.__cause__
     report = Report([row], [])
     if row.failed:
         raise GateFailure(str(report), report) from cause

@@ -13,9 +13,11 @@ from opgate.native.binding import engine
 def cotangent(result: torch.Tensor, number: int) -> torch.Tensor:
     """Quarters from -1 to 1, which every dtype holds exactly. Ones would hide many a fault."""
     generator = torch.Generator().manual_seed(number)
-    quarters = torch.randint(1, 5, result.shape, generator=generator, device="cpu")
-    signs = 2 * torch.randint(0, 2, result.shape, generator=generator, device="cpu") - 1
-    return (quarters * signs / 4).to(result.device, result.dtype)
+    # They are data, and no step of a reference that is being watched.
+    with torch.utils._python_dispatch._disable_current_modes():
+        quarters = torch.randint(1, 5, result.shape, generator=generator, device="cpu")
+        signs = 2 * torch.randint(0, 2, result.shape, generator=generator, device="cpu") - 1
+        return (quarters * signs / 4).to(result.device, result.dtype)
 
 
 class Cotangents:

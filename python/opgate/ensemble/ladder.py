@@ -25,6 +25,7 @@ class Verdict:
     # For each inexact output of a pass, the least error of scale that would not have passed.
     smallest_seen: dict[str, float] = field(default_factory=dict)
     remark: str = ""
+    advice: str = ""
 
 
 def levels_of(precision: Precision, used: Rounding, is_pinned: bool) -> list[Level]:

@@ -97,6 +97,7 @@ class OpaqueReference:
         if error is not None:
             raise error
         self._dtypes = {label: each.dtype for label, each in own.items()}
+        self.is_in_float64 = self._real == torch.float64
         self.remark = (
             f"the reference could not be watched ({why}), so it ran on "
             f"{name_of(self._real) if self._real else 'its own dtypes'} as one fused step"

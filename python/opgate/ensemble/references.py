@@ -26,7 +26,7 @@ class WatchedReference:
         precision: Precision,
     ) -> None:
         self.precision = precision
-        self.remark = ""
+        self.remark, self.is_in_float64 = "", True
         # Whether the golden rounds where the reference casts to 16 bits.
         self.keeps_casts = False
         self._function = function

@@ -24,6 +24,7 @@ class Reference(Protocol):
     precision: Precision
     # How it is judged, where that is not the usual way.
     remark: str
+    is_in_float64: bool
 
     def as_written(self) -> dict[str, torch.Tensor]:
         """A plain run on the arguments' own dtypes. Empty if it raises."""

@@ -36,7 +36,7 @@ def blind_outputs(
     golden: Golden, level: Level, judgements: dict[str, Judgement], results: Results
 ) -> dict[str, Judgement]:
     """Those for which the level that was met would pass a gross error too."""
-    goldens = golden.run.outputs
+    goldens = {label: golden.run.outputs[label] for label in golden.outputs}
     is_all_nan = all(_is_nan(each) for each in goldens.values())
     # A few may be meant, as the variance of one number is.
     is_few = sum(each.numel() for each in goldens.values()) < FEW

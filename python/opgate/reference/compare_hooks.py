@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,8 @@ from opgate.core.tensors import (
     view_of,
 )
 from opgate.native.binding import engine
-from opgate.reference.bounds import quartile
 from opgate.reference.cross_check import cross_check
-from opgate.reference.evaluation import Evaluation
-from opgate.reference.precision import widened
+from opgate.reference.evaluation import Evaluation, widened
 from opgate.spec.declarations import read_tolerance
 from opgate.spec.pattern import Pattern
 from opgate.spec.plugins import Spec
@@ -64,6 +61,10 @@ def verdict_of(spec: Spec, answer: Any) -> engine.HookVerdict:
     )
 
 
+def lower_quartile(values: torch.Tensor) -> float:
+    return float(values.kthvalue((len(values) + 3) // 4).values) if len(values) else 0.0
+
+
 def arrays_to_judge(result: Any, golden: Any, dtype: torch.dtype) -> engine.HookArrays:
     """What pre_compare made has lost its magnitudes, so the size of the whole stands in."""
     actual, values = as_tensor(result).to(dtype), as_doubles(as_tensor(golden))
@@ -71,7 +72,7 @@ def arrays_to_judge(result: Any, golden: Any, dtype: torch.dtype) -> engine.Hook
     return engine.HookArrays(
         result=torch.view_as_real(actual) if actual.is_complex() else actual,
         golden=values,
-        magnitudes=size + quartile(size[size > 0]),
+        magnitudes=size + lower_quartile(size[size > 0]),
     )
 
 
@@ -136,7 +137,7 @@ def review_results(
         evaluate = Evaluation(
             run, arguments, call.written, call.returned, is_aclnn=pattern.is_aclnn
         )
-        thirds = evaluate(partial(widened, real=None)).tensors
+        thirds = evaluate().tensors
         for i, output in enumerate(outputs):
             if output.cross_check and (third := thirds[output.index]) is not None:
                 _, level = read_tolerance(spec).get(name_of(tensors[i].dtype), (None, "L1"))

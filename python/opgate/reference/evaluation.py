@@ -1,6 +1,6 @@
 """One run of a golden on private copies of the inputs, with its results in the outputs' order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 
 from opgate.core.arguments import Argument, labelled_tensors
 from opgate.core.errors import HookFailure
-from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
+from opgate.core.tensors import as_tensor, bits_of, is_inexact, is_same_view, leaves_of
 from opgate.native.binding import engine
 
 NOTHING = "a result, or change an argument that inplace_input_indexes declares"
@@ -18,6 +18,8 @@ NOTHING = "a result, or change an argument that inplace_input_indexes declares"
 class Results:
     returned: list[torch.Tensor | None]
     written: list[torch.Tensor | None]
+    # For each of both: its place among the golden's results, or the argument that holds it.
+    sources: list[int | str | None]
     # The written arguments that the golden left as they were.
     unchanged: list[str]
     # The other arguments that it changed.
@@ -27,9 +29,13 @@ class Results:
     def tensors(self) -> list[torch.Tensor | None]:
         return self.returned + self.written
 
-    @property
-    def shapes(self) -> list[torch.Size | None]:
-        return [None if each is None else each.shape for each in self.tensors]
+
+def widened(tensor: torch.Tensor, real: torch.dtype | None) -> torch.Tensor:
+    """A dense copy, with inexact elements in that precision; or in their own, for None."""
+    dtype = tensor.dtype
+    if real is not None and is_inexact(tensor):
+        dtype = real.to_complex() if tensor.is_complex() else real
+    return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
 @dataclass
@@ -41,21 +47,19 @@ class Evaluation:
     is_itself: bool = False
     is_aclnn: bool = False
 
-    def __call__(self, copy: Callable[[torch.Tensor], torch.Tensor]) -> Results:
+    def private_arguments(self, real: torch.dtype | None = None) -> list[Argument]:
         def private(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
             # A golden may read what it is to overwrite, and must not meet poison there.
-            return copy(
-                torch.ones(tensor.shape).to(tensor.dtype) if view.role == "output" else tensor
-            )
+            ones = torch.ones(()).to(tensor.dtype).expand(tensor.shape)
+            return widened(ones if view.role == "output" else tensor, real)
 
-        arguments = [each.mapped(private) for each in self.arguments]
+        return [each.mapped(private) for each in self.arguments]
+
+    def __call__(self, real: torch.dtype | None = None) -> Results:
+        arguments = self.private_arguments(real)
         tensors = labelled_tensors(arguments)
         targets = {label: tensors[label] for label in self.written}
-        before = {
-            label: (each._version, bits_of(each))
-            for label, each in tensors.items()
-            if not each.is_meta
-        }
+        before = {label: (each._version, bits_of(each)) for label, each in tensors.items()}
         result = self.run(arguments)
         altered = [
             label
@@ -65,12 +69,9 @@ class Evaluation:
         changed = [
             label
             for label, each in targets.items()
-            if label in altered or each._version != before.get(label, (0,))[0]
+            if label in altered or each._version != before[label][0]
         ]
         results = self._sort([] if result is None else leaves_of(result), targets, changed)
-        # The engine reads them by their addresses.
-        for some in (results.returned, results.written) if len(before) == len(tensors) else ():
-            some[:] = [None if each is None else each.cpu() for each in some]
         results.strays = [label for label in altered if label not in targets]
         return results
 
@@ -80,18 +81,18 @@ class Evaluation:
         """A golden gives a written argument by changing it, or as one of its last results."""
         unchanged = [label for label in targets if label not in changed]
         # As in TTK, what the case has no output for is dropped.
-        leaves = leaves[: len(targets)] if self.is_aclnn else leaves
-        if self.returned is None or len(leaves) != self.returned + len(targets) or self.is_itself:
+        places = list(range(len(leaves)))[: len(targets) if self.is_aclnn else None]
+        if self.returned is None or len(places) != self.returned + len(targets) or self.is_itself:
             given = list(targets) if self.is_itself else changed
-            leaves = [
-                each
-                for each in leaves
-                if not any(is_same_view(each, targets[label]) for label in given)
+            places = [
+                place
+                for place in places
+                if not any(is_same_view(leaves[place], targets[label]) for label in given)
             ]
             missing = [label for label in targets if label not in given]
-            last = len(leaves) - len(missing)
-            leaves = [
-                each for place, each in enumerate(leaves) if each is not None or place >= last
+            last = len(places) - len(missing)
+            places = [
+                each for at, each in enumerate(places) if leaves[each] is not None or at >= last
             ]
         else:
             missing = list(targets)
@@ -101,24 +102,34 @@ class Evaluation:
             for view in each.views
             if view.is_unlisted and view.label in missing
         ]
-        left_out = unlisted[::-1][: max(0, len(missing) - len(leaves))]
+        left_out = unlisted[::-1][: max(0, len(missing) - len(places))]
         missing = [label for label in missing if label not in left_out]
-        count = len(leaves) - len(missing)
-        if count < 0 or self.returned not in (None, count) or not (leaves or targets):
+        count = len(places) - len(missing)
+        if count < 0 or self.returned not in (None, count) or not (places or targets):
             wanted = ["a result"] * (self.returned or 0) + missing
             raise HookFailure(
-                f"the golden returned {len(leaves)} tensors; it must return "
+                f"the golden returned {len(places)} tensors; it must return "
                 f"{', '.join(wanted) or NOTHING}",
                 "GOLDEN_FAILURE",
             )
-        results = [None if each is None else as_tensor(each) for each in leaves]
-        by_label = {
-            **{label: as_tensor(each) for label, each in targets.items()},
-            **dict(zip(missing, results[count:], strict=True)),
-            **dict.fromkeys(left_out),
-        }
+        by_label = dict(zip(missing, places[count:], strict=True)) | dict.fromkeys(left_out)
+        sources = [*places[:count], *(by_label.get(label, label) for label in self.written)]
+        found = [
+            None if each is None else as_tensor(each).cpu()
+            for each in picked(sources, leaves, targets)
+        ]
         return Results(
-            results[:count],
-            [by_label[label] for label in self.written],
+            found[:count],
+            found[count:],
+            sources,
             [label for label in unchanged if label not in missing],
         )
+
+
+def picked(
+    sources: Sequence[int | str | None], leaves: list[Any], arguments: dict[str, torch.Tensor]
+) -> list[Any]:
+    return [
+        None if each is None else leaves[each] if isinstance(each, int) else arguments[each]
+        for each in sources
+    ]

@@ -1,133 +1,171 @@
-"""A Python golden's values and magnitudes, as the engine's Reference."""
+"""A Python golden as the engine's Reference: its values, and the ensemble that judges by it."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from opgate.core.arguments import Argument, labelled_tensors
-from opgate.core.errors import HookFailure
-from opgate.core.tensors import as_doubles, is_inexact, name_of
+from opgate.core.errors import HookFailure, Problem, explain
+from opgate.core.tensors import as_doubles, is_inexact, leaves_of, name_of
+from opgate.ensemble.calls import Arguments
+from opgate.ensemble.example import Example
 from opgate.native.binding import engine
-from opgate.reference.evaluation import Evaluation
-from opgate.reference.golden_runs import GoldenRuns, run_as_given
+from opgate.reference.bounds import Bound, bounds_of
+from opgate.reference.evaluation import Evaluation, Results, picked
+from opgate.reference.verdicts import Ensemble
 from opgate.spec.pattern import ITSELF, Pattern
 
 SELF_COMPARISON = "the call is compared with itself on the CPU, so a fault in its logic cannot show"
 
 
-def warnings_for(runs: GoldenRuns, source: str, is_under_test: bool) -> list[str]:
-    texts = [SELF_COMPARISON] * is_under_test
-    if runs.precise.real != torch.float64:
-        texts.append(
-            "the golden does not run in float64, so it ran in "
-            f"{name_of(runs.precise.real) if runs.precise.real else 'the dtypes of the case'}"
-        )
-    if source == ITSELF:
-        texts += [
-            f"{label} is declared as written, but the call leaves it as it was"
-            for label in runs.precise.results.unchanged
-        ]
-    return texts
+def _failure(source: str, text: str) -> HookFailure:
+    return HookFailure(f"the golden ({source}) {text}", "GOLDEN_FAILURE")
 
 
-def dtypes_of_result(
-    runs: GoldenRuns, index: int, golden: torch.Tensor, inputs: set[torch.dtype], is_plugin: bool
-) -> list[torch.dtype]:
-    """The dtype that a returned tensor must have, then those that it may have instead."""
-    own = runs.own.tensors[index] if runs.own else None
-    dtype = (golden if own is None else own).dtype
-    # A plugin's golden may well compute in float32 and never convert back.
-    is_widened = (
-        is_plugin
-        and dtype.itemsize >= 4
-        and not (dtype == torch.float64 and runs.is_float32_within(index, golden))
+def _raised(source: str, error: BaseException) -> Problem:
+    advice = ". Name another with golden_api or --plugin" if source == ITSELF else ""
+    return (
+        error
+        if isinstance(error, Problem)
+        else _failure(source, f"failed{advice}: {explain(error)}")
     )
-    if not is_inexact(golden) or not (own is None or is_widened):
-        return [dtype]
-    others = inputs | ({torch.float32} if own is None or dtype == torch.float64 else set())
-    return [dtype, *(each for each in others if each.is_complex == dtype.is_complex)]
 
 
-def describe_output(
-    runs: GoldenRuns,
-    index: int,
-    golden: torch.Tensor,
-    dtypes: list[torch.dtype],
-    before: torch.Tensor | None,
+def _first_run(evaluate: Evaluation, source: str) -> tuple[Results, bool]:
+    """It tells where the golden puts each output. Says whether it ran on the case's own dtypes."""
+    try:
+        return evaluate(), True
+    except BaseException as error:
+        for real in (torch.float64, torch.float32):
+            with contextlib.suppress(Exception, SystemExit):
+                return evaluate(real), False
+        raise _raised(source, error) from error
+
+
+def _example_of(evaluate: Evaluation, first: Results, call: engine.PythonCall) -> Example:
+    """Its reference changes no argument, and returns the call's outputs in their order."""
+    arguments = evaluate.private_arguments()
+    given = labelled_tensors(arguments)
+    changed = {*evaluate.written, *first.strays}
+
+    def reference(*tensors: torch.Tensor) -> list[Any]:
+        own = {
+            label: each.clone() if label in changed else each
+            for label, each in zip(given, tensors, strict=True)
+        }
+        result = evaluate.run([each.mapped(lambda _, view: own[view.label]) for each in arguments])
+        return picked(first.sources, leaves_of(result), own)
+
+    return Example(
+        reference,
+        Arguments.of(reference, list(given.values()), {}),
+        torch.device("cpu"),
+        call.compute_dtype or None,
+        call.accumulate or None,
+    )
+
+
+def _output_of(
+    golden: torch.Tensor, dtypes: list[torch.dtype], bound: Bound
 ) -> engine.GoldenOutput:
-    """`before` is what an in-place tensor held."""
-    dtype = dtypes[0]
-    magnitudes, others = runs.bound(index, golden)
-    if (
-        magnitudes is not None
-        and dtypes == [torch.float64]
-        and runs.is_float32_within(index, golden)
-    ):
-        magnitudes = magnitudes * 2.0**29
-    if (
-        magnitudes is not None
-        and before is not None
-        and as_doubles(before).numel() == magnitudes.numel()
-    ):
-        magnitudes = torch.where(runs.untouched(index, golden, before), 0, magnitudes.reshape(-1))
-    is_wide_integer = dtype in (torch.int64, torch.uint64) and not is_inexact(golden)
+    is_wide_integer = dtypes[0] in (torch.int64, torch.uint64) and not is_inexact(golden)
     return engine.GoldenOutput(
-        dtype=name_of(dtype),
-        other_dtypes=sorted(map(name_of, dtypes[1:])),
+        dtype=name_of(dtypes[0]),
+        other_dtypes=list(map(name_of, dtypes[1:])),
         shape=golden.shape,
         values=as_doubles(golden),
-        magnitudes=magnitudes,
-        others=others,
-        exact=golden.to(dtype) if is_wide_integer else None,
+        magnitudes=bound[0],
+        others=bound[1],
+        exact=golden.to(dtypes[0]) if is_wide_integer else None,
     )
 
 
-def describe_exempt(target: torch.Tensor) -> engine.GoldenOutput:
+def _exempt(target: torch.Tensor) -> engine.GoldenOutput:
     zeros = torch.zeros_like(as_doubles(target))
     return engine.GoldenOutput(
         dtype=name_of(target.dtype), shape=target.shape, values=zeros, is_exempt=True
     )
 
 
+def _require_usable(first: Results, source: str) -> None:
+    if all(each is None for each in first.tensors):
+        raise HookFailure(
+            f"{source} gave None for every output, so nothing would be judged", "GOLDEN_FAILURE"
+        )
+    if any(each is None for each in first.returned):
+        raise HookFailure(
+            f"{source} gave None for a tensor that the call returns", "GOLDEN_FAILURE"
+        )
+    if first.strays and source != ITSELF:
+        raise _failure(
+            source,
+            f"changes {', '.join(first.strays)}, which is not declared as written; declare it in "
+            "the case or the spec, or let the golden work on a copy",
+        )
+
+
 def make_reference(
-    pattern: Pattern, arguments: list[Argument], call: engine.PythonCall
+    pattern: Pattern,
+    arguments: list[Argument],
+    call: engine.PythonCall,
+    prepare: Callable[[], object],
 ) -> engine.GoldenResults:
-    provider, written = call.provider, call.written
     golden = pattern.golden()
     assert golden is not None
-    is_itself = golden.source == ITSELF
+    source = golden.source
     evaluate = Evaluation(
-        golden.run, arguments, written, call.returned, is_itself, pattern.is_aclnn
+        golden.run, arguments, call.written, call.returned, source == ITSELF, pattern.is_aclnn
     )
-    if pattern.is_unfit(golden, provider):
-        own = run_as_given(evaluate, golden.source)
-        outputs = [describe_exempt(each) for each in own.tensors if each is not None]
-        return engine.GoldenResults(outputs=outputs, returned=len(own.returned), is_callee=True)
-    runs = GoldenRuns(evaluate, golden.source)
-    results = runs.precise.results
-    if all(each is None for each in results.tensors):
-        raise HookFailure(
-            f"{golden.source} gave None for every output, so nothing would be judged",
-            "GOLDEN_FAILURE",
-        )
-    given = labelled_tensors(arguments)
-    in_place = labelled_tensors([each for each in arguments if each.role == "in_place"])
-    input_dtypes = {each.dtype for each in given.values() if is_inexact(each)}
+    first, is_as_given = _first_run(evaluate, source)
+    returned = len(first.returned)
+    if pattern.is_unfit(golden, call.provider):
+        outputs = [_exempt(each) for each in first.tensors if each is not None]
+        return engine.GoldenResults(outputs=outputs, returned=returned, is_callee=True)
+    _require_usable(first, source)
 
-    entries = []
-    for index, tensor in enumerate(results.returned):
-        if tensor is None:
-            raise HookFailure(
-                f"{golden.source} gave None for a tensor that the call returns", "GOLDEN_FAILURE"
-            )
-        dtypes = dtypes_of_result(runs, index, tensor, input_dtypes, golden.is_plugin)
-        entries.append(describe_output(runs, index, tensor, dtypes, None))
-    for label, tensor in zip(written, results.written, strict=True):
-        if tensor is None:
-            entries.append(describe_exempt(given[label]))
-        else:
-            entries.append(
-                describe_output(
-                    runs, len(entries), tensor, [given[label].dtype], in_place.get(label)
-                )
-            )
-    warnings = warnings_for(runs, golden.source, pattern.is_under_test(golden, provider))
-    return engine.GoldenResults(outputs=entries, returned=len(results.returned), warnings=warnings)
+    given = labelled_tensors(arguments)
+    targets = [None] * returned + [given[label] for label in call.written]
+    found = {f"result[{i}]": each for i, each in enumerate(first.tensors) if each is not None}
+    try:
+        example = _example_of(evaluate, first, call)
+        # Its own scatter would pass for rounding noise, and excuse any result.
+        if example.is_random():
+            raise _failure(source, "draws random numbers, and gives other results each time")
+        if is_as_given:
+            example.run.dtypes.update({label: each.dtype for label, each in found.items()})
+        # A plugin's golden may well compute in float32 and never convert back.
+        is_open = golden.is_plugin or not is_as_given
+        dtypes = {
+            label: example.dtypes_of(label)[: None if is_open else 1]
+            if target is None
+            else [target.dtype]
+            for i, target in enumerate(targets)
+            if (label := f"result[{i}]") in found
+        }
+        ensemble, levels = example.golden_for({label: each[0] for label, each in dtypes.items()})
+        bounds = bounds_of(ensemble, levels[0])
+    except BaseException as error:
+        raise _raised(source, error) from error
+
+    labels = [label if (label := f"result[{i}]") in found else None for i in range(len(targets))]
+    outputs = [
+        _output_of(example.run.outputs[label], dtypes[label], bounds[label])
+        if label
+        else _exempt(given[call.written[i - returned]])
+        for i, label in enumerate(labels)
+    ]
+    warnings = [SELF_COMPARISON] * pattern.is_under_test(golden, call.provider)
+    warnings += [example.reference.remark] * (not example.reference.is_in_float64)
+    if source == ITSELF:
+        warnings += [
+            f"{label} is declared as written, but the call leaves it as it was"
+            for label in first.unchanged
+        ]
+    return engine.GoldenResults(
+        outputs=outputs,
+        returned=returned,
+        warnings=warnings,
+        ensemble=Ensemble(example, labels, prepare),
+    )

@@ -45,7 +45,9 @@ class Service(engine.Python):
     def golden(self, call: engine.PythonCall) -> engine.GoldenResults:
         pattern = self._patterns.of(call)
         with on_the_cpu_by_default():
-            return make_reference(pattern, self._patterns.arguments_of(call), call)
+            return make_reference(
+                pattern, self._patterns.arguments_of(call), call, lambda: self._patterns.of(call)
+            )
 
     def review(
         self, call: engine.PythonCall, outputs: Sequence[engine.ReviewedOutput]

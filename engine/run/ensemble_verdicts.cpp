@@ -1,0 +1,83 @@
+#include "engine/run/ensemble_verdicts.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/cases/hooks.h"
+
+namespace opgate {
+namespace {
+
+bool is_rounding_of(const Source& stored, const std::vector<double>& values) {
+  return std::ranges::equal(
+      stored.read_as_double({0, std::ssize(values)}), values, [&](double kept, double value) {
+        return kept == round_to(stored.dtype(), value) || (std::isnan(kept) && std::isnan(value));
+      });
+}
+
+// `own` holds the elements that a float32 kernel would not give. It knows more of where they lie,
+// but a kernel that rounds more has them everywhere.
+void take_verdict(Comparison& own, const Comparison& verdict, const Dims& shape) {
+  const bool is_failure = verdict.verdict == Verdict::fail;
+  if (!is_failure || (verdict.errors > 0 && own.errors > 2 * verdict.errors) || own.errors == 0) {
+    own.errors = is_failure ? verdict.errors : 0;
+    own.pattern = verdict.pattern;
+    own.worst = verdict.worst;
+    own.first_indices.clear();
+    for (Difference& each : own.worst) {
+      each.coordinates = coordinates(shape, each.index);
+      own.first_indices.push_back(each.index);
+    }
+    own.heat_maps.clear();
+    own.histogram.clear();
+  }
+  own.verdict = verdict.verdict;
+  own.reason = verdict.reason;
+  own.check = is_failure ? "values" : "";
+  own.level = verdict.level;
+  own.figures = verdict.figures;
+  if (verdict.verdict != Verdict::pass || !verdict.warning.empty()) own.warning = verdict.warning;
+}
+
+}  // namespace
+
+bool has_ensemble(const BoundCase& bound) {
+  if (!bound.hooks->reference || bound.hooks->golden_source.empty() ||
+      bound.golden_source != bound.hooks->golden_source)
+    return false;
+  const auto reference = bound.hooks->reference(bound.call);
+  const TensorList& outputs = bound.call.outputs;
+  return reference->judge && reference->outputs.size() == outputs.size() &&
+         std::ranges::all_of(bound.stored_goldens, [&](const auto& stored) {
+           const Reference::Output& output =
+               reference->outputs.at(std::ranges::find(outputs, stored.first) - outputs.begin());
+           return std::ssize(output.values) ==
+                      as_parts(bound.call[stored.first]).layout.elements() &&
+                  is_rounding_of(*parts_of(stored.second), output.values);
+         });
+}
+
+void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& actuals,
+                            std::vector<Comparison>& comparisons) {
+  const auto waits = [](const Comparison& each) {
+    return each.criteria.has_ensemble && each.criteria.standard == Standard::strict &&
+           each.verdict == Verdict::pass;
+  };
+  if (std::ranges::none_of(comparisons, waits)) return;
+  // The ensemble judges all outputs together.
+  const bool has_types = std::ranges::count(comparisons, "type", &Comparison::check) == 0;
+  const auto verdicts =
+      has_types
+          ? bound.hooks->reference(bound.call)->judge(actuals)
+          : std::vector<std::optional<Comparison>>(
+                comparisons.size(),
+                Comparison{.verdict = Verdict::undecidable,
+                           .reason = "it was not judged, since another output has the wrong type"});
+  for (std::size_t i = 0; i < comparisons.size(); ++i) {
+    if (const auto& verdict = verdicts.at(i); verdict && waits(comparisons[i]))
+      take_verdict(comparisons[i], *verdict,
+                   as_parts(bound.call[bound.call.outputs[i]]).layout.shape);
+  }
+}
+
+}  // namespace opgate

@@ -1,0 +1,16 @@
+// Under `strict`, a Python golden is judged as verify() judges: by its rounding ensemble.
+#pragma once
+
+#include "engine/cases/binding.h"
+#include "golden/comparator/comparator.h"
+
+namespace opgate {
+
+// Stored goldens must be those that the Python golden gives.
+bool has_ensemble(const BoundCase& bound);
+
+// Gives the ensemble's verdict to each comparison that has left the values to it.
+void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& actuals,
+                            std::vector<Comparison>& comparisons);
+
+}  // namespace opgate

@@ -1,0 +1,90 @@
+"""One call of a reference, which judges the results of any kernel. Every door comes here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from opgate.core.tensors import is_inexact
+from opgate.ensemble.advice import advice_on
+from opgate.ensemble.calls import Arguments
+from opgate.ensemble.chance import state_outside_pytorch, varies
+from opgate.ensemble.golden import Golden, Level, Results
+from opgate.ensemble.jumps import Choices
+from opgate.ensemble.ladder import Verdict, climb, levels_of
+from opgate.ensemble.opaque import plain_run
+from opgate.ensemble.references import open_reference
+from opgate.ensemble.roundings import Precision
+from opgate.ensemble.step import NARROW
+
+
+def _narrowest(dtypes: set[torch.dtype]) -> torch.dtype | None:
+    return next((dtype for dtype in NARROW if dtype in dtypes), None)
+
+
+class Example:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: Arguments,
+        device: torch.device,
+        compute_dtype: str | None,
+        accumulate: str | None,
+        seed: int = 0,
+    ) -> None:
+        """Computes the golden, and raises what the reference raises."""
+        self._call = function, arguments, device
+        self._compute_dtype, self._seed = compute_dtype, seed
+        self._given = arguments.tensors().values()
+        self._dtypes = {each.dtype.to_real() for each in self._given if is_inexact(each)}
+        is_declared = compute_dtype in ("float16", "bfloat16")
+        self._precision = Precision(
+            getattr(torch, str(compute_dtype)) if is_declared else _narrowest(self._dtypes),
+            is_declared,
+            allows_tf32=compute_dtype == "tf32",
+            accumulate=accumulate,
+        )
+        state = state_outside_pytorch()
+        self.reference, self.run = open_reference(*self._call, self._precision)
+        self._may_be_random = self.run.record.lifts_data or state_outside_pytorch() != state
+
+    def draw(self) -> Results:
+        return plain_run(*self._call)
+
+    def is_random(self) -> bool:
+        return self._may_be_random and varies(self.draw)
+
+    def dtypes_of(self, label: str) -> list[torch.dtype]:
+        """The dtype that a result should have, and then those that it may have instead."""
+        run = self.run
+        wanted = run.dtypes.get(label, run.outputs[label].dtype)
+        others = {torch.int32} if wanted == torch.int64 else set()
+        # A reference that never casts back leaves the dtype to the kernel.
+        inexact = [dtype for dtype in run.dtypes.values() if dtype.is_floating_point]
+        if wanted.is_floating_point and all(dtype.itemsize >= 4 for dtype in inexact):
+            others |= {each for each in self._dtypes if 2 <= each.itemsize < wanted.itemsize}
+            if any(each.element_size() == 1 and each.dtype != torch.bool for each in self._given):
+                others |= set(NARROW)
+            if self._dtypes != {torch.float64}:
+                others.add(torch.float32)
+        return [wanted, *sorted(others - {wanted}, key=str)]
+
+    def golden_for(self, dtypes: dict[str, torch.dtype]) -> tuple[Golden, list[Level]]:
+        """For results of these dtypes, with the levels that they may meet."""
+        record = self.run.record
+        seen = self._dtypes | record.dtypes | {each.to_real() for each in dtypes.values()}
+        precision = self.reference.precision = replace(
+            self._precision,
+            narrow=self._precision.narrow or _narrowest(seen),
+            is_float64={each for each in seen if each.is_floating_point} == {torch.float64},
+        )
+        levels = levels_of(precision, record.roundings(), self._compute_dtype == "float32")
+        return Golden(self.reference, self.run, Choices(), dtypes, self._seed), levels
+
+    def judge(self, results: Results) -> Verdict:
+        dtypes = {label: results[label].dtype for label in self.run.outputs if label in results}
+        verdict = climb(*self.golden_for(dtypes), results, self._compute_dtype == "float32")
+        if verdict.outcome == "fail" and self._compute_dtype is None:
+            verdict.advice = advice_on(verdict, results, self._seed)
+        return verdict
