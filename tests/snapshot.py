@@ -54,7 +54,14 @@ def commands():
 
 def observe(runner, cases, flags):
     """What one run gave, by what each value is of."""
-    fixed = ["-o=result.csv", "--probe=standard,invalid", "--targets=cpu", "--dump=in", "--run=1", "--warmup=false"]
+    fixed = [
+        "-o=result.csv",
+        "--probe=standard,invalid",
+        "--targets=cpu",
+        "--dump=in",
+        "--run=1",
+        "--warmup=false",
+    ]
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("spec.py").write_text(SWIGLU_SPEC)
         command = [runner, "-i", cases, *fixed, *flags]

@@ -54,7 +54,8 @@ nb::object to_object(const Literal& literal) {
 }
 
 HostTensor tensor_in(nb::handle tensor) {
-  const nb::object copy = tensor.attr("cpu")();
+  const nb::object copy =
+      nb::cast<bool>(tensor.attr("is_cpu")) ? nb::borrow(tensor) : tensor.attr("cpu")();
   const std::string dtype = text_in(copy.attr("dtype").attr("__str__")());
   const auto release = [](PyObject* object) {
     const nb::gil_scoped_acquire gil;

@@ -126,7 +126,7 @@ def test_gates_a_triton_kernel(provider, outcome):
             [],
             {
                 "right": "",
-                "right_only_when_deterministic": "outside the strict bound",
+                "right_only_when_deterministic": "beyond any rounding",
                 "counts_on_zeros": "result:",
                 "static_result": "the memory of an earlier result",
                 "on_another_device": "a result is on cpu",

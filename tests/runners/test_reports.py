@@ -7,7 +7,16 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import ACLNN_RUNNER, ASSETS, SOURCE, read_rows, run, run_with, write_rows, zoo
+from support import (
+    ACLNN_RUNNER,
+    ASSETS,
+    SOURCE,
+    read_rows,
+    run,
+    run_with,
+    write_rows,
+    zoo,
+)
 
 BUNDLED = {row["testcase_name"]: row for row in read_rows(ASSETS / "smoke_aclnn.csv")}
 # The fault below shows in the second alone.
@@ -178,6 +187,16 @@ def test_files_of_the_first_formats_still_open():
     merged = run_with(ACLNN_RUNNER, "--json=run.json", "--merge", stored / "shard.csv")
     cases = [each | {"provider": ""} for each in report(stored / "run.json")["cases"]]
     assert (merged.status, report()["cases"]) == (1, cases)
+
+
+def test_rows_can_be_added_to_a_result_file_of_the_first_release():
+    earlier = run(ACLNN_RUNNER, ROWS[:1]).rows
+    del earlier[0]["accumulate"]
+    write_rows(earlier, "all.csv")
+    subprocess.run([ACLNN_RUNNER, "-i", "cases.csv", "-a", "all.csv"], check=True)
+    rows = read_rows("all.csv")
+    assert rows[: len(earlier)] == earlier
+    assert {(row["outcome"], len(row)) for row in rows[len(earlier) :]} == {("pass", len(rows[0]))}
 
 
 def test_failed_rows_are_run_again_on_their_seed():

@@ -11,10 +11,10 @@ __spec__ = {"*": "Zoo"}
 
 
 @functools.cache
-def example(family, dtype):
+def example(family, which):
     """Its dense tensors, and a function that puts others in their places."""
     torch.manual_seed(0)
-    leaves, tree = tree_flatten(list(all_families().values())[family].example(DTYPES[dtype]))
+    leaves, tree = tree_flatten(list(all_families().values())[family].example(DTYPES[which]))
     places = [place for place, each in enumerate(leaves) if isinstance(each, torch.Tensor)]
 
     def with_tensors(tensors):
@@ -29,13 +29,17 @@ def kernels_of(family):
     return [*found.correct, *found.subtle, *found.gross]
 
 
-def kernel(*tensors, family, dtype, number):
-    return kernels_of(family)[number](*example(family, dtype)[1](tensors))
+def kernel(*tensors, family, which, number):
+    return kernels_of(family)[number](*example(family, which)[1](tensors))
 
 
-def reference(*tensors, family, dtype, number):
-    return list(all_families().values())[family].reference(*example(family, dtype)[1](tensors))
+def reference(*tensors, family, which, number):
+    return list(all_families().values())[family].reference(*example(family, which)[1](tensors))
 
 
 class Zoo:
     golden = reference
+
+    def customize_inputs(*tensors, family, which, number):
+        for tensor, given in zip(tensors, example(family, which)[0], strict=True):
+            tensor.copy_(given)

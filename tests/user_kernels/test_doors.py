@@ -1,7 +1,5 @@
 """verify, check and the runner give the zoo the same verdicts."""
 
-from pathlib import Path
-
 import pytest
 import torch
 from support import E2E_RUNNER, IS_FULL, SOURCE, run
@@ -13,11 +11,8 @@ STEP = 1 if IS_FULL else 11
 
 
 def case_of(family, number):
-    attributes = {"family": family, "dtype": family % 2, "number": number}
+    attributes = {"family": family, "which": family % 2, "number": number}
     tensors, _ = doors.example(family, family % 2)
-    files = [str(Path(f"{family}_{place}.pt").absolute()) for place in range(len(tensors))]
-    for tensor, file in zip(tensors, files, strict=True):
-        torch.save(tensor, file)
     copies = [each.clone() for each in tensors]
     doors.reference(*copies, **attributes)
     return {
@@ -26,13 +21,12 @@ def case_of(family, number):
         "tensor_dtypes": [str(each.dtype) for each in tensors],
         "attributes": attributes,
         "inplace_input_indexes": [place for place, each in enumerate(copies) if each._version],
-        "manual_tensor_binaries": files,
     }
 
 
 def verdict_of_verify(case):
     attributes = case["attributes"]
-    tensors, _ = doors.example(attributes["family"], attributes["dtype"])
+    tensors, _ = doors.example(attributes["family"], attributes["which"])
     return row_of(doors.kernel, doors.reference, tensors, attributes)
 
 
@@ -48,11 +42,12 @@ def test_every_door_gives_the_same_verdict():
     assert set(wanted.values()) == {"pass", "fail"}
 
     try:
-        report = opgate.check(doors.kernel, cases=cases, golden=doors.reference, flags=["--run=1"])
+        report = opgate.check(doors.kernel, cases=cases, spec=doors.Zoo, flags=["--run=1"])
     except opgate.GateFailure as failure:
         report = failure.report
-    assert {row.name: row.outcome for row in report.rows} == wanted
-    assert [row.level for row in report.rows] == [row.level for row in rows.values()]
+    assert len(report.rows) == len(cases)
+    assert [row for row in report.rows if row.outcome != wanted[row.name]] == []
+    assert [row for row in report.rows if row.level != rows[row.name].level] == []
 
     named = [{"api_name": "user_kernels.doors.kernel"} | case for case in cases]
     flags = ["--run=1", "--plugin", doors.__file__]

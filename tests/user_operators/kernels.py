@@ -89,6 +89,9 @@ def chain(x):
     return x.exp() / x.exp().sum(-1, keepdim=True)
 
 
+same_chain = chain
+
+
 def fill(x, out):
     out.copy_(x.T.reshape(out.shape))
 

@@ -8,8 +8,6 @@ import torch.nn.functional as F
 from support import LIB
 
 sys.path.insert(0, str(LIB / "python"))
-from opgate.reference.precision import UNIT
-
 from opgate.ensemble.calls import Arguments
 from opgate.ensemble.example import Example
 from opgate.reference.bounds import bounds_of

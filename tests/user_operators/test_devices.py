@@ -70,7 +70,7 @@ def test_the_users_settings_are_judged_and_poison_takes_a_further_launch():
     wanted = {
         "right": "",
         "torch.ops.device_kernels.for_all_keys": "",
-        "right_only_when_deterministic": "outside the strict bound",
+        "right_only_when_deterministic": "beyond any rounding",
         "counts_on_zeros": "where new tensors are poisoned",
         "static_result": "the memory of an earlier result",
         "on_another_device": "a result is on meta; it must be on cpu",

@@ -6,6 +6,7 @@ from support import E2E_RUNNER, run
 
 WIDE = {"tensor_view_shapes": "((128, 4096),)", "tensor_dtypes": "'bfloat16'"}
 TWO = {"tensor_view_shapes": "((37, 256), (37, 256))"}
+NARROW = {"tensor_dtypes": "'bfloat16'"}
 CACHE = TWO | {"inplace_input_indexes": "0"}
 # The kernel, its golden, the case, and the verdict with a part of its reason.
 WANTED = [
@@ -15,7 +16,7 @@ WANTED = [
     ("route_by_sorting", "route", {}, "pass", ""),
     ("route_evenly", "route", {}, "fail", "result[0]"),
     ("store", "store", CACHE, "pass", ""),
-    ("store_and_disturb", "store", CACHE, "fail", "outside the strict bound"),
+    ("store_and_disturb", "store", CACHE, "fail", "beyond any rounding"),
     ("step_without_store", "step", TWO, "error", "changes state, which is not declared"),
     ("affine", "affine_in_other_order", {"attributes": "{'scale': 2, 'bias': 3}"}, "pass", ""),
     ("mask", "mask", {"tensor_dtypes": "'float16'"}, "pass", ""),
@@ -24,7 +25,8 @@ WANTED = [
     ("pair_swapped", "pair", {}, "fail", "result[0]"),
     ("noisy", "noisy", {}, "error", "draws random numbers"),
     ("transposed", "leaves", {}, "error", "sys.exit(0)"),
-    ("chain", "chain", {"tensor_dtypes": "'bfloat16'"}, "fail", "outside the strict bound"),
+    ("chain", "chain", NARROW, "pass", ""),
+    ("same_chain", "chain", NARROW | {"compute_dtype": "float32"}, "fail", "beyond any rounding"),
     ("fill", "transposed", TWO | {"output_tensor_indexes": "1"}, "error", "does not fit"),
 ]
 

@@ -22,7 +22,7 @@ TIES = {
 WANTED = {
     "plain": ({"tensor_dtypes": "'bfloat16'"}, "pass", ""),
     "double": ({}, "error", "has no golden"),
-    "too_far": ({}, "fail", "outside the strict bound"),
+    "too_far": ({}, "fail", "beyond any rounding"),
     "dotted": ({}, "pass", ""),
     "called": ({"tensor_dtypes": "'float16'"}, "pass", ""),
     "with_extras": ({"attributes": "{'factor': 2}"}, "pass", ""),

@@ -75,18 +75,20 @@ def test_check_starts_one_process_and_a_probe_that_raises_restarts_nothing():
     def only_one_size(x):
         with log.open("a") as file:
             print(os.getpid(), os.getppid(), file=file)
-        if x.shape != (4, 6):
+        if x.shape != (2, 4, 6):
             raise KeyError(x.shape)
         return x + x
 
     class Spec:
-        tensors = {"x": "T D"}
+        tensors = {"x": "B T D"}
 
         def golden(x):
             return 2 * x
 
     with pytest.raises(opgate.GateFailure) as raised:
-        opgate.check(only_one_size, cases=SMALL, spec=Spec, probe=True)
+        opgate.check(
+            only_one_size, cases=[SMALL[0] | {"shapes": [(2, 4, 6)]}], spec=Spec, probe=True
+        )
     rows = raised.value.report.rows
     assert rows[0].outcome == "pass"
     assert sum("KeyError" in row.reason for row in rows) >= 50

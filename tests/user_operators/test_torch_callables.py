@@ -80,6 +80,7 @@ def test_each_stock_operator_fails_with_its_seeded_fault():
         f"--import={HERE}/wrong_stock.py",
         "--provider=wrong=wrong_stock.WRONG",
         "--run=1",
+        "--compute-dtype=float32",  # two of the faults are a 16-bit step
     )
     others = {
         name: each["reason"] for name, each in by_name(result).items() if each["outcome"] != "fail"
@@ -131,7 +132,7 @@ def test_mutation_memory_and_declarations_are_checked():
         "other_golden": (
             row("", "torch.relu", golden_api="torch.abs"),
             "fail",
-            "outside the strict bound",
+            "beyond any rounding",
         ),
         "functional_golden": (row("", "torch.Tensor.abs_", golden_api="torch.abs"), "pass", ""),
         "raises": (

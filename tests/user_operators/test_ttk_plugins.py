@@ -129,7 +129,7 @@ def test_a_tensor_that_the_header_lets_be_written_is_an_output(indexes):
     result = run(ACLNN_RUNNER, rows, *UNRULY, "--plugin=plugins", UNRULY="triple")
     assert result.column("outcome") == ["pass", "pass", "fail"]
     assert "doubled: the header lets it be written" in result.rows[1]["warning"]
-    assert "outside the strict bound" in result.rows[2]["reason"]
+    assert "beyond any rounding" in result.rows[2]["reason"]
 
 
 def test_the_members_of_the_framework_path():
@@ -183,7 +183,7 @@ def named(x, backend): return x + (backend == "mine")
     ]
     result = run(E2E_RUNNER, rows, "--plugin=plugins")
     assert result.column("outcome") == ["fail", "pass", "pass", "pass", "pass", "invalid"]
-    assert result.rows[0]["reason"].startswith("result: 1 of 24 elements are outside")
+    assert result.rows[0]["reason"].startswith("result: 1 of 24 elements are beyond")
     assert "NZ format" in result.rows[5]["reason"]
 
 

@@ -173,7 +173,7 @@ def test_the_rerun_command_of_check_works(monkeypatch):
     command = str(raised.value).rpartition("rerun: ")[2]
     assert command in Path("a.html").read_text()
     done = subprocess.run(command, shell=True, capture_output=True, text=True, check=False)
-    assert (done.returncode, "outside the strict bound" in done.stdout) == (1, True)
+    assert (done.returncode, "beyond any rounding" in done.stdout) == (1, True)
     opgate.check(torch.neg, "torch.neg", SMALL)
     assert len(list(Path().glob("opgate-check-*"))) == 1
 

@@ -51,7 +51,7 @@ WRONG = {
     "torch.sum": lambda x, dim: last_left_out(x).sum(dim),
     "torch.mean": lambda x, dim, keepdim: x.mean(dim),
     "torch.var": lambda x, dim, correction: x.var(dim),
-    "torch.max": lambda x, dim: (x.amax(dim), x.shape[dim] - 1 - x.flip(dim).argmax(dim)),
+    "torch.max": lambda x, dim: (x.amax(dim), x.abs().argmax(dim)),
     "torch.argmin": lambda x, dim: x.argmin(dim).int(),
     "torch.any": lambda x, dim: x[:, 0].clone(),
     "torch.cumsum": lambda x, dim: x.cumsum(dim) - x,

@@ -91,7 +91,8 @@ def import_as_caller_did(name: str, file: Path) -> None:
         spec = None if name == "__main__" else importlib.util.find_spec(name)
     except (ImportError, ValueError):
         spec = None
-    if spec is not None and spec.origin == str(file):
+    # A plugin has a __spec__ of its own.
+    if getattr(spec, "origin", None) == str(file):
         importlib.import_module(name)
         return
     parts = name.split(".")

@@ -1,5 +1,7 @@
 """Torch tensors over the engine's memory, and values in the forms that the engine takes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,16 @@ def name_of(dtype: torch.dtype) -> str:
 
 def is_inexact(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
+
+
+@contextmanager
+def default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
 
 
 def bytes_of(view: engine.TensorView, with_guards: bool = False) -> torch.Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opgate.core.tensors import is_inexact
+from opgate.core.tensors import default_dtype, is_inexact
 from opgate.ensemble import decompositions
 from opgate.ensemble.binding import is_dense, is_discrete, unspecified
 from opgate.ensemble.jumps import Jumps
@@ -26,7 +26,6 @@ from opgate.ensemble.operations import (
 from opgate.ensemble.roundings import Precision, Record, Rounding, roundings_of
 from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, whole_storage
 from opgate.ensemble.step import NARROW, Step
-from opgate.reference.precision import default_dtype
 
 Call = Callable[[], Any]
 
