@@ -8,11 +8,21 @@
 namespace opgate {
 namespace {
 
-bool is_rounding_of(const Source& stored, const std::vector<double>& values) {
-  return std::ranges::equal(
-      stored.read_as_double({0, std::ssize(values)}), values, [&](double kept, double value) {
-        return kept == round_to(stored.dtype(), value) || (std::isnan(kept) && std::isnan(value));
-      });
+// Within a float32 kernel's bound, and a last place of the file's dtype.
+bool agrees(const Source& stored, const Reference::Output& golden) {
+  const std::vector<double> kept = stored.read_as_double({0, std::ssize(golden.values)});
+  const double roundoffs = 256 * (part_of(golden.dtype) == DType::float64 ? 0x1p-53 : 0x1p-24);
+  const double last_place =
+      is_float(stored.dtype()) ? std::ldexp(1, -info(stored.dtype()).fraction_bits) : 0;
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    const double value = golden.values[i];
+    const double bound = last_place * std::fabs(value) +
+                         (golden.magnitudes.empty() ? 0 : roundoffs * golden.magnitudes[i]);
+    const bool is_near = std::isfinite(value) ? std::fabs(kept[i] - value) <= bound
+                                              : std::isnan(value) && std::isnan(kept[i]);
+    if (!is_near && kept[i] != round_to(stored.dtype(), value)) return false;
+  }
+  return true;
 }
 
 // `own` holds the elements that a float32 kernel would not give. It knows more of where they lie,
@@ -53,7 +63,7 @@ bool has_ensemble(const BoundCase& bound) {
                reference->outputs.at(std::ranges::find(outputs, stored.first) - outputs.begin());
            return std::ssize(output.values) ==
                       as_parts(bound.call[stored.first]).layout.elements() &&
-                  is_rounding_of(*parts_of(stored.second), output.values);
+                  agrees(*parts_of(stored.second), output);
          });
 }
 

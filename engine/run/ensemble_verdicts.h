@@ -6,7 +6,7 @@
 
 namespace opgate {
 
-// Stored goldens must be those that the Python golden gives.
+// Not where a stored golden disagrees with the Python one, since both must then be met.
 bool has_ensemble(const BoundCase& bound);
 
 // Gives the ensemble's verdict to each comparison that has left the values to it.

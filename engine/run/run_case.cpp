@@ -9,7 +9,6 @@
 #include "engine/run/procedures.h"
 
 namespace opgate {
-namespace {}  // namespace
 
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
                    const Observer& observe) {

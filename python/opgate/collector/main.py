@@ -16,7 +16,7 @@ from opgate.collector.lists import collect_list, load_module, no_param_set
 from opgate.collector.plain import Collected, Refusal, Request
 from opgate.collector.surroundings import prepare_imports
 
-# As in harness/workers/channel.h and channel.cpp.
+# As in engine/workers/channel.h and channel.cpp.
 CHANNEL, FRAME_MARK = 203, 0xA7E6093F
 
 
