@@ -11,12 +11,11 @@ namespace opgate {
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_FROM, __VA_ARGS__))   \
   }
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the library's macros name them
 OPGATE_FIELDS(Literal::Dict, keys, values)
 OPGATE_EXPORTED_FIELDS(Literal, value, is_list)
 OPGATE_FIELDS(Layout, shape, strides, offset, storage_shape)
 
-void to_json(nlohmann::json& to, const CaseTensor& tensor) {
+inline void to_json(nlohmann::json& to, const CaseTensor& tensor) {
   to = nlohmann::json::array({tensor.dtype, tensor.layout, tensor.range, tensor.format});
   if (!tensor.data) return;
   std::vector<uint8_t> bytes(tensor.layout.elements() * element_bytes(tensor.dtype));
@@ -24,7 +23,7 @@ void to_json(nlohmann::json& to, const CaseTensor& tensor) {
   to.push_back(nlohmann::json::binary(std::move(bytes)));
 }
 
-void from_json(const nlohmann::json& from, CaseTensor& tensor) {
+inline void from_json(const nlohmann::json& from, CaseTensor& tensor) {
   tensor = {from.at(0), from.at(1), from.at(2).get<std::optional<ValueRange>>(), from.at(3)};
   if (!from.back().is_binary()) return;
   const auto bytes = std::as_bytes(std::span(from.back().get_binary()));
@@ -57,7 +56,6 @@ OPGATE_EXPORTED_FIELDS(LegResult, outcome, word, reason, implementation, golden_
                        outputs, symptom, unchecked, determinism, tainted, call_microseconds,
                        launch_microseconds, times, measurement, graph, workspace_bytes, evidence,
                        loaded)
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 OPGATE_ENCODE(Case);
 

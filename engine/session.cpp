@@ -110,7 +110,8 @@ void Session::run(const Feed& feed) {
       job = feed.next();
       has_more = job.has_value();
     } else if (job && executor_->can_start(*job)) {
-      executor_->start(*std::exchange(job, std::nullopt));
+      executor_->start(std::move(*job));
+      job.reset();
     } else {
       for (Finished& finished : executor_->wait()) feed.finish(std::move(finished));
     }

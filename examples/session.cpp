@@ -6,11 +6,11 @@
 
 using namespace opgate;
 
-static void add(const HostCall& host) {
+const auto add = [](const HostCall& host) {
   const auto alpha = static_cast<float>(host.call.number("alpha"));
   for (int64_t i = 0; i < host.call.tensor("out")->layout.elements(); ++i)
     host.data<float>("out")[i] = host.data<float>("self")[i] + alpha * host.data<float>("other")[i];
-}
+};
 
 int main() try {
   const Slot matrix = dense_slot(DType::float32, {33, 70});

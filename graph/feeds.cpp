@@ -7,8 +7,8 @@
 
 namespace opgate::graph {
 
-Feeder::Feeder(const Graph& graph, const CaseSettings& settings)
-    : graph_(graph), settings_(settings) {
+Feeder::Feeder(const Graph& graph, CaseSettings settings)
+    : graph_(graph), settings_(std::move(settings)) {
   std::set<ValueId> open;
   for (const Node& node : graph.nodes) {
     if (node.kind == NodeKind::constant) known_[node.results[0]] = node.data;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <set>
-#include "graph/graph.h"
 #include "engine/cases/binding.h"
+#include "graph/graph.h"
 
 namespace opgate::graph {
 
@@ -13,7 +13,7 @@ using StepData = std::map<ValueId, SourcePtr>;
 class Feeder {
  public:
   // Keeps a reference to the graph.
-  Feeder(const Graph& graph, const CaseSettings& settings);
+  Feeder(const Graph& graph, CaseSettings settings);
 
   // Steps count from 1 and come in order. The first has all parameters, and later ones the inputs.
   // Throws InvalidCase.

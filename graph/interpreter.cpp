@@ -55,11 +55,10 @@ class WideResults final : public GoldenSink {
 
 }  // namespace
 
-Interpreter::Interpreter(const Graph& graph, const Plan& plan, const CaseSettings& settings,
-                         bool is_wide)
+Interpreter::Interpreter(const Graph& graph, const Plan& plan, CaseSettings settings, bool is_wide)
     : graph_(graph),
       plan_(plan),
-      settings_(settings),
+      settings_(std::move(settings)),
       is_wide_(is_wide),
       buffers_(plan.buffers.size()) {
   for (const Node& node : graph.nodes) {

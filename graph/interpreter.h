@@ -14,7 +14,7 @@ class Interpreter {
 
   // Keeps references to the first two. With `is_wide`, floats are held in float64, whatever the
   // dtype of their tensor, and a caller must give them so.
-  Interpreter(const Graph& graph, const Plan& plan, const CaseSettings& settings, bool is_wide);
+  Interpreter(const Graph& graph, const Plan& plan, CaseSettings settings, bool is_wide);
 
   // False if the caller ended it.
   bool step(const StepData& data, const Caller& caller);

@@ -53,6 +53,7 @@ class Selector {
       selection.cases.push_back({.row = &row});
       if (options_.probes.empty() || firsts_.at(row.name()) != &row) return;
       std::vector<std::string_view> places;
+      places.reserve(kInheritedColumns.size());
       for (const std::string_view column : kInheritedColumns) places.push_back(row.cell(column));
       for (Probe& probe : probes_of(row, options_.probes, seen_[places]))
         add_probe(std::move(probe), row);

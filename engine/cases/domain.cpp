@@ -6,8 +6,8 @@
 
 namespace opgate {
 
-Domain::Domain(Registry registry, const CaseSettings& settings, SupportOf support)
-    : registry_(std::move(registry)), settings_(settings), support_(std::move(support)) {
+Domain::Domain(Registry registry, CaseSettings settings, SupportOf support)
+    : registry_(std::move(registry)), settings_(std::move(settings)), support_(std::move(support)) {
   for (const OpSpec& spec : registry_) full_support_[spec.name] = full_support(spec);
 }
 

@@ -15,7 +15,7 @@ using SupportOf = std::function<const OperatorSupport&(const OpSpec&)>;
 class Domain {
  public:
   // Without `support`, every legal call is supported.
-  Domain(Registry registry, const CaseSettings& settings, SupportOf support = {});
+  Domain(Registry registry, CaseSettings settings, SupportOf support = {});
 
   const Registry& registry() const { return registry_; }
   const CaseSettings& settings() const { return settings_; }

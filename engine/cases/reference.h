@@ -29,6 +29,8 @@ struct Reference {
   std::vector<std::string> warnings;
   // It is the callee's own, unasked. So it tells what is returned, but cannot judge that.
   bool is_callee = false;
+  // The golden was given the call's context, so it serves no case of another name.
+  bool knows_case = false;
   // Its rounding ensemble's verdict on each output that it gives. Empty for one from a file.
   std::function<std::vector<std::optional<Comparison>>(const std::vector<Actual>&)> judge;
 };

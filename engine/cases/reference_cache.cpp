@@ -27,7 +27,6 @@ bool all_tensors(const Call& a, const Call& b, const Test& are_alike) {
   });
 }
 
-// A plugin's golden is told the case's name, of which only the data key counts here.
 bool asks_the_same(const Call& a, const Call& b) {
   return a.pattern == b.pattern && a.function == b.function && a.provider == b.provider &&
          a.data_key == b.data_key && a.compute == b.compute && a.accumulate == b.accumulate &&
@@ -48,7 +47,8 @@ std::shared_ptr<const Reference> ReferenceCache::get(const Call& call,
                                                      const std::function<Reference()>& compute) {
   const std::scoped_lock lock(mutex_);
   const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
-    return is_same_call(entry.call, call) || asks_the_same(entry.call, call);
+    const bool may_differ = entry.reference->knows_case && entry.call.context != call.context;
+    return !may_differ && (is_same_call(entry.call, call) || asks_the_same(entry.call, call));
   });
   if (known != entries_.end()) {
     known->call = call;
@@ -61,7 +61,8 @@ std::shared_ptr<const Reference> ReferenceCache::get(const Call& call,
   entries_.remove_if([&](const Entry& entry) {
     for (const Tensor& tensor : entry.call.tensors) elements += tensor.layout.elements();
     for (const auto& output : entry.reference->outputs) elements += std::ssize(output.values);
-    return ++count > kFewestKept && (count > kMostKept || elements > kKeptElements);
+    ++count;
+    return count > kFewestKept && (count > kMostKept || elements > kKeptElements);
   });
   return entries_.emplace_front(Entry{call, std::make_shared<const Reference>(compute())})
       .reference;

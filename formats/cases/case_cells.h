@@ -34,7 +34,7 @@ std::string golden_api_of(const CaseRow& row);
 inline constexpr const char* kReadFailure = "MANUAL_DATA_READ_FAILURE";
 // What a manual_*_binaries column names, with an empty name for None. A file is looked for in the
 // working folder, then in `beside`. Throws InvalidCase.
-std::vector<std::string> files_named(const CaseRow& row, std::string_view column,
+std::vector<std::string> files_named(const CaseRow& row, std::string_view name,
                                      const std::filesystem::path& beside);
 
 }  // namespace opgate

@@ -63,7 +63,7 @@ std::optional<ComputeType> find_compute_type(std::string_view name) {
 
 std::optional<std::string> find_accumulator(std::string_view name) {
   const auto dtype = dtype_named(name);
-  const std::string word = dtype ? std::string(info(*dtype).name) : lower_case(name);
+  std::string word = dtype ? std::string(info(*dtype).name) : lower_case(name);
   if (word.empty() || std::ranges::count(kAccumulatorNames, word) > 0) return word;
   return {};
 }

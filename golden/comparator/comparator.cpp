@@ -117,7 +117,7 @@ void Comparator::compare(const GoldenRegion& region) {
     const Interval piece{done, std::min(step, count - done)};
     actual_.data->read({region.first + done, piece.count}, piece_.data());
     if (stored_) stored_->read_as_double({region.first + done, piece.count}, stored_piece_.data());
-    if (!region.exact.empty() && is_wide_integer(expected_.dtype)) judge_low_bits(region, piece);
+    if (!region.exact.empty()) judge_low_bits(region, piece);
     if (region.condition == Condition::exempt) {
       expect_written(region, piece);
     } else if (ttk_rule_) {
@@ -250,6 +250,7 @@ bool Comparator::is_unwritten(int64_t place_in_piece, double actual, double gold
 
 // Integers that differ, but are equal as doubles. Every other rule sees only the doubles.
 void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
+  if (!is_wide_integer(expected_.dtype)) return;
   for (int64_t place = 0; place < piece.count; ++place) {
     const int64_t position = piece.first + place;
     const double actual = load_element(expected_.dtype, piece_.data(), place);

@@ -17,7 +17,7 @@ bool ttk_takes(Standard standard, double Tolerance::* field);
 // Judges one output, element by element.
 class TtkRule {
  public:
-  TtkRule(const Criteria& criteria, DType dtype) : criteria_(criteria), dtype_(dtype) {}
+  TtkRule(Criteria criteria, DType dtype) : criteria_(std::move(criteria)), dtype_(dtype) {}
 
   // Whether the element matches. The golden is unrounded.
   bool add(double actual, double golden);

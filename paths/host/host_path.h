@@ -15,8 +15,8 @@ class HostPath : public Path {
   // A launch's results must stay alive for this many more, so that their memory is not reused.
   static constexpr std::size_t kResultsKept = 3;
 
-  explicit HostPath(const PathSettings& settings)
-      : settings_(settings), arena_(Arena::host_memory()) {}
+  explicit HostPath(PathSettings settings)
+      : settings_(std::move(settings)), arena_(Arena::host_memory()) {}
 
   Device device() override { return {"cpu"}; }
   void bind(const Call& call) override;

@@ -79,6 +79,7 @@ struct GoldenResults {
   std::size_t returned = 0;
   std::vector<std::string> warnings;
   bool is_callee = false;
+  bool knows_case = false;
   std::shared_ptr<Ensemble> ensemble;
 };
 

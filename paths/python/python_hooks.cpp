@@ -24,8 +24,10 @@ std::vector<Element> elements_of(const std::optional<HostTensor>& tensor) {
 }
 
 Reference reference_of(const GoldenResults& results) try {
-  Reference reference{
-      .returned = results.returned, .warnings = results.warnings, .is_callee = results.is_callee};
+  Reference reference{.returned = results.returned,
+                      .warnings = results.warnings,
+                      .is_callee = results.is_callee,
+                      .knows_case = results.knows_case};
   for (const GoldenOutput& output : results.outputs) {
     reference.outputs.push_back(
         {.dtype = known_dtype(output.dtype),

@@ -44,7 +44,7 @@ nb::object to_object(const Literal& literal) {
                                  return literal.is_list ? list : nb::tuple(list);
                                },
                                [](const Literal::Dict& dict) -> nb::object {
-                                 const nb::dict made;
+                                 nb::dict made;
                                  for (std::size_t i = 0; i < dict.keys.size(); ++i)
                                    made[to_object(dict.keys[i])] = to_object(dict.values[i]);
                                  return made;

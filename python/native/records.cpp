@@ -54,7 +54,8 @@ void bind_calls(nb::module_& module) {
 void bind_results(nb::module_& module) {
   OPGATE_RECORD(module, GoldenOutput, dtype, other_dtypes, shape, values, magnitudes, others, exact,
                 is_exempt);
-  OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, ensemble);
+  OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, knows_case,
+                ensemble);
   OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);

@@ -282,3 +282,11 @@ def test_a_cast_whose_error_is_the_result_is_kept():
     args = normal(torch.float32, (32, 32))
     assert row_of(split, split, args).outcome == "pass"
     assert row_of(lambda x: (x.bfloat16(), x.bfloat16() * 0), split, args).outcome == "fail"
+
+
+@pytest.mark.parametrize("function", [torch.mul, torch.div, lambda a, b: a.square() * b])
+def test_the_terms_of_a_complex_product_may_cancel(function):
+    torch.manual_seed(0)
+    args = tuple(torch.randn(2, 64, 256, dtype=torch.complex64))
+    assert row_of(function, function, args).level == "float32"
+    assert row_of(lambda a, b: function(a, b) * 1.0001, function, args).outcome == "fail"

@@ -96,6 +96,49 @@ def test_check_starts_one_process_and_a_probe_that_raises_restarts_nothing():
     assert int(parent) == os.getpid()
 
 
+def outcomes_of(*arguments, **options):
+    try:
+        report = opgate.check(*arguments, **options)
+    except opgate.GateFailure as failure:
+        report = failure.report
+    return [row.outcome for row in report.rows]
+
+
+def test_rows_share_a_golden_unless_it_knows_their_names():
+    log = Path("runs").absolute()
+    cases = [SMALL[0] | {"name": name, "data_key": "same"} for name in ("2", "3", "4")]
+
+    def counted(x):
+        with log.open("a") as file:
+            file.write("x")
+        return 2 * x
+
+    runs = []
+    for count in (1, 3):
+        opgate.check(lambda x: x + x, cases=cases[:count], golden=counted)
+        runs.append(len(log.read_text()))
+    assert runs[1] == 2 * runs[0]
+    by_name = outcomes_of(
+        lambda x: x + x, cases=cases, golden=lambda x, testcase_name: int(testcase_name) * x
+    )
+    assert by_name == ["pass", "fail", "fail"]
+
+
+def test_neither_an_earlier_launch_nor_flattening_hides_a_fault():
+    def kernel(x, fault):
+        if fault == "leaves_autocast_on":
+            torch.set_autocast_enabled("cpu", True)
+            raise KeyError
+        product = x.bfloat16() @ x.bfloat16().T if fault == "narrow" else x @ x.T
+        results = {"keys": {"b": product, "c": None}, "none": {"a": None, "b": product}}
+        return results.get(fault, {"a": product, "b": None})
+
+    faults = ["no", "keys", "none", "leaves_autocast_on", "narrow"]
+    cases = [SMALL[0] | {"attributes": {"fault": fault}} for fault in faults]
+    found = outcomes_of(kernel, cases=cases, golden=lambda x, fault: {"a": x @ x.T, "b": None})
+    assert found == ["pass", "fail", "fail", "error", "fail"]
+
+
 def test_check_starts_no_second_python_to_read_its_cases():
     log = Path("imports").absolute()
     Path("counted.py").write_text(f"open({str(log)!r}, 'a').write('x')")

@@ -5,7 +5,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from opgate.core.errors import Invalid, Problem, blamed_on
+from opgate.core.tensors import default_dtype
 from opgate.native.binding import engine
 
 BACKWARD = ".backward"
@@ -55,7 +56,7 @@ def find(path: str) -> Any:
     if found is None:
         raise LookupError(f"{sys.executable} has no module {first}")
     for count, part in enumerate(rest):
-        if not hasattr(found, part) and isinstance(getattr(found, "__path__", None), list):
+        if not hasattr(found, part) and "__path__" in getattr(found, "__dict__", {}):
             with blamed_on(f"importing {path}", "API_PARSE_FAIL", Invalid):
                 if importlib.util.find_spec(f"{found.__name__}.{part}"):
                     importlib.import_module(f"{found.__name__}.{part}")
@@ -66,20 +67,6 @@ def find(path: str) -> Any:
             raise LookupError(f"{'.'.join([first, *rest[:count]])} has no {part}{advice}")
         found = getattr(found, part)
     return found
-
-
-@contextmanager
-def on_the_cpu_by_default() -> Iterator[None]:
-    """For hooks, which get CPU tensors whatever the kernel's module has made the default."""
-    before = torch.get_default_device()
-    if before.type == "cpu":
-        yield
-        return
-    torch.set_default_device(None)
-    try:
-        yield
-    finally:
-        torch.set_default_device(before)
 
 
 def overloads_of(function: Any) -> list[Any]:
@@ -123,11 +110,24 @@ class Environment:
                     else importlib.import_module(name)
                 )
             self._note_origin(getattr(module, "__file__", None) or name)
+        self._default_dtype = torch.get_default_dtype()
         self._providers = [each.path for each in user.providers]
 
     @property
     def is_our_torch(self) -> bool:
         return torch.__version__.partition("+")[0] == engine.TORCH_VERSION
+
+    @contextmanager
+    def for_hooks(self) -> Iterator[None]:
+        """They get CPU tensors, and none of the settings that an earlier launch has left."""
+        device = torch.get_default_device()
+        with ExitStack() as stack:
+            stack.enter_context(default_dtype(self._default_dtype))
+            stack.enter_context(torch.autocast("cpu", enabled=False))
+            if device.type != "cpu":
+                torch.set_default_device(None)
+                stack.callback(torch.set_default_device, device)
+            yield
 
     def require_providers(self) -> None:
         for path in self._providers:

@@ -111,6 +111,10 @@ class Noise:
     def _before_arithmetic(self, step: Step) -> None:
         size = STEP * self.precision.unit
         step.after = [Perturbation(size, dependence=Dependence.ALIKE_UNLESS_EXACT)]
+        # Each part of a complex product is a sum, whose two terms may cancel.
+        if step.operation.name not in ("add", "sub", "rsub"):
+            factors = [name for name in step.operands if step.arguments[name].is_complex()]
+            self._perturb_operands(step, factors, Perturbation(size))
         divisor = step.arguments.get("other", 1)
         if step.operation.name in ("div", "floor_divide"):
             # A kernel may multiply by the reciprocal, which even an exact quotient shows.

@@ -13,6 +13,7 @@ from opgate.core.arguments import Argument, as_passed
 from opgate.core.environment import Callee, overloads_of
 from opgate.core.errors import DeviceFault, Problem, Refusal, explain
 from opgate.core.gradients import Cotangents, with_gradients
+from opgate.core.outlines import Outline, key_of
 from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
 from opgate.native.binding import engine
 from opgate.paths.poison import poison, poisoned_allocations, reach_inductors_buffers
@@ -50,6 +51,7 @@ class TorchPath(engine.Launcher):
         self._results: deque[list[Any]] = deque(maxlen=engine.RESULTS_KEPT + 1)
         self._stage = Stage(self.device, [])
         self._callee: Callee
+        self._outline: Outline | None = None  # of the golden's results
         self.timer = Timer(self._stage, self.device, tuple)
         # The arguments that only the case declares as written.
         self.claimed: Collection[str] = ()
@@ -78,6 +80,7 @@ class TorchPath(engine.Launcher):
         """Returns what will run."""
         patterns = self._patterns
         self.unbind()
+        self._outline = patterns.outlines.get(key_of(call))
         self.claimed = patterns.binding_of(call).claimed
         self._callee = patterns.environment.callee(call.function, call.api_name, call.provider)
         self._stage = Stage(self.device, patterns.arguments_of(call))
@@ -112,6 +115,8 @@ class TorchPath(engine.Launcher):
                 else self._forward(arguments)
             )
             self._stage.synchronize()
+        if self._outline and (difference := Outline.of(result).difference(self._outline)):
+            self._findings.append(engine.Finding("", "type", difference))
         return self._leaves_of(result)
 
     def _upload(self, only_written: bool = False) -> None:

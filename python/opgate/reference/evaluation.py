@@ -8,6 +8,7 @@ import torch
 
 from opgate.core.arguments import Argument, labelled_tensors
 from opgate.core.errors import HookFailure
+from opgate.core.outlines import Outline
 from opgate.core.tensors import as_tensor, bits_of, is_inexact, is_same_view, leaves_of
 from opgate.native.binding import engine
 
@@ -24,6 +25,7 @@ class Results:
     unchanged: list[str]
     # The other arguments that it changed.
     strays: list[str] = field(default_factory=list)
+    outline: Outline = field(default_factory=lambda: Outline.of(None))
 
     @property
     def tensors(self) -> list[torch.Tensor | None]:
@@ -72,6 +74,7 @@ class Evaluation:
             if label in altered or each._version != before[label][0]
         ]
         results = self._sort([] if result is None else leaves_of(result), targets, changed)
+        results.outline = Outline.of(result)
         results.strays = [label for label in altered if label not in targets]
         return results
 

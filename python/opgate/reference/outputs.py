@@ -1,13 +1,13 @@
 """A Python golden as the engine's Reference: its values, and the ensemble that judges by it."""
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from opgate.core.arguments import Argument, labelled_tensors
+from opgate.core.arguments import labelled_tensors
 from opgate.core.errors import HookFailure, Problem, explain
+from opgate.core.outlines import key_of
 from opgate.core.tensors import as_doubles, is_inexact, leaves_of, name_of
 from opgate.ensemble.calls import Arguments
 from opgate.ensemble.example import Example
@@ -15,7 +15,7 @@ from opgate.native.binding import engine
 from opgate.reference.bounds import Bound, bounds_of
 from opgate.reference.evaluation import Evaluation, Results, picked
 from opgate.reference.verdicts import Ensemble
-from opgate.spec.pattern import ITSELF, Pattern
+from opgate.spec.pattern import ITSELF, Pattern, Patterns
 
 SELF_COMPARISON = "the call is compared with itself on the CPU, so a fault in its logic cannot show"
 
@@ -106,12 +106,15 @@ def _require_usable(first: Results, source: str) -> None:
         )
 
 
-def make_reference(
-    pattern: Pattern,
-    arguments: list[Argument],
-    call: engine.PythonCall,
-    prepare: Callable[[], object],
+def make_reference(patterns: Patterns, call: engine.PythonCall) -> engine.GoldenResults:
+    with patterns.in_hooks_of(call) as pattern:
+        return _reference_of(patterns, pattern, call)
+
+
+def _reference_of(
+    patterns: Patterns, pattern: Pattern, call: engine.PythonCall
 ) -> engine.GoldenResults:
+    arguments = patterns.arguments_of(call)
     golden = pattern.golden()
     assert golden is not None
     source = golden.source
@@ -124,6 +127,7 @@ def make_reference(
         outputs = [_exempt(each) for each in first.tensors if each is not None]
         return engine.GoldenResults(outputs=outputs, returned=returned, is_callee=True)
     _require_usable(first, source)
+    patterns.outlines[key_of(call)] = first.outline
 
     given = labelled_tensors(arguments)
     targets = [None] * returned + [given[label] for label in call.written]
@@ -167,5 +171,6 @@ def make_reference(
         outputs=outputs,
         returned=returned,
         warnings=warnings,
-        ensemble=Ensemble(example, labels, prepare),
+        knows_case=pattern.tells_case_name(golden),
+        ensemble=Ensemble(example, labels, lambda: patterns.in_hooks_of(call)),
     )

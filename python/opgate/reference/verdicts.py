@@ -1,8 +1,8 @@
 """Lets the engine ask a golden's rounding ensemble for its verdict."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
-from opgate.core.environment import on_the_cpu_by_default
 from opgate.core.errors import blamed_on
 from opgate.core.tensors import view_of
 from opgate.ensemble.calls import differ
@@ -38,13 +38,16 @@ def _comparison_of(verdict: Verdict, label: str, is_last_failure: bool) -> engin
 
 class Ensemble(engine.Ensemble):
     def __init__(
-        self, example: Example, labels: list[str | None], prepare: Callable[[], object]
+        self,
+        example: Example,
+        labels: list[str | None],
+        surroundings: Callable[[], AbstractContextManager[object]],
     ) -> None:
-        """`labels` are the example's names for the outputs. `prepare` readies its imports."""
+        """`labels` are the example's names for the outputs. It runs in the `surroundings`."""
         super().__init__()
         self._example = example
         self._labels = labels
-        self._prepare = prepare
+        self._surroundings = surroundings
         # Launches, legs and probes mostly give the same bits again.
         self._latest: tuple[Results, Verdicts] | None = None
 
@@ -63,8 +66,7 @@ class Ensemble(engine.Ensemble):
         return self._latest[1]
 
     def _verdicts_on(self, results: Results) -> Verdicts:
-        self._prepare()
-        with on_the_cpu_by_default(), blamed_on("a further run of the golden", "GOLDEN_FAILURE"):
+        with self._surroundings(), blamed_on("a further run of the golden", "GOLDEN_FAILURE"):
             verdict = self._example.judge(results)
         failed = [label for label, each in verdict.judgements.items() if not each.passes]
         return [

@@ -44,6 +44,15 @@ def _signature_of(function: Any) -> inspect.Signature | None:
         return None
 
 
+def may_take(hook: Callable[..., Any], keyword: str, through_kwargs: bool) -> bool:
+    if inspect.isclass(hook):
+        return True
+    signature = _signature_of(hook) or inspect.Signature()
+    return keyword in signature.parameters or (
+        through_kwargs and _has(signature, Parameter.VAR_KEYWORD)
+    )
+
+
 def with_scalar_tensors(arguments: list[Argument]) -> list[Argument]:
     """An aclScalar as a tensor of rank 0. A float is widened where the tensors have been."""
     wide = next(

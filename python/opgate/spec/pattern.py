@@ -1,17 +1,19 @@
 """A pattern of call: all of a case but its shapes, dtypes and data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from opgate.core.arguments import Argument, as_passed
 from opgate.core.environment import BACKWARD, Environment, overloads_of
 from opgate.core.gradients import with_gradients
+from opgate.core.outlines import Outline
 from opgate.native.binding import engine
 from opgate.spec import signatures
 from opgate.spec.context import Context
 from opgate.spec.declarations import read_declarations, read_tolerance
-from opgate.spec.hook_calls import Keywords, call_hook
+from opgate.spec.hook_calls import Keywords, call_hook, may_take
 from opgate.spec.plugins import Plugins, Spec
 
 ITSELF = "the same call, on the CPU in float64"
@@ -86,6 +88,10 @@ class Pattern:
 
         return Golden(ITSELF, function, self._with_backward(itself))
 
+    def tells_case_name(self, golden: Golden) -> bool:
+        through_kwargs = golden.is_plugin and self.spec.takes_context("golden")
+        return may_take(golden.function, "testcase_name", through_kwargs)
+
     def is_under_test(self, golden: Golden, provider: str) -> bool:
         if self.is_aclnn or (self._pattern.is_built_in and not provider):
             return False
@@ -152,6 +158,8 @@ class Patterns:
         self.environment = environment
         self.plugins = plugins
         self._described: dict[int, tuple[engine.CallPattern, signatures.Binding]] = {}
+        # How each golden arranges its results, for the kernel's to be held against.
+        self.outlines: dict[tuple[int, str], Outline] = {}
 
     def _open(self, pattern: engine.CallPattern, facts: dict[str, Any]) -> Pattern:
         return Pattern(pattern, self.environment, self.plugins.find(pattern.api_name), facts)
@@ -164,6 +172,12 @@ class Patterns:
 
     def of(self, call: engine.PythonCall) -> Pattern:
         return self._open(self._described[call.pattern][0], call.context)
+
+    @contextmanager
+    def in_hooks_of(self, call: engine.PythonCall) -> Iterator[Pattern]:
+        pattern = self.of(call)
+        with self.environment.for_hooks():
+            yield pattern
 
     def binding_of(self, call: engine.PythonCall) -> signatures.Binding:
         return self._described[call.pattern][1] if call.pattern else signatures.Binding()

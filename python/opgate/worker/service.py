@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from opgate.core.environment import Environment, on_the_cpu_by_default
+from opgate.core.environment import Environment
 from opgate.native.binding import engine
 from opgate.paths.graph_run import GraphRun
 from opgate.paths.staging import hardware_of, open_device
@@ -38,22 +38,16 @@ class Service(engine.Python):
         return self._plugins.find(api_name).holds(rule, dict(sizes))
 
     def customize(self, call: engine.PythonCall) -> dict[str, list[float]]:
-        pattern = self._patterns.of(call)
-        with on_the_cpu_by_default():
+        with self._patterns.in_hooks_of(call) as pattern:
             return customize_inputs(pattern, self._patterns.arguments_of(call))
 
     def golden(self, call: engine.PythonCall) -> engine.GoldenResults:
-        pattern = self._patterns.of(call)
-        with on_the_cpu_by_default():
-            return make_reference(
-                pattern, self._patterns.arguments_of(call), call, lambda: self._patterns.of(call)
-            )
+        return make_reference(self._patterns, call)
 
     def review(
         self, call: engine.PythonCall, outputs: Sequence[engine.ReviewedOutput]
     ) -> list[Review]:
-        pattern = self._patterns.of(call)
-        with on_the_cpu_by_default():
+        with self._patterns.in_hooks_of(call) as pattern:
             return review_results(pattern, self._patterns.arguments_of(call), call, outputs)
 
     def files_read(self) -> list[str]:
