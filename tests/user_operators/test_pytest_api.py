@@ -85,10 +85,9 @@ def test_check_starts_one_process_and_a_probe_that_raises_restarts_nothing():
         def golden(x):
             return 2 * x
 
+    cases = [{"shapes": [(2, 4, 6)], "dtypes": name} for name in ("float32", "float16")]
     with pytest.raises(opgate.GateFailure) as raised:
-        opgate.check(
-            only_one_size, cases=[SMALL[0] | {"shapes": [(2, 4, 6)]}], spec=Spec, probe=True
-        )
+        opgate.check(only_one_size, cases=cases, spec=Spec, probe=True)
     rows = raised.value.report.rows
     assert rows[0].outcome == "pass"
     assert sum("KeyError" in row.reason for row in rows) >= 50

@@ -40,7 +40,7 @@ def raises(x):
 
 def narrow_only(x):
     assert x.dtype == torch.float32
-    return x * 2
+    return torch.from_numpy(x.numpy() * 2)
 
 def scaled(x, factor):
     return x * factor
@@ -166,7 +166,7 @@ def test_mutation_memory_and_declarations_are_checked():
     }
     for name, (_, _, reason) in wanted.items():
         assert reason in found[name]["reason"]
-    assert "does not run in float64" in found["narrow_only"]["warning"]
+    assert "so it ran on float32" in found["narrow_only"]["warning"]
 
 
 def test_layout_probes_need_no_declaration_and_work_on_a_staged_device():
