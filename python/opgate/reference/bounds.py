@@ -36,6 +36,9 @@ def bounds_of(golden: Golden, level: Level) -> dict[str, Bound]:
         if not comparator.is_discrete:
             unit = 2.0**-53 if comparator.dtype.to_real() == torch.float64 else 2.0**-24
             error = torch.maximum(8 * comparator.scales(golden.allowance(level)), up.minimum(-down))
+            # A value that all runs have clamped may be one that a kernel has not.
+            if golden.run.sites and error.any():
+                error = error.where(error > 0, error[error > 0].median())
             magnitudes = torch.maximum(_finite(values).abs(), _finite(error) / (EXCUSED * unit))
             magnitudes = (magnitudes + (unit == 2.0**-24) * LEAST_MAGNITUDE).where(error > 0, 0)
         bounds[label] = magnitudes, others
