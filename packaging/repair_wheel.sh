@@ -10,14 +10,14 @@ wheel unpack --dest "$scratch" "$scratch"/*.whl
 root=$(echo "$scratch"/opgate-*/)
 rm "$scratch"/*.whl
 
-# The programs and Boost need a newer C++ runtime than many systems have, and auditwheel takes that
-# one for granted. So they get a copy under a name of its own. The modules, which are loaded into a
-# user's Python, have theirs linked in.
+# The programs need a newer C++ runtime than many systems have, and auditwheel takes that one for
+# granted. So they get a copy under a name of its own. A user's Python must never load that copy, so
+# the modules have theirs linked in.
 runtime=libstdc++-opgate.so.6
 "$toolchain/bin/$(uname -m)-conda-linux-gnu-strip" --strip-unneeded \
   -o "$root/opgate.libs/$runtime" "$toolchain/lib/libstdc++.so.6"
 patchelf --set-soname "$runtime" --remove-rpath "$root/opgate.libs/$runtime"
-for file in "$root"/opgate/_native/bin/* "$root"/opgate.libs/libboost*; do
+for file in "$root"/opgate/_native/bin/*; do
   patchelf --replace-needed libstdc++.so.6 "$runtime" "$file"
 done
 
