@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "apps/builtin_operators.h"
-#include "graph/session.h"
-#include "engine/run/sampling.h"
 #include "core/stopwatch.h"
+#include "engine/run/sampling.h"
+#include "graph/session.h"
 #include "mixer.h"
 
 namespace opgate::graph {

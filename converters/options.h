@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "core/spec.h"
 #include "core/literal.h"
+#include "core/spec.h"
 
 namespace opgate::converters {
 

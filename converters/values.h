@@ -7,8 +7,8 @@
 #include <string>
 
 #include "converters/keys.h"
-#include "core/param_set.h"
 #include "core/literal.h"
+#include "core/param_set.h"
 
 namespace opgate::converters {
 

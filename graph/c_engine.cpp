@@ -3,12 +3,12 @@
 #include <deque>
 #include <numeric>
 
+#include "core/status.h"
 #include "graph/calls.h"
 #include "graph/engine.h"
 #include "graph/plan.h"
 #include "paths/aclnn/c_arguments.h"
 #include "paths/aclnn/capture.h"
-#include "core/status.h"
 
 namespace opgate::graph {
 namespace {

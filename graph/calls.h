@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "graph/graph.h"
 #include "engine/cases/binding.h"
+#include "graph/graph.h"
 
 namespace opgate::graph {
 

@@ -5,9 +5,9 @@
 #include <ranges>
 #include <utility>
 
-#include "graph/file.h"
 #include "core/stopwatch.h"
 #include "formats/files/file.h"
+#include "graph/file.h"
 
 namespace opgate::graph {
 namespace {

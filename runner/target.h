@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "formats/cases/case_file.h"
-#include "engine/run/path.h"
 #include "core/result.h"
+#include "engine/run/path.h"
+#include "formats/cases/case_file.h"
 
 namespace opgate {
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "core/spec.h"
 #include "core/literal.h"
+#include "core/spec.h"
 
 namespace opgate {
 

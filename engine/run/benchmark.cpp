@@ -4,9 +4,9 @@
 #include <cstring>
 #include <thread>
 
+#include "core/stopwatch.h"
 #include "engine/run/host_memory.h"
 #include "engine/run/sampling.h"
-#include "core/stopwatch.h"
 #include "engine/run/transfer.h"
 
 namespace opgate {

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "core/parallel.h"
+#include "core/stopwatch.h"
 #include "engine/run/arena.h"
 #include "engine/run/path.h"
-#include "core/stopwatch.h"
 
 namespace opgate {
 namespace {

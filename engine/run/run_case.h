@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/result.h"
 #include "engine/cases/binding.h"
 #include "engine/run/path.h"
-#include "core/result.h"
 
 namespace opgate {
 

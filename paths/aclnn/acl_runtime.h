@@ -8,8 +8,8 @@
 
 #include "acl/acl.h"
 #include "aclnn/acl_meta.h"
-#include "paths/aclnn/library_stack.h"
 #include "engine/run/path.h"
+#include "paths/aclnn/library_stack.h"
 
 // The function of that name in a runtime, with the type that our headers give it.
 #define OPGATE_ACL(runtime, name) (runtime).function<decltype(&(name))>(#name)

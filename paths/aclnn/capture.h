@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
-#include "paths/aclnn/acl_runtime.h"
 #include "opgate_ext.h"
+#include "paths/aclnn/acl_runtime.h"
 
 namespace opgate {
 

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
+#include "formats/files/file.h"
 #include "graph/drift.h"
 #include "graph/file.h"
 #include "graph/views.h"
 #include "graphs.h"
-#include "formats/files/file.h"
 #include "mixer.h"
 
 namespace opgate::graph {

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/files/file.h"
 #include "graph/interpreter.h"
 #include "graphs.h"
-#include "formats/files/file.h"
 
 namespace opgate::graph {
 namespace {
