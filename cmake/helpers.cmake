@@ -20,6 +20,12 @@ function(opgate_add_layer folder)
   opgate_compile_by_folder(opgate_${folder})
 endfunction()
 
+# Its headers go first, since another library's prefix may hold another Boost.
+function(opgate_link_boost target library)
+  target_link_libraries(${target} PRIVATE Boost::${library})
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE ${Boost_INCLUDE_DIRS})
+endfunction()
+
 # Exports the symbols that a linker version script lists, and leaves none undefined.
 function(opgate_export_only target script)
   cmake_path(ABSOLUTE_PATH script)

@@ -15,7 +15,7 @@ OPGATE_FIELDS(Literal::Dict, keys, values)
 OPGATE_EXPORTED_FIELDS(Literal, value, is_list)
 OPGATE_FIELDS(Layout, shape, strides, offset, storage_shape)
 
-inline void to_json(nlohmann::json& to, const CaseTensor& tensor) {
+void to_json(nlohmann::json& to, const CaseTensor& tensor) {
   to = nlohmann::json::array({tensor.dtype, tensor.layout, tensor.range, tensor.format});
   if (!tensor.data) return;
   std::vector<uint8_t> bytes(tensor.layout.elements() * element_bytes(tensor.dtype));
@@ -23,7 +23,7 @@ inline void to_json(nlohmann::json& to, const CaseTensor& tensor) {
   to.push_back(nlohmann::json::binary(std::move(bytes)));
 }
 
-inline void from_json(const nlohmann::json& from, CaseTensor& tensor) {
+void from_json(const nlohmann::json& from, CaseTensor& tensor) {
   tensor = {from.at(0), from.at(1), from.at(2).get<std::optional<ValueRange>>(), from.at(3)};
   if (!from.back().is_binary()) return;
   const auto bytes = std::as_bytes(std::span(from.back().get_binary()));

@@ -46,12 +46,16 @@ struct nlohmann::adl_serializer<std::variant<Values...>> {
 
 namespace opgate {
 
-void to_json(nlohmann::json&, const Literal&);
-void from_json(const nlohmann::json&, Literal&);
-void to_json(nlohmann::json&, const Case&);
-void from_json(const nlohmann::json&, Case&);
-void to_json(nlohmann::json&, const LegResult&);
-void from_json(const nlohmann::json&, LegResult&);
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the library's macros name them
+void to_json(nlohmann::json& to, const Literal& literal);
+void from_json(const nlohmann::json& from, Literal& literal);
+void to_json(nlohmann::json& to, const CaseTensor& tensor);
+void from_json(const nlohmann::json& from, CaseTensor& tensor);
+void to_json(nlohmann::json& to, const Case& test);
+void from_json(const nlohmann::json& from, Case& test);
+void to_json(nlohmann::json& to, const LegResult& result);
+void from_json(const nlohmann::json& from, LegResult& result);
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 OPGATE_FIELDS(ComputeType, roundoff, smallest_normal, largest, name)
 OPGATE_FIELDS(Provider, name, path)

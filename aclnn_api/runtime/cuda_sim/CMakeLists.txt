@@ -9,7 +9,8 @@ if(OPGATE_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # That check needs a second stack for each fiber, which makes every switch slow.
   target_compile_options(opgate_simulator PUBLIC --param=asan-use-after-return=0)
 endif()
-target_link_libraries(opgate_simulator PUBLIC opgate_aclnn_common PRIVATE Boost::context)
+target_link_libraries(opgate_simulator PUBLIC opgate_aclnn_common)
+opgate_link_boost(opgate_simulator context)
 
 set_source_files_properties(${cuda_kernels} PROPERTIES LANGUAGE CXX)
 add_library(opgate_simulated_kernels OBJECT ${cuda_kernels})
