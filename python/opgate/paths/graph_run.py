@@ -10,6 +10,7 @@ from opgate.core.errors import Problem, explain
 from opgate.core.literals import with_lists
 from opgate.core.tensors import is_same_view, leaves_of, view_of
 from opgate.native.binding import engine
+from opgate.paths.generated_code import subnormals_restored_after_compiling
 from opgate.paths.staging import Stage
 
 Values = dict[int, torch.Tensor]
@@ -133,6 +134,7 @@ class GraphRun(engine.GraphLauncher):
     def write(self, value: int, tensor: engine.TensorView) -> None:
         self._held[value] = view_of(tensor).to(self._device, copy=True).expand(self._shapes[value])
 
+    @subnormals_restored_after_compiling()
     def step(self) -> None:
         before = self._compiled_runs() if self._compiled_runs else None
         try:

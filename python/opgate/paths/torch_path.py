@@ -16,6 +16,7 @@ from opgate.core.gradients import Cotangents, with_gradients
 from opgate.core.outlines import Outline, key_of
 from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
 from opgate.native.binding import engine
+from opgate.paths.generated_code import subnormals_restored_after_compiling
 from opgate.paths.poison import poison, poisoned_allocations, reach_inductors_buffers
 from opgate.paths.preprocessing import Preprocessing
 from opgate.paths.refusals import is_refusal
@@ -138,6 +139,7 @@ class TorchPath(engine.Launcher):
             if each is not None and not any(is_same_view(each, tensor) for tensor in written)
         ]
 
+    @subnormals_restored_after_compiling()
     def launch(self) -> engine.Launch:
         self._upload()
         # A schema or a name may declare a write that only some data brings about. A case may not.
@@ -220,6 +222,7 @@ class TorchPath(engine.Launcher):
     def _timed_function(self) -> Callable[..., Any]:
         return self._callee.function
 
+    @subnormals_restored_after_compiling()
     def start_timing(self, replays: bool) -> tuple[bool, str]:
         function, arguments = self._timed_function(), self._stage.arguments
 
@@ -249,6 +252,7 @@ class TorchPath(engine.Launcher):
         self._cotangents.restore()
         self._upload(only_written=True)
 
+    @subnormals_restored_after_compiling()
     def timed_launch(self) -> float:
         return self.timer.launch()
 
