@@ -30,9 +30,6 @@ __spec__ = {"torch.ops.example.swiglu": "Swiglu"}
 
 class Swiglu:
     tensors = {"gate": "T D", "up": "like gate"}
-
-    def golden(gate, up):
-        return gate * gate.sigmoid() * up
 """
 
 

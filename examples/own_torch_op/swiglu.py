@@ -1,6 +1,10 @@
-"""A custom operator, as a kernel engineer has it, and a twin with a fault in its tail."""
+"""A custom operator, as a kernel engineer has it, its reference, and a twin with a fault in its tail."""
 
 import torch
+
+
+def reference(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    return torch.nn.functional.silu(gate) * up
 
 
 @torch.library.custom_op("example::swiglu", mutates_args=())

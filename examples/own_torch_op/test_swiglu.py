@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from swiglu import faulty_swiglu, swiglu
+from swiglu import faulty_swiglu, reference, swiglu
 
 import opgate
 
@@ -10,10 +10,6 @@ CASES = [
     {"name": "decode", "shapes": [(1, 4096), (1, 4096)], "dtypes": torch.bfloat16},
     {"name": "prefill", "shapes": [(37, 256), (37, 256)], "dtypes": torch.float32},
 ]
-
-
-def reference(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
-    return torch.nn.functional.silu(gate) * up
 
 
 class Shapes:
