@@ -1,4 +1,4 @@
-"""A custom operator, as a kernel engineer has it, its reference, and a twin with a fault in its tail."""
+"""A custom operator with its reference, and a twin with a fault in its tail."""
 
 import torch
 
