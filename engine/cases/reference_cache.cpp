@@ -27,18 +27,21 @@ bool all_tensors(const Call& a, const Call& b, const Test& are_alike) {
   });
 }
 
-bool asks_the_same(const Call& a, const Call& b) {
+bool have_same_golden(const Call& a, const Call& b) {
   return a.pattern == b.pattern && a.function == b.function && a.provider == b.provider &&
-         a.data_key == b.data_key && a.compute == b.compute && a.accumulate == b.accumulate &&
+         a.compute == b.compute && a.accumulate == b.accumulate;
+}
+
+bool have_same_arguments(const Call& a, const Call& b) {
+  return a.data_key == b.data_key &&
          std::ranges::equal(a.arguments, b.arguments, {}, &Argument::value, &Argument::value) &&
          all_tensors(a, b, [](const Tensor& x, const Tensor& y) {
            return x.acl_format == y.acl_format && have_same_values(x, y);
          });
 }
 
-bool is_same_call(const Call& a, const Call& b) {
-  return a.pattern == b.pattern && a.function == b.function &&
-         all_tensors(a, b, [](const Tensor& x, const Tensor& y) { return x.data == y.data; });
+bool share_their_data(const Call& a, const Call& b) {
+  return all_tensors(a, b, [](const Tensor& x, const Tensor& y) { return x.data == y.data; });
 }
 
 }  // namespace
@@ -48,7 +51,8 @@ std::shared_ptr<const Reference> ReferenceCache::get(const Call& call,
   const std::scoped_lock lock(mutex_);
   const auto known = std::ranges::find_if(entries_, [&](const Entry& entry) {
     const bool may_differ = entry.reference->knows_case && entry.call.context != call.context;
-    return !may_differ && (is_same_call(entry.call, call) || asks_the_same(entry.call, call));
+    return !may_differ && have_same_golden(entry.call, call) &&
+           (share_their_data(entry.call, call) || have_same_arguments(entry.call, call));
   });
   if (known != entries_.end()) {
     known->call = call;

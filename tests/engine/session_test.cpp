@@ -119,6 +119,15 @@ TEST(Session, ShrinksAFailureAndNoPass) {
   EXPECT_EQ(session.run({small}).at(0).outcome(), Outcome::fail);
 }
 
+TEST(ReferenceCache, TellsCallsWithoutTensorsApartByWhatTheyDeclare) {
+  ReferenceCache cache;
+  const auto compute = [] { return Reference(); };
+  const auto usual = cache.get({}, compute);
+  EXPECT_EQ(cache.get({}, compute), usual);
+  EXPECT_NE(cache.get({.compute = {.name = "bfloat16"}}, compute), usual);
+  EXPECT_NE(cache.get({.accumulate = "bfloat16"}, compute), usual);
+}
+
 TEST(ReferenceCache, ComputesOnceForCallsWithTheSameValues) {
   const Registry registry = builtin_operators();
   ReferenceCache cache;
