@@ -76,7 +76,7 @@ def blind_rows(
     # A quantiser's flip is large, and yet right.
     for label, comparator in golden.outputs.items() if not golden.counts_flips else ():
         limit, judgement = comparator.gross_error() / 2, judgements[label]
-        is_off = (judgement.figures or {}).get("worst_slice_error", 0) > limit
+        is_off = judgement.figures.get("worst_slice_error", 0) > limit
         if comparator.is_discrete or not is_off or comparator.golden.shape[-1:] < (8,):
             continue
         actual = as_doubles(results[label])

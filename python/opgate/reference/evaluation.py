@@ -52,8 +52,9 @@ class Evaluation:
     def private_arguments(self, real: torch.dtype | None = None) -> list[Argument]:
         def private(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
             # A golden may read what it is to overwrite, and must not meet poison there.
-            ones = torch.ones(()).to(tensor.dtype).expand(tensor.shape)
-            return widened(ones if view.role == "output" else tensor, real)
+            if view.role == "output":
+                tensor = torch.ones(()).to(tensor.dtype).expand(tensor.shape)
+            return widened(tensor, real)
 
         return [each.mapped(private) for each in self.arguments]
 

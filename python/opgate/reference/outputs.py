@@ -9,7 +9,7 @@ from opgate.core.arguments import labelled_tensors
 from opgate.core.errors import HookFailure, Problem, explain
 from opgate.core.outlines import key_of
 from opgate.core.tensors import as_doubles, is_inexact, leaves_of, name_of
-from opgate.ensemble.calls import Arguments
+from opgate.ensemble.calls import Arguments, labelled
 from opgate.ensemble.example import Example
 from opgate.native.binding import engine
 from opgate.reference.bounds import Bound, bounds_of
@@ -131,29 +131,30 @@ def _reference_of(
 
     given = labelled_tensors(arguments)
     targets = [None] * returned + [given[label] for label in call.written]
-    found = {f"result[{i}]": each for i, each in enumerate(first.tensors) if each is not None}
+    labels = [None if each is None else f"result[{i}]" for i, each in enumerate(first.tensors)]
     try:
         example = _example_of(evaluate, first, call)
         # Its own scatter would pass for rounding noise, and excuse any result.
         if example.is_random():
             raise _failure(source, "draws random numbers, and gives other results each time")
         if is_as_given:
-            example.run.dtypes.update({label: each.dtype for label, each in found.items()})
+            example.run.dtypes.update(
+                {label: each.dtype for label, each in labelled(first.tensors, "result")}
+            )
         # A plugin's golden may well compute in float32 and never convert back.
         is_open = golden.is_plugin or not is_as_given
         dtypes = {
             label: example.dtypes_of(label)[: None if is_open else 1]
             if target is None
             else [target.dtype]
-            for i, target in enumerate(targets)
-            if (label := f"result[{i}]") in found
+            for label, target in zip(labels, targets, strict=True)
+            if label
         }
         ensemble, levels = example.golden_for({label: each[0] for label, each in dtypes.items()})
         bounds = bounds_of(ensemble, levels[0])
     except BaseException as error:
         raise _raised(source, error) from error
 
-    labels = [label if (label := f"result[{i}]") in found else None for i in range(len(targets))]
     outputs = [
         _output_of(example.run.outputs[label], dtypes[label], bounds[label])
         if label
