@@ -37,7 +37,8 @@ install(TARGETS ${modules} LIBRARY DESTINATION lib)
 install(DIRECTORY aclnn_api/include/ DESTINATION include/opgate)
 # A wheel has the Python package around this tree.
 if(NOT SKBUILD)
-  install(DIRECTORY python/opgate DESTINATION lib/python PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY python/opgate "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate.dist-info"
+    DESTINATION lib/python PATTERN __pycache__ EXCLUDE)
 endif()
 install(DIRECTORY assets/ DESTINATION ${assets}
   REGEX "(\\.cpp|\\.h|/CMakeLists\\.txt|/__pycache__|_(result|rerun|shrunk)\\.csv)$" EXCLUDE)

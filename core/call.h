@@ -30,6 +30,7 @@ struct Tensor {
   Layout layout;
   // The contents before the call.
   SourcePtr data;
+  std::optional<int> given;  // as in CaseTensor; `data` then means nothing
   // The rest of the storage and the guard bands hold poison; else zeros.
   bool poisoned_around = true;
   // It differs between tensors, so that a copy from one guard band to another shows.

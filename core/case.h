@@ -24,6 +24,8 @@ struct CaseTensor {
   std::optional<ValueRange> range;  // else the operator's
   std::string format = "ND";
   SourcePtr data;  // of the view, in place of what would be drawn
+  // The path holds its data: 0 for that which the caller gave, and other numbers for variants.
+  std::optional<int> given;
 };
 
 // The tensors of one parameter, in the order of the signature. An absent optional has no members.

@@ -16,7 +16,8 @@ OPGATE_EXPORTED_FIELDS(Literal, value, is_list)
 OPGATE_FIELDS(Layout, shape, strides, offset, storage_shape)
 
 void to_json(nlohmann::json& to, const CaseTensor& tensor) {
-  to = nlohmann::json::array({tensor.dtype, tensor.layout, tensor.range, tensor.format});
+  to = nlohmann::json::array(
+      {tensor.dtype, tensor.layout, tensor.range, tensor.format, tensor.given});
   if (!tensor.data) return;
   std::vector<uint8_t> bytes(tensor.layout.elements() * element_bytes(tensor.dtype));
   if (!bytes.empty()) tensor.data->read({0, tensor.layout.elements()}, bytes.data());
@@ -25,6 +26,7 @@ void to_json(nlohmann::json& to, const CaseTensor& tensor) {
 
 void from_json(const nlohmann::json& from, CaseTensor& tensor) {
   tensor = {from.at(0), from.at(1), from.at(2).get<std::optional<ValueRange>>(), from.at(3)};
+  from.at(4).get_to(tensor.given);
   if (!from.back().is_binary()) return;
   const auto bytes = std::as_bytes(std::span(from.back().get_binary()));
   tensor.data = make_repeating_source(tensor.dtype, {bytes.begin(), bytes.end()});
@@ -45,7 +47,7 @@ OPGATE_FIELDS(Tolerance, rtol, atol, miss_fraction)
 OPGATE_FIELDS(Criteria, standard, tolerance, stated_by_case, compute, promoted, limit)
 OPGATE_FIELDS(HeatMap::Side, axis, noun, size, cells)
 OPGATE_FIELDS(HeatMap, rows, columns, counts)
-OPGATE_FIELDS(Difference, index, coordinates, actual, expected, relative_error)
+OPGATE_FIELDS(Difference, index, coordinates, actual, expected, relative_error, allowed)
 OPGATE_FIELDS(Comparison, label, criteria, verdict, reason, check, pattern, warning, judged, errors,
               undecidable, max_absolute_error, max_relative_error, first_indices, worst, heat_maps,
               histogram, figures, second_opinion, level)

@@ -62,12 +62,24 @@ inline double gross_error(DType dtype) {
   return std::max(0.25, std::ldexp(4, -info(dtype).fraction_bits));
 }
 
+// Below this size an error is taken relative to the floor, not to the golden.
+inline constexpr double kRelativeFloor = 0x1p-14 / 0.005;
+
 struct Difference {
   int64_t index = 0;
   Dims coordinates;
   double actual = 0;
   double expected = 0;
   double relative_error = 0;
+  std::string allowed;  // the range, where an ensemble has told it
+
+  static Difference of(int64_t index, double actual, double expected) {
+    const bool finite = std::isfinite(actual) && std::isfinite(expected);
+    const double relative =
+        finite ? std::fabs(actual - expected) / std::max(std::fabs(expected), kRelativeFloor)
+               : HUGE_VAL;
+    return {.index = index, .actual = actual, .expected = expected, .relative_error = relative};
+  }
 };
 
 // How many errors lie where, on two axes of a tensor. A long axis is shared out over the cells.

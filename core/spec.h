@@ -72,6 +72,8 @@ struct Parameter {
   std::string indexed_within;
   // The data may be of any size, so tiny and large values are legal.
   bool any_magnitude = false;
+  // Another layout, or other values than those given, might be illegal.
+  bool keeps_layout = false, keeps_values = false;
   // Legal values of a parameter that is no tensor.
   std::vector<Literal> tried_values;
 

@@ -1,6 +1,11 @@
 file(MAKE_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python")
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/opgate" "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate" SYMBOLIC)
 
+# As in the wheel, pytest finds the plugin by its entry point.
+set(metadata "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate.dist-info")
+file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: opgate\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE "${metadata}/entry_points.txt" "[pytest11]\nopgate = opgate.api.pytest_plugin\n")
+
 set(OPGATE_PYTHONS "${Python3_EXECUTABLE}" CACHE STRING
   "The interpreters to build the Python module for. One of 3.12 or later serves all of those")
 
@@ -46,7 +51,7 @@ print("abi3" if sys.version_info >= (3, 12) else own, sysconfig.get_path("includ
   add_library(opgate_binding_${tag} OBJECT ${sources})
   opgate_sees_folder(opgate_binding_${tag} PRIVATE python/native)
   target_link_libraries(opgate_binding_${tag}
-    PUBLIC opgate_runner PRIVATE opgate_nanobind_${tag} opgate_ensemble opgate_graph)
+    PUBLIC opgate_runner PRIVATE opgate_nanobind_${tag} opgate_ensemble opgate_graph opgate_reports)
   target_compile_definitions(opgate_binding_${tag} PRIVATE "OPGATE_TORCH_VERSION=\"${Torch_VERSION}\"")
   target_compile_options(opgate_binding_${tag} PRIVATE -O1)
   opgate_compile_by_folder(opgate_binding_${tag})

@@ -255,7 +255,8 @@ class Binder {
                      .dtype = member.dtype,
                      .acl_format = find_acl_format(member.format).value_or(Tensor().acl_format),
                      .layout = member.layout,
-                     .data = member.data}));
+                     .data = member.data,
+                     .given = member.given}));
       flat_slots_.push_back({ids.back(), is_output});
       ranges_[ids.back()] = member.range.value_or(parameter.range);
     }

@@ -77,6 +77,7 @@ Draft::Draft(const Case& original, const BoundCase& bound, Api path)
                          .spacing = Spacing::of(tensor.layout),
                          .range = bound.ranges.at(id),
                          .format = std::string(format_name(tensor.acl_format))});
+      if (tensor.given) members.back().given = tensor.layout;
       if (parameter.has_any_rank() && parameter.shape_like.empty())
         members.back().shape = tensor.layout.shape;
     }
@@ -200,18 +201,32 @@ void Draft::forget_spelled_data() {
                 [&](const auto& attribute) { return tensors.contains(attribute.first); });
 }
 
+bool Draft::has_given_shapes() const {
+  return std::ranges::all_of(tensor_parameters(), [&](const Parameter* parameter) {
+    const std::vector<DraftTensor>& members = tensors.at(parameter->name);
+    return members.empty() ||
+           (members.front().given && members.front().given->shape == shape_of(*parameter, 0));
+  });
+}
+
 Case Draft::to_case() const {
   Case made = rest;
+  const bool is_given = has_given_shapes();
   for (const Parameter* parameter : tensor_parameters()) {
     Slot& slot = made.slots.emplace_back(
         Slot{.is_list = parameter->kind == Kind::tensor_list && has(parameter->name)});
     const bool has_range = parameter->role != Role::output && !parameter->is_index;
-    for (const DraftTensor& member : tensors.at(parameter->name))
+    for (const DraftTensor& member : tensors.at(parameter->name)) {
       slot.members.push_back(
           {.dtype = member.dtype,
            .layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size())),
            .range = has_range ? std::optional(member.range) : std::nullopt,
            .format = member.format});
+      if (!is_given) continue;
+      slot.members.back().given = 0;
+      // A spacing cannot express every layout.
+      if (member.spacing == Spacing::of(*member.given)) slot.members.back().layout = *member.given;
+    }
   }
   made.attributes.clear();
   for (const Signature::Entry& entry : spec->signature(api).entries) {

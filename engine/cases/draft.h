@@ -22,6 +22,7 @@ struct Spacing {
 
   static Spacing of(const Layout& layout);
   Layout layout_for(const Dims& shape) const;
+  bool operator==(const Spacing&) const = default;
 };
 
 struct DraftTensor {
@@ -30,6 +31,8 @@ struct DraftTensor {
   Spacing spacing;
   ValueRange range;
   std::string format = "ND";
+  // That of data which the path holds. It serves while no tensor has another shape.
+  std::optional<Layout> given;
 };
 
 struct Draft : Shapes {
@@ -41,6 +44,7 @@ struct Draft : Shapes {
   Dims shape_of(const Parameter& parameter, std::size_t member) const;
   // The parameters that have a slot on this path, in its order.
   std::vector<const Parameter*> tensor_parameters() const;
+  bool has_given_shapes() const;
   bool has(const std::string& parameter) const { return !tensors.at(parameter).empty(); }
 
   void set_present(const Parameter& parameter, bool present);

@@ -87,7 +87,7 @@ void fill_data(BoundCase& bound, const NamedValues& spelled, const CaseSettings&
     for (const TensorId id : tensors_in(argument)) {
       Tensor& tensor = call[id];
       tensor.poison_mark = 1 + static_cast<int>(id) % kPoisonMarks;
-      if (tensor.role == Role::output) {
+      if (tensor.role == Role::output || tensor.given) {
         tensor.data = make_poison_source(tensor.dtype);
       } else if (tensor.data) {
         is_given = true;

@@ -34,6 +34,7 @@ Case other_case(const BoundCase& bound, Case test, Api api, int step) {
   for (Slot& slot : test.slots) {
     for (CaseTensor& tensor : slot.members) {
       tensor.data = nullptr;
+      if (tensor.given) tensor.given = step;
       if (bound.procedure != Procedure::other_strides) continue;
       // The storage stays, so that only the strides change, and not the addresses.
       tensor.layout.strides = row_major_strides(tensor.layout.shape);

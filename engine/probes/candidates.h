@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/cases/domain.h"
+#include "engine/probes/probes.h"
 
 namespace opgate {
 
@@ -12,6 +12,7 @@ struct Candidate {
   std::string label;  // without commas or spaces, so that -t takes it
   Draft draft;
   std::string skip_reason;  // for what the draft itself does not show
+  Varies varies = Varies::values;
 };
 using Candidates = std::vector<Candidate>;
 

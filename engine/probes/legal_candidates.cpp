@@ -42,11 +42,16 @@ class LegalEdits {
       : base_(base), spec_(*base.spec), domain_(domain) {}
 
   Candidates standard() {
-    add("plain", base_);
+    varies_ = Varies::layouts;
+    add("plain", all_dense(base_));
     add_layouts();
+    varies_ = Varies::values;
     add_optionals();
+    varies_ = Varies::dtypes;
     add_dtypes();
+    varies_ = Varies::values;
     add_values();
+    varies_ = Varies::sizes;
     for (const Variant& form : spec_.forms) {
       add(form.name, varied(form));
       add(form.name + ":strided", each_tensor(varied(form), {strided, padded}));
@@ -58,6 +63,7 @@ class LegalEdits {
         add(variant.name + ":strided",
             each_tensor(varied(variant), {strided, padded, padded_outside, offset}));
     }
+    varies_ = Varies::procedures;
     add_procedures();
     return std::move(made_);
   }
@@ -106,7 +112,13 @@ class LegalEdits {
 
  private:
   void add(std::string label, Draft draft) {
-    made_.push_back({std::move(label), std::move(draft)});
+    made_.push_back({std::move(label), std::move(draft), "", varies_});
+  }
+
+  static Draft all_dense(Draft draft) {
+    for (const Parameter* parameter : draft.tensor_parameters())
+      set_spacing(draft, *parameter, dense);
+    return draft;
   }
 
   Draft with_all_optionals() const {
@@ -245,7 +257,11 @@ class LegalEdits {
     for (const Procedure procedure : procedures) {
       if (base_.api == Api::aclnn || !needs_two_phases(procedure))
         add(fmt::to_string(procedure), with_procedure(full, procedure));
+      if (procedure == other_data && full.has_given_shapes() &&
+          !any([](const Parameter& each) { return each.holds_tensors() && !each.keeps_values; }))
+        made_.back().skip_reason = "other values than the example's might be illegal";
     }
+    varies_ = Varies::layouts;
     add("other_strides",
         with_procedure(each_tensor(full, {padded, padded_outside, offset}), other_strides));
   }
@@ -253,6 +269,7 @@ class LegalEdits {
   const Draft& base_;
   const OpSpec& spec_;
   const Domain& domain_;
+  Varies varies_ = Varies::sizes;  // of those that are added next
   Candidates made_;
 };
 

@@ -43,7 +43,8 @@ Draft plain_draft(const Case& test, const BoundCase& bound, const CaseSettings& 
   const auto& hints = draft.spec->probes.ranges;
   for (auto& [name, members] : draft.tensors) {
     for (DraftTensor& member : members) {
-      member.spacing = {};
+      // A kernel may need the layout that its caller has given.
+      if (!member.given) member.spacing = {};
       if (is_built_in)
         member.range = hints.contains(name) ? hints.at(name) : draft.spec->parameter(name).range;
     }
@@ -114,7 +115,7 @@ std::optional<Probe> to_probe(const Candidate& candidate, const Domain& domain) 
   const OperatorSupport& support = domain.support(*draft.spec);
   if (!negative && !support.sizes.empty())
     domain.attempt(draft, [&](Draft& each) { domain.fit_sizes(each); });
-  Probe probe{draft.to_case(), candidate.skip_reason};
+  Probe probe{draft.to_case(), candidate.varies, candidate.skip_reason};
   const auto bound = domain.bind(probe.test, /*any_size=*/true);
   if (!bound) return {};
   if (bound->call.bytes() > domain.settings().byte_limit)
@@ -132,7 +133,9 @@ std::vector<Probe> derive_probes(const Case& test, const Domain& domain, const P
                                  SeenProbes& seen) {
   const auto bound = kinds.empty() || test.expected_status != 0 ? std::nullopt : domain.bind(test);
   if (!bound) return {};
-  const Draft base = small_draft(plain_draft(test, *bound, domain.settings()), domain);
+  const Draft plain = plain_draft(test, *bound, domain.settings());
+  if (!bound->call.tensors.empty() && plain.has_given_shapes()) is_new(plain.to_case(), seen.calls);
+  const Draft base = small_draft(plain, domain);
   if (!is_new(base.to_case(), seen.bases)) return {};
 
   std::vector<Probe> probes;

@@ -1,6 +1,7 @@
 // Small variants of a case that expose known kinds of fault. They follow from the spec alone.
 #pragma once
 
+#include <array>
 #include <set>
 #include <string>
 #include <vector>
@@ -13,8 +14,13 @@ namespace opgate {
 enum class ProbeKind : std::uint8_t { standard, huge, invalid };
 using ProbeKinds = std::set<ProbeKind>;
 
+// What a probe varies.
+enum class Varies : std::uint8_t { layouts, procedures, sizes, dtypes, values };
+inline constexpr std::array kVariedNames{"layouts", "procedures", "sizes", "dtypes", "values"};
+
 struct Probe {
   Case test;
+  Varies varies = Varies::values;
   std::string skip_reason;  // if it is outside what is supported
 };
 

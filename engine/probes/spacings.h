@@ -50,6 +50,7 @@ inline Spacing broadcast(std::size_t rank) {
 }
 
 inline void set_spacing(Draft& draft, const Parameter& parameter, MakeSpacing make) {
+  if (parameter.keeps_layout || (make == broadcast && parameter.keeps_values)) return;
   std::vector<DraftTensor>& members = draft.tensors.at(parameter.name);
   for (std::size_t i = 0; i < members.size(); ++i)
     members[i].spacing = make(draft.shape_of(parameter, i).size());

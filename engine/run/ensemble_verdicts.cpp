@@ -38,8 +38,9 @@ void take_verdict(Comparison& own, const Comparison& verdict, const Dims& shape)
       each.coordinates = coordinates(shape, each.index);
       own.first_indices.push_back(each.index);
     }
-    own.heat_maps.clear();
-    own.histogram.clear();
+    if (own.errors == 0) own.first_indices.clear();
+    own.heat_maps = verdict.heat_maps;
+    own.histogram = verdict.histogram;
   }
   own.verdict = verdict.verdict;
   own.reason = verdict.reason;

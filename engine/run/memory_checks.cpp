@@ -45,11 +45,9 @@ void check_guards(Path& path, TensorId id, const Tensor& tensor, std::vector<Fin
     const Bytes filler = poison_bytes(tensor, guard.count);
     Bytes found(filler.size());
     path.read(id, guard.first * element_bytes(tensor.dtype), found);
-    Damage damage = Damage::between(found, filler, guard.first < 0);
-    // Some bytes of a written element may happen to equal the filler's.
-    damage.first &= -element_bytes(tensor.dtype);
-    damage.last |= element_bytes(tensor.dtype) - 1;
-    damage.report(tensor.label, guard.first < 0, findings);
+    Damage::between(found, filler, guard.first < 0)
+        .in_elements_of(element_bytes(tensor.dtype))
+        .report(tensor.label, guard.first < 0, findings);
   }
 }
 

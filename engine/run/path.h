@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/call.h"
+#include "core/comparison.h"
 #include "core/measurement.h"
 #include "engine/run/finding.h"
 
@@ -93,6 +94,20 @@ struct LaunchTimes {
   double planning = 0, launch = 0;
 };
 
+// A digest of each piece of each output, so that launches can be compared without keeping one.
+using Digests = std::vector<std::vector<std::size_t>>;
+
+// The part of a path whose tensors are a caller's own objects, which no storage of the engine could
+// stand for. It fills and judges them itself, and Path::inspect() checks their memory.
+class Holder {
+ public:
+  virtual ~Holder() = default;
+  // The call lasts until the next launch. An in-place tensor that is not loaded carries on.
+  virtual void load(const Call& call, bool in_place_too) = 0;
+  virtual std::vector<Comparison> judge() = 0;
+  virtual Digests digest() = 0;
+};
+
 class Path {
  public:
   Path() = default;
@@ -101,6 +116,7 @@ class Path {
   virtual ~Path() = default;
 
   virtual Device device() = 0;
+  virtual Holder* holder() { return nullptr; }
   // The file or callable that the latest call was bound to.
   virtual std::string implementation() const = 0;
 

@@ -26,7 +26,7 @@ void expect_same_bits(const Call& call, const Digests& first, const Digests& lat
     if (first[i] == later[i]) continue;
     trial.result().determinism = Determinism::broken;
     trial.add(
-        {call[call.outputs[i]].label, "repeatable",
+        {trial.path().holder() != nullptr ? "" : call[call.outputs[i]].label, "repeatable",
          fmt::format("launch {} gave other bits than launch 1, on the same inputs", launch + 1)});
   }
 }
@@ -78,7 +78,7 @@ void carry_state(const BoundCase& bound, Trial& trial) {
     trial.enter(fmt::format("in step {}, which carries the state on", ++step));
     for (const TensorId id : next.call.outputs) {
       Tensor& tensor = next.call[id];
-      if (tensor.role == Role::in_place)
+      if (tensor.role == Role::in_place && trial.path().holder() == nullptr)
         tensor.data = make_stored_source(*download(trial.path(), id, trial.path().placement(id)),
                                          tensor.layout.elements());
     }

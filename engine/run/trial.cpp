@@ -59,6 +59,10 @@ void Trial::bind(const Call& call) {
 
 void Trial::load(const Call& call, std::initializer_list<Role> roles) {
   loaded_ = &call;
+  if (Holder* holder = path_.holder()) {
+    holder->load(call, std::ranges::count(roles, Role::in_place) > 0);
+    return;
+  }
   const Stopwatch watch;
   for (const TensorId id : call.tensor_ids()) {
     if (!call[id].returned && std::ranges::count(roles, call[id].role) > 0)
@@ -99,7 +103,9 @@ void Trial::launch(bool timed) {
 bool Trial::judge(const BoundCase& bound) {
   const Stopwatch watch;
   std::vector<Comparison> outputs;
-  if (bound.has_golden && bound.make_golden) {
+  if (Holder* holder = path_.holder()) {
+    outputs = holder->judge();
+  } else if (bound.has_golden && bound.make_golden) {
     outputs = opgate::judge(bound, results_on(path_, bound.call), settings_.threads);
     result_.golden_source = bound.stored_goldens.empty() ? bound.golden_source : "stored";
     if (!bound.hooks->golden_source.empty())
@@ -120,8 +126,10 @@ bool Trial::judge(const BoundCase& bound) {
 void Trial::check_memory(const Call& call, bool outputs_too) {
   if (!settings_.checks) return;
   const Stopwatch watch;
-  for (Finding& finding : opgate::check_memory(path_, call, outputs_too, settings_.threads))
-    add(std::move(finding));
+  if (path_.holder() == nullptr) {
+    for (Finding& finding : opgate::check_memory(path_, call, outputs_too, settings_.threads))
+      add(std::move(finding));
+  }
   Inspection inspection = path_.inspect();
   for (Finding& finding : inspection.findings) add(std::move(finding));
   result_.unchecked.merge(inspection.unchecked);
@@ -137,6 +145,7 @@ void Trial::check_memory_if_able(const Call& call) {
 }
 
 Digests Trial::digest(const Call& call) {
+  if (Holder* holder = path_.holder()) return holder->digest();
   const Stopwatch watch;
   Digests digests = digest_outputs(path_, call, settings_.threads);
   result_.times.judge += watch.seconds();

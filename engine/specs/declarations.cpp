@@ -74,7 +74,7 @@ void set_index_rules(OpSpec& spec, const std::vector<IndexRule>& rules) {
   };
   spec.finish_inputs = [rules, parameters = spec.parameters](Call& call) {
     for (const IndexRule& rule : rules) {
-      if (const Tensor* tensor = call.tensor(rule.parameter))
+      if (const Tensor* tensor = call.tensor(rule.parameter); tensor != nullptr && !tensor->given)
         check_indices(*tensor, rule, size_of_axis(parameters, call, rule.axis));
     }
   };
@@ -112,7 +112,7 @@ void add_probe_hints(OpSpec& spec, const std::vector<IndexRule>& rules) {
 
 }  // namespace
 
-void apply_declarations(OpSpec& spec, const Declarations& declarations, Describer& python) {
+void apply_declarations(OpSpec& spec, const Declarations& declarations, const RuleTest& holds) {
   std::vector<IndexRule> rules;
   for (Parameter& parameter : spec.parameters) {
     if (declarations.values.contains(parameter.name))
@@ -124,9 +124,7 @@ void apply_declarations(OpSpec& spec, const Declarations& declarations, Describe
   }
   spec.axes = declarations.axes;
   for (const std::string& rule : declarations.constraints)
-    spec.constraints.push_back({rule, [&python, name = spec.name, rule](const AxisSizes& sizes) {
-                                  return python.holds(name, rule, sizes);
-                                }});
+    spec.constraints.push_back({rule, std::bind_front(holds, rule)});
   spec.repeatable = declarations.repeatable;
   if (!rules.empty()) set_index_rules(spec, rules);
   add_probe_hints(spec, rules);

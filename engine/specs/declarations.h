@@ -4,7 +4,10 @@
 
 namespace opgate {
 
-// Lays them over what the signature gives. The spec keeps a reference to `python`.
-void apply_declarations(OpSpec& spec, const Declarations& declarations, Describer& python);
+// Whether the constraint with that rule holds.
+using RuleTest = std::function<bool(const std::string& rule, const AxisSizes& sizes)>;
+
+// Lays them over what the signature gives.
+void apply_declarations(OpSpec& spec, const Declarations& declarations, const RuleTest& holds);
 
 }  // namespace opgate

@@ -112,7 +112,9 @@ void UserSpecs::add_description(Made& made, CallPattern pattern) const {
   Hooks& hooks = made.hooks.emplace(
       Hooks{description.hooks, /*has_open_results=*/!pattern.is_built_in && !pattern.is_aclnn});
   if (origins_.connect) origins_.connect(hooks);
-  if (!pattern.is_built_in) apply_declarations(spec, description.declarations, *origins_.python);
+  if (!pattern.is_built_in)
+    apply_declarations(spec, description.declarations,
+                       std::bind_front(&Describer::holds, origins_.python, spec.name));
 }
 
 }  // namespace opgate

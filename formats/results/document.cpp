@@ -172,31 +172,40 @@ Json cases_in(const std::vector<Cells>& rows, Api api) {
   return in_utf8(cases);
 }
 
-Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
-  Json timings = Json::array();
+Json document_of(Json cases, const RunEnd& end) {
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;
+  for (const Json& each : cases) {
+    ++counts[each.at("outcome")];
+    seeds.insert(each.at("seed").get<uint64_t>());
+  }
+  Json document = in_utf8({{"format", kReportFormat},
+                           {"version", kReportVersion},
+                           {"created", timestamp()},
+                           {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
+                           {"input", end.input},
+                           {"environment", environment_facts()},
+                           {"libraries", Json::array()},
+                           {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
+                           {"exit_status", end.exit_status},
+                           {"problems", end.problems},
+                           {"counts", counts},
+                           {"timings", Json::array()}});
+  document["cases"] = std::move(cases);
+  return document;
+}
+
+Json make_document(const std::vector<Cells>& rows, const RunEnd& end) {
+  Json timings = Json::array();
   for (const Cells& cells : rows) {
     if (!is_of_a_case(cells)) continue;
     for (Json& entry : timings_in(cells)) timings.push_back(std::move(entry));
-    ++counts[cells.at("outcome")];
-    seeds.insert(number_in<uint64_t>(cells.at("seed")));
   }
-  Json document = in_utf8(
-      {{"format", kReportFormat},
-       {"version", kReportVersion},
-       {"created", timestamp()},
-       {"path", end.api == Api::aclnn ? "aclnn" : "e2e"},
-       {"input", end.input},
-       {"environment", environment_facts()},
-       {"libraries",
-        libraries_in(rows.empty() ? "" : without_inert_mark(rows.front().at("fingerprint")))},
-       {"seed", seeds.size() == 1 ? Json(*seeds.begin()) : Json()},
-       {"exit_status", end.exit_status},
-       {"problems", end.problems},
-       {"counts", counts},
-       {"timings", std::move(timings)}});
-  document["cases"] = cases_in(rows, end.api);
+  Json document = document_of(cases_in(rows, end.api), end);
+  document["timings"] = in_utf8(timings);
+  if (!rows.empty())
+    document["libraries"] =
+        in_utf8(libraries_in(without_inert_mark(rows.front().at("fingerprint"))));
   return document;
 }
 

@@ -57,13 +57,14 @@ std::string metrics_text(const Comparison& output) {
   if (!output.reason.empty()) text += ", 'reason': " + repr(output.reason);
   if (!output.pattern.empty()) text += ", 'pattern': " + repr(output.pattern);
   if (!output.warning.empty()) text += ", 'warning': " + repr(output.warning);
-  if (output.errors > 0) {
+  if (output.errors > 0 || !output.worst.empty()) {
     std::vector<std::string> worst;
     worst.reserve(output.worst.size());
     for (const Difference& each : output.worst) {
-      worst.push_back(fmt::format("{{'at': {}, 'actual': {}, 'golden': {}}}",
-                                  tuple_text(each.coordinates), python_number(each.actual),
-                                  python_number(each.expected)));
+      worst.push_back(
+          fmt::format("{{'at': {}, 'actual': {}, 'golden': {}{}}}", tuple_text(each.coordinates),
+                      python_number(each.actual), python_number(each.expected),
+                      each.allowed.empty() ? "" : ", 'allowed': " + repr(each.allowed)));
     }
     text += fmt::format(", 'worst': [{}], 'diff_indices': [{}]", fmt::join(worst, ", "),
                         fmt::join(output.first_indices, ","));

@@ -12,8 +12,6 @@
 namespace opgate {
 namespace {
 
-// Below this size an error is taken relative to the floor, not to the golden.
-constexpr double kRelativeFloor = 0x1p-14 / 0.005;
 // In unit roundoffs of the magnitude: the strict bound, and the noise that isclose does not count.
 constexpr double kBoundRoundoffs = 256;
 constexpr double kNoiseRoundoffs = 16;
@@ -25,14 +23,6 @@ constexpr double kGrossTolerances = 8;
 constexpr int64_t kPiece = 4096;
 // Short rows of ceilings are repeated to this length, so that the screen has whole vectors.
 constexpr int64_t kMinCeilings = 256;
-
-Difference measure(int64_t index, double actual, double expected) {
-  const bool finite = std::isfinite(actual) && std::isfinite(expected);
-  const double relative =
-      finite ? std::fabs(actual - expected) / std::max(std::fabs(expected), kRelativeFloor)
-             : HUGE_VAL;
-  return {.index = index, .actual = actual, .expected = expected, .relative_error = relative};
-}
 
 bool is_worse(const Difference& a, const Difference& b) {
   return a.relative_error != b.relative_error ? a.relative_error > b.relative_error
@@ -200,8 +190,8 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
   const bool needs_no_bound = !is_strict() || (stored_ ? equals(golden) : equals_reference);
   if (equals_reference && needs_no_bound) return;
 
-  const Difference difference = measure(region.first + position, actual,
-                                        round_to(dtype, equals_reference ? golden : reference));
+  const Difference difference = Difference::of(
+      region.first + position, actual, round_to(dtype, equals_reference ? golden : reference));
   const double absolute = measure_against_maxima(difference);
   const double magnitude = region.magnitudes[position % std::ssize(region.magnitudes)];
   const auto within = [&](double roundoffs, double centre) {
@@ -235,8 +225,9 @@ void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interva
     const bool unwritten = is_unwritten(place, actual, golden);
     const bool matches = rule.add(actual, golden) && !unwritten;
     if (matches && !std::isfinite(actual)) continue;
-    const Difference difference = measure(region.first + piece.first + place, actual,
-                                          criteria_.promoted ? golden : round_to(dtype, golden));
+    const Difference difference =
+        Difference::of(region.first + piece.first + place, actual,
+                       criteria_.promoted ? golden : round_to(dtype, golden));
     measure_against_maxima(difference);
     if (!matches) note_wrong_value(difference, place, unwritten);
   }
@@ -258,7 +249,7 @@ void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
         std::bit_cast<uint64_t>(piece_[place]) == region.exact[position])
       continue;
     ++counts_.low_bits;
-    note_wrong_value(measure(region.first + position, actual, actual), place, false);
+    note_wrong_value(Difference::of(region.first + position, actual, actual), place, false);
   }
 }
 
@@ -267,7 +258,7 @@ void Comparator::expect_written(const GoldenRegion& region, Interval piece) {
   for (int64_t place = 0; place < piece.count && !expected_.is_unlisted; ++place) {
     const double actual = load_element(expected_.dtype, piece_.data(), place);
     if (is_unwritten(place, actual, actual))
-      note_wrong_value(measure(region.first + piece.first + place, actual, 0), place, true);
+      note_wrong_value(Difference::of(region.first + piece.first + place, actual, 0), place, true);
   }
 }
 
@@ -355,7 +346,7 @@ void Comparator::expect_unchanged(Interval part) {
       if (std::memcmp(now + i * bytes, before + i * bytes, bytes) == 0) continue;
       ++counts_.changed;
       const Difference change =
-          measure(first + i, load_element(dtype, now, i), load_element(dtype, before, i));
+          Difference::of(first + i, load_element(dtype, now, i), load_element(dtype, before, i));
       note_error(change);
       pattern_.add({.index = change.index, .actual = change.actual, .expected = change.expected});
     }

@@ -109,11 +109,20 @@ std::string ErrorPattern::describe_axis(std::size_t axis, std::vector<bool> judg
                      fmt::join(indices, " and "));
 }
 
-std::string ErrorPattern::describe(const std::vector<Interval>& judged) const {
+std::string ErrorPattern::describe_by(
+    const std::function<std::vector<bool>(std::size_t)>& judged) const {
   if (errors_ == 0) return "";
   std::vector<std::string> parts;
   if (errors_ == 1) parts.emplace_back("only one element");
-  for (std::size_t axis = 0; axis < hit_.size() && errors_ > 1; ++axis) {
+  for (std::size_t axis = 0; axis < hit_.size() && errors_ > 1; ++axis)
+    parts.push_back(describe_axis(axis, judged(axis)));
+  parts.push_back(describe_values());
+  std::erase(parts, "");
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string ErrorPattern::describe(const std::vector<Interval>& judged) const {
+  return describe_by([&](std::size_t axis) {
     // A call may write only some indices of the first axis, as it does in a pool.
     std::vector<bool> written(hit_[axis].size(), axis > 0);
     if (axis == 0 && !written.empty()) {
@@ -122,11 +131,17 @@ std::string ErrorPattern::describe(const std::vector<Interval>& judged) const {
         std::fill(written.begin() + part.first / pitch,
                   written.begin() + (part.end() - 1) / pitch + 1, true);
     }
-    parts.push_back(describe_axis(axis, std::move(written)));
-  }
-  parts.push_back(describe_values());
-  std::erase(parts, "");
-  return fmt::format("{}", fmt::join(parts, ", "));
+    return written;
+  });
+}
+
+std::string ErrorPattern::describe(const Window& judged) const {
+  return describe_by([&](std::size_t axis) {
+    std::vector<bool> inside(hit_[axis].size());
+    if (!inside.empty())
+      std::fill_n(inside.begin() + judged.origin[axis], judged.shape[axis], true);
+    return inside;
+  });
 }
 
 }  // namespace opgate

@@ -3,12 +3,18 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "core/call.h"
 
 namespace opgate {
+
+// A part of a larger tensor, where only that part has been judged.
+struct Window {
+  Dims origin, shape;
+};
 
 class ErrorPattern {
  public:
@@ -27,8 +33,11 @@ class ErrorPattern {
   void merge(const ErrorPattern& other);
   // Such as "only head 7, always toward zero". Empty where the errors could lie so by chance.
   std::string describe(const std::vector<Interval>& judged) const;
+  std::string describe(const Window& judged) const;
 
  private:
+  // `judged` tells for an axis which of its indices were judged.
+  std::string describe_by(const std::function<std::vector<bool>(std::size_t)>& judged) const;
   std::string describe_values() const;
   std::string describe_axis(std::size_t axis, std::vector<bool> judged) const;
 

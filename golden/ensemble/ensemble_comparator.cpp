@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "core/simd.h"
-#include "golden/comparator/pattern.h"
 #include "golden/ensemble/statistics.h"
 
 namespace opgate::ensemble {
@@ -35,9 +34,10 @@ class EnsembleComparator::Pass {
  public:
   Pass(const EnsembleComparator& owner, bool explains)
       : limit(element_limit(std::ssize(owner.golden_.values))),
+        noted_from(limit),
         expected_(owner.expected_),
         explains_(explains),
-        pattern_(expected_) {}
+        explanation_(owner.part_) {}
 
   void add(const GoldenPiece& piece, const ScalePiece& scale, const void* actual, int64_t first,
            const Sums<kTerms>& piece_sums) {
@@ -48,28 +48,30 @@ class EnsembleComparator::Pass {
     const double most =
         add_result_terms(piece, scale, actual_.data(), sigmas_.data(), excess_.data(), piece_sums);
     if (!is_float(dtype)) return;
-    if (most <= limit) {
+    if (most <= noted_from) {
       largest = std::max(largest, most);
       return;
     }
     for (int64_t i = 0; i < piece.count; ++i) {
       const double z = std::isnan(excess_[i]) ? of_non_finite(piece.values[i], i) : excess_[i];
-      if (z > limit) note(first + i, piece.values[i], i, z);
+      if (z > noted_from) note(first + i, piece.values[i], i, z);
       largest = std::max(largest, z);
     }
   }
 
-  void explain(Judgement& judgement) const {
-    Comparison& comparison = judgement.comparison;
-    if (errors == 0 || !explains_) return;
-    comparison.pattern = pattern_.describe({{0, expected_.layout.elements()}});
-    comparison.worst = {worst_};
-    comparison.worst[0].coordinates = coordinates(expected_.layout.shape, worst_.index);
-    judgement.lowest = round_to(expected_.dtype, worst_.expected - worst_range_);
-    judgement.highest = round_to(expected_.dtype, worst_.expected + worst_range_);
+  void show(Comparison& comparison) const {
+    if (errors == 0) return;
+    Difference worst = worst_;
+    const int digits = 2 + info(expected_.dtype).fraction_bits / 3;
+    const auto end = [&](double value) { return round_to(expected_.dtype, value); };
+    worst.allowed = fmt::format("{0:.{2}g} to {1:.{2}g}", end(worst.expected - worst_range_),
+                                end(worst.expected + worst_range_), digits);
+    explanation_.show(std::move(worst), comparison);
   }
 
-  double limit;
+  std::string pattern() const { return explanation_.pattern(); }
+
+  double limit, noted_from;
   double largest = 0;
   int64_t errors = 0;
 
@@ -88,15 +90,15 @@ class EnsembleComparator::Pass {
   void note(int64_t index, double golden, int64_t i, double z) {
     ++errors;
     if (!explains_) return;
-    pattern_.add({.index = index, .actual = actual_[i], .expected = golden});
+    const Difference error = explanation_.add(index, actual_[i], golden);
     if (z <= largest) return;
-    worst_ = {.index = index, .actual = actual_[i], .expected = golden};
+    worst_ = error;
     worst_range_ = limit * sigmas_[i];
   }
 
   const Tensor& expected_;
   bool explains_;
-  ErrorPattern pattern_;
+  Explanation explanation_;
   Difference worst_;
   double worst_range_ = 0;
   std::array<double, kPiece> actual_{}, sigmas_{}, excess_{};
@@ -104,7 +106,13 @@ class EnsembleComparator::Pass {
 
 EnsembleComparator::EnsembleComparator(Tensor expected, std::span<const double> golden)
     : expected_(std::move(expected)),
+      part_(expected_),
       golden_(expected_.layout.shape, golden, Grid::of(expected_.dtype)) {}
+
+void EnsembleComparator::place_in(const Dims& whole, const Dims& origin) {
+  part_.whole.layout = Layout::dense(whole);
+  part_.window.origin = origin;
+}
 
 void EnsembleComparator::add_run(int ensemble, const double* run) {
   spreads_.try_emplace(ensemble, golden_).first->second.add(run);
@@ -146,17 +154,43 @@ void EnsembleComparator::fill_scales(const Allowance& allowance, double* sigmas)
   });
 }
 
+void EnsembleComparator::read_into(std::vector<Pass>& passes, const void* actual,
+                                   const Allowance& allowance, SliceSums<kTerms>& sums) const {
+  const bool is_alone = passes.size() == 1;
+  golden_.for_each_piece(
+      [&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
+        passes[is_alone ? 0 : at.band].add(piece, scale_at(allowance, at), actual, at.first,
+                                           sums.from(at.band, at.row, at.column));
+      },
+      is_alone ? 1 : usable_cores());
+}
+
+void EnsembleComparator::measure_largest_errors(const void* actual, Comparison& comparison) const {
+  std::array<double, kPiece> values{};
+  const auto* bytes = static_cast<const std::byte*>(actual);
+  golden_.for_each_piece(
+      [&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
+        simd::widen(expected_.dtype, bytes + at.first * element_bytes(expected_.dtype), piece.count,
+                    values.data());
+        for (int64_t i = 0; i < piece.count; ++i) {
+          const double golden = piece.values[i];
+          if (!std::isfinite(golden)) continue;
+          const double error = std::isnan(values[i]) ? HUGE_VAL : std::fabs(values[i] - golden);
+          comparison.max_absolute_error = std::max(comparison.max_absolute_error, error);
+          if (error > comparison.max_relative_error * std::fabs(golden))
+            comparison.max_relative_error = std::max(
+                comparison.max_relative_error, Difference::of(0, values[i], golden).relative_error);
+        }
+      },
+      1);
+}
+
 Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowance,
                                     bool explains) const {
   // An explanation needs all errors in their order.
   std::vector<Pass> passes(explains ? 1 : golden_.slicing.bands(), Pass(*this, explains));
   SliceSums<kTerms> sums(golden_.slicing);
-  golden_.for_each_piece(
-      [&](const GoldenPiece& piece, const SlicedGolden::Place& at) {
-        passes[explains ? 0 : at.band].add(piece, scale_at(allowance, at), actual, at.first,
-                                           sums.from(at.band, at.row, at.column));
-      },
-      explains ? 1 : usable_cores());
+  read_into(passes, actual, allowance, sums);
   const Pass& pass = *std::ranges::max_element(passes, {}, &Pass::largest);
 
   // A wider output shows no 16-bit step that the reference does not show too.
@@ -183,10 +217,19 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
                 .figures = statistics.figures()};
   comparison.figures["largest_z"] = pass.largest;
   for (const Pass& each : passes) comparison.errors += each.errors;
-  pass.explain(judgement);
   if (comparison.verdict == Verdict::pass) return judgement;
+  if (explains && comparison.errors > 0) {
+    comparison.pattern = pass.pattern();
+    pass.show(comparison);
+  } else if (explains) {
+    // No element is wrong by itself, so the larger errors show where the fault lies.
+    std::vector<Pass> again(1, Pass(*this, explains));
+    again.front().noted_from = pass.largest / 3;
+    read_into(again, actual, allowance, sums);
+    again.front().show(comparison);
+  }
   comparison.check = "values";
-  std::vector<std::string> reasons = statistics.reasons(golden_.slicing);
+  std::vector<std::string> reasons = statistics.reasons(golden_.slicing, part_.window.origin);
   if (comparison.errors > 0) {
     reasons.insert(reasons.begin(), fmt::format("{} of {} elements are beyond any rounding",
                                                 comparison.errors, comparison.judged));

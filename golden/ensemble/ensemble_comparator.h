@@ -6,6 +6,7 @@
 
 #include "core/call.h"
 #include "core/comparison.h"
+#include "golden/ensemble/explanation.h"
 #include "golden/ensemble/spread.h"
 
 namespace opgate::ensemble {
@@ -36,8 +37,6 @@ struct Judgement {
   double slope_limit = 0;
   // Its `figures` are the statistics. The rest is filled in only where it was asked for.
   Comparison comparison;
-  // Of the first of comparison.worst.
-  double lowest = 0, highest = 0;
 };
 
 class EnsembleComparator {
@@ -52,10 +51,15 @@ class EnsembleComparator {
   ~EnsembleComparator() = default;
 
   void add_run(int ensemble, const double* run);
+  // Says that it judges a part of a larger output, by whose indices an explanation then goes.
+  void place_in(const Dims& whole, const Dims& origin);
+  const Part& part() const { return part_; }
 
   // `actual` is dense, and of the expected dtype. Of integers only the slopes are judged, since
   // Hull judges their elements.
   Judgement judge(const void* actual, const Allowance& allowance, bool explains) const;
+  // Sets those two fields. A result that is not finite where the golden is counts as infinite.
+  void measure_largest_errors(const void* actual, Comparison& comparison) const;
   // Each element's scale of error, before the store's rounding.
   void fill_scales(const Allowance& allowance, double* sigmas) const;
   // The least power of two by which the golden can be too large and show a slope above the limit.
@@ -74,7 +78,12 @@ class EnsembleComparator {
   const Spread* spread(int ensemble) const;
   ScalePiece scale_at(const Allowance& allowance, const SlicedGolden::Place& at) const;
 
+  // A lone pass gets the pieces in their order.
+  void read_into(std::vector<Pass>& passes, const void* actual, const Allowance& allowance,
+                 SliceSums<kTerms>& sums) const;
+
   Tensor expected_;
+  Part part_;
   SlicedGolden golden_;
   std::map<int, Spread> spreads_;
 };

@@ -2,14 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
-#include "golden/comparator/pattern.h"
-
 namespace opgate::ensemble {
 
-Hull::Hull(Tensor expected, std::span<const int64_t> golden)
-    : expected_(std::move(expected)), golden_(golden) {}
+Hull::Hull(const Part& part, std::span<const int64_t> golden) : part_(part), golden_(golden) {}
 
 void Hull::add_run(const int64_t* run) {
   if (ranges_.empty()) {
@@ -25,26 +20,26 @@ void Hull::add_run(const int64_t* run) {
 }
 
 Comparison Hull::judge(const int64_t* actual) const {
-  Comparison result{.label = expected_.label, .judged = std::ssize(golden_)};
-  ErrorPattern pattern(expected_);
+  Comparison result{.label = part_.whole.label, .judged = std::ssize(golden_)};
+  Explanation explanation(part_);
+  Difference worst;
   for (int64_t i = 0; i < result.judged; ++i) {
     const Range range = ranges_.empty() ? Range{golden_[i], golden_[i], 0} : ranges_[i];
     const bool may_be_packed = range.highest / 2 - range.lowest / 2 >= 8;
     if (range.lowest <= actual[i] && actual[i] <= range.highest &&
         (!may_be_packed || ((actual[i] ^ golden_[i]) & ~range.loose_bits) == 0))
       continue;
-    const auto found = static_cast<double>(actual[i]);
-    const auto wanted = static_cast<double>(golden_[i]);
-    pattern.add({.index = i, .actual = found, .expected = wanted});
-    if (result.errors++ == 0)
-      result.worst = {{i, coordinates(expected_.layout.shape, i), found, wanted}};
+    const Difference error =
+        explanation.add(i, static_cast<double>(actual[i]), static_cast<double>(golden_[i]));
+    if (result.errors++ == 0) worst = error;
   }
   result.verdict = result.errors == 0 ? Verdict::pass : Verdict::fail;
   if (result.errors == 0) return result;
   result.check = "values";
   result.reason = fmt::format("{} of {} elements are wrong, however ties and boundaries fall",
                               result.errors, result.judged);
-  result.pattern = pattern.describe({{0, result.judged}});
+  result.pattern = explanation.pattern();
+  explanation.show(worst, result);
   return result;
 }
 

@@ -6,13 +6,14 @@
 
 #include "core/call.h"
 #include "core/comparison.h"
+#include "golden/ensemble/explanation.h"
 
 namespace opgate::ensemble {
 
 class Hull {
  public:
   // Keeps a reference to the golden.
-  Hull(Tensor expected, std::span<const int64_t> golden);
+  Hull(const Part& part, std::span<const int64_t> golden);
 
   void add_run(const int64_t* run);
   Comparison judge(const int64_t* actual) const;
@@ -23,7 +24,7 @@ class Hull {
     int64_t lowest, highest, loose_bits;
   };
 
-  Tensor expected_;
+  const Part& part_;
   std::span<const int64_t> golden_;
   std::vector<Range> ranges_;  // empty until a run differs
 };

@@ -30,11 +30,11 @@ Slicing::Slicing(Dims shape) : shape_(std::move(shape)) {
   if (rows_ >= kLeastSlice && columns_ > 1) cuts_.push_back({leading, rank - 1, columns_, 0});
 }
 
-std::string Slicing::name(const Cut& cut, int64_t slice) const {
+std::string Slicing::name(const Cut& cut, int64_t slice, const Dims& origin) const {
   std::vector<std::string> parts(cut.first_axis, ":");
   for (const int64_t index :
        coordinates({shape_.begin() + cut.first_axis, shape_.begin() + cut.last_axis + 1}, slice))
-    parts.push_back(std::to_string(index));
+    parts.push_back(std::to_string(index + origin[parts.size()]));
   return fmt::format("[{}]", fmt::join(parts, ", "));
 }
 

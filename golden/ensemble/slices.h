@@ -34,8 +34,8 @@ class Slicing {
   int64_t bands() const {
     return std::clamp<int64_t>(std::min(rows_ * columns_ >> 17, rows_ / 128), 1, 32);
   }
-  // In Python's notation, such as "[:, 3]".
-  std::string name(const Cut& cut, int64_t slice) const;
+  // In Python's notation, such as "[:, 3]". The output's first element is at `origin`.
+  std::string name(const Cut& cut, int64_t slice, const Dims& origin) const;
 
  private:
   Dims shape_;

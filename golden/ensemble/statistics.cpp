@@ -257,10 +257,11 @@ std::map<std::string, double> Statistics::figures() const {
           {"worst_slice_slope", slice_slope.value}};
 }
 
-std::vector<std::string> Statistics::reasons(const Slicing& slicing) const {
+std::vector<std::string> Statistics::reasons(const Slicing& slicing, const Dims& origin) const {
   const auto name = [&](const Worst& worst) {
-    return worst.cut == 0 ? "it"
-                          : "its slice " + slicing.name(slicing.cuts()[worst.cut], worst.slice);
+    return worst.cut == 0
+               ? "it"
+               : "its slice " + slicing.name(slicing.cuts()[worst.cut], worst.slice, origin);
   };
   // The whole output speaks for its slices, unless one of them stands out.
   const auto pick = [](const Worst& whole, const Worst& part) {

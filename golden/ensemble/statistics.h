@@ -42,7 +42,7 @@ struct Statistics {
   // Without the lean, which only many runs can confirm.
   double severity() const;
   std::map<std::string, double> figures() const;
-  std::vector<std::string> reasons(const Slicing& slicing) const;
+  std::vector<std::string> reasons(const Slicing& slicing, const Dims& origin) const;
 };
 
 Statistics statistics_of(const SlicedGolden& golden, const SliceSums<kTerms>& sums,

@@ -30,7 +30,8 @@ TensorView view_of(const Tensor& tensor, void* storage) {
           .is_sparse = !tensor.watched.empty(),
           .dtype = tensor.dtype,
           .layout = tensor.layout,
-          .storage = static_cast<std::byte*>(storage)};
+          .storage = static_cast<std::byte*>(storage),
+          .given = tensor.given};
 }
 
 PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>& view) {

@@ -25,6 +25,7 @@ struct TensorView {
   Layout layout;
   std::byte* storage = nullptr;
   int64_t guard_before = 0, guard_after = 0;  // in bytes
+  std::optional<int> given;                   // as in CaseTensor
 };
 
 // One of Python's tensors, on the CPU.

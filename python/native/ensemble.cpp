@@ -1,7 +1,5 @@
 // The rounding ensemble, for opgate/ensemble/binding.py. Tensors are dense and stay the caller's.
 
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "golden/ensemble/draws.h"
@@ -18,32 +16,28 @@ using Bytes = std::span<const std::byte>;
 using Codes = std::span<const int64_t>;
 using Doubles = std::span<const double>;
 
-// A Judgement as Python shows it. `allowed` is the range of the worst element.
+// A Judgement as Python shows it.
 struct OutputJudgement {
   double severity = 0;
   std::string reason;
   double pooled_severity = INFINITY, relative_error = INFINITY, slope_limit = 0;
   int64_t errors = 0;
-  std::string pattern;
-  std::vector<Difference> worst;
-  std::string allowed;
   std::map<std::string, double> figures;
+  Comparison comparison;
 
-  void take(const Comparison& comparison) {
-    reason = comparison.reason;
-    errors = comparison.errors;
-    pattern = comparison.pattern;
-    figures = comparison.figures;
-    worst = comparison.worst;
+  void take(Comparison found) {
+    reason = found.reason;
+    errors = found.errors;
+    figures = found.figures;
+    comparison = std::move(found);
   }
 };
 
 // The comparators of one tensor. Only integers have a hull.
 struct OutputComparator {
   OutputComparator(DType dtype, const Dims& shape, Doubles golden, std::optional<Codes> codes)
-      : expected{.role = Role::output, .dtype = dtype, .layout = Layout::dense(shape)},
-        comparator(expected, golden) {
-    if (codes) hull.emplace(expected, *codes);
+      : comparator({.role = Role::output, .dtype = dtype, .layout = Layout::dense(shape)}, golden) {
+    if (codes) hull.emplace(comparator.part(), *codes);
   }
 
   OutputJudgement judge(Bytes actual, const Allowance& allowance, bool explains) const {
@@ -51,19 +45,16 @@ struct OutputComparator {
     OutputJudgement made{.severity = found.severity,
                          .pooled_severity = found.pooled_severity,
                          .relative_error = found.relative_error,
-                         .slope_limit = found.slope_limit,
-                         .allowed = fmt::format("{:.9g} to {:.9g}", found.lowest, found.highest)};
+                         .slope_limit = found.slope_limit};
     made.take(found.comparison);
     if (!hull) return made;
     const Comparison elements = hull->judge(reinterpret_cast<const int64_t*>(actual.data()));
     if (elements.verdict == Verdict::pass) return made;
     made.take(elements);
     made.severity = INFINITY;
-    made.allowed.clear();
     return made;
   }
 
-  Tensor expected;
   EnsembleComparator comparator;
   std::optional<Hull> hull;
 };
@@ -102,11 +93,13 @@ void bind_ensemble(nb::module_& module) {
   module.def("gross_error", gross_error);
   module.def("difference_of_draws", difference_of_draws, ReleasesGil());
   OPGATE_RECORD(module, Difference, coordinates);
-  OPGATE_RECORD(module, Comparison, verdict, reason, pattern, warning, errors, worst, figures,
+  bind_record<HeatMap>(module, "HeatMap");
+  OPGATE_RECORD(module, Comparison, label, verdict, reason, check, pattern, warning, judged, errors,
+                max_absolute_error, max_relative_error, worst, heat_maps, histogram, figures,
                 level);
   OPGATE_RECORD(module, Allowance, base, allowed, extra, flips, is_capped, narrow);
   OPGATE_RECORD(module, OutputJudgement, severity, reason, pooled_severity, relative_error,
-                slope_limit, errors, pattern, worst, allowed, figures)
+                slope_limit, errors, figures, comparison)
       .def_prop_ro("passes", [](const OutputJudgement& self) { return self.severity <= 1; })
       .def("with_reason", [](OutputJudgement copy, const std::string& reason) {
         copy.reason = reason;
@@ -116,6 +109,16 @@ void bind_ensemble(nb::module_& module) {
       .def(nb::init<DType, const Dims&, Doubles, std::optional<Codes>>(), nb::keep_alive<1, 4>(),
            nb::keep_alive<1, 5>(), ReleasesGil())
       .def("judge", &Self::judge, ReleasesGil())
+      .def("place_in", [](Self& self, const Dims& whole,
+                          const Dims& origin) { self.comparator.place_in(whole, origin); })
+      .def(
+          "largest_errors",
+          [](const Self& self, Bytes actual) {
+            Comparison found;
+            self.comparator.measure_largest_errors(actual.data(), found);
+            return std::pair(found.max_absolute_error, found.max_relative_error);
+          },
+          ReleasesGil())
       .def(
           "add_run",
           [](Self& self, int number, Doubles run) { self.comparator.add_run(number, run.data()); },

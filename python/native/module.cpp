@@ -1,8 +1,13 @@
 #include "python/native/module.h"
 
+#include <nlohmann/json.hpp>
+
 #include "core/text.h"
+#include "engine/run/memory_checks.h"
+#include "engine/workers/memory_budget.h"
 #include "formats/cases/case_file.h"
 #include "paths/host/host_path.h"
+#include "reports/html.h"
 #include "runner/program.h"
 
 namespace opgate {
@@ -23,6 +28,27 @@ void bind_facts(nb::module_& module) {
   module.def("accumulators", [] {
     return std::vector<std::string>(kAccumulatorNames.begin(), kAccumulatorNames.end());
   });
+  module.def("poison_of", [](DType dtype, int mark) {
+    std::array<char, 16> bytes{};
+    fill_poison(dtype, bytes.data(), std::ssize(bytes) / element_bytes(dtype),
+                1 + mark % kPoisonMarks);
+    return nb::bytes(bytes.data(), bytes.size());
+  });
+  module.def("damage_between",
+             [](std::span<const std::byte> found, std::span<const std::byte> filler, bool is_before,
+                int64_t element) {
+               std::vector<Finding> findings;
+               Damage::between(found, filler, is_before)
+                   .in_elements_of(element)
+                   .report("", is_before, findings);
+               return findings.empty() ? std::string() : findings.front().text;
+             });
+  module.def("available_memory", [] { return available_memory(); });
+  module.def("html_of", [](const std::string& cases, int exit_status) {
+    return html_text(
+        document_of(Json::parse(cases), {.api = Api::torch, .exit_status = exit_status}));
+  });
+  module.attr("MAX_RANK") = kMaxCaseRank;
   module.attr("RESULTS_KEPT") = HostPath::kResultsKept;
   module.attr("TORCH_VERSION") = OPGATE_TORCH_VERSION;
 }
@@ -78,4 +104,5 @@ NB_MODULE(opgate_engine, module) {
   bind_operators(module, program.operators);
   bind_builder(module, program.operators);
   bind_ensemble(module);
+  bind_verification(module);
 }

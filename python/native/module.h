@@ -29,6 +29,13 @@ nb::class_<Record> bind_record(nb::module_& module, const char* name) {
   bind_record<Record>(module, #Record)     \
       BOOST_PP_SEQ_FOR_EACH(OPGATE_FIELD, Record, BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__))
 
+// The methods are bound so that the stub has them, and mypy checks each override.
+#define OPGATE_METHOD(unused, Class, method) .def(BOOST_PP_STRINGIZE(method), &Class::method)
+#define OPGATE_INTERFACE(module, Class, ...)   \
+  nb::class_<Class, Py##Class>(module, #Class) \
+      .def(nb::init<>())                       \
+          BOOST_PP_SEQ_FOR_EACH(OPGATE_METHOD, Class, BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__))
+
 using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_records(nb::module_& module);
@@ -37,5 +44,6 @@ void bind_worker(nb::module_& module, const Registry& registry);
 void bind_operators(nb::module_& module, const Registry& registry);
 void bind_builder(nb::module_& module, const Registry& registry);
 void bind_ensemble(nb::module_& module);
+void bind_verification(nb::module_& module);
 
 }  // namespace opgate

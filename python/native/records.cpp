@@ -39,9 +39,9 @@ nb::object memory_of_view(const TensorView& view, bool with_guards) {
 }
 
 void bind_calls(nb::module_& module) {
-  OPGATE_RECORD(module, Layout, shape, strides, offset);
+  OPGATE_RECORD(module, Layout, shape, strides, offset, storage_shape);
   OPGATE_RECORD(module, TensorView, label, role, is_unlisted, is_sparse, dtype, layout,
-                guard_before, guard_after)
+                guard_before, guard_after, given)
       .def("memory", memory_of_view,
            nb::sig("def memory(self, with_guards: bool, /) -> memoryview"));
   OPGATE_RECORD(module, PassedArgument, name, by_keyword, value, tensors, is_list, scalar_dtypes);
@@ -60,8 +60,8 @@ void bind_results(nb::module_& module) {
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);
   nb::class_<Finding>(module, "Finding")
-      .def(nb::init<std::string, std::string, std::string>(), nb::arg("tensor"), nb::arg("check"),
-           nb::arg("text"));
+      .def(nb::init<std::string, std::string, std::string, bool>(), nb::arg("tensor"),
+           nb::arg("check"), nb::arg("text"), nb::arg("is_stray_write") = false);
   OPGATE_RECORD(module, ReturnedTensor, copy, origin, is_view);
   OPGATE_RECORD(module, Launch, returned, findings, unchecked, microseconds, evidence);
   OPGATE_RECORD(module, TorchDevice, name, count, can_guard);

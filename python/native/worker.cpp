@@ -123,13 +123,6 @@ struct PyPython : Python {
   std::vector<std::string> files_read() override { OPGATE_FORWARD(other_code, files_read); }
 };
 
-// The methods are bound so that the stub has them, and mypy checks each override.
-#define OPGATE_METHOD(unused, Class, method) .def(BOOST_PP_STRINGIZE(method), &Class::method)
-#define OPGATE_INTERFACE(module, Class, ...)   \
-  nb::class_<Class, Py##Class>(module, #Class) \
-      .def(nb::init<>())                       \
-          BOOST_PP_SEQ_FOR_EACH(OPGATE_METHOD, Class, BOOST_PP_VARIADIC_TO_SEQ(__VA_ARGS__))
-
 using StartPython = nb::typed<nb::callable, Python(PythonSettings)>;
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Gates an operator from Python. docs/pytest.md is the manual."""
+"""Gates an operator from Python. docs/verify.md is the manual."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from opgate.api.operators import Expected, assert_close, generate_inputs, golden
     from opgate.api.report import GateFailure, Report, Row
     from opgate.api.testing import Case, parametrize
-    from opgate.api.verification import verify
+    from opgate.api.verification import verify, verify_result
 
 __all__ = [
     "Case",
@@ -22,11 +22,12 @@ __all__ = [
     "golden",
     "parametrize",
     "verify",
+    "verify_result",
 ]
 
 _MODULES = {
     "check": "gate",
-    "verify": "verification",
+    **dict.fromkeys(("verify", "verify_result"), "verification"),
     **dict.fromkeys(("GateFailure", "Report", "Row"), "report"),
     **dict.fromkeys(("Expected", "assert_close", "generate_inputs", "golden"), "operators"),
     **dict.fromkeys(("Case", "parametrize"), "testing"),

@@ -123,7 +123,8 @@ TEST(Ensemble, SeesEveryBandOfALargeOutput) {
 
 TEST(Hull, AllowsOnlyWhatLiesBetweenItsRuns) {
   const std::vector<int64_t> golden{63, 5, 0x77};
-  Hull hull({.layout = Layout::dense({3})}, golden);
+  const Part part({.layout = Layout::dense({3})});
+  Hull hull(part, golden);
   hull.add_run(Dims{64, 5, 0x87}.data());
   EXPECT_EQ(hull.judge(Dims{64, 5, 0x77}.data()).errors, 0);
   EXPECT_EQ(hull.judge(Dims{62, 6, 0x78}.data()).errors, 3);

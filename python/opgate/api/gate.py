@@ -14,10 +14,12 @@ from typing import Any
 
 import torch
 
-from opgate.api import shipping
+from opgate.api import observers
 from opgate.api.operators import built_in_operators
 from opgate.api.report import Report, Row
+from opgate.core import shipping
 from opgate.core.literals import plain
+from opgate.core.pickling import operator_path
 from opgate.native.binding import engine
 from opgate.native.tree import bundled_cases
 from opgate.spec.plugins import ANY_API
@@ -87,7 +89,7 @@ class Job:
                 f"op is {self.op!r}; it must be a dotted path, or one of "
                 f"{', '.join(built_in_operators())}"
             )
-        return self.op or shipping.operator_path(self.fn) or f"{shipping.MODULE}.{self._name()}"
+        return self.op or operator_path(self.fn) or f"{shipping.MODULE}.{self._name()}"
 
     def _case_file(self, folder: Path) -> Path:
         if self.cases is None and self.op not in built_in_operators():
@@ -109,7 +111,8 @@ class Job:
             )
         if spec is not None:
             values["__spec__"] = {ANY_API: spec}
-        file = shipping.pack(folder, values, [self.fn, self.golden, self.spec], self.caller)
+        modules = shipping.modules_behind([self.fn, self.golden, self.spec], self.caller)
+        file = shipping.pack(folder, values, modules)
         flags = [f"--import={file}"] + [f"--plugin={file}"] * (spec is not None)
         if self.fn is not None and self._names_own_api():
             flags.append(f"--provider={self._name()}={shipping.MODULE}.{self._name()}")
@@ -233,5 +236,6 @@ def check(
         only,
         flags,
     ).run()
+    observers.tell(report)
     report.raise_unless_passed()
     return report

@@ -1,10 +1,20 @@
 """What check() and verify() return and raise."""
 
+import html
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from opgate.api.maps import text_map
+from opgate.native.binding import engine
+
 FAILURES_SHOWN = 8
+
+
+def _figure(value: float | str) -> str:
+    """JSON has Inf and NaN as text."""
+    return value if isinstance(value, str) else f"{value:.{8 if value % 1 else 19}g}"
 
 
 @dataclass(frozen=True)
@@ -35,19 +45,21 @@ class Row:
         return max(seen, default=None) if self.outcome == "pass" else None
 
     def diagnosis(self) -> str:
-        lines = [
-            f"{self.outcome.upper()} {self.name}: {self.reason}",
-            f"shapes {self.details['tensor_view_shapes']}, dtypes {self.details['tensor_dtypes']}",
-        ]
-        for output in self.details["outputs"]:
-            for worst in output.get("worst", [])[:1]:
-                lines.append(
-                    f"worst on {output['leg']}: {output['name']}{worst['at']} is "
-                    f"{worst['actual']}, expected {worst['golden']}"
-                    + (f" (allowed: {worst['allowed']})" if worst.get("allowed") else "")
-                )
-        rerun = f"\n  rerun: {self.details['rerun']}" if self.details.get("rerun") else ""
-        return "\n".join(lines).replace("\n", "\n  ") + rerun
+        details = self.details
+        lines = [f"{self.outcome.upper()} {self.name}: {self.reason}"]
+        wrong = [each for each in details["outputs"] if each.get("worst")]
+        for output in wrong:
+            worst = output["worst"][0]
+            lines.append(
+                f"worst{' on ' * bool(output['leg'])}{output['leg']}: {output['name']}{worst['at']} is "
+                f"{_figure(worst['actual'])}, expected {_figure(worst['golden'])}"
+                + (f" (allowed: {worst['allowed']})" if worst.get("allowed") else "")
+            )
+            if output is wrong[0]:
+                lines += [*text_map(output.get("heat_maps", [])), *output.get("unusual", [])]
+        lines += [details["remark"]] if details["remark"] else []
+        lines.append(f"shapes {details['tensor_view_shapes']}, dtypes {details['tensor_dtypes']}")
+        return "\n".join(lines).replace("\n", "\n  ") + f"\n  rerun: {details['rerun']}"
 
 
 @dataclass(frozen=True)
@@ -65,6 +77,19 @@ class Report:
         ]
         total = [f"{passed} of {len(self.rows)} cases passed"] * (len(self.rows) != 1 or not lines)
         return "\n".join([*total, *lines, *self.problems])
+
+    def html(self) -> str:
+        """A whole page, which needs no other file."""
+        has_failed = bool(self.problems) or any(row.failed for row in self.rows)
+        return engine.html_of(json.dumps([row.details for row in self.rows]), int(has_failed))
+
+    def _repr_html_(self) -> str:
+        """For a notebook. The frame keeps the page's style from the notebook's."""
+        text = f"<pre>{html.escape(str(self))}</pre>"
+        if not any(row.failed for row in self.rows):
+            return text
+        style = "width: 100%; height: 40em; border: 0"
+        return f'{text}<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
 
     def raise_unless_passed(self) -> None:
         """A run that judged nothing has not passed."""

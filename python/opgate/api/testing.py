@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from opgate.api import observers
 from opgate.api.gate import Cases, Job, calling_module
 from opgate.api.report import Report
 from opgate.core.errors import Unable
@@ -33,6 +34,7 @@ class Case:
             if row.name == self.name or row.name.startswith(self.name + "@")
         ]
         report = Report(rows, whole.problems)
+        observers.tell(report)
         if rows and not whole.problems and all(row.outcome == "skip" for row in rows):
             pytest.skip(rows[0].reason)
         report.raise_unless_passed()

@@ -1,29 +1,33 @@
-"""verify(): judges one call of a kernel by its reference, in the caller's process."""
+"""verify(): judges a kernel by its reference, in the caller's process."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from opgate.api.report import GateFailure, Report, Row
-from opgate.core.tensors import as_tensor, name_of
-from opgate.ensemble.binding import Judgement
-from opgate.ensemble.calls import Arguments, differ
-from opgate.ensemble.chance import judge_draws
-from opgate.ensemble.example import Example
-from opgate.ensemble.ladder import Verdict
-from opgate.ensemble.run import Run
+from opgate.api import observers
+from opgate.api.report import GateFailure, Row
+from opgate.api.verified import Failure, Verified
+from opgate.core.storages import copies_of
+from opgate.core.tensors import name_of
 from opgate.native.binding import engine
+from opgate.verifying.functions import arguments_like
+from opgate.verifying.pairs import Pair
+from opgate.verifying.plans import EXAMPLE, Entry, Options, Plan
+from opgate.verifying.recordings import Recording
+from opgate.verifying.surroundings import restored_surroundings
 
-
-class Stop(Exception):
-    """Ends a case before its values are judged."""
-
-    def __init__(self, outcome: str, reason: str) -> None:
-        super().__init__(reason)
-        self.outcome = outcome
+Names = str | Iterable[str]
+COMPILES = {
+    False: (),
+    True: ("static",),
+    "static": ("static",),
+    "dynamic": ("dynamic",),
+    "both": ("static", "dynamic"),
+}
 
 
 def _word(name: str, value: str | torch.dtype | None, words: Sequence[str]) -> str | None:
@@ -33,143 +37,115 @@ def _word(name: str, value: str | torch.dtype | None, words: Sequence[str]) -> s
     return word
 
 
-@functools.cache
-def _has_float64(device: torch.device) -> bool:
-    """Some devices refuse it, and some give float32 in its place."""
-    try:
-        return bool(torch.ones((), dtype=torch.float64, device=device) + 2.0**-40 > 1)
-    except (RuntimeError, TypeError):
-        return False
+def _listed(value: Any) -> list[Any]:
+    return (
+        []
+        if value is None
+        else list(value)
+        if isinstance(value, Iterable) and not isinstance(value, str | torch.Tensor)
+        else [value]
+    )
 
 
-@dataclass
-class Call:
-    arguments: Arguments
-    compute_dtype: str | None
-    accumulate: str | None
-    seed: int
-
-    def __post_init__(self) -> None:
-        self.given = self.arguments.tensors()
-
-    def _require_types(self, example: Example, results: dict[str, torch.Tensor]) -> None:
-        run = example.run
-        if results.keys() != run.outputs.keys():
-            found, wanted = (
-                ", ".join(label for label in each if label not in self.given) or "nothing"
-                for each in (results, run.outputs)
+def _kinds(name: str, value: Any, others: str = "") -> list[str]:
+    kinds = [word.strip() for each in _listed(value) for word in str(each).split(",")]
+    for kind in kinds:
+        if kind not in engine.probe_kinds():
+            raise ValueError(
+                f"{name} holds {kind!r}; it must be {others}any of {', '.join(engine.probe_kinds())}"
             )
-            raise Stop("fail", f"the kernel returns {found}, but the reference returns {wanted}")
-        for label, result in results.items():
-            if result.dtype not in (allowed := example.dtypes_of(label)):
-                raise Stop(
-                    "fail", f"{label} is {name_of(result.dtype)}, but must be {name_of(allowed[0])}"
-                )
+    return kinds
 
-    def _call(self, kernel: Callable[..., Any], run: Run) -> dict[str, torch.Tensor]:
-        arguments = self.arguments.copy()
-        tensors = {label: each.detach() for label, each in arguments.tensors().items()}
-        try:
-            results = arguments.results_of(kernel)
-        except Exception as error:
-            raise Stop("fail", f"the kernel raised {type(error).__name__}: {error}") from error
-        if all(label in tensors for label in run.outputs):
-            results = {}
-        for label, tensor in tensors.items():
-            if label in run.outputs:
-                results[label] = as_tensor(tensor)
-            elif differ(tensor, self.given[label]):
-                raise Stop("fail", f"the kernel changes {label}, which the reference leaves alone")
-        return {label: each.cpu() for label, each in results.items()}
 
-    def judge(self, kernel: Callable[..., Any], function: Callable[..., Any]) -> Row:
-        devices = [each.device for each in self.given.values() if each.device.type != "cpu"]
-        device = devices[0] if devices and _has_float64(devices[0]) else torch.device("cpu")
-        arguments = (
-            self.arguments.copy(device) if devices[:1] not in ([], [device]) else self.arguments
-        )
-        try:
-            example = Example(
-                function, arguments, device, self.compute_dtype, self.accumulate, self.seed
-            )
-        except Exception as error:
-            raise Stop("error", f"the reference raised {type(error).__name__}: {error}") from error
-        run = example.run
-        if not run.outputs:
-            raise Stop("error", "the reference returns nothing and writes no argument")
-        results = self._call(kernel, run)
-        if any(results[label].dtype != run.dtypes[label] for label in results.keys() & run.dtypes):
-            # The watch only infers dtypes, and some operators have rules of their own.
-            plain = example.reference.as_written()
-            run.dtypes.update({label: plain[label].dtype for label in plain.keys() & run.dtypes})
-        self._require_types(example, results)
-        if example.is_random():
-            return self.row(*judge_draws(example.draw, lambda: self._call(kernel, run), results))
-        verdict = example.judge(results)
-        return self._row_of(verdict, results, verdict.remark or example.reference.remark)
-
-    def row(self, outcome: str, reason: str, **details: Any) -> Row:
-        return Row(
-            "example",
-            outcome,
-            reason,
-            {
-                "name": "example",
-                "outcome": outcome,
-                "reason": reason,
-                "warning": "",
-                "tensor_view_shapes": str([tuple(each.shape) for each in self.given.values()]),
-                "tensor_dtypes": str([name_of(each.dtype) for each in self.given.values()]),
-                "outputs": [],
-            }
-            | details,
-        )
-
-    def _row_of(self, verdict: Verdict, results: dict[str, torch.Tensor], remark: str) -> Row:
-        outputs = [
-            _output_details(label, judgement, results[label], verdict)
-            for label, judgement in verdict.judgements.items()
-        ]
-        details: dict[str, Any] = {"outputs": outputs, "warning": remark}
-        parts = [
-            f"{label}: {each.reason}" + (f" ({each.pattern})" if each.pattern else "")
-            for label, each in verdict.judgements.items()
-            if each.reason
-        ]
-        if verdict.outcome == "pass":
-            seen = max(verdict.smallest_seen.values(), default=None)
-            details |= {"level": verdict.level, "smallest_seen": seen}
-            parts = [f"it meets the level {verdict.level}"]
-            if seen is not None:
-                parts[0] += f", and an error of {100 * seen:.2g}% in scale would have failed"
-        return self.row(
-            verdict.outcome, ". ".join([*parts, *filter(None, [remark, verdict.advice])]), **details
+def _require_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
+    for name, function in (("kernel", kernel), ("reference", reference)):
+        if not callable(function):
+            raise TypeError(f"{name} is a {type(function).__name__}; it must be callable")
+    if not isinstance(args, list | tuple):
+        raise TypeError(f"args is a {type(args).__name__}; it must be a tuple, such as (x,)")
+    if not isinstance(kwargs, Mapping | None):
+        raise TypeError(f"kwargs is a {type(kwargs).__name__}; it must be a dict")
+    if "OPGATE_IN_WORKER" in os.environ:
+        raise RuntimeError(
+            "opgate.verify ran while a worker imported its module; call it in a test or a function"
         )
 
 
-def _output_details(
-    label: str, judgement: Judgement, result: torch.Tensor, verdict: Verdict
-) -> dict[str, Any]:
-    worst = []
-    for difference in judgement.worst[:1]:
-        place = tuple(difference.coordinates[: result.dim()])
-        worst.append(
-            {
-                "at": list(place),
-                "actual": result[place].item(),
-                "golden": verdict.golden.run.outputs[label][place].item(),
-                "allowed": judgement.allowed,
-            }
-        )
-    return {
-        "name": label,
-        "leg": "eager",
-        "level": verdict.level,
-        "figures": judgement.figures,
-        "severity": judgement.severity,
-        "smallest_seen": verdict.smallest_seen.get(label),
-        "worst": worst,
+def _row_of(entry: Entry) -> Row:
+    row = Row(entry["name"], entry["outcome"], entry["reason"], entry)
+    if row.outcome != "pass":
+        return row
+    parts = [f"it meets the level {row.level}"] if row.level else []
+    if parts and row.smallest_seen is not None:
+        parts[0] += f", and an error of {100 * row.smallest_seen:.2g}% in scale would have failed"
+    remarks = dict.fromkeys(each["warning"] for each in entry["outputs"] if each.get("warning"))
+    entry["reason"] = ". ".join([*parts, *remarks])
+    return Row(row.name, row.outcome, entry["reason"], entry)
+
+
+def _failure_of(plan: Plan, row: Row) -> Failure:
+    pair, options = plan.pair, plan.options
+    # The caller may go on to change its own.
+    tensors = copies_of(pair.arguments)
+    kept = plan.tensors | {
+        "inputs": {
+            label: tensors[label] if each is pair.arguments.get(label) else each
+            for label, each in plan.tensors.get("inputs", tensors).items()
+        }
     }
+    objects = {
+        "kernel": pair.kernel.callee,
+        "reference": pair.reference.callee,
+        "arguments": functools.partial(
+            arguments_like,
+            pair.reference.template,
+            tensors,
+            pair.reference.differentiated if pair.has_chosen_gradients else {},
+        ),
+        "assume": options.assume,
+        "spec": options.spec,
+    }
+    plain = {
+        "only": row.name,
+        "backward": pair.reference.backward,
+        "compile": "both" if len(options.compiles) > 1 else "".join(options.compiles),
+        **{
+            name: getattr(options, name)
+            for name in ("compute_dtype", "accumulate", "scratch", "isolate", "seed")
+        },
+    }
+    return Failure(
+        {name: each for name, each in objects.items() if each is not None},
+        {name: each for name, each in plain.items() if each},
+        kept,
+        options.caller,
+    )
+
+
+def _show_in_notebook(report: Verified) -> None:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if hasattr(shell, "kernel"):
+        sys.modules["IPython.display"].display(report)
+
+
+def _report_on(make_pair: Callable[[], Pair], options: Options) -> Verified:
+    __tracebackhide__ = True
+    with restored_surroundings() as at_the_end:
+        pair = make_pair()
+        at_the_end += [pair.kernel.state.saved(), pair.reference.state.saved()]
+        plan = Plan(pair, options)
+        with torch.inference_mode(False), torch.no_grad():
+            plan.run()
+            rows = list(map(_row_of, plan.entries))
+            failed = next((row for row in rows if row.failed), None)
+            report = Verified(
+                rows, [], plan.notes, _failure_of(plan, failed) if failed and plan.tensors else None
+            )
+    observers.tell(report)
+    if failed or all(row.outcome == "skip" for row in rows):
+        _show_in_notebook(report)
+        raise GateFailure(str(report), report) from plan.cause
+    return report
 
 
 def verify(
@@ -178,38 +154,96 @@ def verify(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
-    probe: bool = False,
+    probe: bool | Names = True,
+    skip: Names = (),
+    backward: bool = False,
+    compile: bool | str = False,
     compute_dtype: str | torch.dtype | None = None,
     accumulate: str | torch.dtype | None = None,
+    assume: Callable[..., Any] | None = None,
+    scratch: str | int | Iterable[str | int] = (),
+    spec: type | None = None,
+    isolate: bool = False,
     seed: int = 0,
-) -> Report:
+    only: Names | None = None,
+) -> Verified:
     """Raises GateFailure unless `kernel` gives what `reference` does, but for rounding.
 
     Both get copies of the arguments. What the reference returns is judged, and each argument that
-    it writes. `compute_dtype` and `accumulate` declare another precision than the default.
+    it writes. The kernel must leave the others alone, and stay inside its memory.
+
+    probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out.
+    backward: also judges the gradients of the arguments and parameters.
+    compile: also runs the kernel under torch.compile: True or "static", "dynamic", or "both".
+    compute_dtype, accumulate: declare another precision than the default.
+    assume: gets the arguments of a probe, and leaves it out by returning False.
+    scratch: the arguments that the kernel may destroy.
+    spec: a class with declarations and hooks, as in a plugin.
+    isolate: runs the kernel in a worker, so that a crash fails only its row.
+    only: the names of the rows to run, such as a failure's.
     """
     __tracebackhide__ = True
-    for name, function in (("kernel", kernel), ("reference", reference)):
-        if not callable(function):
-            raise TypeError(f"{name} is {function!r}; it must be callable")
-    if not isinstance(args, list | tuple):
-        raise TypeError(f"args is a {type(args).__name__}; it must be a tuple, such as (x,)")
-    if probe:
+    _require_call(kernel, reference, args, kwargs)
+    if not isinstance(compile, bool | str) or compile not in COMPILES:
         raise ValueError(
-            f"probe is {probe!r}; verify judges only the example, and check has probes"
+            f"compile is {compile!r}; it must be a bool, 'static', 'dynamic' or 'both'"
         )
-    call = Call(
-        Arguments.of(reference, args, kwargs or {}),
-        _word("compute_dtype", compute_dtype, engine.compute_dtypes()),
-        _word("accumulate", accumulate, engine.accumulators()),
-        seed,
+    if assume is not None and not callable(assume):
+        raise TypeError(f"assume is {assume!r}; it must be callable")
+    if not isinstance(seed, int) or not 0 <= seed < 2**48:
+        raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**48 - 1")
+    if isinstance(probe, bool) or probe == "thorough":
+        kinds = engine.probe_kinds() if probe else []
+    else:
+        kinds = _kinds("probe", probe, "a bool, 'thorough', or ")
+    if observers.probe is not None:
+        probe = observers.probe
+        kinds = (kinds or engine.probe_kinds()) if probe else []
+    skipped = _kinds("skip", skip)
+    options = Options(
+        kinds=[kind for kind in kinds if kind not in skipped],
+        is_thorough=probe == "thorough",
+        compiles=COMPILES[compile],
+        compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
+        accumulate=_word("accumulate", accumulate, engine.accumulators()),
+        assume=assume,
+        scratch=_listed(scratch),
+        spec=spec,
+        isolate=isolate,
+        seed=seed,
+        only=[
+            name if str(name).startswith(EXAMPLE) else f"{EXAMPLE}@{name}" for name in _listed(only)
+        ],
+        caller=str(sys._getframe(1).f_globals.get("__name__", "__main__")),
     )
-    cause = None
-    try:
-        row = call.judge(kernel, reference)
-    except Stop as stop:
-        row, cause = call.row(stop.outcome, str(stop)), stop.__cause__
-    report = Report([row], [])
-    if row.failed:
-        raise GateFailure(str(report), report) from cause
-    return report
+    return _report_on(lambda: Pair(kernel, reference, args, kwargs or {}, backward), options)
+
+
+def verify_result(
+    result: Any,
+    reference: Callable[..., Any],
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    written: Mapping[str, Any] | None = None,
+    compute_dtype: str | torch.dtype | None = None,
+    accumulate: str | torch.dtype | None = None,
+    seed: int = 0,
+) -> Verified:
+    """As verify(), for a result that was made elsewhere, such as on an NPU or in a serving log.
+
+    `args` and `kwargs` are as they were before that call. `written` gives by name what it left in
+    the arguments that the reference writes.
+    """
+    __tracebackhide__ = True
+    _require_call(Recording, reference, args, kwargs)
+    recording = Recording(result, dict(written or {}))
+    options = Options(
+        compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
+        accumulate=_word("accumulate", accumulate, engine.accumulators()),
+        seed=seed,
+        recording=recording,
+    )
+    return _report_on(
+        lambda: Pair(recording, reference, args, kwargs or {}, backward=False), options
+    )

@@ -4,8 +4,18 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from opgate.native.tree import PACKAGE
+
+
+class Finding(NamedTuple):
+    """As the engine's, and fit to be sent to another process."""
+
+    tensor: str
+    check: str
+    text: str
+    is_stray_write: bool = False
 
 
 class Problem(Exception):
@@ -62,6 +72,10 @@ def explain(error: BaseException, frames_kept: int = 20) -> str:
             "".join(traceback.format_list(frames[-frames_kept:])).rstrip(),
         ]
     )
+
+
+def in_a_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}".removesuffix(": ")
 
 
 def as_problem(error: BaseException) -> Problem:

@@ -9,6 +9,8 @@ import torch
 
 from opgate.native.binding import engine
 
+Tensors = dict[str, torch.Tensor]  # by their labels
+
 # Most of PyTorch's kernels take these. The other dtypes can be little more than stored.
 ORDINARY = (
     torch.bool,

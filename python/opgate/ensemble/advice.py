@@ -66,7 +66,7 @@ def advice_on(verdict: Verdict, results: Results, seed: int) -> str:
     run = reference.golden(Choices())
     levels = levels_of(reference.precision, run.record.roundings(), is_pinned=False)
     if (
-        climb(Golden(reference, run, Choices(), golden.dtypes, seed), levels, results).outcome
+        climb(Golden(reference, run, Choices(), golden.dtypes, seed, {}), levels, results).outcome
         != "pass"
     ):
         return ""

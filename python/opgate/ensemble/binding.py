@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -129,6 +129,16 @@ class Comparator:
 
     def _doubles(self, values: torch.Tensor) -> torch.Tensor:
         return as_doubles(self._stored(values) if self.is_discrete else values.cpu()).contiguous()
+
+    def place_in(self, whole: Sequence[int], origin: Sequence[int]) -> None:
+        parts = self.golden.dim() - len(whole)  # of a complex number
+        self._native.place_in([*whole, *[2] * parts], [*origin, *[0] * parts])
+
+    def largest_errors(self, actual: torch.Tensor) -> tuple[float, float]:
+        """Absolute and relative."""
+        if actual.shape != self.shape:
+            return math.inf, math.inf
+        return self._native.largest_errors(self._stored(actual))
 
     def add_run(self, ensemble: int, run: torch.Tensor, is_allowed: bool) -> None:
         """`is_allowed` says that a kernel may give this very run, if it is discrete."""

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from opgate.core.storages import differ
 from opgate.core.tensors import as_doubles, is_inexact
 from opgate.ensemble.binding import difference_of_draws
-from opgate.ensemble.calls import differ
 
 Draw = Callable[[], dict[str, torch.Tensor]]
 

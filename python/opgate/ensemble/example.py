@@ -1,21 +1,19 @@
 """One call of a reference, which judges the results of any kernel. Every door comes here."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from opgate.core.tensors import is_inexact
+from opgate.core.tensors import Tensors, is_inexact
 from opgate.ensemble.advice import advice_on
-from opgate.ensemble.calls import Arguments
 from opgate.ensemble.chance import state_outside_pytorch, varies
-from opgate.ensemble.golden import Golden, Level, Results
+from opgate.ensemble.golden import Golden, Level, Places, Results
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.ladder import Verdict, climb, levels_of
 from opgate.ensemble.opaque import plain_run
 from opgate.ensemble.references import open_reference
 from opgate.ensemble.roundings import Precision
+from opgate.ensemble.run import Function
 from opgate.ensemble.step import NARROW
 
 
@@ -26,17 +24,18 @@ def _narrowest(dtypes: set[torch.dtype]) -> torch.dtype | None:
 class Example:
     def __init__(
         self,
-        function: Callable[..., Any],
-        arguments: Arguments,
+        function: Function,
+        arguments: Tensors,
         device: torch.device,
         compute_dtype: str | None,
         accumulate: str | None,
         seed: int = 0,
     ) -> None:
         """Computes the golden, and raises what the reference raises."""
+        self.arguments = arguments
         self._call = function, arguments, device
         self._compute_dtype, self._seed = compute_dtype, seed
-        self._given = arguments.tensors().values()
+        self._given = arguments.values()
         self._dtypes = {each.dtype.to_real() for each in self._given if is_inexact(each)}
         is_declared = compute_dtype in ("float16", "bfloat16")
         self._precision = Precision(
@@ -70,7 +69,9 @@ class Example:
                 others.add(torch.float32)
         return [wanted, *sorted(others - {wanted}, key=str)]
 
-    def golden_for(self, dtypes: dict[str, torch.dtype]) -> tuple[Golden, list[Level]]:
+    def golden_for(
+        self, dtypes: dict[str, torch.dtype], places: Places | None = None
+    ) -> tuple[Golden, list[Level]]:
         """For results of these dtypes, with the levels that they may meet."""
         record = self.run.record
         seen = self._dtypes | record.dtypes | {each.to_real() for each in dtypes.values()}
@@ -80,11 +81,11 @@ class Example:
             is_float64={each for each in seen if each.is_floating_point} == {torch.float64},
         )
         levels = levels_of(precision, record.roundings(), self._compute_dtype == "float32")
-        return Golden(self.reference, self.run, Choices(), dtypes, self._seed), levels
+        return Golden(self.reference, self.run, Choices(), dtypes, self._seed, places or {}), levels
 
-    def judge(self, results: Results) -> Verdict:
+    def judge(self, results: Results, places: Places | None = None) -> Verdict:
         dtypes = {label: results[label].dtype for label in self.run.outputs if label in results}
-        verdict = climb(*self.golden_for(dtypes), results, self._compute_dtype == "float32")
+        verdict = climb(*self.golden_for(dtypes, places), results, self._compute_dtype == "float32")
         if verdict.outcome == "fail" and self._compute_dtype is None:
             verdict.advice = advice_on(verdict, results, self._seed)
         return verdict

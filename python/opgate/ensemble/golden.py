@@ -1,6 +1,7 @@
 """The golden for one set of choices, with the ensembles that have run about it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -18,6 +19,8 @@ BOUNDARY, TIE = 5.0, 3.5
 FLIP_RUNS = 8
 
 Results = dict[str, torch.Tensor]  # the kernel's, on the CPU
+# Of outputs that are parts of larger ones: the shape of the whole, and the part's first index.
+Places = dict[str, tuple[Sequence[int], Sequence[int]]]
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,16 @@ class Golden:
         choices: Choices,
         dtypes: dict[str, torch.dtype],
         seed: int,
+        places: Places,
     ) -> None:
         """`dtypes` are those in which the kernel gives the outputs."""
         self.reference = reference
         self.run = run
         self.choices = choices
         self.outputs = {label: Comparator(run.outputs[label], dtypes[label]) for label in dtypes}
+        self._places = places
+        for label, place in places.items():
+            self.outputs[label].place_in(*place)
         self.dtypes = dtypes
         self.is_large = sum(each.golden.numel() for each in self.outputs.values()) >= 2**18
         self._seed = seed
@@ -60,7 +67,12 @@ class Golden:
 
     def following(self, choices: Choices) -> "Golden":
         return Golden(
-            self.reference, self.reference.golden(choices), choices, self.dtypes, self._seed
+            self.reference,
+            self.reference.golden(choices),
+            choices,
+            self.dtypes,
+            self._seed,
+            self._places,
         )
 
     def noisy(self, rounding: Rounding, index: int) -> Run:

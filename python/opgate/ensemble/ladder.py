@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from opgate.core.storages import differ
 from opgate.ensemble import scrutiny
 from opgate.ensemble.binding import Judgement
-from opgate.ensemble.calls import differ
 from opgate.ensemble.golden import Golden, Level, Results
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Precision, Rounding

@@ -5,18 +5,17 @@ import math
 import random
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import torch
 
-from opgate.core.tensors import as_doubles, as_tensor, is_inexact, name_of
+from opgate.core.storages import copies_of, differ
+from opgate.core.tensors import Tensors, as_doubles, as_tensor, is_inexact, name_of
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
-from opgate.ensemble.calls import Arguments, differ
 from opgate.ensemble.jumps import Choices
 from opgate.ensemble.noise import STEP
 from opgate.ensemble.roundings import Precision, Record, Rounding
-from opgate.ensemble.run import Run
+from opgate.ensemble.run import Function, Run
 from opgate.ensemble.surroundings import OnDevice
 
 Outputs = dict[str, torch.Tensor]
@@ -33,22 +32,20 @@ def _usual_size(values: torch.Tensor) -> float:
     return float(sizes[sizes > 0].median()) if sizes.any() else 0.0
 
 
-def plain_run(function: Callable[..., Any], arguments: Arguments, device: torch.device) -> Outputs:
+def plain_run(function: Function, arguments: Tensors, device: torch.device) -> Outputs:
     """What the function returns for copies of the arguments, and those that it changes."""
-    copies = arguments.copy()
+    copies = copies_of(arguments)
     with OnDevice(device):
-        results = copies.results_of(function)
-    given = arguments.tensors()
+        results = function(copies)
+    results = {label: as_tensor(each) for label, each in results.items()}
     return results | {
         label: as_tensor(each)
-        for label, each in copies.tensors().items()
-        if differ(each, given[label])
+        for label, each in copies.items()
+        if label not in results and differ(each, arguments[label])
     }
 
 
-def attempt_plain_run(
-    function: Callable[..., Any], arguments: Arguments, device: torch.device
-) -> Outputs:
+def attempt_plain_run(function: Function, arguments: Tensors, device: torch.device) -> Outputs:
     try:
         return {label: each.cpu() for label, each in plain_run(function, arguments, device).items()}
     except Exception:
@@ -72,8 +69,8 @@ class OpaqueReference:
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        arguments: Arguments,
+        function: Function,
+        arguments: Tensors,
         device: torch.device,
         precision: Precision,
         why: str,
@@ -104,11 +101,12 @@ class OpaqueReference:
         )
 
     def _run_on(self, real: torch.dtype, change: Callable[[torch.Tensor], torch.Tensor]) -> Outputs:
-        arguments = self._arguments.map(
-            lambda each: (
-                _as_real(change(_as_real(each, torch.float64)), real) if is_inexact(each) else each
-            )
-        )
+        arguments = {
+            label: _as_real(change(_as_real(each, torch.float64)), real)
+            if is_inexact(each)
+            else each
+            for label, each in self._arguments.items()
+        }
         return plain_run(self._function, arguments, self._device)
 
     def as_written(self) -> dict[str, torch.Tensor]:
@@ -123,9 +121,7 @@ class OpaqueReference:
 
     def noisy(self, golden: Run, choices: Choices, rounding: Rounding, seed: int) -> Run:
         draws = random.Random(seed)
-        terms = max(
-            (size for each in self._arguments.tensors().values() for size in each.shape), default=1
-        )
+        terms = max((size for each in self._arguments.values() for size in each.shape), default=1)
         size = self.precision.unit * (2 * STEP + math.sqrt(terms))
         narrow = self.precision.narrow if Rounding.WIDE_STEPS in rounding else None
         rough = grid_of(narrow).roundoff * math.sqrt(2) if narrow else 0
@@ -161,6 +157,6 @@ class OpaqueReference:
         """Whether a float64 output has only values that the arguments have."""
         if values.dtype != torch.float64:
             return False
-        given = [each for each in self._arguments.tensors().values() if each.is_floating_point()]
+        given = [each for each in self._arguments.values() if each.is_floating_point()]
         pool = torch.cat([values.new_zeros(1), *(as_tensor(each).flatten() for each in given)])
         return bool(torch.isin(values.flatten()[:8], pool).all() and torch.isin(values, pool).all())

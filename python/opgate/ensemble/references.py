@@ -1,17 +1,17 @@
 """Runs a reference under the watch, or from outside where that cannot be."""
 
-from collections.abc import Callable
-from typing import Any
+from bdb import BdbQuit
 
 import torch
 
-from opgate.core.tensors import as_tensor, is_inexact
-from opgate.ensemble.calls import Arguments, copied_storage, differ, labelled
+from opgate.core.memory import is_out_of_memory
+from opgate.core.storages import copied_storage, differ, is_plain, on_storages
+from opgate.core.tensors import Tensors, as_tensor, is_inexact
 from opgate.ensemble.jumps import Choices, Jumps
 from opgate.ensemble.noise import Noise
 from opgate.ensemble.opaque import OpaqueReference, attempt_plain_run
 from opgate.ensemble.roundings import Precision, Record, Rounding
-from opgate.ensemble.run import Reference, Run
+from opgate.ensemble.run import Function, Reference, Run
 from opgate.ensemble.shadows import Unwatchable
 from opgate.ensemble.surroundings import Surroundings, attention_by_its_formula
 from opgate.ensemble.watch import Watch
@@ -20,8 +20,8 @@ from opgate.ensemble.watch import Watch
 class WatchedReference:
     def __init__(
         self,
-        function: Callable[..., Any],
-        arguments: Arguments,
+        function: Function,
+        arguments: Tensors,
         device: torch.device,
         precision: Precision,
     ) -> None:
@@ -53,25 +53,32 @@ class WatchedReference:
     def _run(self, jumps: Jumps, record: Record, noise: Noise | None) -> Run:
         watch = Watch(jumps, self.precision, record, noise, self.keeps_casts)
         shadows = watch.shadows
-        arguments = self._arguments.on_storages(
+        tensors = on_storages(
+            self._arguments,
             lambda tensor: (
                 shadows.stand_in_for(tensor.untyped_storage())
                 if is_inexact(tensor)
                 else copied_storage(tensor)
-            )
+            ),
         )
-        tensors = {label: each.detach() for label, each in arguments.tensors().items()}
         surroundings = Surroundings(self._device, watch, noise is None and not record.has_loop)
         try:
             with attention_by_its_formula(), surroundings, watch:
-                returned = arguments.pass_to(self._function)
-            given = self._arguments.tensors()
-            outputs = dict(labelled(returned, "result")) | {
+                returned = self._function(tensors)
+            given = self._arguments
+            plain = {label: each for label, each in tensors.items() if is_plain(each)}
+            outputs = returned | {
                 label: each
-                for label, each in tensors.items()
-                if (shadows.is_written(each) if is_inexact(each) else differ(each, given[label]))
+                for label, each in plain.items()
+                if label not in returned
+                and (shadows.is_written(each) if is_inexact(each) else differ(each, given[label]))
             }
-            run = Run({}, {}, record)
+            unread = {
+                label
+                for label, each in plain.items()
+                if each.untyped_storage() not in watch.read_storages
+            }
+            run = Run({}, {}, record, unread=unread)
             for label, each in outputs.items():
                 values = watch.read(each, False) if isinstance(each, torch.Tensor) else each
                 values = as_tensor(values)
@@ -86,13 +93,15 @@ class WatchedReference:
 
 
 def open_reference(
-    function: Callable[..., Any], arguments: Arguments, device: torch.device, precision: Precision
+    function: Function, arguments: Tensors, device: torch.device, precision: Precision
 ) -> tuple[Reference, Run]:
     """With its golden. Raises what the reference raises, if it runs in no way."""
     watched = WatchedReference(function, arguments, device, precision)
     try:
         run = watched.golden(Choices())
     except Exception as error:
+        if is_out_of_memory(error) or isinstance(error, BdbQuit):
+            raise
         why = str(error) if isinstance(error, Unwatchable) else _why(error)
     else:
         return _with_casts_that_matter(watched, run)

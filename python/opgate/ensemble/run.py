@@ -1,12 +1,17 @@
 """A user's reference as something that can be run with noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 
+from opgate.core.tensors import Tensors
 from opgate.ensemble.jumps import Choices, Site
 from opgate.ensemble.roundings import Precision, Record, Rounding
+
+# Gives its results by their labels. One under an argument's label is that argument's new value.
+Function = Callable[[Tensors], dict[str, Any]]
 
 
 @dataclass
@@ -18,6 +23,8 @@ class Run:
     dtypes: dict[str, torch.dtype]
     record: Record
     sites: dict[int, Site] = field(default_factory=dict)
+    # The arguments whose values it takes for nothing but to update them. None if that is unknown.
+    unread: set[str] | None = None
 
 
 class Reference(Protocol):

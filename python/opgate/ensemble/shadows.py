@@ -10,7 +10,12 @@ from dataclasses import dataclass, field
 
 import torch
 
+from opgate.core.memory import require_memory
+from opgate.core.storages import whole_storage
 from opgate.ensemble.binding import is_dense
+
+# About so many float64 copies of the largest tensor live at once, over the runs and their judging.
+COPIES = 6
 
 
 class Unwatchable(Exception):
@@ -51,10 +56,6 @@ class Shadow:
 
     def is_temporary(self) -> bool:
         return not (self.lineage.is_exact or self.is_shared or self.has_exact_parts)
-
-
-def whole_storage(storage: torch.UntypedStorage, dtype: torch.dtype) -> torch.Tensor:
-    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage)
 
 
 class Shadows:
@@ -103,6 +104,8 @@ class Shadows:
         """A stand-in for a step's new result. `dtype` is real."""
         if values.layout != torch.strided:
             raise Unwatchable(f"it makes a tensor of the layout {values.layout}")
+        what = f"a tensor of shape {tuple(values.shape)} that the reference makes"
+        require_memory(COPIES * values.nbytes, values.device, what)
         values = values.resolve_conj().resolve_neg()
         if not is_dense(values):
             values = values.contiguous()

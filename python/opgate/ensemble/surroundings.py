@@ -59,9 +59,13 @@ class Surroundings(OnDevice):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.Tensor.tolist or func is torch.Tensor.numpy:
             with torch.utils._python_dispatch._disable_current_modes():
+                self._watch.read_storages.add(args[0].untyped_storage())
                 values = self._watch.read(args[0], is_used=True)
                 if func is torch.Tensor.tolist:
                     return values.tolist()
+        if func is torch.Tensor.__repr__:  # for print(), and for a debugger
+            with torch.utils._python_dispatch._disable_current_modes():
+                return repr(self._watch.read(args[0], is_used=False))
         name = getattr(func, "__name__", "")
         if self._callers is not None and any(word in name for word in ("add", "mul", "einsum")):
             self._note_caller(self._callers, func)

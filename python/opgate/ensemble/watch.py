@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from opgate.core.storages import whole_storage
 from opgate.core.tensors import default_dtype, is_inexact
 from opgate.ensemble import decompositions
 from opgate.ensemble.binding import is_dense, is_discrete, unspecified
@@ -24,7 +25,7 @@ from opgate.ensemble.operations import (
     operation_of,
 )
 from opgate.ensemble.roundings import Precision, Record, Rounding, roundings_of
-from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, whole_storage
+from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable
 from opgate.ensemble.step import NARROW, Step
 
 Call = Callable[[], Any]
@@ -90,6 +91,8 @@ class Watch(TorchDispatchMode):
         self._unread_orders = weakref.WeakKeyDictionary[torch.UntypedStorage, int]()
         # Copies that stand for views of other bits. A write would not reach the original.
         self._recast = weakref.WeakSet[torch.UntypedStorage]()
+        # Those whose values some step has taken, other than to update them.
+        self.read_storages = weakref.WeakSet[torch.UntypedStorage]()
         self._integers_before = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.Tensor]()
 
     @classmethod
@@ -100,7 +103,7 @@ class Watch(TorchDispatchMode):
     def restore_integers(self) -> None:
         """Integers have no shadows, so those that the reference holds itself were changed."""
         for storage, before in list(self._integers_before.items()):
-            whole_storage(storage, torch.uint8)[: len(before)] = before
+            whole_storage(storage)[: len(before)] = before
 
     def read(self, tensor: torch.Tensor, is_used: bool) -> torch.Tensor:
         """Its values. `is_used` says that more is done with them than to store them."""
@@ -158,6 +161,7 @@ class Watch(TorchDispatchMode):
         is_plain_view = not (is_inexact(tensor) or is_inexact_dtype(dtype))
         if is_plain_view or tensor.dtype.to_real() == dtype.to_real():
             return tensor.view(dtype)
+        self.read_storages.add(tensor.untyped_storage())
         values = self.read(tensor, is_used=True)
         if is_inexact(tensor):
             operands = {"self": self.shadows.of(tensor).lineage}
@@ -189,6 +193,9 @@ class Watch(TorchDispatchMode):
         ]
         for tensor in (*targets, *(each for _, each in sources)):
             _require_plain(tensor)
+        self.read_storages.update(
+            each.untyped_storage() for name, each in sources if name not in operation.written
+        )
         inexact = [each for _, each in sources if is_inexact(each)]
         dtype = nominal_dtype(operation, given, inexact, targets)
         shadows = [self.shadows.of(each) for each in inexact]
@@ -262,7 +269,7 @@ class Watch(TorchDispatchMode):
             if is_inexact(tensor):
                 self.shadows.own(tensor)
             elif storage not in self._integers_before:
-                self._integers_before[storage] = whole_storage(storage, torch.uint8).clone()
+                self._integers_before[storage] = whole_storage(storage).clone()
 
     def _through_jumps(self, step: Step, call: Call) -> Any:
         if step.kind is Kind.ORDER:

@@ -1,10 +1,27 @@
-"""What loading inductor's generated code does to the process is no fault of the operator."""
+"""What torch.compile has made in this process. Nothing here imports the compiler."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import ModuleType
 
 import torch
+
+
+def generated_modules() -> list[ModuleType]:
+    prefix = "torch._inductor.runtime.compile_tasks."
+    has_any = prefix[:-1] in sys.modules
+    return (
+        [each for name, each in list(sys.modules.items()) if name.startswith(prefix)]
+        if has_any
+        else []
+    )
+
+
+def compilations() -> int:
+    """A count that grows whenever a graph is compiled."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return int(counters.get("stats", {}).get("unique_graphs", 0))
 
 
 def _kernels_generated() -> int:

@@ -2,18 +2,20 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from opgate.core.arguments import Argument
 from opgate.core.errors import DeviceFault, Problem, Unable
+from opgate.core.storages import write
 from opgate.core.tensors import bytes_of, view_of
 from opgate.native.binding import engine
 
 # About 30 ms on a GPU, which outlasts a call's work on the host.
 HOLD_CYCLES = 50_000_000
+ARRIVING_LATE = "the inputs arrive late on the current stream"
 
 
 def open_device(name: str) -> torch.device:
@@ -45,9 +47,40 @@ def hardware_of(device: torch.device) -> str:
 
 
 @functools.cache
-def _side_stream(backend: Any) -> Any:
+def _side_stream(backend: Any, device: torch.device) -> Any:
     """Always the same, since each stream has a pool of memory."""
-    return backend.Stream()
+    return backend.Stream(device)
+
+
+def has_streams(device: torch.device) -> bool:
+    return str(device) != "cpu" and hasattr(getattr(torch, device.type, None), "stream")
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type == "cpu":
+        return
+    backend = getattr(torch, device.type)
+    try:
+        backend.synchronize(*[device] * (device.index is not None and has_streams(device)))
+    except RuntimeError as error:
+        raise DeviceFault(str(error).strip().partition("\n")[0]) from error
+
+
+@contextlib.contextmanager
+def arriving_late(device: torch.device, buffers: list[torch.Tensor]) -> Iterator[list[str]]:
+    """Work that is not queued on the current stream finds zeros. Gives what stays unchecked."""
+    contents = [each.clone() for each in buffers]
+    for each in buffers:
+        each.zero_()
+    synchronize(device)
+    backend = getattr(torch, device.type)
+    can_hold = hasattr(backend, "_sleep")
+    with backend.stream(_side_stream(backend, device)):
+        if can_hold:
+            backend._sleep(HOLD_CYCLES)
+        for each, content in zip(buffers, contents, strict=True):
+            each.copy_(content)
+        yield [] if can_hold else ["the stream, since this device cannot hold one back"]
 
 
 class Stage:
@@ -55,8 +88,7 @@ class Stage:
 
     def __init__(self, device: torch.device, arguments: list[Argument]) -> None:
         self._device = device
-        self._backend = getattr(torch, device.type, None)
-        self.has_streams = str(device) != "cpu" and hasattr(self._backend, "stream")
+        self.has_streams = has_streams(device)
         self._twins: list[tuple[torch.Tensor, torch.Tensor, str]] = []
         self.arguments = (
             arguments if str(device) == "cpu" else [each.mapped(self._place) for each in arguments]
@@ -71,34 +103,30 @@ class Stage:
         return view_of(view, twin[view.guard_before : host.numel() - view.guard_after])
 
     def synchronize(self) -> None:
-        if self._device.type == "cpu":
-            return
-        try:
-            getattr(torch, self._device.type).synchronize()
-        except RuntimeError as error:
-            raise DeviceFault(str(error).strip().partition("\n")[0]) from error
+        synchronize(self._device)
 
     def upload(self, only_written: bool = False) -> None:
         for host, twin, role in self._twins:
             if role != "input" or not only_written:
                 twin.copy_(host)
 
-    @contextlib.contextmanager
-    def arriving_late(self) -> Iterator[list[str]]:
-        """Work that is not queued on the current stream finds zeros. Gives what stays unchecked."""
-        twins = [twin for _, twin, _ in self._twins]
-        contents = [twin.clone() for twin in twins]
-        for twin in twins:
-            twin.zero_()
-        self.synchronize()
-        backend: Any = self._backend
-        can_hold = hasattr(backend, "_sleep")
-        with backend.stream(_side_stream(backend)):
-            if can_hold:
-                backend._sleep(HOLD_CYCLES)
-            for twin, content in zip(twins, contents, strict=True):
-                twin.copy_(content)
-            yield [] if can_hold else ["the stream, since this device cannot hold one back"]
+    def arriving_late(self) -> contextlib.AbstractContextManager[list[str]]:
+        return arriving_late(self._device, [twin for _, twin, _ in self._twins])
+
+    def preserved(self) -> Callable[[], None]:
+        """A function that gives the written tensors their present contents again."""
+        pairs = [
+            (tensor, tensor.clone())
+            for each in self.arguments
+            if each.role != "input"
+            for tensor in each.tensors
+        ]
+
+        def restore() -> None:
+            for tensor, content in pairs:
+                write(tensor, content)
+
+        return restore
 
     def download(self) -> None:
         for host, twin, _ in self._twins:

@@ -4,36 +4,35 @@ import contextlib
 import functools
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import torch
 
 from opgate.core.arguments import Argument, as_passed
-from opgate.core.environment import Callee, overloads_of
-from opgate.core.errors import DeviceFault, Problem, Refusal, explain
+from opgate.core.environment import Callee
+from opgate.core.errors import DeviceFault, Finding, Problem, Refusal, explain
 from opgate.core.gradients import Cotangents, with_gradients
+from opgate.core.nests import labelled
 from opgate.core.outlines import Outline, key_of
 from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
 from opgate.native.binding import engine
+from opgate.paths.allocations import FURTHER_LAUNCH, guarded_call
 from opgate.paths.generated_code import subnormals_restored_after_compiling
-from opgate.paths.poison import poison, poisoned_allocations, reach_inductors_buffers
+from opgate.paths.guards import poison
 from opgate.paths.preprocessing import Preprocessing
 from opgate.paths.refusals import is_refusal
-from opgate.paths.staging import Stage, device_count, open_device
+from opgate.paths.schemas import (
+    NO_META_KERNEL,
+    broken_promises,
+    is_custom_operator,
+    on_meta,
+    undeclared_write,
+    undeclared_writes,
+)
+from opgate.paths.staging import ARRIVING_LATE, Stage, device_count, open_device
 from opgate.paths.timing import Timer, platform_of
 from opgate.spec.pattern import Patterns
-
-NO_META_KERNEL = "declared layouts, since no fake or meta kernel took the call"
-
-
-def layout_text(tensor: torch.Tensor) -> str:
-    """A stride means nothing on an axis of one element, or in an empty tensor."""
-    strides = [
-        stride if size > 1 and tensor.numel() else 0
-        for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    ]
-    return f"{tensor.dtype} {tuple(tensor.shape)} with strides {tuple(strides)}"
 
 
 def written_tensors(arguments: list[Argument]) -> list[torch.Tensor]:
@@ -60,8 +59,6 @@ class TorchPath(engine.Launcher):
         self.preprocessing = Preprocessing(None)
         self._cotangents = Cotangents()  # of the timed launches
         self._is_further_launch = False
-        if self._checks and not self.can_guard:
-            reach_inductors_buffers()
         self._findings: list[engine.Finding] = []
         self._unchecked: list[str] = []
         self._evidence: dict[str, int] = {}
@@ -97,25 +94,38 @@ class TorchPath(engine.Launcher):
 
     def ready_further_launch(self) -> str:
         """For the checks that would change which kernel runs. Says how that launch differs."""
-        manners = ["new tensors are poisoned"] * (not self.can_guard)
-        manners += ["the inputs arrive late on the current stream"] * self._stage.has_streams
+        manners = [FURTHER_LAUNCH] * (not self.can_guard)
+        manners += [ARRIVING_LATE] * self._stage.has_streams
         self._is_further_launch = self._checks and bool(manners)
         return f"where {' and '.join(manners)}" if self._is_further_launch else ""
 
-    def _run(self) -> list[torch.Tensor]:
+    def _note(self, findings: Iterable[Finding]) -> None:
+        self._findings += [engine.Finding(*each) for each in findings]
+
+    def _call(self, arrives_late: bool) -> Any:
         arguments = self._stage.arguments
-        is_further, self._is_further_launch = self._is_further_launch, False
         with contextlib.ExitStack() as stack:
-            if is_further and self._stage.has_streams:
+            if arrives_late:
                 self._unchecked += stack.enter_context(self._stage.arriving_late())
-            if is_further and not self.can_guard:
-                stack.enter_context(poisoned_allocations())
             result = (
                 with_gradients(self._forward, arguments)
                 if self._callee.has_backward
                 else self._forward(arguments)
             )
             self._stage.synchronize()
+        return result
+
+    def _run(self) -> list[torch.Tensor]:
+        is_further, self._is_further_launch = self._is_further_launch, False
+        call = functools.partial(self._call, is_further and self._stage.has_streams)
+        if is_further and not self.can_guard:
+            result, allocations = guarded_call(call, self._stage.preserved())
+            leaves = [each for each in self._leaves_of(result) if isinstance(each, torch.Tensor)]
+            results = dict(labelled(leaves[0] if len(leaves) == 1 else leaves, "result"))
+            self._note(allocations.findings(results))
+            self._unchecked += allocations.unguarded(results)
+        else:
+            result = call()
         if self._outline and (difference := Outline.of(result).difference(self._outline)):
             self._findings.append(engine.Finding("", "type", difference))
         return self._leaves_of(result)
@@ -176,11 +186,6 @@ class TorchPath(engine.Launcher):
                 )
         if not self._results:
             self._inspect([as_tensor(each) for each in leaves])
-        if self._checks and not self.can_guard:
-            self._unchecked.append(
-                "guard bands around what the call allocates, which need opgate's own "
-                "PyTorch and the CPU"
-            )
         launch = self._reply(leaves)
         launch.microseconds, launch.evidence = seconds * 1e6, self._evidence
         return launch
@@ -264,21 +269,12 @@ class TorchPath(engine.Launcher):
         return self._reply(self._leaves_of(self.timer.result))
 
     def _undeclared_writes(self) -> list[str]:
-        """The written arguments that no schema of the operator declares as such."""
-        positional = [each.name for each in self._stage.arguments if not each.by_keyword]
-        declared = {
-            name
-            for overload in overloads_of(self._callee.function)
-            for place, each in enumerate(overload._schema.arguments)
-            if each.alias_info is not None and each.alias_info.is_write
-            for name in (each.name, *positional[place : place + 1])
-        }
-        is_operator = any(each.namespace != "aten" for each in overloads_of(self._callee.function))
-        return [
-            each.name
-            for each in self._stage.arguments
-            if is_operator and each.role != "input" and each.name not in declared
-        ]
+        arguments = self._stage.arguments
+        return undeclared_writes(
+            self._callee.function,
+            [each.name for each in arguments if not each.by_keyword],
+            [each.name for each in arguments if each.role != "input"],
+        )
 
 
 class EagerPath(TorchPath):
@@ -295,52 +291,22 @@ class EagerPath(TorchPath):
             raise (Refusal if is_refusal(error) else Problem)(explain(error)) from error
 
     def _inspect(self, results: list[torch.Tensor]) -> None:
-        for name in self._undeclared_writes():
-            self._findings.append(
-                engine.Finding(
-                    name,
-                    "declared",
-                    "it is updated in place, but the schema does not declare that, as "
-                    "Tensor(a!) would",
-                )
-            )
-        if not self._callee.has_backward and any(
-            each.namespace != "aten" for each in overloads_of(self._callee.function)
-        ):
-            self._check_meta_kernel(results)
-
-    def _check_meta_kernel(self, results: list[torch.Tensor]) -> None:
-        def on_meta(tensor: torch.Tensor, _: engine.TensorView) -> torch.Tensor:
-            return torch.empty_strided(
-                tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta"
-            )
-
-        # A kernel that is registered for all devices would get tensors without memory.
-        overloads = overloads_of(self._callee.function)
-        if not all(
-            torch._C._dispatch_has_kernel_for_dispatch_key(each.name(), "Meta")
-            for each in overloads
-        ):
-            self._unchecked.append(NO_META_KERNEL)
+        function = self._callee.function
+        self._note(map(undeclared_write, self._undeclared_writes()))
+        if self._callee.has_backward or not is_custom_operator(function):
             return
-        arguments = [each.mapped(on_meta) for each in self._stage.arguments]
-        written = written_tensors(arguments)
-        try:
-            promised = [
+
+        def call_on_meta() -> list[Any]:
+            arguments = [
+                each.mapped(lambda tensor, _: on_meta(tensor)) for each in self._stage.arguments
+            ]
+            written = written_tensors(arguments)
+            return [
                 each
                 for each in leaves_of(self._forward(arguments))
                 if each is not None and all(each is not tensor for tensor in written)
             ]
-        except Problem:
-            self._unchecked.append(NO_META_KERNEL)
-            return
-        for real, meta in zip(results, promised, strict=False):
-            if isinstance(meta, torch.Tensor) and layout_text(real) != layout_text(meta):
-                self._findings.append(
-                    engine.Finding(
-                        "",
-                        "meta",
-                        f"the meta kernel promises {layout_text(meta)}, but it is "
-                        f"{layout_text(real)}",
-                    )
-                )
+
+        findings = broken_promises(function, call_on_meta, results)
+        self._note(findings or ())
+        self._unchecked += [NO_META_KERNEL] * (findings is None)

@@ -7,9 +7,9 @@ import torch
 
 from opgate.core.arguments import labelled_tensors
 from opgate.core.errors import HookFailure, Problem, explain
+from opgate.core.nests import labelled
 from opgate.core.outlines import key_of
-from opgate.core.tensors import as_doubles, is_inexact, leaves_of, name_of
-from opgate.ensemble.calls import Arguments, labelled
+from opgate.core.tensors import Tensors, as_doubles, is_inexact, leaves_of, name_of
 from opgate.ensemble.example import Example
 from opgate.native.binding import engine
 from opgate.reference.bounds import Bound, bounds_of
@@ -50,17 +50,14 @@ def _example_of(evaluate: Evaluation, first: Results, call: engine.PythonCall) -
     given = labelled_tensors(arguments)
     changed = {*evaluate.written, *first.strays}
 
-    def reference(*tensors: torch.Tensor) -> list[Any]:
-        own = {
-            label: each.clone() if label in changed else each
-            for label, each in zip(given, tensors, strict=True)
-        }
+    def reference(tensors: Tensors) -> dict[str, Any]:
+        own = {label: each.clone() if label in changed else each for label, each in tensors.items()}
         result = evaluate.run([each.mapped(lambda _, view: own[view.label]) for each in arguments])
-        return picked(first.sources, leaves_of(result), own)
+        return dict(labelled(picked(first.sources, leaves_of(result), own), "result"))
 
     return Example(
         reference,
-        Arguments.of(reference, list(given.values()), {}),
+        given,
         torch.device("cpu"),
         call.compute_dtype or None,
         call.accumulate or None,

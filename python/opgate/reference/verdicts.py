@@ -4,36 +4,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from opgate.core.errors import blamed_on
+from opgate.core.storages import differ
 from opgate.core.tensors import view_of
-from opgate.ensemble.calls import differ
+from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Results
-from opgate.ensemble.ladder import Verdict
 from opgate.native.binding import engine
 
 Verdicts = list[engine.Comparison | None]
-
-
-def _comparison_of(verdict: Verdict, label: str, is_last_failure: bool) -> engine.Comparison:
-    judgement = verdict.judgements[label]
-    if judgement.passes and not judgement.reason:
-        seen = verdict.smallest_seen.get(label)
-        # Where another output has stopped the ladder, this one has passed only so far.
-        is_settled = verdict.outcome != "fail"
-        return engine.Comparison(
-            verdict="pass",
-            level=verdict.level if is_settled else "",
-            warning=verdict.remark,
-            figures={} if seen is None else {"smallest_seen": seen},
-        )
-    advice = verdict.advice if is_last_failure else ""
-    return engine.Comparison(
-        verdict=verdict.outcome,
-        reason=". ".join(filter(None, [judgement.reason, advice])),
-        pattern=judgement.pattern,
-        errors=judgement.errors,
-        worst=judgement.worst,
-    )
 
 
 class Ensemble(engine.Ensemble):
@@ -68,8 +46,5 @@ class Ensemble(engine.Ensemble):
     def _verdicts_on(self, results: Results) -> Verdicts:
         with self._surroundings(), blamed_on("a further run of the golden", "GOLDEN_FAILURE"):
             verdict = self._example.judge(results)
-        failed = [label for label, each in verdict.judgements.items() if not each.passes]
-        return [
-            None if label is None else _comparison_of(verdict, label, [label] == failed[-1:])
-            for label in self._labels
-        ]
+        comparisons = comparisons_of(verdict)
+        return [None if label is None else comparisons[label] for label in self._labels]

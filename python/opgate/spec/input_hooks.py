@@ -80,6 +80,13 @@ def new_inputs(returned: Any, arguments: list[Argument]) -> list[tuple[torch.Ten
     return found or []
 
 
+def seed_from(inputs: list[torch.Tensor]) -> None:
+    starts = (bits_of(each.reshape(-1)[:64]).cpu().numpy().tobytes() for each in inputs)
+    seed = zlib.crc32(b"".join(starts))
+    for set_seed in (torch.manual_seed, np.random.seed, random.seed):
+        set_seed(seed)
+
+
 def customize_inputs(pattern: Pattern, arguments: list[Argument]) -> dict[str, list[float]]:
     """The hook writes in place, or returns the new inputs. Its random numbers follow the data.
 
@@ -90,9 +97,7 @@ def customize_inputs(pattern: Pattern, arguments: list[Argument]) -> dict[str, l
     arguments = with_scalar_tensors(arguments) if pattern.is_aclnn else arguments
     tensors = [tensor for each in arguments for tensor in each.tensors]
     inputs = [tensor for each in arguments if each.role != "output" for tensor in each.tensors]
-    seed = zlib.crc32(b"".join(bits_of(each.reshape(-1)[:64]).numpy().tobytes() for each in inputs))
-    for set_seed in (torch.manual_seed, np.random.seed, random.seed):
-        set_seed(seed)
+    seed_from(inputs)
 
     def scalars() -> dict[str, list[float]]:
         return {

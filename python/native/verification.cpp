@@ -1,0 +1,102 @@
+// Lets opgate.verify run its example, and the probes of it, on a Session.
+
+#include "paths/python/verification.h"
+
+#include <nanobind/trampoline.h>
+
+#include <cfenv>
+#include <nlohmann/json.hpp>
+
+#include "formats/results/document.h"
+#include "python/native/module.h"
+
+namespace opgate {
+namespace {
+
+// What Python raised for its caller, such as Ctrl-C. It is no std::exception, so no case takes it.
+struct Passing {
+  std::exception_ptr raised;
+};
+
+template <class Step>
+auto in_subject(const Step& step) try {
+  return step();
+} catch (const nb::python_error& raised) {
+  if (raised.matches(nb::module_::import_("opgate.core.errors").attr("Unable")))
+    throw Unable(text_in(nb::str(raised.value())));
+  throw Passing{std::current_exception()};  // NOLINT(bugprone-std-exception-baseclass)
+}
+
+template <class Step>
+auto in_engine(const Step& step) try {
+  return step();
+} catch (const Passing& passing) {
+  std::rethrow_exception(passing.raised);
+}
+
+#define OPGATE_ASK(...) return in_subject([&] { NB_OVERRIDE_PURE(__VA_ARGS__); })
+
+struct PySubject : Subject {
+  NB_TRAMPOLINE(Subject, 5);
+
+  void begin(const std::string& name, const std::string& procedure) override {
+    OPGATE_ASK(begin, name, procedure);
+  }
+  SubjectFacts launch(const SubjectLaunch& next) override { OPGATE_ASK(launch, next); }
+  std::string ready_further_launch() override { OPGATE_ASK(ready_further_launch); }
+  std::vector<Comparison> judge() override { OPGATE_ASK(judge); }
+  bool holds(const std::string& rule, const AxisSizes& sizes) override {
+    OPGATE_ASK(holds, rule, sizes);
+  }
+};
+
+// The caller's floating-point modes, which are set aside while opgate works.
+struct FloatControl {
+  FloatControl() { std::fegetenv(&saved); }
+
+  std::fenv_t saved{};
+};
+
+// An entry of the JSON report's `cases`.
+std::string entry_of(CaseResult result, uint64_t seed) {
+  result.rerun = "only=" + repr(result.name);
+  const RunFacts run{.api = Api::torch, .seed = seed, .legs = {name_of(Leg::eager)}};
+  Cells cells = result_cells({.cells = {{"testcase_name", result.name}}}, result, run);
+  for (const std::string& column : result_columns(run.api)) cells.try_emplace(column);
+  return cases_in({cells}, run.api).front().dump();
+}
+
+}  // namespace
+
+void bind_verification(nb::module_& module) {
+  OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values);
+  OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, has_customize, seed);
+  OPGATE_RECORD(module, SubjectLaunch, call, is_newly_bound, carries_state, is_further);
+  OPGATE_RECORD(module, SubjectFacts, findings, unchecked, digest);
+  OPGATE_INTERFACE(module, Subject, begin, launch, ready_further_launch, judge, holds);
+  module.def("probe_kinds",
+             [] { return std::vector<std::string>(kVariedNames.begin(), kVariedNames.end()); });
+  module.def("entry_of_error",
+             [](const std::string& name, const std::string& reason, uint64_t seed) {
+               return entry_of({.name = name, .legs = {{.reason = reason}}}, seed);
+             });
+  nb::class_<FloatControl>(module, "FloatControl")
+      .def(nb::init<>())
+      .def_static("set_default", [] { std::fesetenv(FE_DFL_ENV); })
+      .def("restore", [](const FloatControl& self) { std::fesetenv(&self.saved); });
+  nb::class_<Verification>(module, "Verification")
+      .def(nb::init<const GivenExample&, Subject&>(), nb::keep_alive<1, 3>())
+      .def("cases",
+           [](Verification& self, bool with_probes) {
+             std::vector<std::pair<std::string, std::string>> names_and_kinds;
+             for (const Probe& each : in_engine([&] { return self.cases(with_probes); }))
+               names_and_kinds.emplace_back(each.test.name,
+                                            kVariedNames.at(static_cast<std::size_t>(each.varies)));
+             return names_and_kinds;
+           })
+      .def("run", [](Verification& self, std::size_t index) {
+        return entry_of(in_engine([&] { return self.run(index); }), self.seed());
+      });
+}
+
+}  // namespace opgate

@@ -1,0 +1,137 @@
+"""The report of verify(): a short summary, and a folder that repeats a failure."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from opgate.api.report import Report, Row
+from opgate.core import shipping
+from opgate.core.errors import in_a_line
+from opgate.core.tensors import Tensors
+
+FAILURES_IN_FULL, NAMES_SHOWN = 2, 6
+HEADER = (
+    '"""Repeats a failure of opgate.verify. tensors.pt has its inputs, results and goldens."""\n'
+)
+SCRIPT = """
+from {module} import {names}
+
+import opgate
+
+args, kwargs = arguments()
+print(opgate.verify(kernel, reference, args, kwargs, {options}))
+"""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """All that is needed to repeat it."""
+
+    # The kernel, the reference, a function that gives the arguments, and options that are objects.
+    objects: dict[str, Any]
+    options: dict[str, Any]
+    tensors: dict[str, Tensors]
+    caller: str
+
+
+def _names(rows: list[Row]) -> str:
+    labels = [row.name.partition("@")[2] or row.name for row in rows]
+    return ", ".join(labels[:NAMES_SHOWN]) + f" and {len(rows) - NAMES_SHOWN} more" * (
+        len(rows) > NAMES_SHOWN
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Verified(Report):
+    notes: list[str] = field(default_factory=list)
+    failure: Failure | None = field(default=None, repr=False, compare=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"failure": None}
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The checks that could not be made, such as guard bands that a result did not get."""
+        lines = (line for row in self.rows for line in row.details["unchecked"].split("; "))
+        return list(dict.fromkeys(filter(None, lines)))
+
+    def _failures(self) -> list[str]:
+        failed = [row for row in self.rows if row.failed]
+        # Many probes have one cause.
+        first = list(
+            {row.details["remark"].rpartition("skip=")[2]: row for row in failed[::-1]}.values()
+        )
+        shown = [row for row in failed if any(row is each for each in first)][:FAILURES_IN_FULL]
+        rest = [row for row in failed if all(row is not each for each in shown)]
+        return [row.diagnosis() for row in shown] + [f"also failed: {_names(rest)}"] * bool(rest)
+
+    def __str__(self) -> str:
+        if lines := self._failures():
+            return "\n".join(lines)
+        first, probes = self.rows[0], self.rows[1:]
+        passed = sum(row.outcome == "pass" for row in probes)
+        lines = [f"{passed} of {len(probes)} probes passed"] * bool(probes)
+        reasons: dict[str, list[Row]] = {}
+        for row in probes:
+            if row.outcome == "skip":
+                reasons.setdefault(row.reason.partition(" (")[0], []).append(row)
+        lines += [f"skipped {_names(rows)}: {rows[0].reason}" for rows in reasons.values()]
+        lines += [*self.notes, *(f"not checked: {line}" for line in self.unchecked)]
+        return "\n  ".join([f"{first.outcome.upper()} {first.name}: {first.reason}", *lines])
+
+    def save(self, folder: str | os.PathLike[str]) -> Path:
+        """Writes report.html, and for a failure tensors.pt and repeat.py. Returns the folder."""
+        folder = Path(folder)
+        script, page = folder / "repeat.py", folder / "report.html"
+        names = (
+            script.name,
+            page.name,
+            "tensors.pt",
+            f"{shipping.MODULE}.py",
+            f"{shipping.MODULE}.pickle",
+        )
+        is_ours = page.is_file() and b"opgate-results" in page.read_bytes()
+        is_ours &= not script.exists() or script.read_bytes().startswith(HEADER.encode())
+        for file in (folder / name for name in names):
+            if file.exists() and not is_ours:
+                raise FileExistsError(
+                    f"{file} is not from an earlier report; choose another folder"
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        page.write_text(self.html(), "utf-8", "replace")
+        if (failure := self.failure) is None:
+            return folder
+        torch.save(
+            {
+                kind: {label: each.cpu().clone() for label, each in tensors.items()}
+                for kind, tensors in failure.tensors.items()
+            },
+            folder / "tensors.pt",
+        )
+        modules = shipping.modules_behind(
+            list(failure.objects.values()), failure.caller, may_run_script=False
+        )
+        try:
+            shipping.pack(folder, failure.objects, modules)
+        except Exception as error:
+            raise RuntimeError(
+                f"the tensors are in {folder}, but the functions cannot be saved ({in_a_line(error)}); define them in a module"
+            ) from error
+        options = [f"{name}={value!r}" for name, value in failure.options.items()]
+        options += [f"{name}={name}" for name in failure.objects if name in ("assume", "spec")]
+        script.write_text(
+            HEADER
+            + SCRIPT.format(
+                module=shipping.MODULE,
+                names=", ".join(sorted(failure.objects)),
+                options=", ".join(options),
+            ),
+            "utf-8",
+        )
+        return folder

@@ -1,0 +1,162 @@
+"""A user's callable as a function from labelled tensors to labelled results, gradients included."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from opgate.core.nests import labelled
+from opgate.core.tensors import Tensors
+from opgate.verifying.modules import State
+from opgate.verifying.templates import Template
+
+INCOMING = "grad_output"
+
+
+class NoGradient(Exception):
+    pass
+
+
+def gradient_label(label: str) -> str:
+    return f"the gradient of `{label}`"
+
+
+def is_gradient(label: str) -> bool:
+    return label.startswith("the gradient of `")
+
+
+def incoming_label(label: str) -> str:
+    """Of the gradient that comes into a result, or into an argument that is updated in place."""
+    is_result = label == "result" or label.startswith(("result[", "result."))
+    return INCOMING + (label.removeprefix("result") if is_result else f"[{label!r}]")
+
+
+class Computed(torch.autograd.Function):
+    """Gives a tensor a history without copying it. Unlike a leaf, it may then be written."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: torch.Tensor, leaf: torch.Tensor) -> torch.Tensor:
+        ctx.mark_dirty(tensor)
+        return tensor
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[None, torch.Tensor]:
+        return None, gradients[0]
+
+
+def _with_histories(tensors: Tensors, differentiated: dict[str, bool]) -> tuple[Tensors, Tensors]:
+    """The tensors as they are passed, and the leaves behind those that require a gradient."""
+    passed, leaves = dict(tensors), {}
+    for label in (each for each in differentiated if each in tensors):
+        with torch.inference_mode(False), torch.enable_grad():
+            leaves[label] = passed[label] = tensors[label].detach().requires_grad_()
+            if not differentiated[label]:
+                passed[label] = Computed.apply(tensors[label].detach(), leaves[label])  # type: ignore[no-untyped-call]
+    return passed, leaves
+
+
+def arguments_like(
+    template: Template, tensors: Tensors, differentiated: dict[str, bool]
+) -> tuple[list[Any], dict[str, Any]]:
+    """As the caller gave them."""
+    return template.filled(_with_histories(tensors, differentiated)[0])
+
+
+@dataclass
+class Remarks:
+    """On the latest call."""
+
+    # The results that are arguments, with those arguments' labels.
+    returned_arguments: dict[str, str] = field(default_factory=dict)
+    without_gradient: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Function:
+    callee: Callable[..., Any]
+    template: Template
+    state: State
+    # The arguments that require a gradient, and whether each is a leaf.
+    differentiated: dict[str, bool]
+    backward: bool
+    # The caller's modes.
+    has_grad: bool
+    is_inference: bool
+    remarks: Remarks = field(default_factory=Remarks)
+
+    def __call__(self, tensors: Tensors) -> dict[str, Any]:
+        """For a backward pass without incoming gradients, it gives the results that need one."""
+        self.remarks = Remarks()
+        try:
+            # Autocast keeps its casts of parameters, whose data changes here.
+            torch.clear_autocast_cache()
+            with (
+                self.state.holding(tensors) as replacements,
+                torch.inference_mode(self.is_inference and not self.backward),
+                torch.set_grad_enabled(self.has_grad or self.backward),
+            ):
+                results = self._results(tensors)
+        finally:
+            torch.clear_autocast_cache()
+        return results | replacements
+
+    def _results(self, tensors: Tensors) -> dict[str, Any]:
+        passed, leaves = _with_histories(tensors, self.differentiated)
+        histories = {label: passed[label].grad_fn for label in leaves}
+        args, kwargs = self.template.filled(passed)
+        results = dict(labelled(self.callee(*args, **kwargs), "result"))
+        labels = {id(each): label for label, each in passed.items()}
+        self.remarks.returned_arguments = {
+            label: labels[id(each)] for label, each in results.items() if id(each) in labels
+        }
+        if self.backward:
+            updated = {
+                label: each
+                for label, each in passed.items()
+                if each.grad_fn is not histories.get(label)
+                and label not in self.remarks.returned_arguments.values()
+            }
+            results = self._with_gradients(results, results | updated, leaves, tensors)
+        return {
+            label: each.detach() if isinstance(each, torch.Tensor) else each
+            for label, each in results.items()
+        }
+
+    def _with_gradients(
+        self, results: dict[str, Any], outputs: dict[str, Any], leaves: Tensors, tensors: Tensors
+    ) -> dict[str, Any]:
+        if not any(label.startswith(INCOMING) for label in tensors):
+            return {
+                incoming_label(label): each
+                for label, each in outputs.items()
+                if getattr(each, "requires_grad", False)
+            }
+        roots = {label: each for label, each in outputs.items() if incoming_label(label) in tensors}
+        for label, root in roots.items():
+            if not getattr(root, "requires_grad", False):
+                raise NoGradient(f"{label} has no gradient, though the reference's has")
+        incoming = [tensors[incoming_label(label)] for label in roots]
+        # The judge says what is wrong with such results.
+        if not roots or [each.shape for each in roots.values()] != [
+            each.shape for each in incoming
+        ]:
+            return results
+        leaves = leaves | {
+            label: each
+            for label, each in self.state.tensors.items()
+            if each.requires_grad and each.is_leaf
+        }
+        gradients = torch.autograd.grad(
+            list(roots.values()),
+            list(leaves.values()),
+            [each.to(root.dtype) for each, root in zip(incoming, roots.values(), strict=True)],
+            allow_unused=True,
+        )
+        for (label, leaf), gradient in zip(leaves.items(), gradients, strict=True):
+            if gradient is None:
+                self.remarks.without_gradient.append(gradient_label(label))
+            results[gradient_label(label)] = (
+                torch.zeros_like(leaf) if gradient is None else gradient
+            )
+        return results

@@ -1,0 +1,97 @@
+"""What verify takes from a spec: its declarations, and the hooks that make inputs and judge."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+from opgate.core.errors import blamed_on
+from opgate.core.literals import plain
+from opgate.core.storages import copies_of
+from opgate.core.tensors import Tensors, is_inexact
+from opgate.native.binding import engine
+from opgate.reference.compare_hooks import as_array, verdict_of
+from opgate.spec.declarations import read_declarations
+from opgate.spec.input_hooks import seed_from
+from opgate.spec.plugins import Spec
+from opgate.verifying.templates import Template
+
+ONLY_FOR_CHECK = ("tolerance", "third_party", "npu_preprocess", "torch_graph")
+
+
+class Hooks:
+    def __init__(self, source: type | None, template: Template, labels: list[str]) -> None:
+        """Raises Invalid for a spec that does not fit the call."""
+        self.spec = spec = Spec(source, Path("spec="))
+        self.declarations = engine.Declarations()
+        self.values: dict[str, Any] = {}
+        if source is None:
+            return
+        spec.check_members()
+        unusable = [name for name in ONLY_FOR_CHECK if spec.member(name) is not None]
+        unusable += ["pre_compare without compare"] * bool(
+            spec.hook("pre_compare") and not spec.hook("compare")
+        )
+        if unusable:
+            raise spec.refusal(f"it has {unusable[0]}, which only check and the runners act on")
+        constants = template.constants()
+        self.declarations = read_declarations(
+            spec, dict.fromkeys(labels, True) | dict.fromkeys(constants, False)
+        )
+        self.values = {
+            name: plain(constants[name]) for name in self.declarations.values if name in constants
+        }
+
+    def changed_values(self, call: engine.PythonCall) -> dict[str, Any]:
+        """As the spec has written them, since the engine knows a dtype only by its name."""
+        changed = {}
+        for argument in call.arguments:
+            if argument.name in self.values and plain(argument.value) != self.values[argument.name]:
+                tried = self.spec.member("values")[argument.name]
+                changed[argument.name] = next(
+                    (each for each in tried if plain(each) == plain(argument.value)), None
+                )
+        return changed
+
+    def customized(self, template: Template, tensors: Tensors) -> Tensors:
+        if (hook := self.spec.hook("customize_inputs")) is None:
+            return tensors
+        tensors = copies_of(tensors)
+        seed_from(list(tensors.values()))
+        args, kwargs = template.filled(tensors)
+        with blamed_on(f"customize_inputs of {self.spec}", ""):
+            hook(*args, **kwargs)
+        return tensors
+
+    def verdicts(self, results: Tensors, goldens: Tensors) -> dict[str, engine.Comparison] | None:
+        """None unless the spec has `compare`."""
+        if self.spec.member("compare") is None:
+            return None
+        labels = [label for label in goldens if label in results]
+        wanted = [
+            goldens[each].cpu()
+            if is_inexact(results[each])
+            else goldens[each].cpu().to(results[each].dtype)
+            for each in labels
+        ]
+        arrays = [as_array(each) for each in (*(results[label] for label in labels), *wanted)]
+        made: Any = None
+        for name in ("pre_compare", "compare"):
+            if hook := self.spec.hook(name):
+                arrays = arrays if made is None else list(made)
+                with blamed_on(f"{name} of {self.spec}", ""):
+                    made = (hook() if inspect.isclass(hook) else hook)(*arrays)
+        answers = [made] if isinstance(made, dict) or made is None else list(made)
+        if len(answers) != len(labels):
+            raise self.spec.refusal(
+                f"compare gave {len(answers)} verdicts for {len(labels)} outputs"
+            )
+        return {
+            label: engine.Comparison(
+                label=label,
+                verdict="pass" if verdict.passed else "fail",
+                reason=verdict.reason,
+                warning="the spec's compare has judged it",
+            )
+            for label, answer in zip(labels, answers, strict=True)
+            for verdict in [verdict_of(self.spec, answer)]
+        }

@@ -1,0 +1,99 @@
+"""A kernel and its reference, with the example that both are given."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from opgate.core.gradients import cotangent
+from opgate.core.storages import copies_of
+from opgate.core.tensors import Tensors, is_inexact
+from opgate.ensemble.surroundings import OnDevice
+from opgate.verifying.functions import INCOMING, Function
+from opgate.verifying.modules import State, modules_behind, pair, values_named_by
+from opgate.verifying.templates import Arguments, compacted, parameters_of
+
+
+class Pair:
+    def __init__(
+        self,
+        kernel: Callable[..., Any],
+        reference: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        backward: bool,
+    ) -> None:
+        self._own_names = parameters_of(kernel)
+        self._names = max(
+            parameters_of(reference)[: len(args)], self._own_names[: len(args)], key=len
+        )
+        arguments = Arguments(self._names, args, kwargs)
+        self.arrays = arguments.arrays
+        for label, each in arguments.tensors.items():
+            if each.is_meta:
+                raise ValueError(f"{label} is on the meta device; it must hold data")
+        marked = {
+            label: each.is_leaf for label, each in arguments.tensors.items() if each.requires_grad
+        }
+        # Unless the caller has chosen some, every argument that can have a gradient gets one.
+        self.has_chosen_gradients = bool(marked)
+        if backward and not marked:
+            marked = {
+                label: False
+                for label, each in arguments.tensors.items()
+                if is_inexact(each) and each.element_size() > 1 and label not in self.arrays
+            }
+
+        def function_of(callee: Callable[..., Any]) -> Function:
+            state = State(modules_behind(callee) | arguments.modules, arguments.tensors)
+            modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+            return Function(callee, arguments.template, state, marked, backward, *modes)
+
+        self.kernel, self.reference = function_of(kernel), function_of(reference)
+        for one, other, callee in (
+            (self.kernel, self.reference, kernel),
+            (self.reference, self.kernel, reference),
+        ):
+            # A function may use tensors of the other side's module.
+            one.state.share(other.state, values_named_by(callee).values())
+        pair(self.kernel.state, self.reference.state)
+        self.arguments = compacted(arguments.tensors)
+        self.kernels_state = compacted(self.kernel.state.tensors)
+        self.references_state = compacted(self.reference.state.tensors)
+
+    def incoming_gradients(self, reference: Function, tensors: Tensors) -> Tensors:
+        """Dense ones, for the results that the reference gives for these tensors."""
+        tensors = {label: each for label, each in tensors.items() if not label.startswith(INCOMING)}
+        devices = [each.device for each in tensors.values() if each.device.type != "cpu"]
+        with OnDevice(devices[0] if devices else torch.device("cpu")):
+            roots = replace(reference)(copies_of(tensors))
+        roots = {label: each for label, each in roots.items() if label.startswith(INCOMING)}
+        return {
+            label: cotangent(each, number + 1) for number, (label, each) in enumerate(roots.items())
+        }
+
+    def labels_named(self, names: Collection[str | int], labels: Collection[str]) -> list[str]:
+        """Those of the tensors that `scratch` names, by either side's parameters or by place."""
+        known = list(self.kernel.template.arguments)
+        found = []
+        for name in names:
+            place = (
+                self._own_names.index(name)
+                if name in self._own_names and name not in known
+                else name
+            )
+            is_place = isinstance(place, int) and 0 <= place < self.kernel.template.positional
+            stem = known[int(place)] if is_place else str(name)
+            inside = [
+                label
+                for label in labels
+                if (own := label.removeprefix("the kernel's ")) == stem
+                or own.startswith((f"{stem}[", f"{stem}."))
+            ]
+            if not inside:
+                raise ValueError(
+                    f"scratch holds {name!r}; it must name a tensor, one of {', '.join(labels)}"
+                )
+            found += inside
+        return found

@@ -1,0 +1,262 @@
+"""Finds axes along which a reference treats each index alone, so that it can be run in slices.
+
+The reference runs on five indices of an axis, and then on the last three of them. The axis is
+independent if both runs take the same steps, no step reduces it, goes along it or makes it from
+nothing, and the results agree.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from opgate.core.storages import is_plain
+from opgate.core.tensors import Tensors, as_doubles
+from opgate.ensemble.opaque import plain_run
+from opgate.ensemble.operations import operation_of
+from opgate.ensemble.run import Function
+from opgate.ensemble.surroundings import attention_by_its_formula
+
+# In elements: arguments beyond the first are worth slicing, and the second is a slice's largest tensor.
+LARGE, SLICE = 2**21, 2**18
+MOST_GUESSES = 24
+FILLS = ("empty", "zeros", "ones", "full", "expand")
+# Their `dim` says where an axis goes, and not along which they work.
+REARRANGING = ("unsqueeze", "squeeze", "permute", "stack")
+
+Cuts = dict[str, tuple[int, int]]  # by label: the axis, and how many of its indices make one
+
+
+class Traced(NamedTuple):
+    operator: Any
+    numbers: list[float]
+    along: list[int]  # the sizes of the axes that it works along
+    inputs: list[torch.Size]
+    outputs: list[torch.Size]
+
+
+def _shapes_in(value: Any) -> list[torch.Size]:
+    leaves = torch.utils._pytree.tree_leaves(value)
+    return [each.shape for each in leaves if isinstance(each, torch.Tensor)]
+
+
+class Trace(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.steps: list[Traced] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.namespace not in ("aten", "prim", "prims", "profiler"):
+            raise NotImplementedError(f"the steps of {func} are not known")
+        operation, inputs = operation_of(func), _shapes_in((args, kwargs))
+        given = operation.defaults | operation.bind(args, kwargs or {})
+        axes = given.get("dim", given.get("dims"))
+        axes = [axes] if isinstance(axes, int) else list(axes or [])
+        axes += (
+            [axis for axis, each in enumerate(given.get("indices") or []) if each is not None]
+            if operation.name.startswith("index")
+            else []
+        )
+        is_whole = (
+            operation.name == "slice"
+            and not given["start"]
+            and given["step"] == 1
+            and (given["end"] or 2**63) > 2**62
+        )
+        if is_whole or operation.name in REARRANGING or not inputs or not inputs[0]:
+            axes = []
+        result = func(*args, **(kwargs or {}))
+        numbers = [
+            each for each in given.values() if isinstance(each, float) and not math.isnan(each)
+        ]
+        self.steps.append(
+            Traced(func, numbers, [inputs[0][axis] for axis in axes], inputs, _shapes_in(result))
+        )
+        return result
+
+
+def _is_alike(many: Traced, few: Traced, counts: tuple[int, int]) -> bool:
+    """Whether a step treats each index alone."""
+    if many[:3] != few[:3] or (len(many.inputs), len(many.outputs)) != (
+        len(few.inputs),
+        len(few.outputs),
+    ):
+        return False
+    takes_axis = many.inputs != few.inputs
+    if not takes_axis and not any(word in many.operator.__name__ for word in FILLS):
+        return many.outputs == few.outputs
+    if takes_axis and not many.outputs:
+        return False
+    return all(
+        a.numel() * counts[1] == b.numel() * counts[0] or (a == b and not takes_axis)
+        for a, b in zip(many.outputs, few.outputs, strict=True)
+    )
+
+
+def narrowed(tensors: Tensors, cuts: Cuts, start: int, count: int) -> Tensors:
+    return {
+        label: each.narrow(cuts[label][0], start * cuts[label][1], count * cuts[label][1])
+        if label in cuts
+        else each
+        for label, each in tensors.items()
+    }
+
+
+def _compact(tensors: Tensors, cuts: Sequence[Cuts]) -> Tensors:
+    return {
+        label: each.clone() if any(label in one for one in cuts) else each
+        for label, each in tensors.items()
+    }
+
+
+@dataclass
+class Axis:
+    inputs: Cuts
+    outputs: Cuts
+    size: int
+    step: int  # the indices in one slice
+    largest: int  # the elements of the largest tensor of a run, for each index
+    shared: int  # those of the largest tensor that does not have the axis
+
+
+def _agree(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Roughly, since a sum may take another order at another size."""
+    x, y = (as_doubles(each).nan_to_num(0, 0, 0) for each in (a, b))
+    return a.shape == b.shape and bool((x - y).norm() <= 2**-6 * x.norm())
+
+
+def _axis_of(
+    function: Function, tensors: Tensors, device: torch.device, cuts: Cuts, size: int
+) -> Axis | None:
+    counts = (5, 3) if size >= 5 else (size, size - 1)
+    runs, traces = [], []
+    for count in counts:
+        part = _compact(narrowed(tensors, cuts, counts[0] - count, count), [cuts])
+        traces.append(Trace())
+
+        def traced(each: Tensors) -> dict[str, Any]:
+            with attention_by_its_formula(), traces[-1]:
+                return function(each)
+
+        try:
+            runs.append(plain_run(traced, part, device))
+        except Exception:
+            return None
+    (many, few), pairs = runs, list(zip(traces[0].steps, traces[1].steps, strict=False))
+    if (
+        many.keys() != few.keys()
+        or len(traces[0].steps) != len(traces[1].steps)
+        or not all(_is_alike(*pair, counts) for pair in pairs)
+    ):
+        return None
+    outputs: Cuts = {}
+    for label, each in many.items():
+        axes = [
+            axis
+            for axis, sizes in enumerate(zip(each.shape, few[label].shape, strict=False))
+            if len(set(sizes)) > 1
+        ]
+        if len(axes) != 1 or each.shape[axes[0]] % counts[0]:
+            return None
+        outputs[label] = axes[0], each.shape[axes[0]] // counts[0]
+    last = narrowed(many, outputs, counts[0] - counts[1], counts[1])
+    if not all(_agree(last[label], few[label]) for label in few):
+        return None
+    shapes = [
+        both
+        for a, b in pairs
+        for both in zip(a.inputs + a.outputs, b.inputs + b.outputs, strict=True)
+    ]
+    largest = max((a.numel() // counts[0] for a, b in shapes if a != b), default=1)
+    shared = max((each.numel() for label, each in tensors.items() if label not in cuts), default=0)
+    # What is shared is widened and rounded anew for each slice, which must be worth that.
+    step = min(size, -(-max(SLICE, shared) // max(largest, 1)))
+    return Axis(cuts, outputs, size, step, largest, shared)
+
+
+def _guesses(tensors: Tensors, fixed: Sequence[str]) -> Iterator[tuple[Cuts, int]]:
+    """The axes of the larger tensors, each with every way in which others may share it."""
+    tensors = {
+        label: each for label, each in tensors.items() if label not in fixed and is_plain(each)
+    }
+    by_size = sorted(tensors, key=lambda label: -tensors[label].numel())
+    axes = [
+        (size < 16, rank, axis, size, label)
+        for rank, label in enumerate(by_size[:3])
+        for axis, own in enumerate(tensors[label].shape)
+        # Several heads of a query may belong to one of a key.
+        for size in {own}
+        | {each.shape[axis] for each in tensors.values() if each.dim() == tensors[label].dim() > 2}
+        if size > 1 and own % size == 0
+    ]
+    for _, _, axis, size, leader in sorted(axes):
+
+        def choices(
+            label: str, axis: int = axis, size: int = size, leader: str = leader
+        ) -> list[tuple[int, int] | None]:
+            shape = tensors[label].shape
+            is_alike = (
+                len(shape) == tensors[leader].dim() and shape[axis] > 0 and shape[axis] % size == 0
+            )
+            found: list[tuple[int, int] | None] = [(axis, shape[axis] // size)] if is_alike else []
+            others = [
+                (other, 1)
+                for other, each in enumerate(shape)
+                if each == size and (other, 1) not in found
+            ]
+            return found if label == leader else [*found, *others[:1], None, *others[1:]]
+
+        for picks in itertools.islice(itertools.product(*map(choices, tensors)), 8):
+            yield {label: pick for label, pick in zip(tensors, picks, strict=True) if pick}, size
+
+
+class Slices:
+    """`axes` is empty where the reference must run whole."""
+
+    def __init__(
+        self, function: Function, tensors: Tensors, device: torch.device, fixed: Sequence[str]
+    ) -> None:
+        self.axes: list[Axis] = []
+        while not self.axes or self.axes[-1].largest > 2 * max(SLICE, self.axes[-1].shared):
+            guesses = itertools.islice(_guesses(tensors, fixed), MOST_GUESSES)
+            found = (_axis_of(function, tensors, device, *guess) for guess in guesses)
+            axis = next((each for each in found if each and 2 * each.step <= each.size), None)
+            if axis is None:
+                break
+            self.axes.append(axis)
+            tensors = narrowed(tensors, axis.inputs, 0, axis.step)
+
+    def __iter__(self) -> Iterator[tuple[tuple[int, int], ...]]:
+        """Each slice, as its start and its count on each axis. The last is no shorter than others."""
+
+        def spans(axis: Axis) -> list[tuple[int, int]]:
+            count = axis.size // axis.step
+            ends = [axis.size * index // count for index in range(count + 1)]
+            return [(start, end - start) for start, end in itertools.pairwise(ends)]
+
+        return itertools.product(*map(spans, self.axes))
+
+    def inputs_in(self, tensors: Tensors, spans: Sequence[tuple[int, int]]) -> Tensors:
+        for axis, span in zip(self.axes, spans, strict=True):
+            tensors = narrowed(tensors, axis.inputs, *span)
+        return _compact(tensors, [axis.inputs for axis in self.axes])
+
+    def place_of(
+        self, label: str, shape: Sequence[int], spans: Sequence[tuple[int, int]]
+    ) -> tuple[list[int], list[int]]:
+        """Of an output that has this shape in the slice: the shape of the whole, and where it starts."""
+        whole, origin = list(shape), [0] * len(shape)
+        for axis, (start, _) in zip(self.axes[::-1], spans[::-1], strict=True):
+            if label in axis.outputs:
+                place, factor = axis.outputs[label]
+                whole[place] = axis.size * factor
+                origin[place] += start * factor
+        return whole, origin

@@ -1,0 +1,310 @@
+"""The Python side of a verification. The engine's procedures call it, launch by launch."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+
+import torch
+
+from opgate.core.errors import Finding, Unable, in_a_line
+from opgate.core.storages import digest_of, is_plain, unexpanded
+from opgate.core.tensors import Tensors, as_doubles, is_inexact, name_of
+from opgate.native.binding import engine
+from opgate.paths.allocations import FURTHER_LAUNCH
+from opgate.paths.staging import ARRIVING_LATE, has_streams
+from opgate.verifying.fills import Fills, fills_of
+from opgate.verifying.functions import INCOMING, gradient_label, is_gradient
+from opgate.verifying.inputs import Inputs, views_in, with_values
+from opgate.verifying.judges import Judge, Rules
+from opgate.verifying.launcher import Launched, Order
+from opgate.verifying.pairs import Pair
+from opgate.verifying.variants import layout_of, looks_like_noise
+
+# Each gets layout probes of its own.
+MOST_LAID_OUT = 12
+
+
+class Launches(Protocol):
+    def launch(self, order: Order) -> Launched: ...
+
+
+def _is_finite(judge: Judge) -> bool:
+    return all(
+        each.isfinite().all() for each in judge.first.run.outputs.values() if is_inexact(each)
+    )
+
+
+class Subject(engine.Subject):
+    def __init__(
+        self,
+        pair: Pair,
+        launcher: Launches,
+        judge: Judge,
+        rules: Rules,
+        scratch: list[str],
+        assume: Callable[..., Any] | None,
+    ) -> None:
+        super().__init__()
+        self._pair, self._launcher, self.rules = pair, launcher, rules
+        self._scratch, self._assume = scratch, assume
+        self.example = judge
+        self._arguments = {
+            label: each
+            for label, each in judge.inputs.items()
+            if label not in pair.references_state
+        }
+        self.fills = fills_of(judge)
+        self._inputs = Inputs(self._arguments, {})
+        self._judges: dict[Hashable, tuple[Judge, Fills]] = {}
+        self.compiles = ""
+        # Whether the kernel must take the case, though its layouts are not the example's.
+        self.is_demanded = False
+        self.has_compiled_code = False
+        # Of the latest launch.
+        self.name, self._procedure = "", ""
+        self.judged_by, self.launched, self.relaid = judge, Launched(), list[str]()
+        self._order: Order | None = None
+        self._results: Tensors = {}
+        self._digest = 0
+
+    def _written(self, judge: Judge) -> list[str]:
+        own = self._arguments.keys() | self._pair.kernels_state.keys()
+        return [label for label in judge.labels if label in own and label not in self._scratch]
+
+    def given_tensors(self, for_probes: bool) -> list[engine.GivenTensor]:
+        """What the engine is to know of the example."""
+        written, run = self._written(self.example), self.example.first.run
+        tensors = self._arguments | {
+            label: each for label, each in self._pair.kernels_state.items() if label in written
+        }
+        tensors = {
+            label: each
+            for label, each in tensors.items()
+            if is_plain(each) and each.dim() <= engine.MAX_RANK
+        }
+        # The kernel may count on how such a tensor follows from the others, as a saved sum does.
+        are_related = any(
+            is_inexact(each)
+            and each.numel()
+            and label in (run.unread or ())
+            and label not in (*written, *self._scratch)
+            for label, each in self._arguments.items()
+            if not label.startswith(INCOMING)
+        )
+        storages = [each.untyped_storage() for each in tensors.values()]
+        given = {}
+        for number, (label, each) in enumerate(tensors.items()):
+            is_fixed = (
+                label not in self._arguments
+                or label in self._pair.arrays
+                or not each.numel()
+                or each.is_conj()
+            )
+            is_aliased = label in written and (
+                storages.count(each.untyped_storage()) > 1 or unexpanded(each) is not each
+            )
+            role = "output" if self.fills.get(label, 0) is None else "in_place"
+            given[label] = engine.GivenTensor(
+                name=label,
+                role=role if label in written and unexpanded(each) is each else "input",
+                dtype=engine.find_dtype(name_of(each.dtype)) or f"int{8 * each.element_size()}",
+                layout=layout_of(each),
+                range=_range_of(each)
+                if self.rules.hooks.declarations.tensors
+                else engine.ValueRange(),
+                keeps_layout=is_fixed or is_aliased or number >= MOST_LAID_OUT,
+                keeps_values=not for_probes
+                or is_fixed
+                or are_related
+                or (label in self._scratch and label in (run.unread or ()))
+                or (role == "output" and label in written)
+                or not looks_like_noise(each),
+            )
+        self._inputs = Inputs(self._arguments, given)
+        return list(given.values())
+
+    def begin(self, name: str, procedure: str) -> None:
+        self.name, self._procedure = name, procedure
+        self.relaid, self.launched, self._results = [], Launched(), {}
+
+    def holds(self, rule: str, sizes: Mapping[str, int]) -> bool:
+        return self.rules.hooks.spec.holds(rule, dict(sizes))
+
+    def ready_further_launch(self) -> str:
+        """A procedure repeats a call whose allocations have been guarded already."""
+        if self._procedure != "plain" or self.launched.is_recorded:
+            return ""
+        devices = {each.device for each in self._arguments.values()}
+        return f"where {' and '.join([FURTHER_LAUNCH, *[ARRIVING_LATE] * any(map(has_streams, devices))])}"
+
+    def _judge_of(self, tensors: Tensors, values: dict[str, Any]) -> tuple[Judge, Fills]:
+        """For other inputs than the example's. Raises Unable where they make no legal call."""
+        reference = self._pair.reference
+        reference = replace(reference, template=reference.template.with_values(values))
+        if self._assume is not None:
+            args, kwargs = reference.template.filled(tensors)
+            if not self._assume(*args, **kwargs):
+                raise Unable("assume= leaves it out")
+        try:
+            if reference.backward and any(
+                each.shape != self.example.inputs[label].shape for label, each in tensors.items()
+            ):
+                tensors = tensors | self._pair.incoming_gradients(reference, tensors)
+            judge = Judge(reference, tensors, self.rules)
+        except Exception as error:
+            raise Unable(f"the reference does not take it ({in_a_line(error)})") from error
+        if not _is_finite(judge) and _is_finite(self.example):
+            raise Unable("the reference's result for it is not finite")
+        return judge, fills_of(judge)
+
+    def _prepare(self, launch: engine.SubjectLaunch) -> tuple[Judge, Order]:
+        hooks, state = self.rules.hooks, self._pair.references_state
+        views = views_in(launch.call, self._inputs.given)
+        views = {label: each for label, each in views.items() if label in self._arguments}
+        changes, values = self._inputs.changes(views), hooks.changed_values(launch.call)
+        carried = {
+            label: self._results[label]
+            for label in self._written(self.judged_by)
+            if launch.carries_state and label not in self.fills
+        }
+        key = (
+            (*changes.items(), repr(values), digest_of(carried))
+            if changes or values or carried
+            else None
+        )
+        if key is not None and key not in self._judges:
+            tensors = self._inputs.values(views, changes)
+            if changes:
+                tensors = hooks.customized(
+                    self._pair.reference.template.with_values(values), tensors
+                )
+            self._judges = dict(list(self._judges.items())[-1:])
+            self._judges[key] = self._judge_of(with_values(tensors | state, carried), values)
+        judge, fills = (self.example, self.fills) if key is None else self._judges[key]
+        tensors = {label: each for label, each in judge.inputs.items() if label not in state}
+        relaid = self._inputs.laid_out(views, tensors)
+        self.relaid = list(dict.fromkeys([*self.relaid, *relaid]))
+        own = self._pair.kernels_state
+        own = own | {label: judge.inputs[label] for label in carried if label in own}
+        if relaid and self._assume is not None:
+            args, kwargs = judge.reference.template.filled(tensors | relaid)
+            if not self._assume(*args, **kwargs):
+                raise Unable("assume= leaves it out")
+        written = [label for label in self._written(judge) if label in tensors or label in own]
+        # A buffer that the reference has no counterpart of is the kernel's own affair.
+        private = [
+            label
+            for label, each in self._pair.kernel.state.tensors.items()
+            if label not in state and not isinstance(each, torch.nn.Parameter)
+        ]
+        return judge, Order(
+            self.name,
+            tensors | relaid | own,
+            values,
+            written,
+            self._scratch + private,
+            fills,
+            self.compiles,
+            moves=launch.is_newly_bound and self._procedure == "other_addresses",
+            is_further=launch.is_further,
+            checks_schema=not (self.compiles or launch.is_further or self._procedure != "plain"),
+        )
+
+    def launch(self, launch: engine.SubjectLaunch) -> engine.SubjectFacts:
+        judge, order = self._prepare(launch)
+        # The earlier results may be large.
+        self._results, self.launched = {}, Launched()
+        self.judged_by, self._order = judge, order
+        launched = self.launched = self._launcher.launch(order)
+        self.has_compiled_code |= launched.has_compiled_code
+        findings, unchecked = list(launched.findings), list(launched.unchecked)
+        is_refusable = self.relaid or (judge is not self.example and not self.rules.hooks.spec)
+        if launched.is_refusal and is_refusable and not findings and not self.is_demanded:
+            raise Unable(
+                f"the kernel refuses it ({launched.failure.removeprefix('the kernel raised ')})"
+            )
+        results, wanted = self._paired(judge, launched, unchecked)
+        if failure := launched.failure or judge.misfit(results, wanted, launched.is_recorded):
+            findings.insert(0, Finding("", "call", failure, is_stray_write=True))
+            results = {}
+        self._results, self._digest = results, digest_of(results)
+        return engine.SubjectFacts(
+            findings=[engine.Finding(*each) for each in findings],
+            unchecked=unchecked,
+            digest=self._digest,
+        )
+
+    def _paired(
+        self, judge: Judge, launched: Launched, unchecked: list[str]
+    ) -> tuple[Tensors, list[str]]:
+        """The kernel's results that are to be judged, and the labels that they must have."""
+        pair = self._pair
+        ours, theirs = pair.kernels_state.keys(), pair.references_state.keys()
+        alone = [
+            label
+            for label in judge.labels
+            if any(label in (each, gradient_label(each)) for each in theirs - ours)
+        ]
+        unchecked += [f"{label}, of which the kernel has no counterpart" for label in alone]
+        wanted = [
+            label for label in judge.labels if label not in alone and label not in self._scratch
+        ]
+        results = dict(launched.results)
+        for label in ours - theirs:
+            if results.pop(gradient_label(label), None) is not None:
+                unchecked.append(
+                    f"{gradient_label(label)}, of which the reference has no counterpart"
+                )
+        results = {
+            label: each
+            for label, each in results.items()
+            if label in wanted or not (label in ours or is_gradient(label))
+        }
+        returned = [
+            label for label in results if label not in judge.inputs and not is_gradient(label)
+        ]
+        # Where all that the reference returns is what it has written, it matters not who returns it.
+        if all(
+            label in judge.inputs or judge.returned_arguments.get(label) in wanted
+            for label in wanted
+            if not is_gradient(label)
+        ) and not (returned and set(returned) <= set(wanted)):
+            wanted = [label for label in wanted if label in judge.inputs or is_gradient(label)]
+            results = {label: each for label, each in results.items() if label in wanted}
+        return results, wanted
+
+    def _draw(self) -> Tensors:
+        assert self._order is not None
+        launched = self._launcher.launch(
+            replace(self._order, is_further=False, checks_schema=False)
+        )
+        return {
+            label: each.clone()
+            for label, each in self._paired(self.judged_by, launched, [])[0].items()
+        }
+
+    def judge(self) -> list[engine.Comparison]:
+        if not self._results:
+            return []
+        comparisons = self.judged_by.comparisons(self._results, self._digest, self._draw)
+        for label in self.launched.remarks.without_gradient:
+            if label in comparisons and comparisons[label].verdict == "fail":
+                advice = (
+                    ""
+                    if self._pair.has_chosen_gradients
+                    else "; to judge only some gradients, set requires_grad on those arguments"
+                )
+                comparisons[label] = engine.Comparison(
+                    label=label,
+                    verdict="fail",
+                    check="values",
+                    reason=f"the kernel gives none{advice}",
+                )
+        return list(comparisons.values())
+
+
+def _range_of(tensor: torch.Tensor) -> engine.ValueRange:
+    values = as_doubles(tensor) if tensor.element_size() == 1 or tensor.is_complex() else tensor
+    if not tensor.numel() or not all(each.isfinite() for each in values.aminmax()):
+        return engine.ValueRange()
+    return engine.ValueRange(low=float(values.min()), high=float(values.max()))
