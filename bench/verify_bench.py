@@ -105,7 +105,7 @@ def works(
     result = kernel(*args) if kernel else reference(*(each.float() for each in args)).bfloat16()
     return (
         lambda: reference(*(each.double() for each in args)),
-        lambda: opgate.verify(lambda *_: result, reference, args),
+        lambda: opgate.verify(lambda *_: result, reference, args, probe=False),
     )
 
 

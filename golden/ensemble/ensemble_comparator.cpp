@@ -231,6 +231,9 @@ Judgement EnsembleComparator::judge(const void* actual, const Allowance& allowan
   comparison.check = "values";
   std::vector<std::string> reasons = statistics.reasons(golden_.slicing, part_.window.origin);
   if (comparison.errors > 0) {
+    // The statistics of slices would only say again what the pattern says.
+    if (!comparison.pattern.empty() && statistics.slope.severity <= 1) reasons.clear();
+    reasons.resize(std::min<std::size_t>(reasons.size(), 1));
     reasons.insert(reasons.begin(), fmt::format("{} of {} elements are beyond any rounding",
                                                 comparison.errors, comparison.judged));
   }

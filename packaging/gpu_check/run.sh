@@ -135,6 +135,7 @@ if [[ $has_torch == no ]]; then
   skip torch "$python has no PyTorch from 2.11 on that sees the GPU"
 elif "$python" -c 'import pytest' 2>/dev/null; then
   start torch env "OPGATE_BUILD_DIR=$build" "$python" -m pytest -q -p no:cacheprovider tests/cuda/test_torch_on_gpu.py
+  start verify env "OPGATE_BUILD_DIR=$build" "$python" -m pytest -q -p no:cacheprovider tests/cuda/test_real_kernels.py
 else
   skip torch "$python has no pytest"
 fi

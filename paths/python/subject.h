@@ -30,7 +30,7 @@ struct GivenExample {
 
 // One launch of a case.
 struct SubjectLaunch {
-  // A tensor that is not given has dense data, which lasts for the launch.
+  // A tensor that is not given has its data, which lasts for the launch.
   PythonCall call;
   bool is_newly_bound = false;
   bool carries_state = false;

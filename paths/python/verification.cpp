@@ -34,10 +34,13 @@ class SubjectPath final : public Path, private Holder {
   void synchronize() override {}
 
   void launch() override {
-    LentTensors drawn;
+    std::deque<std::vector<std::byte>> drawn;
     next_.call = to_python(*call_, [&](TensorId id) {
       const Tensor& tensor = (*call_)[id];
-      return view_of(tensor, tensor.given ? nullptr : drawn.lend(tensor).storage);
+      return view_of(tensor,
+                     tensor.given
+                         ? nullptr
+                         : drawn.emplace_back(storage_image(*tensor.data, tensor.layout)).data());
     });
     facts_ = subject_.launch(std::exchange(next_, {}));
   }

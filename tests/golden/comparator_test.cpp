@@ -103,8 +103,8 @@ TEST(Comparator, ReportsItsStatistics) {
   ASSERT_EQ(result.first_indices.size(), 1000U);
   EXPECT_EQ(result.first_indices.front(), 100);
   EXPECT_EQ(result.first_indices.back(), 1099);
-  EXPECT_THAT(result.worst.at(0), testing::FieldsAre(9000, Dims{9, 0}, 3, 1, 2));
-  EXPECT_THAT(result.worst.at(1), testing::FieldsAre(7000, Dims{7, 0}, 8, 4, 1));
+  EXPECT_THAT(result.worst.at(0), testing::FieldsAre(9000, Dims{9, 0}, 3, 1, 2, ""));
+  EXPECT_THAT(result.worst.at(1), testing::FieldsAre(7000, Dims{7, 0}, 8, 4, 1, ""));
 }
 
 TEST(Strict, HoldsEveryElementToItsBound) {

@@ -1,4 +1,4 @@
-"""References as people write them, and the call itself."""
+"""References as people write them."""
 
 import math
 
@@ -124,7 +124,9 @@ def test_written_arguments_are_judged_and_the_callers_stay_as_they_were():
     before = [each.clone() for each in args]
     options = {"scale": 0.3}
     assert row_of(append, append, args, options).outcome == "pass"
-    assert row_of(disturbs, append, args, options).reason.startswith("cache: 1 of 512")
+    assert row_of(disturbs, append, args, options).reason.startswith(
+        "cache: only one element: 1 of 512"
+    )
     assert "changes x" in row_of(scales_its_input, append, args, options).reason
     assert (
         "lengths: "
@@ -133,16 +135,6 @@ def test_written_arguments_are_judged_and_the_callers_stay_as_they_were():
         ).reason
     )
     assert all(map(torch.equal, args, before))
-
-
-def test_a_module_as_reference_keeps_its_buffers():
-    (x,) = normal(torch.bfloat16, (32, 16))
-    module = torch.nn.BatchNorm1d(16).bfloat16()
-    assert (
-        row_of(lambda x: F.batch_norm(x, None, None, training=True), module, (x,)).outcome == "pass"
-    )
-    assert not module.running_mean.any()
-    assert module.num_batches_tracked == 0
 
 
 def test_views_of_one_storage_stay_so():
@@ -193,45 +185,3 @@ def test_one_wrong_element_among_a_million_fails(wrong):
 
     with pytest.raises(opgate.GateFailure, match=r"(?s)1 of 1000000 .*result\[700, 300\] is"):
         opgate.verify(kernel, F.silu, normal(torch.bfloat16, (1000, 1000)))
-
-
-@pytest.mark.parametrize(
-    ("kernel", "reference", "outcome", "reason"),
-    [
-        (lambda x: None, torch.neg, "fail", "returns nothing, but the reference returns result"),
-        (lambda x: (-x, x), torch.neg, "fail", "returns result[0], result[1], but"),
-        (lambda x: -x.float(), torch.neg, "fail", "result is float32, but must be bfloat16"),
-        (lambda x: -x.T, torch.neg, "fail", "its shape is (3, 2), but must be (2, 3)"),
-        (lambda x: x[9], torch.neg, "fail", "the kernel raised IndexError"),
-        (torch.neg, lambda x: x[9], "error", "the reference raised IndexError"),
-        (torch.neg, lambda x: None, "error", "returns nothing and writes no argument"),
-    ],
-)
-def test_a_call_that_goes_wrong_gets_one_sentence(kernel, reference, outcome, reason):
-    row = row_of(kernel, reference, normal(torch.bfloat16, (2, 3)))
-    assert (row.outcome, reason in row.reason) == (outcome, True), row.reason
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"compute_dtype": "bf16"}, "compute_dtype is 'bf16'; it must be None, or one of float32"),
-        ({"accumulate": torch.float32}, "accumulate is torch.float32; it must be"),
-        ({"probe": True}, "probe is True"),
-        ({"args": torch.ones(2)}, r"args is a Tensor; it must be a tuple, such as \(x,\)"),
-    ],
-)
-def test_a_bad_option_is_refused(options, message):
-    with pytest.raises((TypeError, ValueError), match=message):
-        opgate.verify(torch.neg, torch.neg, **{"args": (torch.ones(2),)} | options)
-
-
-def test_a_report_prints_as_one_line():
-    report = opgate.verify(flash, fused, normal(torch.bfloat16, *[(3, 48, 32)] * 3))
-    assert str(report).startswith("PASS example: it meets the level operands, and an error of 0.")
-
-
-def test_a_modules_buffers_stay_as_they_were():
-    norm = torch.nn.BatchNorm1d(8)
-    opgate.verify(norm, norm, (torch.randn(32, 8) + 1,))
-    assert (int(norm.num_batches_tracked), norm.running_mean.tolist()) == (0, [0] * 8)

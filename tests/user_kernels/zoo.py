@@ -21,7 +21,7 @@ def families(folder):
 
 def row_of(kernel, reference, args=(), kwargs=None, **options):
     try:
-        return opgate.verify(kernel, reference, args, kwargs, **options).rows[0]
+        return opgate.verify(kernel, reference, args, kwargs, **{"probe": False} | options).rows[0]
     except opgate.GateFailure as failure:
         return failure.report.rows[0]
 

@@ -16,6 +16,22 @@ def _is_even(heat_map: Mapping[str, Any]) -> bool:
     return "0" not in "".join(heat_map["rows"])
 
 
+def _lines(rows: list[str], size: int, step: int) -> list[tuple[int, int, str]]:
+    """Each with its first and its last index. `step` rows of cells make a line."""
+    lines: list[tuple[int, int, str]] = []
+    for start in range(0, len(rows), step):
+        first, end = (
+            -(-min(cell, len(rows)) * size // len(rows)) for cell in (start, start + step)
+        )
+        cells = "".join(
+            SHADES[int(max(column))] for column in zip(*rows[start : start + step], strict=True)
+        )
+        if lines and lines[-1][2] == cells:
+            first = lines.pop()[0]
+        lines.append((first, end - 1, cells))
+    return lines
+
+
 def text_map(heat_maps: list[Mapping[str, Any]]) -> list[str]:
     """Of the first two axes if the errors crowd there, and else of the last two."""
     maps = [each for each in heat_maps if max(each["sizes"]) > 1]
@@ -25,20 +41,13 @@ def text_map(heat_maps: list[Mapping[str, Any]]) -> list[str]:
     rows, sizes = heat_map["rows"], heat_map["sizes"]
     down, across = (_noun(heat_map, side, heat_map is heat_maps[-1]) for side in (0, 1))
     across = "element" if heat_map["axes"][0] < 0 else across
-    lines = [f"where ({across} 0 to {sizes[1] - 1} across; . is right, @ is worst):"]
-    step = -(-len(rows) // MOST_LINES)
-    spans: list[tuple[int, int, str]] = []
-    for start in range(0, len(rows), step):
-        first, end = (
-            -(-min(cell, len(rows)) * sizes[0] // len(rows)) for cell in (start, start + step)
-        )
-        cells = "".join(
-            SHADES[int(max(column))] for column in zip(*rows[start : start + step], strict=True)
-        )
-        # Lines that are alike become one.
-        if spans and spans[-1][2] == cells:
-            first = spans.pop()[0]
-        spans.append((first, end - 1, cells))
+    lines = [f"where ({across} 0 to {sizes[1] - 1} across; . has no error, @ the most):"]
+    # The finest that fits, once lines that are alike have become one.
+    spans = next(
+        each
+        for step in range(1, len(rows) + 1)
+        if len(each := _lines(rows, sizes[0], step)) <= MOST_LINES
+    )
     names = [
         "" if heat_map["axes"][0] < 0 else f"{down} {first}" + f"-{last}" * (last > first)
         for first, last, _ in spans

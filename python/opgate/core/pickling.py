@@ -113,11 +113,15 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _c_function, (library, value.__name__, value.argtypes, value.restype)
         if isinstance(value, type) and issubclass(value, ctypes._Pointer):
             return ctypes.POINTER, (value._type_,)
+        # cloudpickle takes only plain modules, and torch.ops and its namespaces are none.
+        if isinstance(value, torch._ops._OpNamespace):
+            return find_operator, (value.__name__,)
+        if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
+            return importlib.import_module, (value.__name__,)
         # One that torch.utils.cpp_extension has loaded cannot be imported.
         if (
             isinstance(value, ModuleType)
             and str(vars(value).get("__file__")).endswith(".so")
-            and sys.modules.get(value.__name__) is not value
         ):
             return _extension, (value.__name__, value.__file__)
         if type(value).__name__ in ("JITFunction", "InterpretedFunction") and type(

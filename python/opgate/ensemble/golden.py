@@ -17,6 +17,7 @@ from opgate.ensemble.run import Reference, Run
 # an order both move, so each gets less.
 BOUNDARY, TIE = 5.0, 3.5
 FLIP_RUNS = 8
+LARGE = 2**18  # elements
 
 Results = dict[str, torch.Tensor]  # the kernel's, on the CPU
 # Of outputs that are parts of larger ones: the shape of the whole, and the part's first index.
@@ -50,7 +51,8 @@ class Golden:
         for label, place in places.items():
             self.outputs[label].place_in(*place)
         self.dtypes = dtypes
-        self.is_large = sum(each.golden.numel() for each in self.outputs.values()) >= 2**18
+        self.elements = sum(each.golden.numel() for each in self.outputs.values())
+        self.is_large = self.elements >= LARGE
         self._seed = seed
         self._runs = Counter[Rounding]()
         self._flips = -1

@@ -49,6 +49,18 @@ def _passes(judgements: dict[str, Judgement], runs: int) -> bool:
     )
 
 
+def _passes_by_its_store(golden: Golden, level: Level, results: Results) -> bool:
+    """Where the store's own rounding explains the slope, more runs can tell nothing new."""
+    if level.allowed or level.extra is not None or golden.run.sites:
+        return False
+    allowance = golden.allowance(level)
+    allowance.allowed = -1
+    return all(
+        each.judge(results[label], allowance, explains=False).passes
+        for label, each in golden.outputs.items()
+    )
+
+
 def _is_hopeless(
     golden: Golden, judgements: dict[str, Judgement], runs: int, is_last: bool
 ) -> bool:
@@ -95,7 +107,10 @@ def _try_level(
                 continue
             golden = _following_the_kernel(golden, level, results, runs)
             judgements = golden.judge(results, level)
-        if _passes(judgements, runs):
+        if _passes(judgements, runs) or (
+            all(each.passes for each in judgements.values())
+            and _passes_by_its_store(golden, level, results)
+        ):
             return golden, judgements, True
         if _is_hopeless(golden, judgements, runs, is_last):
             break

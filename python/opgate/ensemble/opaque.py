@@ -35,13 +35,18 @@ def _usual_size(values: torch.Tensor) -> float:
 def plain_run(function: Function, arguments: Tensors, device: torch.device) -> Outputs:
     """What the function returns for copies of the arguments, and those that it changes."""
     copies = copies_of(arguments)
+    versions = {label: each._version for label, each in copies.items() if not each.is_inference()}
     with OnDevice(device):
         results = function(copies)
     results = {label: as_tensor(each) for label, each in results.items()}
     return results | {
         label: as_tensor(each)
         for label, each in copies.items()
-        if label not in results and differ(each, arguments[label])
+        if label not in results
+        and (
+            differ(each, arguments[label])
+            or (label in versions and each._version != versions[label])
+        )
     }
 
 

@@ -71,7 +71,9 @@ class WatchedReference:
                 label: each
                 for label, each in plain.items()
                 if label not in returned
-                and (shadows.is_written(each) if is_inexact(each) else differ(each, given[label]))
+                and (
+                    watch.has_written(each) or (not is_inexact(each) and differ(each, given[label]))
+                )
             }
             unread = {
                 label

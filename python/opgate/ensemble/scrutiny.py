@@ -4,7 +4,7 @@ import torch
 
 from opgate.core.tensors import as_doubles, name_of
 from opgate.ensemble.binding import Judgement, failure
-from opgate.ensemble.golden import Golden, Level, Results
+from opgate.ensemble.golden import LARGE, Golden, Level, Results
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.step import NARROW
 
@@ -101,9 +101,9 @@ def _row_sizes(values: torch.Tensor) -> torch.Tensor:
 def smallest_seen(golden: Golden, coarsest: Level, results: Results) -> dict[str, float]:
     """By the coarsest level, since a wrong kernel would be given that one too."""
     # In one run, many slices tell how a slope varies; but not if they all share a rounded factor.
-    is_enough = golden.is_large and not golden.run.record.has_shared_factors
-    golden.run_ensembles(coarsest, 1 if is_enough else 8)
-    margin = 1 if is_enough else 1.4
+    elements = 0 if golden.run.record.has_shared_factors else golden.elements
+    golden.run_ensembles(coarsest, 1 if elements >= LARGE else 3 if elements >= 2**13 else 8)
+    margin = 1 if elements >= LARGE else 1.4
     return {
         label: error
         for label, judgement in golden.judge(results, coarsest).items()

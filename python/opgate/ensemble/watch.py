@@ -105,6 +105,10 @@ class Watch(TorchDispatchMode):
         for storage, before in list(self._integers_before.items()):
             whole_storage(storage)[: len(before)] = before
 
+    def has_written(self, tensor: torch.Tensor) -> bool:
+        """To its storage, even if the values are as before."""
+        return self.shadows.is_written(tensor) or tensor.untyped_storage() in self._integers_before
+
     def read(self, tensor: torch.Tensor, is_used: bool) -> torch.Tensor:
         """Its values. `is_used` says that more is done with them than to store them."""
         _require_plain(tensor)

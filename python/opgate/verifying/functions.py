@@ -38,6 +38,7 @@ class Computed(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tensor: torch.Tensor, leaf: torch.Tensor) -> torch.Tensor:
         ctx.mark_dirty(tensor)
+        ctx.set_materialize_grads(False)
         return tensor
 
     @staticmethod
@@ -52,7 +53,7 @@ def _with_histories(tensors: Tensors, differentiated: dict[str, bool]) -> tuple[
         with torch.inference_mode(False), torch.enable_grad():
             leaves[label] = passed[label] = tensors[label].detach().requires_grad_()
             if not differentiated[label]:
-                passed[label] = Computed.apply(tensors[label].detach(), leaves[label])  # type: ignore[no-untyped-call]
+                passed[label] = Computed.apply(tensors[label].data, leaves[label])  # type: ignore[no-untyped-call]
     return passed, leaves
 
 

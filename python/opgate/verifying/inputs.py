@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from opgate.core.storages import copied_storage, digest_of, is_plain, on_storages, unexpanded, write
-from opgate.core.tensors import Tensors, bytes_of
+from opgate.core.tensors import Tensors, view_of
 from opgate.native.binding import engine
 from opgate.verifying.variants import has_layout, laid_out, rolled
 
@@ -54,7 +54,7 @@ class Inputs:
         if view is None:
             return "absent"
         if view.given is None:
-            return digest_of({label: _drawn(view)}), tuple(view.layout.strides)
+            return digest_of({label: view_of(view)}), tuple(view.layout.strides)
         given, own = self.given[label], self.example[label]
         step = 0 if given.keeps_values else view.given
         repeats = tuple(
@@ -77,7 +77,7 @@ class Inputs:
                 continue
             own = self.example[label]
             if view.given is None:
-                values = _drawn(view).to(own.device)
+                values = view_of(view).to(own.device)
             else:
                 values = (
                     rolled(own, view.given)
@@ -94,7 +94,7 @@ class Inputs:
         made = with_values(self.example, new)
         return {label: each for label, each in made.items() if views.get(label, True)}
 
-    def laid_out(self, views: Views, values: Tensors) -> Tensors:
+    def laid_out(self, views: Views, values: Tensors, always: bool) -> Tensors:
         """Those that have another layout than the example's, or than a dense one where drawn."""
         return {
             label: laid_out(values[label], view.layout)
@@ -102,11 +102,5 @@ class Inputs:
             if view is not None
             and not self.given[label].keeps_layout
             and values[label].shape == tuple(view.layout.shape)
-            and not has_layout(values[label], view.layout)
+            and (always or not has_layout(values[label], view.layout))
         }
-
-
-def _drawn(view: engine.TensorView) -> torch.Tensor:
-    """The engine lends its data dense, whatever layout it asks for."""
-    dtype, shape = getattr(torch, view.dtype), view.layout.shape
-    return bytes_of(view)[: torch.Size(shape).numel() * dtype.itemsize].view(dtype).view(shape)

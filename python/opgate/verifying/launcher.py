@@ -14,7 +14,6 @@ import torch
 from opgate.core.errors import DeviceFault, Finding, in_a_line
 from opgate.core.memory import is_out_of_memory
 from opgate.core.storages import (
-    ALIGNMENT,
     as_integers,
     differ,
     digest_of,
@@ -115,10 +114,7 @@ class Launcher:
         source = tensor.untyped_storage()
         if buffer is not None:
             own = buffer.storage
-            fits = (
-                own.nbytes() == source.nbytes()
-                and (own.data_ptr() - source.data_ptr()) % ALIGNMENT == 0
-            )
+            fits = own.nbytes() == source.nbytes()
             # A module may keep the addresses of its own tensors.
             if label in self._kernel.state.tensors or (
                 fits and not order.moves and order.name == self._name

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from opgate.core.storages import differ, is_plain
+from opgate.core.storages import differ, is_plain, same_view_of
 from opgate.core.tensors import Tensors
 
 # A function may name a whole model to use one layer of it. Such a model is left as it is.
@@ -51,7 +51,7 @@ def modules_behind(function: Any) -> dict[str, torch.nn.Module]:
             name == "self" or sum(2 * one.numel() for one in each.parameters()) <= MOST_NAMED_BYTES
         )
     }
-    return {"": each for each in modules.values()} if len(modules) == 1 else modules
+    return {"": modules.popitem()[1]} if len(modules) == 1 else modules
 
 
 def _members(container: Any) -> list[int]:
@@ -63,6 +63,11 @@ def _restore(contents: Contents) -> None:
         if _members(container) != _members(earlier):
             container.clear()
             (container.update if isinstance(container, dict) else container.extend)(earlier)
+
+
+def _for_inference(tensor: torch.Tensor) -> torch.Tensor:
+    with torch.utils._python_dispatch._disable_current_modes(), torch.inference_mode():
+        return same_view_of(tensor.untyped_storage(), tensor)
 
 
 class State:
@@ -147,7 +152,9 @@ class State:
             for label, each in self.tensors.items():
                 if each.is_leaf:
                     each.grad = None
-                each.data = tensors[label]
+                each.data = (
+                    _for_inference(tensors[label]) if each.is_inference() else tensors[label]
+                )
             yield replacements
             for label, (module, name) in self._places.items():
                 now = getattr(module, name, None)

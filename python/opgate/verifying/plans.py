@@ -108,7 +108,9 @@ class Plan:
         needed = sum(each.nbytes() for each in storages) + judge.bytes_of_results()
         require_memory(needed, judge.device, "the call, with its results,")
         # A kernel that keeps something from one call to the next must still be right.
-        pair.kernel.state.keeps_attributes = not pair.reference.state.has_changed
+        pair.kernel.state.keeps_attributes = not (
+            pair.reference.state.has_changed or pair.references_state.keys() & judge.labels
+        )
         return Subject(pair, self._launcher(), judge, rules, scratch, options.assume)
 
     def _launcher(self) -> Launches:

@@ -23,7 +23,7 @@ from opgate.ensemble.surroundings import attention_by_its_formula
 
 # In elements: arguments beyond the first are worth slicing, and the second is a slice's largest tensor.
 LARGE, SLICE = 2**21, 2**18
-MOST_GUESSES = 24
+MOST_GUESSES = 32
 FILLS = ("empty", "zeros", "ones", "full", "expand")
 # Their `dim` says where an axis goes, and not along which they work.
 REARRANGING = ("unsqueeze", "squeeze", "permute", "stack")
@@ -182,14 +182,32 @@ def _axis_of(
     return Axis(cuts, outputs, size, step, largest, shared)
 
 
-def _guesses(tensors: Tensors, fixed: Sequence[str]) -> Iterator[tuple[Cuts, int]]:
+def _ways_to_share(
+    tensors: Tensors, leader: str, axis: int, size: int
+) -> Iterator[tuple[Cuts, int]]:
+    def choices(label: str) -> list[tuple[int, int] | None]:
+        shape = tensors[label].shape
+        is_alike = len(shape) == tensors[leader].dim() and shape[axis] and shape[axis] % size == 0
+        found: list[tuple[int, int] | None] = [(axis, shape[axis] // size)] if is_alike else []
+        others = [
+            (other, 1)
+            for other, each in enumerate(shape)
+            if each == size and (other, 1) not in found
+        ]
+        return found if label == leader else [*found, None, *others]
+
+    for picks in itertools.islice(itertools.product(*map(choices, tensors)), MOST_GUESSES):
+        yield {label: pick for label, pick in zip(tensors, picks, strict=True) if pick}, size
+
+
+def _guesses(tensors: Tensors, fixed: Sequence[str]) -> list[tuple[Cuts, int]]:
     """The axes of the larger tensors, each with every way in which others may share it."""
     tensors = {
         label: each for label, each in tensors.items() if label not in fixed and is_plain(each)
     }
     by_size = sorted(tensors, key=lambda label: -tensors[label].numel())
     axes = [
-        (size < 16, rank, axis, size, label)
+        (-min(size, 16), rank, axis, size, label)
         for rank, label in enumerate(by_size[:3])
         for axis, own in enumerate(tensors[label].shape)
         # Several heads of a query may belong to one of a key.
@@ -197,25 +215,12 @@ def _guesses(tensors: Tensors, fixed: Sequence[str]) -> Iterator[tuple[Cuts, int
         | {each.shape[axis] for each in tensors.values() if each.dim() == tensors[label].dim() > 2}
         if size > 1 and own % size == 0
     ]
-    for _, _, axis, size, leader in sorted(axes):
-
-        def choices(
-            label: str, axis: int = axis, size: int = size, leader: str = leader
-        ) -> list[tuple[int, int] | None]:
-            shape = tensors[label].shape
-            is_alike = (
-                len(shape) == tensors[leader].dim() and shape[axis] > 0 and shape[axis] % size == 0
-            )
-            found: list[tuple[int, int] | None] = [(axis, shape[axis] // size)] if is_alike else []
-            others = [
-                (other, 1)
-                for other, each in enumerate(shape)
-                if each == size and (other, 1) not in found
-            ]
-            return found if label == leader else [*found, *others[:1], None, *others[1:]]
-
-        for picks in itertools.islice(itertools.product(*map(choices, tensors)), 8):
-            yield {label: pick for label, pick in zip(tensors, picks, strict=True) if pick}, size
+    ways = [
+        _ways_to_share(tensors, leader, axis, size) for _, _, axis, size, leader in sorted(axes)
+    ]
+    # The likeliest way for each axis comes first.
+    guesses = (each for some in itertools.zip_longest(*ways) for each in some if each)
+    return list({repr(each): each for each in guesses}.values())[:MOST_GUESSES]
 
 
 class Slices:
@@ -226,8 +231,9 @@ class Slices:
     ) -> None:
         self.axes: list[Axis] = []
         while not self.axes or self.axes[-1].largest > 2 * max(SLICE, self.axes[-1].shared):
-            guesses = itertools.islice(_guesses(tensors, fixed), MOST_GUESSES)
-            found = (_axis_of(function, tensors, device, *guess) for guess in guesses)
+            found = (
+                _axis_of(function, tensors, device, *guess) for guess in _guesses(tensors, fixed)
+            )
             axis = next((each for each in found if each and 2 * each.step <= each.size), None)
             if axis is None:
                 break

@@ -182,7 +182,7 @@ class Subject(engine.Subject):
             self._judges[key] = self._judge_of(with_values(tensors | state, carried), values)
         judge, fills = (self.example, self.fills) if key is None else self._judges[key]
         tensors = {label: each for label, each in judge.inputs.items() if label not in state}
-        relaid = self._inputs.laid_out(views, tensors)
+        relaid = self._inputs.laid_out(views, tensors, always=self._procedure == "other_strides")
         self.relaid = list(dict.fromkeys([*self.relaid, *relaid]))
         own = self._pair.kernels_state
         own = own | {label: judge.inputs[label] for label in carried if label in own}

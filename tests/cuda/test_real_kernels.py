@@ -1,0 +1,102 @@
+"""verify on the kernels that people run on a GPU, each with a faulty twin.
+
+Without a GPU, those that have a form for the CPU run there, so that the twins are known to fail.
+"""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from verify.verdicts import failure_of, normal, opgate
+
+pytestmark = pytest.mark.gpu
+HAS_GPU = torch.cuda.is_available()
+DEVICE = "cuda" if HAS_GPU else "cpu"
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="PyTorch sees no GPU")
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"
+
+
+def tensors(dtype, *shapes):
+    return [each.to(DEVICE) for each in normal(dtype, *shapes)]
+
+
+def attention(q, k, v):
+    future = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool, device=q.device).triu(1)
+    return (q @ k.mT / 8).masked_fill(future, -torch.inf).softmax(-1) @ v
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "MATH",
+        "FLASH_ATTENTION",
+        *(
+            pytest.param(each, marks=needs_gpu)
+            for each in ("EFFICIENT_ATTENTION", "CUDNN_ATTENTION")
+        ),
+    ],
+)
+def test_each_back_end_of_attention(backend, dtype):
+    def kernel(q, k, v, scale=1 / 8):
+        with sdpa_kernel(getattr(SDPBackend, backend)):
+            return F.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
+
+    args = tensors(dtype, *[(2, 4, 384, 64) if HAS_GPU else (1, 2, 64, 64)] * 3)
+    # A misaligned address would end the process's use of the GPU.
+    opgate.verify(
+        kernel,
+        attention,
+        args,
+        backward=True,
+        assume=lambda *x: all(each.data_ptr() % 16 == 0 for each in x),
+    )
+    failure_of(functools.partial(kernel, scale=1.02 / 8), attention, args)
+
+
+def product(a, b):
+    return (a.float() @ b.float()).to(a.dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_the_product_of_cublas(dtype):
+    args = (
+        tensors(dtype, (96, 4096), (4096, 80)) if HAS_GPU else tensors(dtype, (24, 256), (256, 16))
+    )
+    opgate.verify(torch.mm, product, args)
+    failure_of(lambda a, b: a[:, :-1] @ b[:-1], product, args)
+
+
+@pytest.mark.skipif(
+    HAS_GPU and torch.cuda.get_device_capability() < (8, 9), reason="the GPU has no float8"
+)
+def test_the_scaled_product_in_float8():
+    def kernel(a, b, scale_a, scale_b):
+        return torch._scaled_mm(a, b, scale_a, scale_b, out_dtype=torch.bfloat16)
+
+    def reference(a, b, scale_a, scale_b):
+        return (a.float() @ b.float() * scale_a * scale_b).bfloat16()
+
+    a, b = (each.to(torch.float8_e4m3fn) for each in tensors(torch.float32, (64, 512), (48, 512)))
+    args = a, b.T, *(torch.tensor(each, device=DEVICE) for each in (0.37, 0.365))
+    opgate.verify(kernel, reference, args, skip="layouts")
+    failure_of(lambda a, b, scale_a, _: kernel(a, b, scale_a, scale_a), reference, args)
+
+
+def test_an_autotuned_product_in_triton(monkeypatch):
+    pytest.importorskip("triton")
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    from triton_kernels import tuned_product
+
+    args = (
+        tensors(torch.float16, (70, 200), (200, 50))
+        if HAS_GPU
+        else tensors(torch.float16, (20, 72), (72, 12))
+    )
+    opgate.verify(tuned_product, product, args)
+    failure_of(functools.partial(tuned_product, drops_the_tail=True), product, args)

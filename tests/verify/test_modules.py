@@ -1,0 +1,136 @@
+"""nn.Modules on either side."""
+
+import copy
+import functools
+import types
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from verify.verdicts import failure_of, normal, opgate, text_of
+
+(X,) = normal(torch.float32, (32, 8))
+
+
+class FusedBatchNorm(nn.BatchNorm1d):
+    correction = 1
+
+    def forward(self, x):
+        self.running_mean = self.running_mean.lerp(x.detach().mean(0), 0.1)
+        self.running_var.lerp_(x.detach().var(0, correction=self.correction), 0.1)
+        self.num_batches_tracked += 1
+        self.calls = getattr(self, "calls", 0) + 1
+        return F.batch_norm(x, None, None, self.weight, self.bias, training=True)
+
+
+def snapshot(module):
+    return {
+        name: (id(each), each.data_ptr(), each.tolist(), each.grad)
+        for name, each in module.state_dict(keep_vars=True).items()
+    }, list(vars(module))
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_a_buffer_that_changes_is_judged_and_the_modules_stay_as_they_were(backward):
+    kernel, reference = FusedBatchNorm(8), nn.BatchNorm1d(8)
+    before = snapshot(kernel), snapshot(reference)
+    report = opgate.verify(kernel, reference, (X,), backward=backward)
+    assert ("example@carried_state", "pass") in [(row.name, row.outcome) for row in report.rows]
+    kernel.correction = 0
+    assert text_of(kernel, reference, (X,), backward=backward).startswith(
+        "FAIL example: running_var: "
+    )
+    del kernel.correction
+    assert (snapshot(kernel), snapshot(reference)) == before
+
+
+def test_one_module_may_stand_on_both_sides_or_behind_a_function():
+    norm = nn.BatchNorm1d(8)
+    before, mean, variance = snapshot(norm), norm.running_mean, norm.running_var
+    opgate.verify(norm, norm, (X,))
+    opgate.verify(lambda x: norm(x), norm.forward, (X,))
+    opgate.verify(functools.partial(nn.Module.__call__, norm), lambda x: norm(x), (X,))
+    opgate.verify(lambda module, x: module(x), lambda module, x: module(x), (norm, X))
+    report = opgate.verify(lambda x: F.batch_norm(x, mean, variance, training=True), norm, (X,))
+    assert "num_batches_tracked, of which the kernel has no counterpart" in report.unchecked
+    assert "running_mean: " in text_of(
+        lambda x: F.batch_norm(x, None, None, norm.weight, training=True), norm, (X,)
+    )
+    assert snapshot(norm) == before
+
+
+class Scale(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        self.name = name
+        self.register_parameter(name, nn.Parameter(torch.randn(8)))
+
+    def forward(self, x):
+        return x * getattr(self, self.name)
+
+
+@pytest.mark.parametrize("name", ["weight", "gamma"])
+def test_modules_with_different_weights_get_a_sentence(name):
+    kernel, reference = Scale(name), Scale("weight")
+    failure = failure_of(kernel, reference, (X,))
+    assert "the two modules have different weights, in weight; make them equal" in str(failure)
+    assert "worst" not in str(failure)
+    getattr(kernel, name).data.copy_(reference.weight)
+    outputs = opgate.verify(kernel, reference, (X,), backward=True).rows[0].details["outputs"]
+    assert "the gradient of `weight`" in [each["name"] for each in outputs]
+
+
+def test_a_kernel_must_leave_its_parameters_alone_but_may_have_buffers_of_its_own():
+    def forward(self, x):
+        self.workspace.copy_(x)
+        result = self.workspace * self.weight
+        self.weight.data.mul_(self.decay)
+        return result
+
+    reference = Scale("weight")
+    kernel = copy.deepcopy(reference)
+    kernel.register_buffer("workspace", torch.zeros(32, 8))
+    kernel.forward, kernel.decay = types.MethodType(forward, kernel), 1
+    opgate.verify(kernel, reference, (X,))
+    kernel.decay = 0.5
+    assert "the kernel changes weight" in text_of(kernel, reference, (X,))
+    assert torch.equal(kernel.weight, reference.weight)
+    assert not kernel.workspace.any()
+
+
+def test_what_a_module_caches_must_stay_right():
+    class Caches(nn.Module):
+        first = None
+
+        def forward(self, x):
+            self.first = x[0].clone() if self.first is None else self.first
+            return x - self.first
+
+    kernel = Caches()
+    assert "after a call with other data" in text_of(
+        kernel, lambda x: x - x[0], (X,), probe="procedures"
+    )
+    assert "first" not in vars(kernel)
+
+
+@pytest.mark.parametrize(
+    "mode", [torch.no_grad, torch.inference_mode, functools.partial(torch.autocast, "cpu")]
+)
+def test_modules_run_in_the_callers_mode(mode):
+    def modes():
+        return (
+            torch.is_grad_enabled(),
+            torch.is_inference_mode_enabled(),
+            torch.is_autocast_enabled("cpu"),
+        )
+
+    seen = set()
+    with mode():
+        reference = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 8))
+        kernel, x = copy.deepcopy(reference), X * 1
+        kernel.register_forward_hook(lambda *_: seen.add(modes()))
+        expected = reference(x)
+        opgate.verify(kernel, reference, (x,))
+        assert seen == {modes()}
+        assert torch.equal(reference(x), expected)

@@ -1,0 +1,78 @@
+"""Large examples, which are judged in slices where an axis is independent."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from verify.verdicts import failure_of, normal, opgate, rms_norm, text_of
+
+
+@pytest.fixture(autouse=True)
+def _small_slices(monkeypatch):
+    monkeypatch.setattr("opgate.verifying.judges.LARGE", 2**10)
+    monkeypatch.setattr("opgate.verifying.slices.SLICE", 2**10)
+
+
+def most_elements_seen(reference, args, kernel=None):
+    sizes = []
+
+    def noted(*args):
+        sizes.append(args[0].numel())
+        return reference(*args)
+
+    opgate.verify(kernel or reference, noted, args, probe=False)
+    return max(sizes)
+
+
+def grouped_attention(q, k, v):
+    return F.scaled_dot_product_attention(
+        q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1), is_causal=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("reference", "shapes"),
+    [
+        (lambda x: x.softmax(-1), [(128, 128)]),
+        (lambda x: x.softmax(0), [(128, 128)]),
+        (rms_norm, [(128, 128), (128,)]),
+        (lambda x, y: x.add_(y).sum(-1), [(3, 100, 32), (3, 100, 32)]),
+        (lambda a, b: (a @ b).T, [(512, 32), (32, 32)]),
+        (grouped_attention, [(2, 16, 16, 16), (2, 8, 16, 16), (2, 8, 16, 16)]),
+    ],
+)
+def test_an_independent_axis_is_found(reference, shapes):
+    args = normal(torch.float32, *shapes)
+    assert most_elements_seen(reference, args) <= args[0].numel() * 5 / 8
+    failure_of(lambda *x: reference(*x) * 1.001, reference, args)
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        lambda x: x / x.abs().max().clamp(min=10),
+        lambda x: x * 2 if x.max() > 50 else x,
+        lambda x: x.cumsum(0).cumsum(1),
+        lambda x: x.softmax(1) + 1e-4 * torch.arange(len(x))[:, None],
+        lambda x: x.softmax(1) / len(x),
+        lambda x: x.softmax(1).roll(1, 0),
+        lambda x: x.softmax(1) + 1e-3 * x.mean(0),
+        lambda x: torch.cat([x[:100], -x[100:]]).softmax(1),
+        lambda x: x.softmax(1).tril(100),
+        lambda x: x @ x.T,
+    ],
+)
+def test_a_reference_that_joins_its_rows_runs_whole(reference):
+    (x,) = normal(torch.float32, (128, 128))
+    x[120, 7] = 60
+    assert most_elements_seen(reference, (x,)) == x.numel()
+
+
+def test_a_fault_in_a_late_slice_is_named_by_the_whole_tensors_indices():
+    def kernel(x):
+        y = x.softmax(-1)
+        y[1, 77] = 0
+        return y
+
+    text = text_of(kernel, lambda x: x.softmax(-1), normal(torch.bfloat16, (2, 100, 64)))
+    assert "only row 77" in text
+    assert "worst: result[1, 77, " in text
