@@ -77,19 +77,21 @@ function heatMap(map, index, all) {
 }
 
 function worstTable(worst) {
+  const range = (text) => (worst.some((each) => each.allowed) ? [text ?? ""] : []);
   const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {class: "number"}, cell)));
-  return html("table", {}, row("th", ["worst at", "result", "golden"]),
-    worst.map((each) => row("td", [`[${each.at.join(", ")}]`, figure(each.actual, 6), figure(each.golden, 6)])));
+  return html("table", {}, row("th", ["worst at", "result", "golden", ...range("allowed")]),
+    worst.map((each) => row("td", [`[${each.at.join(", ")}]`, figure(each.actual, 6), figure(each.golden, 6), ...range(each.allowed)])));
 }
 
 function outputSection(output) {
-  const leg = output.leg === "aclnn" ? "" : ` on ${output.leg}`;
+  const leg = ["aclnn", ""].includes(output.leg) ? "" : ` on ${output.leg}`;
   const summary = `${output.error_count} of ${output.elements} elements wrong, largest error ` +
-    `${figure(output.max_abs_error)} (${output.standard}, rtol ${figure(output.rtol)}, atol ${figure(output.atol)})`;
+    figure(output.max_abs_error) + (output.leg ? ` (${output.standard}, rtol ${figure(output.rtol)}, atol ${figure(output.atol)})` : "");
   const title = html("h2", {}, html("span", {class: output.pass ? "pass" : "fail"}, output.name + leg), `: ${summary}`);
   if (!output.histogram) return [title];
   return [title, html("div", {class: "figures"}, output.heat_maps.map(heatMap),
-    histogram("Wrong elements by relative error", {fail: output.histogram}), worstTable(output.worst))];
+    histogram("Wrong elements by relative error", {fail: output.histogram}), worstTable(output.worst)),
+    (output.unusual ?? []).map((line) => html("p", {}, line))].flat();
 }
 
 function details(entry) {

@@ -153,7 +153,7 @@ def test_scratch_names_what_the_kernel_may_destroy(scratch):
 
     text = text_of(kernel, rms_norm, norm_args())
     assert (
-        "changes x, which the reference leaves alone: 64 of its 1,024 elements, the first at [15, 0]"
+        "x, which the reference leaves alone: 64 of its 1,024 elements, the first at [15, 0]"
         in text
     )
     opgate.verify(kernel, rms_norm, norm_args(), scratch=scratch, skip="layouts")

@@ -8,7 +8,6 @@ from support import BUILD
 from verify.verdicts import element_beside, normal, opgate, text_of, write_beside
 
 EXTENSION = BUILD / "tests/libextension.so"
-# malloc rounds this size up, so one element too many harms nothing in the launch that has no guards.
 ARGS = normal(torch.float32, (5, 7))
 ALLOCATORS = {
     "empty": lambda x: torch.empty(x.shape),
@@ -33,6 +32,15 @@ def test_a_write_past_a_new_tensor_fails(name):
     )
 
 
+def test_a_long_overrun_harms_nothing():
+    def kernel(x):
+        out = torch.empty_like(x)
+        ctypes.memset(out.data_ptr() - 1000, 0, out.nbytes + 2000)
+        return out.copy_(-x)
+
+    assert "result: 1000 bytes before the start were written" in text_of(kernel, torch.neg, ARGS)
+
+
 def test_a_temporary_is_guarded_and_an_addition_shows():
     def kernel(x):
         partial_sums = torch.zeros(3)
@@ -48,9 +56,9 @@ def test_new_tensors_hold_poison():
     def counts_on_zeros(x):
         return torch.empty(2**24)[: x.numel()].view(x.shape) - x
 
-    assert "where new tensors are poisoned: result: always NaN" in text_of(
-        counts_on_zeros, torch.neg, ARGS
-    )
+    text = text_of(counts_on_zeros, torch.neg, ARGS)
+    assert text.startswith("FAIL example: result: always NaN")
+    assert "a NaN may be the poison that fills new tensors" in text
 
 
 @pytest.mark.parametrize(("element", "text"), [(-1, "before the start"), (35, "past the end")])

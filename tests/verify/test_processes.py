@@ -143,7 +143,8 @@ PYTEST = "-m", "pytest", "-q", "-p", "no:cacheprovider", "--tb=line"
 
 def test_the_plugin_is_idle_unless_used():
     Path("test_idle.py").write_text(
-        "import sys\ndef test(): assert 'torch' not in sys.modules and 'opgate.api.pytest_plugin' in sys.modules"
+        "import sys\ndef test(): assert 'torch' not in sys.modules "
+        "and 'opgate.api.pytest_plugin' in sys.modules"
     )
     status, output = python(*PYTEST)
     assert (status, "opgate" in output) == (0, False), output

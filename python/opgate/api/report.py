@@ -50,8 +50,9 @@ class Row:
         wrong = [each for each in details["outputs"] if each.get("worst")]
         for output in wrong:
             worst = output["worst"][0]
+            leg = output["leg"] and f" on {output['leg']}"
             lines.append(
-                f"worst{' on ' * bool(output['leg'])}{output['leg']}: {output['name']}{worst['at']} is "
+                f"worst{leg}: {output['name']}{worst['at']} is "
                 f"{_figure(worst['actual'])}, expected {_figure(worst['golden'])}"
                 + (f" (allowed: {worst['allowed']})" if worst.get("allowed") else "")
             )
@@ -89,7 +90,8 @@ class Report:
         if not any(row.failed for row in self.rows):
             return text
         style = "width: 100%; height: 40em; border: 0"
-        return f'{text}<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+        page = html.escape(self.html())
+        return f'{text}<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def raise_unless_passed(self) -> None:
         """A run that judged nothing has not passed."""

@@ -51,9 +51,8 @@ def _kinds(name: str, value: Any, others: str = "") -> list[str]:
     kinds = [word.strip() for each in _listed(value) for word in str(each).split(",")]
     for kind in kinds:
         if kind not in engine.probe_kinds():
-            raise ValueError(
-                f"{name} holds {kind!r}; it must be {others}any of {', '.join(engine.probe_kinds())}"
-            )
+            known = ", ".join(engine.probe_kinds())
+            raise ValueError(f"{name} holds {kind!r}; it must be {others}any of {known}")
     return kinds
 
 

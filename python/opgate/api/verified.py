@@ -121,7 +121,8 @@ class Verified(Report):
             shipping.pack(folder, failure.objects, modules)
         except Exception as error:
             raise RuntimeError(
-                f"the tensors are in {folder}, but the functions cannot be saved ({in_a_line(error)}); define them in a module"
+                f"the tensors are in {folder}, but the functions cannot be saved "
+                f"({in_a_line(error)}); define them in a module"
             ) from error
         options = [f"{name}={value!r}" for name, value in failure.options.items()]
         options += [f"{name}={name}" for name in failure.objects if name in ("assume", "spec")]

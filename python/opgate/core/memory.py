@@ -23,5 +23,6 @@ def require_memory(needed: int, device: torch.device, what: str) -> None:
     """A device's allocator refuses by itself. The host's may not."""
     if needed > LITTLE and device.type == "cpu" and needed > (free := engine.available_memory()):
         raise TooLarge(
-            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, and {free / 2**30:.1f} GiB are free"
+            f"{what} needs about {needed / 2**30:,.1f} GiB of memory, "
+            f"and {free / 2**30:.1f} GiB are free"
         )

@@ -42,7 +42,8 @@ class Redefinition:
 
 
 def _declare(name: str, schema: str) -> CustomOpDef:
-    return CustomOpDef(*name.split("::"), schema, lambda: None)  # type: ignore[arg-type]
+    namespace, own_name = name.split("::")
+    return CustomOpDef(namespace, own_name, schema, lambda: None)
 
 
 def _implement(operator: CustomOpDef, parts: tuple[Any, ...]) -> None:
@@ -119,10 +120,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
             return importlib.import_module, (value.__name__,)
         # One that torch.utils.cpp_extension has loaded cannot be imported.
-        if (
-            isinstance(value, ModuleType)
-            and str(vars(value).get("__file__")).endswith(".so")
-        ):
+        if isinstance(value, ModuleType) and str(vars(value).get("__file__")).endswith(".so"):
             return _extension, (value.__name__, value.__file__)
         if type(value).__name__ in ("JITFunction", "InterpretedFunction") and type(
             value

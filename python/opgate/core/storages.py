@@ -106,7 +106,7 @@ def _pieces(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
     elif len(tensor) == 1:
         yield from _pieces(tensor[0])
     else:
-        for part in tensor.split(max(1, PIECE * len(tensor) // tensor.numel())):
+        for part in torch.split(tensor, max(1, PIECE * len(tensor) // tensor.numel())):
             yield from _pieces(part)
 
 

@@ -22,7 +22,6 @@ from opgate.paths.guards import Bands, filler_of, findings_in, guarded_storage, 
 
 Result = TypeVar("Result")
 
-FURTHER_LAUNCH = "new tensors are poisoned"
 KEY_NAME = "TESTING_ONLY_GenericMode"
 KEY = torch._C._dispatch_key_parse(KEY_NAME)
 MOST_BUFFERS, SWEPT_BYTES = 1000, 2**25
@@ -52,7 +51,7 @@ class Allocations:
         if not is_plain(tensor) or tensor.is_meta or not tensor.numel():
             return tensor
         self._count += 1
-        # PyTorch's own operators go on to resize a tensor without axes, which a guarded one forbids.
+        # PyTorch's operators go on to resize a tensor without axes, which a guarded one forbids.
         if tensor.dim() > 0 and self._count <= MOST_BUFFERS:
             if self._bytes_since_sweep > SWEPT_BYTES:
                 self._sweep()
@@ -96,8 +95,8 @@ class Allocations:
             if each.numel() and not (is_plain(each) and each.untyped_storage() in storages)
         ]
         lines = [
-            f"guard bands around {', '.join(labels)}, whose memory came from an operator of PyTorch "
-            "or from elsewhere, and not from torch.empty or its like"
+            f"guard bands around {', '.join(labels)}, whose memory came from an operator of "
+            "PyTorch or from elsewhere, and not from torch.empty or its like"
         ] * bool(labels)
         return lines + [f"guard bands around all but the call's first {MOST_BUFFERS:,} tensors"] * (
             self._count > MOST_BUFFERS
@@ -134,7 +133,7 @@ def _allocating(
 def _registrations() -> tuple[Any, ...]:
     """They last as long as these objects, and do nothing while the key is off."""
     others = torch._C._dispatch_library("IMPL", "_", KEY_NAME)
-    others.fallback_fallthrough(KEY_NAME)  # type: ignore[call-arg]
+    others.fallback_fallthrough(KEY_NAME)
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     for operator in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
         library.impl(operator, _allocating(operator, is_generated=False), KEY_NAME)  # type: ignore[no-untyped-call]

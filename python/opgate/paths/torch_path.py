@@ -17,7 +17,7 @@ from opgate.core.nests import labelled
 from opgate.core.outlines import Outline, key_of
 from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
 from opgate.native.binding import engine
-from opgate.paths.allocations import FURTHER_LAUNCH, guarded_call
+from opgate.paths.allocations import guarded_call
 from opgate.paths.generated_code import subnormals_restored_after_compiling
 from opgate.paths.guards import poison
 from opgate.paths.preprocessing import Preprocessing
@@ -94,7 +94,7 @@ class TorchPath(engine.Launcher):
 
     def ready_further_launch(self) -> str:
         """For the checks that would change which kernel runs. Says how that launch differs."""
-        manners = [FURTHER_LAUNCH] * (not self.can_guard)
+        manners = ["new tensors are poisoned"] * (not self.can_guard)
         manners += [ARRIVING_LATE] * self._stage.has_streams
         self._is_further_launch = self._checks and bool(manners)
         return f"where {' and '.join(manners)}" if self._is_further_launch else ""

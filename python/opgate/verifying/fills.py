@@ -16,7 +16,7 @@ Fills = dict[str, torch.Tensor | None]
 
 
 def spoil(tensor: torch.Tensor, filled: torch.Tensor | None) -> None:
-    """Only part of a cache is filled, and a kernel may blend its new rows in. So those stay finite."""
+    """A kernel may blend new rows into a cache, so a part of a tensor stays finite."""
     if tensor.dtype == torch.bool:
         tensor.logical_xor_(torch.ones_like(tensor) if filled is None else filled)
     elif filled is None:

@@ -53,7 +53,7 @@ def _with_histories(tensors: Tensors, differentiated: dict[str, bool]) -> tuple[
         with torch.inference_mode(False), torch.enable_grad():
             leaves[label] = passed[label] = tensors[label].detach().requires_grad_()
             if not differentiated[label]:
-                passed[label] = Computed.apply(tensors[label].data, leaves[label])  # type: ignore[no-untyped-call]
+                passed[label] = Computed.apply(tensors[label].data, leaves[label])
     return passed, leaves
 
 

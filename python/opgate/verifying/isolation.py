@@ -41,7 +41,7 @@ def _dumps(value: Any) -> bytes:
 
 
 def _surroundings() -> tuple[Any, ...]:
-    """A worker serves only while these are as when it started. PyTorch sets two variables itself."""
+    """A worker serves only while these are as when it started."""
     volatile = ("PYTEST_CURRENT_TEST", "TORCHINDUCTOR_CACHE_DIR")
     return os.getpid(), {name: each for name, each in os.environ.items() if name not in volatile}
 
@@ -197,6 +197,6 @@ def serve(descriptor: int, lifeline: int) -> None:
                 write_settings(settings)
             except Exception as error:
                 reply = in_a_line(error)
-        if not isinstance(message, Order) or message.is_further:
+        if not isinstance(message, Order) or message.guards_allocations:
             files.note()
         channel.send_bytes(_dumps(reply))

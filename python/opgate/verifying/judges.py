@@ -191,7 +191,8 @@ class Judge:
             if any(each.verdict == "fail" for each in found.values()):
                 for label, each in found.items():
                     if each.reason and number + 1 < len(all_spans):
-                        each.reason = f"{each.reason}. That is in {_notation(parts[label].shape, *places[label])}, and no later slice was judged"
+                        where = _notation(parts[label].shape, *places[label])
+                        each.reason += f". That is in {where}, and no later slice was judged"
                 return found
             merged = {label: _worse(merged.get(label), each) for label, each in found.items()}
         return merged

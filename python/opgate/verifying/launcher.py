@@ -48,7 +48,8 @@ class Order:
     fills: Fills
     compiles: str = ""  # or "static" or "dynamic"
     moves: bool = False  # to other addresses
-    is_further: bool = False
+    guards_allocations: bool = False
+    arrives_late: bool = False
     checks_schema: bool = False
 
 
@@ -210,7 +211,7 @@ class Launcher:
 
         def call() -> dict[str, Any]:
             with contextlib.ExitStack() as stack:
-                for device in filter(has_streams, devices) if order.is_further else ():
+                for device in filter(has_streams, devices) if order.arrives_late else ():
                     storages = [
                         each.storage
                         for each in self._buffers.values()
@@ -227,7 +228,7 @@ class Launcher:
         named = functools.partial(_in_frame_named, order.name, call)
         with room_to_recompile(), subnormals_restored_after_compiling():
             returned, allocations = (
-                guarded_call(named, reload) if order.is_further else (named(), None)
+                guarded_call(named, reload) if order.guards_allocations else (named(), None)
             )
         results = {label: as_tensor(each) for label, each in returned.items()}
         launched.results, launched.remarks = results, kernel.remarks
@@ -324,7 +325,8 @@ def _changes(label: str, now: torch.Tensor, before: torch.Tensor) -> list[Findin
     if (now.shape, now.dtype) == (before.shape, before.dtype):
         changed = as_integers(now) != as_integers(before)
         first = np.unravel_index(int(changed.flatten().byte().argmax()), tuple(changed.shape))
-        text += f": {int(changed.sum()):,} of its {changed.numel():,} elements, the first at {[int(each) for each in first]}"
+        text += f": {int(changed.sum()):,} of its {changed.numel():,} elements"
+        text += f", the first at {[int(each) for each in first]}"
     name = label.removeprefix("the kernel's ")
     return [
         Finding(

@@ -209,6 +209,6 @@ def different_weights(kernel: State, reference: State) -> str:
         return ""
     more = f" and {len(labels) - 3} more" * (len(labels) > 3)
     return (
-        f"the two modules have different weights, in {', '.join(labels[:3])}{more}; make them equal "
-        "first, as kernel.load_state_dict(reference.state_dict()) does"
+        f"the two modules have different weights, in {', '.join(labels[:3])}{more}; make them "
+        "equal first, as kernel.load_state_dict(reference.state_dict()) does"
     )

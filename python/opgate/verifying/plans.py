@@ -170,7 +170,8 @@ class Plan:
             self.notes.append("no probe was run, since the reference is random")
         elif size > MOST_PROBED_BYTES and not (self.options.is_thorough or self.options.only):
             self.notes.append(
-                f'no probe was run, since the arguments take more than {MOST_PROBED_BYTES >> 20} MiB; give a smaller example, or probe="thorough"'
+                f"no probe was run, since the arguments take more than {MOST_PROBED_BYTES >> 20} "
+                'MiB; give a smaller example, or probe="thorough"'
             )
         else:
             return True
@@ -248,9 +249,7 @@ class Plan:
                 if label not in subject.fills and not label.startswith(INCOMING)
             }
             output["unusual"] = unusual_at(shape, at, inputs) if len(at) == len(shape) else []
-        entry["remark"] = "\n".join(
-            self._advice(subject, entry["name"], kind, [each["name"] for each in wrong])
-        )
+        entry["remark"] = "\n".join(self._advice(subject, entry["name"], kind, wrong))
         if not self.tensors:
             self.cause = launched.cause
             goldens = {} if judge.is_sliced else judge.first.run.outputs
@@ -261,7 +260,10 @@ class Plan:
             }
         return entry
 
-    def _advice(self, subject: Subject, name: str, kind: str, wrong: list[str]) -> Iterator[str]:
+    def _advice(
+        self, subject: Subject, name: str, kind: str, outputs: list[Entry]
+    ) -> Iterator[str]:
+        wrong = [each["name"] for each in outputs]
         if kind == "layouts" and subject.relaid:
             layout = (
                 name.rpartition("@")[2]
@@ -271,12 +273,15 @@ class Plan:
                 .replace("_", " ")
             )
             labels = ", ".join(f"`{label}`" for label in subject.relaid)
-            yield f'the kernel takes {layout} {labels} and gets it wrong; check for it, or pass skip="layouts"'
+            advice = 'check for it, or pass skip="layouts"'
+            yield f"the kernel takes {layout} {labels} and gets it wrong; {advice}"
         elif kind:
             yield f'the example passes; if the kernel is never called so, pass skip="{kind}"'
-        for label in wrong:
-            if label in subject.fills:
-                yield f"`{label}` was poisoned first, since the reference fills it without reading it"
+        worst = [each for output in outputs for each in output.get("worst", [])]
+        if filled := [label for label in wrong if label in subject.fills]:
+            yield f"`{filled[0]}` was poisoned first, since the reference fills it unread"
+        elif any(each["actual"] == "nan" != each["golden"] for each in worst):
+            yield "a NaN may be the poison that fills new tensors and surrounds the arguments"
         ours, theirs = self.pair.kernels_state.keys(), self.pair.references_state.keys()
         if wrong and ours - theirs and theirs - ours:
             yield "the weights of the two modules could not be paired, so see that they are equal"

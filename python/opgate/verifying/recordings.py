@@ -25,7 +25,8 @@ class Recording:
         }
         if missing := [label for label in order.written if label not in written]:
             raise Problem(
-                f"the reference writes {missing[0]}; give what the call left there, as written={{{missing[0]!r}: ...}}"
+                f"the reference writes {missing[0]}; give what the call left there, "
+                f"as written={{{missing[0]!r}: ...}}"
             )
         if others := [label for label in written if label not in order.written]:
             raise Problem(

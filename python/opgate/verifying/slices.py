@@ -21,7 +21,7 @@ from opgate.ensemble.operations import operation_of
 from opgate.ensemble.run import Function
 from opgate.ensemble.surroundings import attention_by_its_formula
 
-# In elements: arguments beyond the first are worth slicing, and the second is a slice's largest tensor.
+# In elements: from where arguments are worth slicing, and a slice's largest tensor.
 LARGE, SLICE = 2**21, 2**18
 MOST_GUESSES = 32
 FILLS = ("empty", "zeros", "ones", "full", "expand")
@@ -241,7 +241,7 @@ class Slices:
             tensors = narrowed(tensors, axis.inputs, 0, axis.step)
 
     def __iter__(self) -> Iterator[tuple[tuple[int, int], ...]]:
-        """Each slice, as its start and its count on each axis. The last is no shorter than others."""
+        """Each slice, as its start and its count on each axis."""
 
         def spans(axis: Axis) -> list[tuple[int, int]]:
             count = axis.size // axis.step
@@ -258,7 +258,7 @@ class Slices:
     def place_of(
         self, label: str, shape: Sequence[int], spans: Sequence[tuple[int, int]]
     ) -> tuple[list[int], list[int]]:
-        """Of an output that has this shape in the slice: the shape of the whole, and where it starts."""
+        """Of an output with this shape in the slice: the whole shape, and where the slice starts."""
         whole, origin = list(shape), [0] * len(shape)
         for axis, (start, _) in zip(self.axes[::-1], spans[::-1], strict=True):
             if label in axis.outputs:

@@ -10,7 +10,6 @@ from opgate.core.errors import Finding, Unable, in_a_line
 from opgate.core.storages import digest_of, is_plain, unexpanded
 from opgate.core.tensors import Tensors, as_doubles, is_inexact, name_of
 from opgate.native.binding import engine
-from opgate.paths.allocations import FURTHER_LAUNCH
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
 from opgate.verifying.functions import INCOMING, gradient_label, is_gradient
@@ -131,11 +130,11 @@ class Subject(engine.Subject):
         return self.rules.hooks.spec.holds(rule, dict(sizes))
 
     def ready_further_launch(self) -> str:
-        """A procedure repeats a call whose allocations have been guarded already."""
+        """The first was guarded, so that an overrun harms nothing. This is as a user makes it."""
         if self._procedure != "plain" or self.launched.is_recorded:
             return ""
-        devices = {each.device for each in self._arguments.values()}
-        return f"where {' and '.join([FURTHER_LAUNCH, *[ARRIVING_LATE] * any(map(has_streams, devices))])}"
+        is_on_device = any(has_streams(each.device) for each in self._arguments.values())
+        return "in a second launch" + f", where {ARRIVING_LATE}" * is_on_device
 
     def _judge_of(self, tensors: Tensors, values: dict[str, Any]) -> tuple[Judge, Fills]:
         """For other inputs than the example's. Raises Unable where they make no legal call."""
@@ -197,6 +196,8 @@ class Subject(engine.Subject):
             for label, each in self._pair.kernel.state.tensors.items()
             if label not in state and not isinstance(each, torch.nn.Parameter)
         ]
+        # A procedure repeats a call that has been guarded already.
+        is_first = self._procedure == "plain" and not launch.is_further
         return judge, Order(
             self.name,
             tensors | relaid | own,
@@ -206,8 +207,9 @@ class Subject(engine.Subject):
             fills,
             self.compiles,
             moves=launch.is_newly_bound and self._procedure == "other_addresses",
-            is_further=launch.is_further,
-            checks_schema=not (self.compiles or launch.is_further or self._procedure != "plain"),
+            guards_allocations=is_first,
+            arrives_late=launch.is_further,
+            checks_schema=is_first and not self.compiles,
         )
 
     def launch(self, launch: engine.SubjectLaunch) -> engine.SubjectFacts:
@@ -263,7 +265,7 @@ class Subject(engine.Subject):
         returned = [
             label for label in results if label not in judge.inputs and not is_gradient(label)
         ]
-        # Where all that the reference returns is what it has written, it matters not who returns it.
+        # Where the reference returns only what it has written, the kernel need not return that.
         if all(
             label in judge.inputs or judge.returned_arguments.get(label) in wanted
             for label in wanted
@@ -276,7 +278,7 @@ class Subject(engine.Subject):
     def _draw(self) -> Tensors:
         assert self._order is not None
         launched = self._launcher.launch(
-            replace(self._order, is_further=False, checks_schema=False)
+            replace(self._order, guards_allocations=False, arrives_late=False, checks_schema=False)
         )
         return {
             label: each.clone()

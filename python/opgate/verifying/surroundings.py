@@ -23,8 +23,8 @@ ATTRIBUTES = """
     backends.cuda.matmul.allow_bf16_reduced_precision_reduction
     backends.cuda.matmul.allow_fp16_accumulation backends.cudnn.allow_tf32 backends.cudnn.benchmark
     backends.cudnn.deterministic backends.cudnn.enabled backends.mkldnn.enabled
-    backends.fp32_precision backends.cuda.matmul.fp32_precision backends.mkldnn.matmul.fp32_precision
-    utils.deterministic.fill_uninitialized_memory""".split()  # noqa: SIM905
+    backends.fp32_precision backends.cuda.matmul.fp32_precision
+    backends.mkldnn.matmul.fp32_precision utils.deterministic.fill_uninitialized_memory""".split()  # noqa: SIM905
 
 
 def _attribute(path: str) -> Setting:

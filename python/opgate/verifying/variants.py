@@ -16,7 +16,7 @@ def _axis_to_roll(tensor: torch.Tensor) -> int | None:
 
 
 def looks_like_noise(tensor: torch.Tensor) -> bool:
-    """Then its rows are legal in any order. Those of a mask, a triangle or a running sum are not."""
+    """Then its rows are legal in any order, unlike those of a mask or a running sum."""
     if not (is_plain(tensor) and tensor.is_floating_point() and tensor.element_size() > 1):
         return False
     if (axis := _axis_to_roll(tensor)) is None or not all(
@@ -30,7 +30,7 @@ def looks_like_noise(tensor: torch.Tensor) -> bool:
     if is_square and torch.equal(tensor, tensor.mT):
         return False
     rises = (rows[1:] > rows[:-1]).double().mean()
-    commonest = rows.unique(return_counts=True)[1].max()
+    commonest = torch.unique(rows, return_counts=True)[1].max()
     return bool(0.2 < rises < 0.8 and commonest <= max(rows.numel() / 4, 1))
 
 
