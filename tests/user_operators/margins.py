@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from support import LIB
 
 sys.path.insert(0, str(LIB / "python"))
-from opgate.ensemble.calls import Arguments
 from opgate.ensemble.example import Example
 from opgate.reference.bounds import bounds_of
 
@@ -77,7 +76,10 @@ def errors(golden, kernel, shapes, limits, seed):
     """In roundoffs of the magnitude: of correct kernels, and of one with float16 inputs."""
     generator = torch.Generator().manual_seed(seed)
     inputs = [torch.empty(shape).uniform_(*limits, generator=generator) for shape in shapes]
-    example = Example(golden, Arguments.of(golden, inputs, {}), torch.device("cpu"), None, None)
+    tensors = {str(place): each for place, each in enumerate(inputs)}
+    example = Example(
+        lambda each: {"result": golden(*each.values())}, tensors, torch.device("cpu"), None, None
+    )
     exact = example.run.outputs["result"]
     ensemble, levels = example.golden_for({"result": torch.float32})
     magnitudes, _ = bounds_of(ensemble, levels[0])["result"]

@@ -33,7 +33,7 @@ def test_nests_keep_their_types_and_are_copied():
 
     def forgets_the_cache(batch, cache, dtype, nothing):
         return reference(
-            batch, types.SimpleNamespace(rows=cache.rows.clone(), log=[]), dtype, nothing
+            batch, types.SimpleNamespace(rows=cache.rows.clone(), log=cache.log), dtype, nothing
         )
 
     x, y, bias, rows = normal(torch.float32, *[(4, 8)] * 4)
@@ -44,6 +44,69 @@ def test_nests_keep_their_types_and_are_copied():
     assert torch.equal(cache.rows, rows)
     assert cache.log == []
     assert text_of(forgets_the_cache, reference, args).startswith("FAIL example: cache.rows: ")
+
+
+class Slotted:
+    __slots__ = ("layers", "position")
+
+    def __init__(self, layers):
+        self.layers, self.position = layers, 0
+
+
+@pytest.mark.parametrize("container", [list, collections.deque])
+@pytest.mark.parametrize("count", [0, 1])
+def test_what_is_put_into_an_argument_is_judged(container, count):
+    def update(cache, x, order=1, step=1):
+        earlier = [cache.layers.pop()] if cache.layers else [2 * x]
+        cache.layers.append(torch.cat([*earlier, x][::order]))
+        cache.position += step
+        return x.sum()
+
+    x, first = normal(torch.float32, (2, 8), (3, 8))
+    cache = Slotted(container([first][:count]))
+    opgate.verify(update, update, (cache, x))
+    assert "cache.layers[0]: " in text_of(lambda *x: update(*x, order=-1), update, (cache, x))
+    assert "cache.position: " in text_of(lambda *x: update(*x, step=2), update, (cache, x))
+    assert (cache.position, list(map(id, cache.layers))) == (0, [id(first)][:count])
+
+
+def test_an_update_may_be_in_place_on_one_side_only():
+    def replaces(state, gradient):
+        state["m"] = 0.9 * state["m"] + gradient
+
+    def updates(state, gradient):
+        state["m"].mul_(0.9).add_(gradient)
+
+    m, gradient = normal(torch.float32, (4, 8), (4, 8))
+    opgate.verify(updates, replaces, ({"m": m}, gradient))
+    opgate.verify(replaces, updates, ({"m": m}, gradient))
+
+
+def test_a_tensor_keeps_its_gradient_and_its_attributes():
+    def step(parameters):
+        for each in parameters:
+            assert isinstance(each, torch.nn.Parameter)
+            each.data -= each.rate * each.grad
+        return torch.nn.utils.clip_grad_norm_(parameters, 1.0)
+
+    data, gradient = normal(torch.float32, (4, 8), (4, 8))
+    parameter = torch.nn.Parameter(data.clone())
+    parameter.grad, parameter.rate = gradient.clone(), 0.1
+    opgate.verify(step, step, ([parameter],))
+    assert "parameters[0].grad: " in text_of(
+        lambda p: (p[0].data.sub_(0.1 * p[0].grad), p[0].grad.norm())[1], step, ([parameter],)
+    )
+    assert (torch.equal(parameter, data), torch.equal(parameter.grad, gradient)) == (True, True)
+
+
+def test_a_reference_whose_result_follows_the_layout_blames_no_kernel():
+    def dropout(x):
+        torch.manual_seed(0)
+        return x * torch.empty_like(x).bernoulli_(0.5)
+
+    assert "depends on the layout" in str(
+        opgate.verify(dropout, dropout, normal(torch.float32, (8, 16)))
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

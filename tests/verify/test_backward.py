@@ -103,3 +103,24 @@ def test_pytorchs_fused_kernels_pass_with_their_gradients(dtype):
         lambda x, weight: F.layer_norm(x, (64,), weight), layer_norm, (x, weight), backward=True
     )
     opgate.verify(F.cross_entropy, loss, (x, torch.arange(24)), backward=True)
+
+
+@pytest.mark.parametrize("rows", [2, 4, 64])
+def test_a_factor_of_powers_of_two_raises_no_false_alarm(rows):
+    for seed in range(4):
+        torch.manual_seed(seed)
+        opgate.verify(
+            F.linear,
+            F.linear,
+            (torch.randn(rows, 64), torch.randn(32, 64)),
+            backward=True,
+            probe=False,
+        )
+
+
+def test_a_kernel_may_be_as_rough_as_pytorchs_own_backward_pass():
+    norm = torch.nn.LayerNorm(256).bfloat16()
+    opgate.verify(norm, norm, normal(torch.bfloat16, (64, 256)), backward=True, probe=False)
+    linear = torch.nn.Linear(32, 32)
+    with torch.autocast("cpu"):
+        opgate.verify(linear, linear, normal(torch.float32, (8, 32)), backward=True, probe=False)

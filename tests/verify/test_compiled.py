@@ -67,6 +67,13 @@ def test_what_compiled_code_allocates_is_guarded(function):
     assert opgate.verify(kernel, lambda x, _: -x, (*ARGS, 0), probe=False).unchecked == []
 
 
+def test_a_higher_order_operator_runs_under_the_guards():
+    def kernel(x):
+        return torch.cond(x.sum() < 1e9, lambda x: -x, torch.clone, (x,))
+
+    assert opgate.verify(kernel, torch.neg, ARGS, probe=False).rows[0].outcome == "pass"
+
+
 def test_layouts_are_not_probed_where_each_would_compile():
     report = opgate.verify(torch.compile(lambda x: x * 3), lambda x: x * 3, ARGS)
     assert "no probe of layouts was run, since each would compile" in str(report)

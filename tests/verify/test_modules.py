@@ -99,6 +99,70 @@ def test_a_kernel_must_leave_its_parameters_alone_but_may_have_buffers_of_its_ow
     assert not kernel.workspace.any()
 
 
+class Appends(nn.Module):
+    def __init__(self, slot=0, step=1, factor=1):
+        super().__init__()
+        self.cache, self.position, self.last = [torch.zeros(4, 8)], 0, None
+        self.faults = slot, step, factor
+
+    def forward(self, x):
+        slot, step, factor = self.faults
+        self.cache[0][self.position + slot] = x[0]
+        self.position += step
+        self.last = x * factor
+        return -x
+
+
+@pytest.mark.parametrize(
+    ("fault", "label"),
+    [({"slot": 1}, "cache[0]"), ({"step": 2}, "position"), ({"factor": 2}, "last")],
+)
+def test_state_in_plain_attributes_is_judged(fault, label):
+    kernel = Appends(**fault)
+    opgate.verify(Appends(), Appends(), (X,))
+    assert text_of(kernel, Appends(), (X,)).startswith(f"FAIL example: {label}: ")
+    assert (kernel.position, kernel.last, kernel.cache[0].any()) == (0, None, False)
+
+
+def test_tensors_and_modules_that_both_functions_refer_to_count_as_inputs():
+    def write(x, cache, row):
+        cache[row] = x[0]
+        return -x
+
+    cache, weight = torch.zeros(4, 8), torch.randn(8, requires_grad=True)
+    writers = [functools.partial(write, cache=cache, row=row) for row in (0, 1)]
+    assert "FAIL example: cache: " in text_of(*writers, (X,))
+    assert not cache.any()
+    text = text_of(lambda x: x * weight.detach(), lambda x: x * weight, (X,), backward=True)
+    assert "the gradient of `weight`: the kernel gives none" in text
+    holder = types.SimpleNamespace(norm=nn.BatchNorm1d(8))
+    opgate.verify(lambda x: holder.norm(x), lambda x: holder.norm(x), (X,))
+    assert holder.norm.num_batches_tracked == 0
+
+
+def test_the_reference_may_hold_the_weights_in_another_dtype_or_form():
+    class Turned(nn.Linear):
+        def forward(self, x):
+            return x @ self.weight
+
+    kernel = nn.Linear(8, 8, bias=False).bfloat16()
+    wide, turned = copy.deepcopy(kernel).float(), Turned(8, 8, bias=False).bfloat16()
+    turned.weight.data.copy_(kernel.weight.T)
+    opgate.verify(kernel, lambda x: wide(x.float()), (X.bfloat16(),), backward=True)
+    assert "gradient of `weight`" in str(
+        opgate.verify(turned, kernel, (X.bfloat16(),), backward=True).unchecked
+    )
+
+
+def test_the_callers_backward_pass_still_runs_and_a_lazy_module_is_refused():
+    table, index = nn.Embedding(9, 8, max_norm=1.0), torch.arange(4)
+    loss = table.weight.square().sum()
+    opgate.verify(table, table, (index,))
+    loss.backward()
+    with pytest.raises(ValueError, match="call the module once first"):
+        opgate.verify(torch.neg, nn.LazyLinear(3), (X,))
+
+
 def test_what_a_module_caches_must_stay_right():
     class Caches(nn.Module):
         first = None

@@ -34,13 +34,20 @@ def crashes_on_strides(x, weight):
     return rms_norm(x, weight)
 
 
+FACTOR = 1
+
+
+def scaled(x):
+    return x * FACTOR
+
+
 def notes_its_process(x, weight, file):
     Path(file).write_text(str(os.getpid()))
     assert not torch.is_grad_enabled()
     return rms_norm(x, weight)
 
 
-def test_a_worker_is_used_again_and_a_crash_costs_one_row():
+def test_a_worker_is_used_again_and_a_crash_costs_one_row(monkeypatch):
     pids = []
     for _ in range(2):
         with torch.no_grad():
@@ -63,6 +70,9 @@ def test_a_worker_is_used_again_and_a_crash_costs_one_row():
     assert "changes a" in text_of(
         lambda a, b: b.mul_(2) + a, lambda a, b: 3 * a, (x, x[:]), isolate=True
     )
+    opgate.verify(lambda x: x.clone(), torch.clone, (x.to(torch.float8_e4m3fn),), isolate=True)
+    monkeypatch.setitem(globals(), "FACTOR", 2)
+    assert "always 2 times" in text_of(scaled, torch.clone, (x,), isolate=True)
     assert "IndexError" in str(failure_of(lambda x: x[99], torch.neg, (x,), isolate=True).__cause__)
 
 
@@ -82,7 +92,8 @@ def kernel(x):
 x = torch.randn(40)
 opgate.verify(negate, torch.neg, (x,), isolate=True)
 try:
-    opgate.verify(lambda x: kernel(x) * 2, lambda x: -x, (x,), seed=3)
+    with torch.no_grad():
+        opgate.verify(lambda x: kernel(x) * (2 - torch.is_grad_enabled()), lambda x: -x, (x,))
 except opgate.GateFailure as failure:
     x.zero_()
     failure.report.save("saved")

@@ -12,14 +12,16 @@ def _small_slices(monkeypatch):
     monkeypatch.setattr("opgate.verifying.slices.SLICE", 2**10)
 
 
-def most_elements_seen(reference, args, kernel=None):
+def most_elements_seen(reference, args):
+    """By a run of the ensemble."""
     sizes = []
 
     def noted(*args):
-        sizes.append(args[0].numel())
+        if "Watch" in str(torch.utils._python_dispatch._get_current_dispatch_mode()):
+            sizes.append(args[0].numel())
         return reference(*args)
 
-    opgate.verify(kernel or reference, noted, args, probe=False)
+    opgate.verify(reference, noted, args, probe=False)
     return max(sizes)
 
 
@@ -34,6 +36,8 @@ def grouped_attention(q, k, v):
     [
         (lambda x: x.softmax(-1), [(128, 128)]),
         (lambda x: x.softmax(0), [(128, 128)]),
+        (lambda x, w: F.layer_norm(x, (128,), w), [(128, 128), (128,)]),
+        (lambda x, w: F.conv1d(x, w), [(64, 4, 64), (4, 4, 3)]),
         (rms_norm, [(128, 128), (128,)]),
         (lambda x, y: x.add_(y).sum(-1), [(3, 100, 32), (3, 100, 32)]),
         (lambda a, b: (a @ b).T, [(512, 32), (32, 32)]),
@@ -59,12 +63,22 @@ def test_an_independent_axis_is_found(reference, shapes):
         lambda x: torch.cat([x[:100], -x[100:]]).softmax(1),
         lambda x: x.softmax(1).tril(100),
         lambda x: x @ x.T,
+        lambda x: (x + torch.full_like(x, -1e9).tril(-32)).softmax(1),
+        lambda x: x + 1e-4 * F.avg_pool2d(x[None], 3, 1, 1)[0],
+        lambda x: x.softmax(1) + 1e-4 * F.pad(x, (0, 0, 1, -1)).softmax(1),
+        lambda x: x.softmax(1) * (2 if len(x) > 100 else 1),
+        lambda x: (x * 2 if x.numel() > 10_000 else x).softmax(1),
     ],
 )
 def test_a_reference_that_joins_its_rows_runs_whole(reference):
     (x,) = normal(torch.float32, (128, 128))
     x[120, 7] = 60
     assert most_elements_seen(reference, (x,)) == x.numel()
+
+
+def test_a_write_that_another_argument_sees_is_not_sliced():
+    (x,) = normal(torch.float32, (129, 128))
+    assert most_elements_seen(lambda a, b: a.mul_(2) + b, (x[1:], x[:-1])) == 128 * 128
 
 
 def test_a_fault_in_a_late_slice_is_named_by_the_whole_tensors_indices():

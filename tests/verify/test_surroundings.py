@@ -1,8 +1,10 @@
 """The caller's process is as it was afterwards."""
 
 import bdb
+import functools
 import gc
 import random
+import signal
 import sys
 import threading
 import time
@@ -71,6 +73,7 @@ def test_the_callers_flushing_of_subnormals_is_no_fault_and_stays():
     )
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_ctrl_c_at_any_call_leaves_all_as_it_was():
     module, (x,) = torch.nn.BatchNorm1d(8), normal(torch.float32, (16, 8))
     calls = 0
@@ -80,7 +83,7 @@ def test_ctrl_c_at_any_call_leaves_all_as_it_was():
             nonlocal calls
             calls += 1
             if calls == limit:
-                raise KeyboardInterrupt
+                signal.raise_signal(signal.SIGINT)
 
         nonlocal calls
         calls = 0
@@ -94,15 +97,15 @@ def test_ctrl_c_at_any_call_leaves_all_as_it_was():
         return [(each.data_ptr(), each.tolist()) for each in module.state_dict().values()]
 
     run_until(0), run_until(0)
-    before, total, interrupted = (state(), tensors()), calls, 0
-    for limit in random.Random(0).sample(range(200, total - 500), 60):
-        try:
+    before, total = [*state(), tensors()], calls
+    for limit in random.Random(0).sample(range(200, total - 500), 80):
+        with pytest.raises(KeyboardInterrupt):
             run_until(limit)
-        except KeyboardInterrupt:
-            interrupted += 1
-        assert (state(), tensors()) == before, limit
-    # One that comes in a finaliser is lost, as it is anywhere in Python.
-    assert interrupted > 50
+        assert [
+            now
+            for now, earlier in zip([*state(), tensors()], before, strict=True)
+            if now != earlier
+        ] == []
     run_until(0)
 
 
@@ -117,6 +120,17 @@ def test_a_reference_can_be_printed_from(capsys):
         .reason.endswith("failed")
     )
     assert "3., 5." in capsys.readouterr().out
+
+
+def test_a_table_that_the_reference_caches_gets_its_values():
+    @functools.cache
+    def table(count):
+        return (torch.arange(count) * 0.37).cos()[1:]
+
+    opgate.verify(
+        lambda x: x * table.__wrapped__(9), lambda x: x * table(9), normal(torch.float32, (4, 8))
+    )
+    torch.testing.assert_close(table(9), table.__wrapped__(9))
 
 
 def test_a_monkeypatch_is_seen(monkeypatch):

@@ -18,7 +18,7 @@ from opgate.verifying.functions import arguments_like
 from opgate.verifying.pairs import Pair
 from opgate.verifying.plans import EXAMPLE, Entry, Options, Plan
 from opgate.verifying.recordings import Recording
-from opgate.verifying.surroundings import restored_surroundings
+from opgate.verifying.surroundings import read_settings, restored_surroundings, write_settings
 
 Names = str | Iterable[str]
 COMPILES = {
@@ -82,7 +82,7 @@ def _row_of(entry: Entry) -> Row:
     return Row(row.name, row.outcome, entry["reason"], entry)
 
 
-def _failure_of(plan: Plan, row: Row) -> Failure:
+def _failure_of(plan: Plan, row: Row, settings: dict[str, Any]) -> Failure:
     pair, options = plan.pair, plan.options
     # The caller may go on to change its own.
     tensors = copies_of(pair.arguments)
@@ -101,6 +101,7 @@ def _failure_of(plan: Plan, row: Row) -> Failure:
             tensors,
             pair.reference.differentiated if pair.has_chosen_gradients else {},
         ),
+        "use_the_callers_settings": functools.partial(write_settings, settings),
         "assume": options.assume,
         "spec": options.spec,
     }
@@ -131,14 +132,17 @@ def _report_on(make_pair: Callable[[], Pair], options: Options) -> Verified:
     __tracebackhide__ = True
     with restored_surroundings() as at_the_end:
         pair = make_pair()
-        at_the_end += [pair.kernel.state.saved(), pair.reference.state.saved()]
-        plan = Plan(pair, options)
+        at_the_end += pair.restorers
+        plan, settings = Plan(pair, options), read_settings()
         with torch.inference_mode(False), torch.no_grad():
             plan.run()
             rows = list(map(_row_of, plan.entries))
             failed = next((row for row in rows if row.failed), None)
             report = Verified(
-                rows, [], plan.notes, _failure_of(plan, failed) if failed and plan.tensors else None
+                rows,
+                [],
+                plan.notes,
+                _failure_of(plan, failed, settings) if failed and plan.tensors else None,
             )
     observers.tell(report)
     if failed or all(row.outcome == "skip" for row in rows):

@@ -21,6 +21,7 @@ from {module} import {names}
 
 import opgate
 
+use_the_callers_settings()
 args, kwargs = arguments()
 print(opgate.verify(kernel, reference, args, kwargs, {options}))
 """
@@ -122,7 +123,7 @@ class Verified(Report):
         except Exception as error:
             raise RuntimeError(
                 f"the tensors are in {folder}, but the functions cannot be saved "
-                f"({in_a_line(error)}); define them in a module"
+                f"({in_a_line(error)})"
             ) from error
         options = [f"{name}={value!r}" for name, value in failure.options.items()]
         options += [f"{name}={name}" for name in failure.objects if name in ("assume", "spec")]

@@ -1,38 +1,56 @@
 """Values inside lists, tuples, dicts, dataclasses and other plain objects."""
 
 import copy
+import copyreg
 import dataclasses
 import enum
+import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
+
+SEQUENCES = (list, tuple, deque)
+
+
+def _is_library_object(value: Any) -> bool:
+    """Such as a logger, a path or a stream."""
+    package = type(value).__module__.partition(".")[0]
+    is_library = package in sys.stdlib_module_names or package in ("torch", "numpy")
+    return is_library and not isinstance(value, SimpleNamespace)
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    slots = copyreg._slotnames(type(value))  # type: ignore[attr-defined]
+    own = {name: getattr(value, name) for name in slots if hasattr(value, name)}
+    return own | getattr(value, "__dict__", {})
 
 
 def parts_of(value: Any) -> dict[Any, Any] | None:
     """By key, index or attribute. None for what is no container."""
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, SEQUENCES):
         return dict(enumerate(value))
     if isinstance(value, type | torch.Tensor | torch.nn.Module | ModuleType | enum.Enum):
         return None
-    if dataclasses.is_dataclass(value):
-        names = [each.name for each in dataclasses.fields(value) if hasattr(value, each.name)]
-        return {name: getattr(value, name) for name in names} | getattr(value, "__dict__", {})
-    return None if callable(value) else getattr(value, "__dict__", None)
+    is_plain = dataclasses.is_dataclass(value) or not (callable(value) or _is_library_object(value))
+    return attributes_of(value) or None if is_plain else None
 
 
 def label_of(key: Any, container: Any, label: str) -> str:
     """How Python would reach that part."""
-    return (
-        f"{label}[{key!r}]" if isinstance(container, Mapping | list | tuple) else f"{label}.{key}"
-    )
+    if isinstance(container, (Mapping, *SEQUENCES)):
+        return f"{label}[{key!r}]"
+    return f"{label}.{key}" if label else str(key)
 
 
 def with_parts(container: Any, parts: dict[Any, Any]) -> Any:
     """A container of the same type."""
+    if isinstance(container, deque):
+        return deque(parts.values(), container.maxlen)
     if isinstance(container, list | tuple):
         make: Callable[..., Any] = getattr(container, "_make", type(container))
         return make(list(parts.values()))

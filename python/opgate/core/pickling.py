@@ -12,7 +12,7 @@ import cloudpickle
 import torch
 from torch._library.custom_ops import CustomOpDef
 
-from opgate.core.storages import ALIGNMENT, whole_storage
+from opgate.core.storages import ALIGNMENT, is_plain, whole_storage
 
 C_FUNCTION = ctypes._CFuncPtr  # type: ignore[attr-defined]
 
@@ -63,8 +63,19 @@ def _storage(data: bytearray, device: torch.device, address: int) -> torch.Untyp
     return storage
 
 
-def _typed(storage: torch.UntypedStorage, dtype: torch.dtype) -> Any:
-    return torch.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)  # type: ignore[no-untyped-call]
+def _tensor(
+    storage: torch.UntypedStorage, like: tuple[Any, ...], kind: type, requires_grad: bool
+) -> torch.Tensor:
+    dtype, offset, shape, strides, is_conj, is_neg = like
+    made = torch.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, shape, strides)
+    torch._C._set_conj(made, is_conj)
+    torch._C._set_neg(made, is_neg)
+    return torch.Tensor._make_subclass(kind, made, requires_grad)
+
+
+def _set_attributes(tensor: torch.Tensor, attributes: dict[str, Any]) -> None:
+    for name, each in attributes.items():
+        setattr(tensor, name, each)
 
 
 def _c_function(library: ctypes.CDLL, name: str, argtypes: Any, restype: Any) -> Any:
@@ -96,8 +107,18 @@ def _triton_kernel(function: Any) -> Any:
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         # PyTorch's own pickles lose which tensors share a storage, and how it is aligned.
-        if isinstance(value, torch.TypedStorage):
-            return _typed, (value._untyped_storage, value.dtype)
+        if isinstance(value, torch.Tensor) and is_plain(value) and not value.is_meta:
+            like = (
+                value.dtype,
+                value.storage_offset(),
+                value.shape,
+                value.stride(),
+                value.is_conj(),
+                value.is_neg(),
+            )
+            attributes = vars(value) | {"grad": value.grad if value.is_leaf else None}
+            parts = value.untyped_storage(), like, type(value), value.requires_grad
+            return _tensor, parts, attributes, None, None, _set_attributes
         if isinstance(value, torch.UntypedStorage):
             data = bytearray(whole_storage(value).cpu().numpy().data)
             return _storage, (data, value.device, value.data_ptr())

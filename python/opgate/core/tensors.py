@@ -75,6 +75,8 @@ def as_tensor(value: Any) -> torch.Tensor:
         raise TypeError(
             f"a result is a {type(value).__name__}; it must be a tensor, an array or a number"
         )
+    if value.is_nested:
+        value = torch.cat([each.flatten() for each in value.unbind()])
     if value.layout != torch.strided:
         value = value.to_dense()
     tensor: torch.Tensor = value.detach().resolve_conj().resolve_neg()

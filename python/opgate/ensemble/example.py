@@ -1,5 +1,6 @@
 """One call of a reference, which judges the results of any kernel. Every door comes here."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import torch
@@ -54,13 +55,17 @@ class Example:
     def is_random(self) -> bool:
         return self._may_be_random and varies(self.draw)
 
-    def dtypes_of(self, label: str) -> list[torch.dtype]:
+    def dtypes_of(self, label: str, ignored: Collection[str] = ()) -> list[torch.dtype]:
         """The dtype that a result should have, and then those that it may have instead."""
         run = self.run
         wanted = run.dtypes.get(label, run.outputs[label].dtype)
         others = {torch.int32} if wanted == torch.int64 else set()
         # A reference that never casts back leaves the dtype to the kernel.
-        inexact = [dtype for dtype in run.dtypes.values() if dtype.is_floating_point]
+        inexact = [
+            dtype
+            for other, dtype in run.dtypes.items()
+            if dtype.is_floating_point and other not in ignored
+        ]
         if wanted.is_floating_point and all(dtype.itemsize >= 4 for dtype in inexact):
             others |= {each for each in self._dtypes if 2 <= each.itemsize < wanted.itemsize}
             if any(each.element_size() == 1 and each.dtype != torch.bool for each in self._given):

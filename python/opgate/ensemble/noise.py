@@ -41,6 +41,12 @@ def _starts_constant(values: torch.Tensor) -> bool:
     return len(corner) > 1 and bool(corner[0] == corner[-1] != 0 and (corner == corner[0]).all())
 
 
+def _share_of_powers_of_two(values: torch.Tensor) -> float:
+    """Among those of a corner that are not zero. They take no noise."""
+    fractions = values[tuple(slice(16) for _ in values.shape)].real.frexp().mantissa.abs()
+    return int((fractions == 0.5).sum()) / max(int(fractions.count_nonzero()), 1)
+
+
 def _largest(values: torch.Tensor) -> float:
     return abs(float(values.real.nan_to_num(0, 0, 0).max())) if values.numel() else 0.0
 
@@ -81,7 +87,13 @@ class Noise:
         if len(names) != 2 or step.kind is not Kind.PRODUCT:
             return names
         by_size = sorted(names, key=lambda name: step.arguments[name].numel())
-        return by_size[1:] if self._are_whole(step, by_size[:1]) else by_size[:1]
+        if self._are_whole(step, by_size[:1]):
+            return by_size[1:]
+        spared = _share_of_powers_of_two(step.arguments[by_size[0]])
+        is_other_better = spared > 0.3 and spared > _share_of_powers_of_two(
+            step.arguments[by_size[1]]
+        )
+        return by_size[1:] if is_other_better else by_size[:1]
 
     def _are_whole(self, step: Step, names: list[str]) -> bool:
         return all(binding.are_whole(step.arguments[name], 2**11) for name in names)

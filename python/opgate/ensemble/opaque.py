@@ -57,7 +57,7 @@ def attempt_plain_run(function: Function, arguments: Tensors, device: torch.devi
         return {}
 
 
-def _agree(own: Outputs, wide: Outputs) -> bool:
+def agree(own: Outputs, wide: Outputs) -> bool:
     """Roughly. Code that reads bits, takes a pointer or draws numbers depends on the dtype."""
     for label, each in own.items():
         if label not in wide or each.shape != wide[label].shape:
@@ -93,7 +93,7 @@ class OpaqueReference:
             error = raised
         for real in (torch.float64, torch.float32):
             with contextlib.suppress(Exception):
-                if _agree(own, wide := self._run_on(real, lambda each: each)):
+                if agree(own, wide := self._run_on(real, lambda each: each)):
                     self._real, self._found, error = real, wide, None
                     break
         if error is not None:

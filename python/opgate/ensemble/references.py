@@ -1,5 +1,6 @@
 """Runs a reference under the watch, or from outside where that cannot be."""
 
+import weakref
 from bdb import BdbQuit
 
 import torch
@@ -29,6 +30,7 @@ class WatchedReference:
         self.remark, self.is_in_float64 = "", True
         # Whether the golden rounds where the reference casts to 16 bits.
         self.keeps_casts = False
+        self._has_kept_tensors = False
         self._function = function
         self._arguments = arguments
         self._device = device
@@ -37,7 +39,9 @@ class WatchedReference:
         return attempt_plain_run(self._function, self._arguments, self._device)
 
     def golden(self, choices: Choices) -> Run:
-        return self._run(Jumps(choices), Record(), None)
+        run = self._run(Jumps(choices), Record(), None)
+        # It has filled a cache, and so takes other steps from now on.
+        return self._run(Jumps(choices), Record(), None) if self._has_kept_tensors else run
 
     def noisy(self, golden: Run, choices: Choices, rounding: Rounding, seed: int) -> Run:
         if rounding is Rounding.FLIPS:
@@ -52,7 +56,13 @@ class WatchedReference:
 
     def _run(self, jumps: Jumps, record: Record, noise: Noise | None) -> Run:
         watch = Watch(jumps, self.precision, record, noise, self.keeps_casts)
-        shadows = watch.shadows
+        try:
+            return self._run_under(watch, jumps, noise is None)
+        finally:
+            self._has_kept_tensors = watch.make_real()
+
+    def _run_under(self, watch: Watch, jumps: Jumps, is_exact: bool) -> Run:
+        shadows, record = watch.shadows, watch.record
         tensors = on_storages(
             self._arguments,
             lambda tensor: (
@@ -61,7 +71,8 @@ class WatchedReference:
                 else copied_storage(tensor)
             ),
         )
-        surroundings = Surroundings(self._device, watch, noise is None and not record.has_loop)
+        watch.handed_out += map(weakref.ref, tensors.values())
+        surroundings = Surroundings(self._device, watch, is_exact and not record.has_loop)
         try:
             with attention_by_its_formula(), surroundings, watch:
                 returned = self._function(tensors)

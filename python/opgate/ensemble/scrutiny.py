@@ -11,6 +11,11 @@ from opgate.ensemble.step import NARROW
 FEW = 16
 
 
+def _fits(values: torch.Tensor | None, dtype: torch.dtype) -> bool:
+    """As a gradient under autocast does."""
+    return values is not None and torch.equal(values, values.to(dtype).to(values.dtype))
+
+
 def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
     """Those that a level with 16-bit steps would take for rounding."""
     precision, faults = golden.reference.precision, {}
@@ -18,9 +23,11 @@ def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[
         if comparator.dtype in NARROW and comparator.is_truncated(results[label], Rounding.NONE):
             faults[label] = failure("its values are cut toward zero, not rounded")
         if comparator.dtype == torch.float32 and precision.narrow and not precision.is_declared:
-            as_written = golden.noisy(level.allowed, 0).outputs[label]
-            if as_written.shape == comparator.shape and comparator.went_through(
-                precision.narrow, results[label], as_written
+            run = golden.noisy(level.allowed, 0).outputs[label]
+            if (
+                run.shape == comparator.shape
+                and comparator.went_through(precision.narrow, results[label], run)
+                and not _fits(golden.reference.as_written().get(label), precision.narrow)
             ):
                 faults[label] = failure(
                     f"it is float32, but all its values fit {name_of(precision.narrow)}"

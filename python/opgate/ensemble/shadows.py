@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import torch
 
 from opgate.core.memory import require_memory
-from opgate.core.storages import whole_storage
+from opgate.core.storages import is_plain, on_storages, whole_storage
 from opgate.ensemble.binding import is_dense
 
 # About so many float64 copies of the largest tensor live at once, over the runs and their judging.
@@ -61,12 +61,14 @@ class Shadow:
 class Shadows:
     def __init__(self) -> None:
         self._shadows = weakref.WeakKeyDictionary[torch.UntypedStorage, Shadow]()
+        self._stand_ins = weakref.WeakSet[torch.UntypedStorage]()
         self._given = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.UntypedStorage]()
 
     def stand_in_for(self, given: torch.UntypedStorage) -> torch.UntypedStorage:
         stand_in = torch.empty(given.nbytes(), dtype=torch.uint8, device=given.device)
         torch._C._set_throw_on_mutable_data_ptr(stand_in)
         self._given[stand_in.untyped_storage()] = given
+        self._stand_ins.add(stand_in.untyped_storage())
         return stand_in.untyped_storage()
 
     def of(self, tensor: torch.Tensor) -> Shadow:
@@ -79,6 +81,21 @@ class Shadows:
             shadow = Shadow(given.to(torch.float64, copy=True), Lineage(frozenset([dtype])))
             self._shadows[storage] = shadow
         return shadow
+
+    def make_real(self, tensors: list[torch.Tensor]) -> bool:
+        """Those that are stand-ins become ordinary tensors with their values. Says if any was."""
+
+        def real(tensor: torch.Tensor) -> torch.UntypedStorage:
+            return self.of(tensor).values.to(tensor.dtype.to_real(), copy=True).untyped_storage()
+
+        stand_ins = {
+            str(number): each
+            for number, each in enumerate(tensors)
+            if is_plain(each) and each.untyped_storage() in self._stand_ins
+        }
+        for label, made in on_storages(stand_ins, real).items():
+            stand_ins[label].data = made
+        return bool(stand_ins)
 
     def is_written(self, tensor: torch.Tensor) -> bool:
         shadow = self._shadows.get(tensor.untyped_storage())
@@ -117,4 +134,5 @@ class Shadows:
         stand_in = values.new_empty_strided(values.shape, values.stride(), dtype=dtype)
         torch._C._set_throw_on_mutable_data_ptr(stand_in)
         self._shadows[stand_in.untyped_storage()] = Shadow(flat, lineage)
+        self._stand_ins.add(stand_in.untyped_storage())
         return stand_in

@@ -67,7 +67,14 @@ def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> An
         return func(*args, **kwargs)
 
 
-class Watch(TorchDispatchMode):
+class Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first step imports the compiler, which takes seconds."""
+        return False
+
+
+class Watch(Mode):
     """Without `noise` it gives the golden, and fills in `record`."""
 
     def __init__(
@@ -86,6 +93,7 @@ class Watch(TorchDispatchMode):
         self._noise = noise
         self._keeps_casts = keeps_casts
         self._steps = 0
+        self.handed_out: list[weakref.ref[torch.Tensor]] = []
         # An order matters only if its indices are used.
         self.idle_orders: set[int] = set()
         self._unread_orders = weakref.WeakKeyDictionary[torch.UntypedStorage, int]()
@@ -94,11 +102,6 @@ class Watch(TorchDispatchMode):
         # Those whose values some step has taken, other than to update them.
         self.read_storages = weakref.WeakSet[torch.UntypedStorage]()
         self._integers_before = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.Tensor]()
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first step imports the compiler, which takes seconds."""
-        return False
 
     def restore_integers(self) -> None:
         """Integers have no shadows, so those that the reference holds itself were changed."""
@@ -123,7 +126,16 @@ class Watch(TorchDispatchMode):
         return self.shadows.values_of(tensor)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+        results = self._dispatch(func, args, kwargs or {})
+        self.handed_out += map(weakref.ref, _tensors_in(results))
+        return results
+
+    def make_real(self) -> bool:
+        """Gives values to the stand-ins that the reference has kept, as in a cache. Says if any."""
+        kept = {id(tensor): tensor for each in self.handed_out if (tensor := each()) is not None}
+        return self.shadows.make_real(list(kept.values()))
+
+    def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if _needs_no_watch(func):
             return func(*args, **kwargs)
         if func.namespace not in ("aten", "prims"):
@@ -149,6 +161,8 @@ class Watch(TorchDispatchMode):
             func.decompose if operation.is_composite else decompositions.in_every_run(func, name)
         )
         if inner is not None:
+            # PyTorch's own kernel may be rougher than these steps.
+            self.record.has_unknown_steps |= name in decompositions.CANCELLING_INSIDE
             with self:
                 return inner(*args, **kwargs)
         rounds_all = self._noise is not None and Rounding.WIDE_STEPS in self._noise.rounding

@@ -134,6 +134,10 @@ def _registrations() -> tuple[Any, ...]:
     """They last as long as these objects, and do nothing while the key is off."""
     others = torch._C._dispatch_library("IMPL", "_", KEY_NAME)
     others.fallback_fallthrough(KEY_NAME)
+    # Higher-order operators, such as flex_attention, dispatch in Python.
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(KEY)
+    for each in torch._ops._higher_order_ops.values():
+        each.fallthrough(KEY)  # type: ignore[no-untyped-call]
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     for operator in (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default):
         library.impl(operator, _allocating(operator, is_generated=False), KEY_NAME)  # type: ignore[no-untyped-call]

@@ -60,7 +60,9 @@ def fills_of(judge: Judge) -> Fills:
         else:
             continue
         others = [
-            each for each in usual if each != label and judge.returned_arguments.get(each) != label
+            each
+            for each in usual
+            if each != label and judge.remarks.returned_arguments.get(each) != label
         ]
         if not any(differ(found[each], usual[each]) for each in others):
             fills[label] = filled_here

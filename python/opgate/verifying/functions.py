@@ -7,8 +7,11 @@ from typing import Any
 import torch
 
 from opgate.core.nests import labelled
+from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors
-from opgate.verifying.modules import State
+from opgate.verifying.interrupts import take_interrupt
+from opgate.verifying.states import State
+from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Template
 
 INCOMING = "grad_output"
@@ -26,10 +29,13 @@ def is_gradient(label: str) -> bool:
     return label.startswith("the gradient of `")
 
 
+def is_result(label: str) -> bool:
+    return label == "result" or label.startswith(("result[", "result."))
+
+
 def incoming_label(label: str) -> str:
     """Of the gradient that comes into a result, or into an argument that is updated in place."""
-    is_result = label == "result" or label.startswith(("result[", "result."))
-    return INCOMING + (label.removeprefix("result") if is_result else f"[{label!r}]")
+    return INCOMING + (label.removeprefix("result") if is_result(label) else f"[{label!r}]")
 
 
 class Computed(torch.autograd.Function):
@@ -46,19 +52,21 @@ class Computed(torch.autograd.Function):
         return None, gradients[0]
 
 
-def _with_histories(tensors: Tensors, differentiated: dict[str, bool]) -> tuple[Tensors, Tensors]:
+def _with_histories(tensors: Tensors, differentiated: dict[str, str]) -> tuple[Tensors, Tensors]:
     """The tensors as they are passed, and the leaves behind those that require a gradient."""
     passed, leaves = dict(tensors), {}
     for label in (each for each in differentiated if each in tensors):
         with torch.inference_mode(False), torch.enable_grad():
             leaves[label] = passed[label] = tensors[label].detach().requires_grad_()
-            if not differentiated[label]:
+            if differentiated[label] == "parameter" and is_plain(tensors[label]):
+                leaves[label] = passed[label] = torch.nn.Parameter(tensors[label])
+            if differentiated[label] == "computed":
                 passed[label] = Computed.apply(tensors[label].data, leaves[label])
     return passed, leaves
 
 
 def arguments_like(
-    template: Template, tensors: Tensors, differentiated: dict[str, bool]
+    template: Template, tensors: Tensors, differentiated: dict[str, str]
 ) -> tuple[list[Any], dict[str, Any]]:
     """As the caller gave them."""
     return template.filled(_with_histories(tensors, differentiated)[0])
@@ -71,6 +79,9 @@ class Remarks:
     # The results that are arguments, with those arguments' labels.
     returned_arguments: dict[str, str] = field(default_factory=dict)
     without_gradient: list[str] = field(default_factory=list)
+    # What it has put into a container or a module, and which of that is a module's own affair.
+    replaced: set[str] = field(default_factory=set)
+    private: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -78,8 +89,8 @@ class Function:
     callee: Callable[..., Any]
     template: Template
     state: State
-    # The arguments that require a gradient, and whether each is a leaf.
-    differentiated: dict[str, bool]
+    # The arguments that require a gradient, each a "parameter", another "leaf", or "computed".
+    differentiated: dict[str, str]
     backward: bool
     # The caller's modes.
     has_grad: bool
@@ -88,6 +99,7 @@ class Function:
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         """For a backward pass without incoming gradients, it gives the results that need one."""
+        take_interrupt()
         self.remarks = Remarks()
         try:
             # Autocast keeps its casts of parameters, whose data changes here.
@@ -102,11 +114,34 @@ class Function:
             torch.clear_autocast_cache()
         return results | replacements
 
+    def _call(
+        self, args: list[Any], kwargs: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What it returns, and what it puts into its arguments' containers or its modules."""
+        named = dict(zip(self.template.arguments, args, strict=False)) | kwargs
+        surveys = Survey(named), Survey(self.state.roots)
+        try:
+            returned = self.callee(*args, **kwargs)
+            (passed, private), (held, own) = (each.replacements() for each in surveys)
+            # A word among the results, such as a back end's name, is not judged.
+            results = {
+                label: each
+                for label, each in labelled(returned, "result")
+                if label == "result" or not isinstance(each, str | torch.dtype | torch.device)
+            }
+        finally:
+            surveys[0].restore()
+        labels = self.state.labels
+        replacements = {labels.get(label, label): each for label, each in (passed | held).items()}
+        self.remarks.replaced = set(replacements)
+        self.remarks.private = {labels.get(label, label) for label in private | own}
+        return results, replacements
+
     def _results(self, tensors: Tensors) -> dict[str, Any]:
         passed, leaves = _with_histories(tensors, self.differentiated)
         histories = {label: passed[label].grad_fn for label in leaves}
         args, kwargs = self.template.filled(passed)
-        results = dict(labelled(self.callee(*args, **kwargs), "result"))
+        results, replacements = self._call(args, kwargs)
         labels = {id(each): label for label, each in passed.items()}
         self.remarks.returned_arguments = {
             label: labels[id(each)] for label, each in results.items() if id(each) in labels
@@ -119,6 +154,7 @@ class Function:
                 and label not in self.remarks.returned_arguments.values()
             }
             results = self._with_gradients(results, results | updated, leaves, tensors)
+        results |= replacements
         return {
             label: each.detach() if isinstance(each, torch.Tensor) else each
             for label, each in results.items()
@@ -136,7 +172,10 @@ class Function:
         roots = {label: each for label, each in outputs.items() if incoming_label(label) in tensors}
         for label, root in roots.items():
             if not getattr(root, "requires_grad", False):
-                raise NoGradient(f"{label} has no gradient, though the reference's has")
+                raise NoGradient(
+                    f"{label} has no gradient, but the reference's has; "
+                    "if that is meant, detach it there"
+                )
         incoming = [tensors[incoming_label(label)] for label in roots]
         # The judge says what is wrong with such results.
         if not roots or [each.shape for each in roots.values()] != [

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import importlib
 import io
 import json
 import os
@@ -19,6 +20,7 @@ from opgate.core import shipping
 from opgate.core.errors import Problem, explain, in_a_line
 from opgate.core.pickling import Pickler
 from opgate.native.tree import PACKAGE
+from opgate.verifying.closures import globals_behind
 from opgate.verifying.functions import Function
 from opgate.verifying.launcher import Launched, Launcher, Order
 from opgate.verifying.surroundings import read_settings, write_settings
@@ -100,11 +102,11 @@ class IsolatedLauncher:
     def __init__(self, kernel: Function, caller: str) -> None:
         modules = shipping.modules_behind([kernel.callee], caller, may_run_script=False)
         try:
-            self._kernel = shipping.dumps({"kernel": kernel}, modules)
+            self._kernel = shipping.dumps(
+                {"kernel": kernel, "globals": globals_behind(kernel.callee)}, modules
+            )
         except Exception as error:
-            raise Problem(
-                f"the kernel cannot be sent to a worker ({in_a_line(error)}); define it in a module"
-            ) from error
+            raise Problem(f"the kernel cannot be sent to a worker ({in_a_line(error)})") from error
         self._worker: Worker | None = None
 
     def _open(self) -> Worker:
@@ -193,7 +195,11 @@ def serve(descriptor: int, lifeline: int) -> None:
             try:
                 kernel, settings, folder = message
                 os.chdir(folder)
-                launcher = Launcher(shipping.loads(kernel)["kernel"])
+                loaded = shipping.loads(kernel)
+                # The caller may have patched them.
+                for (module, name), value in loaded["globals"].items():
+                    setattr(sys.modules.get(module) or importlib.import_module(module), name, value)
+                launcher = Launcher(loaded["kernel"])
                 write_settings(settings)
             except Exception as error:
                 reply = in_a_line(error)

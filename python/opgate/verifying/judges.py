@@ -8,7 +8,7 @@ import torch
 
 from opgate.core.memory import is_out_of_memory, require_memory
 from opgate.core.storages import copies_of
-from opgate.core.tensors import Tensors, name_of
+from opgate.core.tensors import Tensors, is_inexact, name_of
 from opgate.ensemble.chance import judge_draws
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
@@ -16,7 +16,7 @@ from opgate.ensemble.golden import Places
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.shadows import COPIES
 from opgate.native.binding import engine
-from opgate.verifying.functions import Function, is_gradient
+from opgate.verifying.functions import Function, is_gradient, is_result
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.slices import LARGE, Slices
 
@@ -44,7 +44,9 @@ def _has_float64(device: torch.device) -> bool:
 def _described(labels: Collection[str]) -> str:
     if list(labels) == ["result"]:
         return "a single result"
-    return ", ".join(labels) or "None"
+    return (
+        ", ".join(list(labels)[:4]) + f" and {len(labels) - 4} more" * (len(labels) > 4) or "None"
+    )
 
 
 class Judge:
@@ -64,8 +66,7 @@ class Judge:
             if not is_out_of_memory(error) or self._slices or not self._find_slices():
                 raise
             self.first = self._example_in(self._spans()[0])
-        self.returned_arguments = reference.remarks.returned_arguments
-        self.without_gradient = reference.remarks.without_gradient
+        self.remarks = reference.remarks
         self.labels = list(self.first.run.outputs)
         self.is_random = self.first.is_random()
 
@@ -117,9 +118,7 @@ class Judge:
         run = self.first.run
         if results.keys() != set(wanted):
             found, expected = (
-                _described(
-                    [label for label in each if label not in self.inputs and not is_gradient(label)]
-                )
+                _described([label for label in each if is_result(label)])
                 for each in (results, wanted)
             )
             if found != expected:
@@ -129,9 +128,14 @@ class Judge:
             plain = self.first.reference.as_written()
             run.dtypes.update({label: plain[label].dtype for label in plain.keys() & run.dtypes})
         places = self._places_in(self.first, self._spans()[0])
+        gradients = list(filter(is_gradient, run.outputs))
         for label, result in results.items():
             golden = run.outputs[label]
-            if result.dtype not in (allowed := self.first.dtypes_of(label)):
+            # The kernel's module may hold its tensors in another dtype than the reference's.
+            is_its_own = is_gradient(label) or label in self.reference.state.tensors
+            if result.dtype not in (allowed := self.first.dtypes_of(label, gradients)) and not (
+                is_its_own and is_inexact(result) and is_inexact(golden)
+            ):
                 return f"{label} is {name_of(result.dtype)}, but must be {name_of(allowed[0])}"
             shape = tuple(places[label][0] if places else golden.shape)
             # A choice at a tie may decide the shape.
@@ -146,7 +150,7 @@ class Judge:
             ):
                 return f"{label} is on {result.device}, but must be on {self._home}"
         missing = [label for label in wanted if label not in results]
-        return f"the kernel does not give {missing[0]}" if missing else ""
+        return f"the reference sets {missing[0]}, and the kernel does not" if missing else ""
 
     def comparisons(
         self, results: Tensors, digest: int, draw: Callable[[], Tensors]

@@ -33,6 +33,7 @@ from opgate.paths.staging import arriving_late, has_streams, synchronize
 from opgate.verifying.compiling import NotCompiled, compiled, room_to_recompile
 from opgate.verifying.fills import Fills, spoil
 from opgate.verifying.functions import Function, NoGradient, Remarks
+from opgate.verifying.states import KERNELS
 
 # Results up to so many bytes are kept, to see that the next launch leaves them alone.
 MOST_KEPT = 2**26
@@ -303,6 +304,8 @@ class Launcher:
             findings += _stray_writes(buffer, views, writable)
         for label, each in passed.items():
             source = order.tensors[label]
+            if label in launched.remarks.private and label not in order.written:
+                continue
             if label in order.written:
                 launched.results.setdefault(label, as_tensor(each))
             elif label not in writable and (
@@ -327,7 +330,7 @@ def _changes(label: str, now: torch.Tensor, before: torch.Tensor) -> list[Findin
         first = np.unravel_index(int(changed.flatten().byte().argmax()), tuple(changed.shape))
         text += f": {int(changed.sum()):,} of its {changed.numel():,} elements"
         text += f", the first at {[int(each) for each in first]}"
-    name = label.removeprefix("the kernel's ")
+    name = label.removeprefix(KERNELS)
     return [
         Finding(
             "",

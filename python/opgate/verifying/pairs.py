@@ -11,8 +11,19 @@ from opgate.core.storages import copies_of
 from opgate.core.tensors import Tensors, is_inexact
 from opgate.ensemble.surroundings import OnDevice
 from opgate.verifying.functions import INCOMING, Function
-from opgate.verifying.modules import State, modules_behind, pair, values_named_by
+from opgate.verifying.states import KERNELS, State, pair
+from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Arguments, compacted, parameters_of
+
+
+def _history_of(tensor: torch.Tensor) -> str:
+    return (
+        "parameter"
+        if isinstance(tensor, torch.nn.Parameter)
+        else "leaf"
+        if tensor.is_leaf
+        else "computed"
+    )
 
 
 class Pair:
@@ -34,30 +45,35 @@ class Pair:
             if each.is_meta:
                 raise ValueError(f"{label} is on the meta device; it must hold data")
         marked = {
-            label: each.is_leaf for label, each in arguments.tensors.items() if each.requires_grad
+            label: _history_of(each)
+            for label, each in arguments.tensors.items()
+            if each.requires_grad
         }
         # Unless the caller has chosen some, every argument that can have a gradient gets one.
         self.has_chosen_gradients = bool(marked)
         if backward and not marked:
             marked = {
-                label: False
+                label: "computed"
                 for label, each in arguments.tensors.items()
-                if is_inexact(each) and each.element_size() > 1 and label not in self.arrays
+                if is_inexact(each)
+                and each.element_size() > 1
+                and label not in self.arrays
+                and not label.endswith(".grad")
             }
 
         def function_of(callee: Callable[..., Any]) -> Function:
-            state = State(modules_behind(callee) | arguments.modules, arguments.tensors)
+            state = State(callee, arguments.named, arguments.tensors)
             modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
             return Function(callee, arguments.template, state, marked, backward, *modes)
 
         self.kernel, self.reference = function_of(kernel), function_of(reference)
-        for one, other, callee in (
-            (self.kernel, self.reference, kernel),
-            (self.reference, self.kernel, reference),
-        ):
-            # A function may use tensors of the other side's module.
-            one.state.share(other.state, values_named_by(callee).values())
-        pair(self.kernel.state, self.reference.state)
+        self.different_weights = pair(self.kernel.state, self.reference.state)
+        # Each puts back what is the caller's.
+        self.restorers = [
+            Survey(arguments.named).restore,
+            self.kernel.state.saved(),
+            self.reference.state.saved(),
+        ]
         self.arguments = compacted(arguments.tensors)
         self.kernels_state = compacted(self.kernel.state.tensors)
         self.references_state = compacted(self.reference.state.tensors)
@@ -84,11 +100,11 @@ class Pair:
                 else name
             )
             is_place = isinstance(place, int) and 0 <= place < self.kernel.template.positional
-            stem = known[int(place)] if is_place else str(name)
+            stem = self.kernel.template.label_of(known[int(place)] if is_place else str(name))
             inside = [
                 label
                 for label in labels
-                if (own := label.removeprefix("the kernel's ")) == stem
+                if (own := label.removeprefix(KERNELS)) == stem
                 or own.startswith((f"{stem}[", f"{stem}."))
             ]
             if not inside:

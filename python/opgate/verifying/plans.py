@@ -17,7 +17,6 @@ from opgate.verifying.functions import INCOMING
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launcher
-from opgate.verifying.modules import different_weights
 from opgate.verifying.pairs import Pair
 from opgate.verifying.subject import Launches, Subject
 from opgate.verifying.unusual import unusual_at
@@ -93,7 +92,10 @@ class Plan:
         except Exception as error:
             if is_out_of_memory(error) or isinstance(error, BdbQuit):
                 raise
-            raise Stop(f"the reference raised {in_a_line(error)}") from error
+            reason = f"the reference raised {in_a_line(error)}"
+            if "not differentiable" in str(error) and not pair.has_chosen_gradients:
+                reason += " Set requires_grad on the arguments whose gradients are to be judged"
+            raise Stop(reason) from error
         if judge is None:
             raise Stop(
                 "no result of the reference has a gradient, so backward=True has nothing to judge"
@@ -234,10 +236,13 @@ class Plan:
         if not is_failure(entry):
             return entry
         wrong = [each for each in entry["outputs"] if not each["pass"]]
-        if wrong and (
-            sentence := different_weights(self.pair.kernel.state, self.pair.reference.state)
-        ):
-            return entry | {"outcome": "error", "reason": sentence, "outputs": []}
+        if wrong and (labels := self.pair.different_weights):
+            more = f" and {len(labels) - 3} more" * (len(labels) > 3)
+            reason = (
+                f"the two modules have different weights, in {', '.join(labels[:3])}{more}; make "
+                "them equal first, as kernel.load_state_dict(reference.state_dict()) does"
+            )
+            return entry | {"outcome": "error", "reason": reason, "outputs": []}
         for output in wrong[:1]:
             shape = (
                 launched.results[output["name"]].shape if output["name"] in launched.results else ()
@@ -283,7 +288,7 @@ class Plan:
         elif any(each["actual"] == "nan" != each["golden"] for each in worst):
             yield "a NaN may be the poison that fills new tensors and surrounds the arguments"
         ours, theirs = self.pair.kernels_state.keys(), self.pair.references_state.keys()
-        if wrong and ours - theirs and theirs - ours:
+        if wrong and ours - theirs and theirs - ours - self.pair.reference.state.named.keys():
             yield "the weights of the two modules could not be paired, so see that they are equal"
 
 

@@ -1,104 +1,29 @@
 """Finds axes along which a reference treats each index alone, so that it can be run in slices.
 
 The reference runs on five indices of an axis, and then on the last three of them. The axis is
-independent if both runs take the same steps, no step reduces it, goes along it or makes it from
-nothing, and the results agree.
+independent if each step of both runs treats each index alone, the results agree, and a rehearsal
+at full size takes the same steps.
 """
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors, as_doubles
 from opgate.ensemble.opaque import plain_run
-from opgate.ensemble.operations import operation_of
 from opgate.ensemble.run import Function
-from opgate.ensemble.surroundings import attention_by_its_formula
+from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula
+from opgate.verifying.traces import Trace, is_alike, rehearses
 
 # In elements: from where arguments are worth slicing, and a slice's largest tensor.
 LARGE, SLICE = 2**21, 2**18
 MOST_GUESSES = 32
-FILLS = ("empty", "zeros", "ones", "full", "expand")
-# Their `dim` says where an axis goes, and not along which they work.
-REARRANGING = ("unsqueeze", "squeeze", "permute", "stack")
 
 Cuts = dict[str, tuple[int, int]]  # by label: the axis, and how many of its indices make one
-
-
-class Traced(NamedTuple):
-    operator: Any
-    numbers: list[float]
-    along: list[int]  # the sizes of the axes that it works along
-    inputs: list[torch.Size]
-    outputs: list[torch.Size]
-
-
-def _shapes_in(value: Any) -> list[torch.Size]:
-    leaves = torch.utils._pytree.tree_leaves(value)
-    return [each.shape for each in leaves if isinstance(each, torch.Tensor)]
-
-
-class Trace(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-        self.steps: list[Traced] = []
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func.namespace not in ("aten", "prim", "prims", "profiler"):
-            raise NotImplementedError(f"the steps of {func} are not known")
-        operation, inputs = operation_of(func), _shapes_in((args, kwargs))
-        given = operation.defaults | operation.bind(args, kwargs or {})
-        axes = given.get("dim", given.get("dims"))
-        axes = [axes] if isinstance(axes, int) else list(axes or [])
-        axes += (
-            [axis for axis, each in enumerate(given.get("indices") or []) if each is not None]
-            if operation.name.startswith("index")
-            else []
-        )
-        is_whole = (
-            operation.name == "slice"
-            and not given["start"]
-            and given["step"] == 1
-            and (given["end"] or 2**63) > 2**62
-        )
-        if is_whole or operation.name in REARRANGING or not inputs or not inputs[0]:
-            axes = []
-        result = func(*args, **(kwargs or {}))
-        numbers = [
-            each for each in given.values() if isinstance(each, float) and not math.isnan(each)
-        ]
-        self.steps.append(
-            Traced(func, numbers, [inputs[0][axis] for axis in axes], inputs, _shapes_in(result))
-        )
-        return result
-
-
-def _is_alike(many: Traced, few: Traced, counts: tuple[int, int]) -> bool:
-    """Whether a step treats each index alone."""
-    if many[:3] != few[:3] or (len(many.inputs), len(many.outputs)) != (
-        len(few.inputs),
-        len(few.outputs),
-    ):
-        return False
-    takes_axis = many.inputs != few.inputs
-    if not takes_axis and not any(word in many.operator.__name__ for word in FILLS):
-        return many.outputs == few.outputs
-    if takes_axis and not many.outputs:
-        return False
-    return all(
-        a.numel() * counts[1] == b.numel() * counts[0] or (a == b and not takes_axis)
-        for a, b in zip(many.outputs, few.outputs, strict=True)
-    )
 
 
 def narrowed(tensors: Tensors, cuts: Cuts, start: int, count: int) -> Tensors:
@@ -154,8 +79,12 @@ def _axis_of(
     if (
         many.keys() != few.keys()
         or len(traces[0].steps) != len(traces[1].steps)
-        or not all(_is_alike(*pair, counts) for pair in pairs)
+        or not all(is_alike(*pair, counts) for pair in pairs)
     ):
+        return None
+    # Slices are copies, in which a write would not reach another view of the storage.
+    storages = [each.untyped_storage() for each in tensors.values() if is_plain(each)]
+    if any(storages.count(tensors[label].untyped_storage()) > 1 for label in many.keys() & cuts):
         return None
     outputs: Cuts = {}
     for label, each in many.items():
@@ -170,6 +99,10 @@ def _axis_of(
     last = narrowed(many, outputs, counts[0] - counts[1], counts[1])
     if not all(_agree(last[label], few[label]) for label in few):
         return None
+    if size > counts[0]:
+        with OnDevice(device), attention_by_its_formula():
+            if not rehearses(function, tensors, cuts.keys(), pairs, (size - counts[0]) / 2):
+                return None
     shapes = [
         both
         for a, b in pairs
@@ -258,7 +191,7 @@ class Slices:
     def place_of(
         self, label: str, shape: Sequence[int], spans: Sequence[tuple[int, int]]
     ) -> tuple[list[int], list[int]]:
-        """Of an output with this shape in the slice: the whole shape, and where the slice starts."""
+        """Of an output with this shape in the slice: the whole shape, and the slice's start."""
         whole, origin = list(shape), [0] * len(shape)
         for axis, (start, _) in zip(self.axes[::-1], spans[::-1], strict=True):
             if label in axis.outputs:

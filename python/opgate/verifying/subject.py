@@ -9,13 +9,15 @@ import torch
 from opgate.core.errors import Finding, Unable, in_a_line
 from opgate.core.storages import digest_of, is_plain, unexpanded
 from opgate.core.tensors import Tensors, as_doubles, is_inexact, name_of
+from opgate.ensemble.opaque import agree, attempt_plain_run
 from opgate.native.binding import engine
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
-from opgate.verifying.functions import INCOMING, gradient_label, is_gradient
+from opgate.verifying.functions import INCOMING
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
+from opgate.verifying.matching import matched
 from opgate.verifying.pairs import Pair
 from opgate.verifying.variants import layout_of, looks_like_noise
 
@@ -162,10 +164,14 @@ class Subject(engine.Subject):
         views = {label: each for label, each in views.items() if label in self._arguments}
         changes, values = self._inputs.changes(views), hooks.changed_values(launch.call)
         carried = {
-            label: self._results[label]
+            label: self._results[label].to(self.judged_by.inputs[label].dtype)
             for label in self._written(self.judged_by)
-            if launch.carries_state and label not in self.fills
+            if launch.carries_state and label not in self.fills and label in self._results
         }
+        if launch.carries_state and (
+            any(each.shape != self.judged_by.inputs[label].shape for label, each in carried.items())
+        ):
+            raise Unable("its state changes its shape")
         key = (
             (*changes.items(), repr(values), digest_of(carried))
             if changes or values or carried
@@ -184,7 +190,9 @@ class Subject(engine.Subject):
         relaid = self._inputs.laid_out(views, tensors, always=self._procedure == "other_strides")
         self.relaid = list(dict.fromkeys([*self.relaid, *relaid]))
         own = self._pair.kernels_state
-        own = own | {label: judge.inputs[label] for label in carried if label in own}
+        own = own | {
+            label: judge.inputs[label].to(own[label].dtype) for label in carried if label in own
+        }
         if relaid and self._assume is not None:
             args, kwargs = judge.reference.template.filled(tensors | relaid)
             if not self._assume(*args, **kwargs):
@@ -225,7 +233,7 @@ class Subject(engine.Subject):
             raise Unable(
                 f"the kernel refuses it ({launched.failure.removeprefix('the kernel raised ')})"
             )
-        results, wanted = self._paired(judge, launched, unchecked)
+        results, wanted = matched(self._pair, judge, launched, self._scratch, unchecked)
         if failure := launched.failure or judge.misfit(results, wanted, launched.is_recorded):
             findings.insert(0, Finding("", "call", failure, is_stray_write=True))
             results = {}
@@ -236,45 +244,6 @@ class Subject(engine.Subject):
             digest=self._digest,
         )
 
-    def _paired(
-        self, judge: Judge, launched: Launched, unchecked: list[str]
-    ) -> tuple[Tensors, list[str]]:
-        """The kernel's results that are to be judged, and the labels that they must have."""
-        pair = self._pair
-        ours, theirs = pair.kernels_state.keys(), pair.references_state.keys()
-        alone = [
-            label
-            for label in judge.labels
-            if any(label in (each, gradient_label(each)) for each in theirs - ours)
-        ]
-        unchecked += [f"{label}, of which the kernel has no counterpart" for label in alone]
-        wanted = [
-            label for label in judge.labels if label not in alone and label not in self._scratch
-        ]
-        results = dict(launched.results)
-        for label in ours - theirs:
-            if results.pop(gradient_label(label), None) is not None:
-                unchecked.append(
-                    f"{gradient_label(label)}, of which the reference has no counterpart"
-                )
-        results = {
-            label: each
-            for label, each in results.items()
-            if label in wanted or not (label in ours or is_gradient(label))
-        }
-        returned = [
-            label for label in results if label not in judge.inputs and not is_gradient(label)
-        ]
-        # Where the reference returns only what it has written, the kernel need not return that.
-        if all(
-            label in judge.inputs or judge.returned_arguments.get(label) in wanted
-            for label in wanted
-            if not is_gradient(label)
-        ) and not (returned and set(returned) <= set(wanted)):
-            wanted = [label for label in wanted if label in judge.inputs or is_gradient(label)]
-            results = {label: each for label, each in results.items() if label in wanted}
-        return results, wanted
-
     def _draw(self) -> Tensors:
         assert self._order is not None
         launched = self._launcher.launch(
@@ -282,7 +251,9 @@ class Subject(engine.Subject):
         )
         return {
             label: each.clone()
-            for label, each in self._paired(self.judged_by, launched, [])[0].items()
+            for label, each in matched(self._pair, self.judged_by, launched, self._scratch, [])[
+                0
+            ].items()
         }
 
     def judge(self) -> list[engine.Comparison]:
@@ -302,7 +273,23 @@ class Subject(engine.Subject):
                     check="values",
                     reason=f"the kernel gives none{advice}",
                 )
+        if self.relaid and any(each.verdict == "fail" for each in comparisons.values()):
+            self._require_same_meaning()
         return list(comparisons.values())
+
+    def _require_same_meaning(self) -> None:
+        """The golden is of the example's layouts, and seeded random numbers follow the layout."""
+        assert self._order is not None
+        judge = self.judged_by
+        if judge.is_sliced or judge.first.run.unread is not None:
+            return
+        relaid = {label: self._order.tensors[label] for label in self.relaid}
+        usual, other = (
+            attempt_plain_run(judge.reference, each, judge.device)
+            for each in (judge.inputs, judge.inputs | relaid)
+        )
+        if other and not (agree(usual, other) and agree(other, usual)):
+            raise Unable("the reference's result depends on the layout")
 
 
 def _range_of(tensor: torch.Tensor) -> engine.ValueRange:

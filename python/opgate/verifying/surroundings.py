@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import random
-import signal
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 import torch
 
 from opgate.native.binding import engine
+from opgate.verifying.interrupts import Interrupts
 
 Setting = tuple[Callable[[], Any], Callable[[Any], Any]]  # how to read it, and how to write it
 
@@ -37,56 +37,51 @@ def _attribute(path: str) -> Setting:
 
 
 @functools.cache
-def _settings() -> list[Setting]:
+def _settings() -> dict[str, Setting]:
     cuda = torch.backends.cuda
-    return [
-        (torch.is_grad_enabled, torch._C._set_grad_enabled),
-        (torch.get_default_dtype, torch.set_default_dtype),
-        *(
-            (
-                functools.partial(torch.is_autocast_enabled, kind),
-                functools.partial(torch.set_autocast_enabled, kind),
-            )
-            for kind in ("cpu", "cuda")
-        ),
-        *(
-            (
-                functools.partial(torch.get_autocast_dtype, kind),
-                functools.partial(torch.set_autocast_dtype, kind),
-            )
-            for kind in ("cpu", "cuda")
-        ),
-        (torch.get_num_threads, torch.set_num_threads),
-        (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
-        (
+    settings: dict[str, Setting] = {
+        "grad": (torch.is_grad_enabled, torch._C._set_grad_enabled),
+        "dtype": (torch.get_default_dtype, torch.set_default_dtype),
+        "threads": (torch.get_num_threads, torch.set_num_threads),
+        "matmul": (torch.get_float32_matmul_precision, torch.set_float32_matmul_precision),
+        "deterministic": (
             lambda: (
                 torch.are_deterministic_algorithms_enabled(),
                 torch.is_deterministic_algorithms_warn_only_enabled(),
             ),
             lambda both: torch._C._set_deterministic_algorithms(both[0], warn_only=both[1]),
         ),
-        *(
-            (getattr(cuda, f"{name}_sdp_enabled"), getattr(cuda, f"enable_{name}_sdp"))
-            for name in ("flash", "math", "mem_efficient", "cudnn")
-        ),
-        *map(_attribute, ATTRIBUTES),
-    ]
+    }
+    for kind in ("cpu", "cuda"):
+        for name, read, write in (
+            ("autocast", torch.is_autocast_enabled, torch.set_autocast_enabled),
+            ("autocast dtype", torch.get_autocast_dtype, torch.set_autocast_dtype),
+        ):
+            settings[f"{kind} {name}"] = (
+                functools.partial(read, kind),
+                functools.partial(write, kind),
+            )
+    for name in ("flash", "math", "mem_efficient", "cudnn"):
+        settings[name] = getattr(cuda, f"{name}_sdp_enabled"), getattr(cuda, f"enable_{name}_sdp")
+    return settings | {path: _attribute(path) for path in ATTRIBUTES}
 
 
-def read_settings() -> dict[int, Any]:
+def read_settings() -> dict[str, Any]:
     values = {}
-    for number, (read, _) in enumerate(_settings()):
+    for name, (read, _) in _settings().items():
         # Releases of PyTorch differ in their settings, and some refuse to tell an unused one.
         with contextlib.suppress(AttributeError, RuntimeError):
-            values[number] = read()
+            values[name] = read()
     return values
 
 
-def write_settings(values: dict[int, Any]) -> None:
-    now = read_settings()
-    for number, value in values.items():
-        if now.get(number) != value:
-            _settings()[number][1](value)
+def write_settings(values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        read, write = _settings()[name]
+        with contextlib.suppress(AttributeError, RuntimeError):
+            if read() == value:
+                continue
+        write(value)
 
 
 def _leave_modes(functions: int, dispatches: int) -> None:
@@ -119,33 +114,16 @@ def _saved() -> list[Callable[[], Any]]:
 
 
 @contextlib.contextmanager
-def _interrupts_put_off() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread() or not signal.getsignal(
-        signal.SIGINT
-    ):
-        yield
-        return
-    interrupts = []
-    handler = signal.signal(signal.SIGINT, lambda *_: interrupts.append(True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if interrupts:
-            signal.raise_signal(signal.SIGINT)
-
-
-@contextlib.contextmanager
 def restored_surroundings() -> Iterator[list[Callable[[], Any]]]:
     """Gives the list of what is called at the end, however that comes."""
-    with _turn:
+    with _turn, Interrupts() as interrupts:
         steps = _saved()
         try:
             engine.FloatControl.set_default()
             yield steps
         finally:
-            with _interrupts_put_off():
-                for step in steps:
-                    # A device that has faulted takes nothing back.
-                    with contextlib.suppress(RuntimeError):
-                        step()
+            interrupts.is_put_off = True
+            for step in steps:
+                # A device that has faulted takes nothing back.
+                with contextlib.suppress(RuntimeError):
+                    step()

@@ -1,16 +1,15 @@
 """A call's arguments, taken apart into tensors by their labels and a template for all else."""
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from opgate.core.environment import overloads_of
-from opgate.core.nests import label_of, parts_of, with_parts
+from opgate.core.nests import SEQUENCES, label_of, parts_of, with_parts
 from opgate.core.storages import extent_of, is_plain, same_view_of
 from opgate.core.tensors import Tensors
 
@@ -24,6 +23,8 @@ MARGIN = 2**16
 class Slot:
     label: str
     is_array: bool = False
+    # Templates for its `grad`, and for what the caller has hung on it.
+    attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def parameters_of(function: Callable[..., Any]) -> list[str]:
 def _filled(template: Any, tensors: Tensors) -> Any:
     if isinstance(template, Slot):
         tensor = tensors.get(template.label)
+        for name, each in template.attributes.items() if tensor is not None else ():
+            setattr(tensor, name, _filled(each, tensors))
         return tensor.numpy() if template.is_array and tensor is not None else tensor
     if not isinstance(template, Constant):
         parts = parts_of(template) or {}
@@ -57,7 +60,7 @@ def _filled(template: Any, tensors: Tensors) -> Any:
     value = template.value
     if isinstance(value, torch.Generator):
         return torch.Generator(value.device).set_state(value.get_state())
-    return copy.copy(value) if isinstance(value, list | dict | set) else value
+    return value
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,11 @@ class Template:
         """A tensor that is missing becomes None."""
         values = [(name, _filled(each, tensors)) for name, each in self.arguments.items()]
         return [each for _, each in values[: self.positional]], dict(values[self.positional :])
+
+    def label_of(self, name: str) -> str:
+        """Another's, for a tensor that is given twice."""
+        found = self.arguments.get(name)
+        return found.label if isinstance(found, Slot) else name
 
     def constants(self) -> dict[str, Any]:
         return {
@@ -89,12 +97,16 @@ class Arguments:
     ) -> None:
         self.tensors: Tensors = {}
         self.arrays: set[str] = set()
-        self.modules: dict[str, torch.nn.Module] = {}
         self._met: dict[int, Any] = {}
         names = [name for name in names[: len(args)] if name not in kwargs]
         names += [f"args[{index}]" for index in range(len(names), len(args))]
         named = [*zip(names, args, strict=True), *kwargs.items()]
-        self.template = Template({name: self._of(each, name, 0) for name, each in named}, len(args))
+        self.named = dict(named)
+        # An argument may well be called as results are.
+        labels = {name: f"the argument {name}" if name == "result" else name for name in self.named}
+        self.template = Template(
+            {name: self._of(each, labels[name], 0) for name, each in named}, len(args)
+        )
         del self._met
 
     def _of(self, value: Any, label: str, depth: int) -> Any:
@@ -107,14 +119,18 @@ class Arguments:
     def _of_new(self, value: Any, label: str, depth: int) -> Any:
         if isinstance(value, torch.Tensor):
             self.tensors[label] = value
-            return Slot(label)
+            own = vars(value) if is_plain(value) else {}
+            own = own | {"grad": value.grad} if value.is_leaf and value.grad is not None else own
+            return Slot(
+                label,
+                False,
+                {name: self._of(each, f"{label}.{name}", depth + 1) for name, each in own.items()},
+            )
         if type(value) is np.ndarray and value.dtype.kind in "biufc":
             self.tensors[label] = torch.from_numpy(np.array(value))
             self.arrays.add(label)
             return Slot(label, is_array=True)
-        if isinstance(value, torch.nn.Module):
-            self.modules[label] = value
-        depth += not isinstance(value, Mapping | list | tuple)
+        depth += not isinstance(value, (Mapping, *SEQUENCES))
         parts = (parts_of(value) if depth <= MOST_DEPTH else None) or {}
         parts = {
             key: self._of(each, label_of(key, value, label), depth) for key, each in parts.items()

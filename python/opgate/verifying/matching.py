@@ -1,0 +1,46 @@
+"""Decides which of a kernel's results stand for which of the reference's."""
+
+from opgate.core.tensors import Tensors
+from opgate.verifying.functions import gradient_label, is_result
+from opgate.verifying.judges import Judge
+from opgate.verifying.launcher import Launched
+from opgate.verifying.pairs import Pair
+
+
+def matched(
+    pair: Pair, judge: Judge, launched: Launched, scratch: list[str], unchecked: list[str]
+) -> tuple[Tensors, list[str]]:
+    """The results to judge, and the labels that they must have. Adds to `unchecked`."""
+    ours, theirs = pair.kernels_state.keys(), pair.references_state.keys()
+    results, outputs = launched.results, judge.first.run.outputs
+    alone = {each for label in theirs - ours for each in (label, gradient_label(label))}
+    # A module may keep a table, or its last weights, in any form or not at all.
+    alone |= {
+        label
+        for label in judge.remarks.private
+        if label not in launched.remarks.replaced | (ours & theirs)
+        or results.get(label, outputs[label]).shape != outputs[label].shape
+    }
+    unchecked += [
+        f"{label}, of which the kernel has no counterpart"
+        for label in judge.labels
+        if label in alone
+    ]
+    unchecked += [
+        f"{gradient_label(label)}, of which the reference has no counterpart"
+        for label in ours - theirs
+        if gradient_label(label) in results
+    ]
+    wanted = [label for label in judge.labels if label not in alone and label not in scratch]
+    expected, returned = (list(filter(is_result, each)) for each in (wanted, results))
+    # Where the reference returns nothing, or only what it has written, the kernel need not.
+    only_writes = all(judge.remarks.returned_arguments.get(label) in wanted for label in expected)
+    if (
+        only_writes
+        and (not expected or all(each in launched.remarks.returned_arguments for each in returned))
+        and returned != expected
+    ):
+        wanted, returned = [label for label in wanted if not is_result(label)], []
+    return {
+        label: each for label, each in results.items() if label in wanted or label in returned
+    }, wanted
