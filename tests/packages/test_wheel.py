@@ -1,11 +1,12 @@
 """./dev package's wheel, with another Python and an older PyTorch, once the checkout is gone."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from packages.projects import attempt, check_cases_pass, copy_checkout, succeed
-from support import read_rows
+from support import SOURCE, read_rows
 
 NOTHING_ACTIVATED = {"PATH": "/usr/bin:/bin"}
 
@@ -20,7 +21,7 @@ def test_the_wheel_gates_a_custom_operator_in_an_older_pytorch(tmp_path):
     shutil.rmtree(checkout)
 
     prefix = tmp_path / "environment"
-    packages = ["python=3.10", "pytorch-cpu=2.5.1", "pytest", "pip"]
+    packages = ["python=3.10", "pytorch-cpu=2.4.1", "pytest", "pip"]
     succeed(
         conda,
         "create",
@@ -37,8 +38,37 @@ def test_the_wheel_gates_a_custom_operator_in_an_older_pytorch(tmp_path):
     shutil.rmtree(prefix)
 
 
+VERIFIES = """
+import ctypes, pytest
+
+def overruns(x, weight):
+    out = torch.empty_like(x).copy_(kernel(x, weight))
+    ctypes.memset(out.data_ptr() + out.nbytes, 0, out.element_size())
+    return out
+
+def changes_its_input(x, weight):
+    return x.copy_(kernel(x, weight))
+
+@pytest.mark.parametrize(
+    ("wrong", "text"), [(overruns, "2 bytes past the end"), (changes_its_input, "changes x")]
+)
+def test_it_fails(wrong, text):
+    with pytest.raises(opgate.GateFailure, match=text):
+        opgate.verify(wrong, reference, (x, weight))
+"""
+
+
+def check_verify(programs):
+    example = re.search(r"```python\n(.*?)```", (SOURCE / "README.md").read_text(), re.S)[1]
+    Path("test_verify.py").write_text(example + VERIFIES)
+    flags = "-q", "--opgate-html=verify.html"
+    output = succeed(programs / "pytest", *flags, "test_verify.py", env=NOTHING_ACTIVATED)
+    assert "2 failed as their tests expect" in output
+
+
 def check_environment(prefix):
     programs = prefix / "bin"
+    check_verify(programs)
     share = prefix / "lib/python3.10/site-packages/opgate/_native/share/opgate"
     example = shutil.copytree(share / "examples/own_torch_op", Path("example").resolve())
     assert "4 passed, 2 skipped" in succeed(
@@ -52,7 +82,7 @@ def check_environment(prefix):
         "-c",
     ]
     rows = check_cases_pass(runner, example / "cases.csv", env=NOTHING_ACTIVATED)
-    assert all("torch.compile 2.5.1" in row["implementation"] for row in rows)
+    assert all("torch.compile 2.4.1" in row["implementation"] for row in rows)
     faulty = [
         "--provider=twin=torch.ops.example.faulty_swiglu",
         "-i",
