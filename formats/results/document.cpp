@@ -172,6 +172,12 @@ Json cases_in(const std::vector<Cells>& rows, Api api) {
   return in_utf8(cases);
 }
 
+Json entry_of(const CaseResult& result, const RunFacts& run) {
+  Cells cells = result_cells({.cells = {{"testcase_name", result.name}}}, result, run);
+  for (const std::string& column : result_columns(run.api)) cells.try_emplace(column);
+  return in_utf8(case_of(cells, run.api));
+}
+
 Json document_of(Json cases, const RunEnd& end) {
   std::map<std::string, std::size_t> counts;
   std::set<uint64_t> seeds;

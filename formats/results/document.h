@@ -27,6 +27,8 @@ struct RunEnd {
 
 // The entries of its list `cases`. Their strings, like all of a document, are valid UTF-8.
 Json cases_in(const std::vector<Cells>& rows, Api api);
+// One such entry, of a case that has no row in a file.
+Json entry_of(const CaseResult& result, const RunFacts& run);
 // Without libraries and timings.
 Json document_of(Json cases, const RunEnd& end);
 Json make_document(const std::vector<Cells>& rows, const RunEnd& end);

@@ -57,13 +57,8 @@ struct FloatControl {
   std::fenv_t saved{};
 };
 
-// An entry of the JSON report's `cases`.
-std::string entry_of(CaseResult result, uint64_t seed) {
-  result.rerun = "only=" + repr(result.name);
-  const RunFacts run{.api = Api::torch, .seed = seed, .legs = {name_of(Leg::eager)}};
-  Cells cells = result_cells({.cells = {{"testcase_name", result.name}}}, result, run);
-  for (const std::string& column : result_columns(run.api)) cells.try_emplace(column);
-  return cases_in({cells}, run.api).front().dump();
+std::string entry_text(const CaseResult& result, uint64_t seed) {
+  return entry_of(result, {.api = Api::torch, .seed = seed, .legs = {name_of(Leg::eager)}}).dump();
 }
 
 }  // namespace
@@ -78,7 +73,7 @@ void bind_verification(nb::module_& module) {
              [] { return std::vector<std::string>(kVariedNames.begin(), kVariedNames.end()); });
   module.def("entry_of_error",
              [](const std::string& name, const std::string& reason, uint64_t seed) {
-               return entry_of({.name = name, .legs = {{.reason = reason}}}, seed);
+               return entry_text({.name = name, .legs = {{.reason = reason}}}, seed);
              });
   nb::class_<FloatControl>(module, "FloatControl")
       .def(nb::init<>())
@@ -95,7 +90,7 @@ void bind_verification(nb::module_& module) {
              return names_and_kinds;
            })
       .def("run", [](Verification& self, std::size_t index) {
-        return entry_of(in_engine([&] { return self.run(index); }), self.seed());
+        return entry_text(in_engine([&] { return self.run(index); }), self.seed());
       });
 }
 

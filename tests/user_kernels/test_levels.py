@@ -146,8 +146,8 @@ def test_tensor_cores_pass(dtype, core, promoted_every, draw, terms):
     args = draw(16, terms).to(dtype), draw(terms, 16).to(dtype)
     result = tensor_cores.product(*args, core, promoted_every)
     for out in (torch.float32, dtype if dtype in DTYPES else torch.bfloat16):
-        opgate.verify(
-            lambda a, b, out=out: result.to(out),
+        opgate.verify_result(
+            result.to(out),
             lambda a, b, out=out: (a.float() @ b.float()).to(out),
             args,
         )

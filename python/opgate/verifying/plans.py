@@ -73,7 +73,7 @@ class Plan:
             )
             self.cause = error.__cause__
             entry = json.loads(engine.entry_of_error(EXAMPLE, reason, self.options.seed))
-            self.entries.insert(0, entry | self._facts(self.pair.arguments))
+            self.entries.insert(0, entry | self._facts(EXAMPLE, self.pair.arguments))
 
     def _subject(self) -> Subject:
         pair, options = self.pair, self.options
@@ -206,8 +206,9 @@ class Plan:
         if unknown := [name for name in options.only if name not in names]:
             raise ValueError(f"only holds {unknown[0]!r}; it must be one of {', '.join(names)}")
 
-    def _facts(self, tensors: Tensors) -> Entry:
+    def _facts(self, name: str, tensors: Tensors) -> Entry:
         return {
+            "rerun": f"only={name!r}",
             "tensor_view_shapes": str([tuple(each.shape) for each in tensors.values()]),
             "tensor_dtypes": str([name_of(each.dtype) for each in tensors.values()]),
             "implementation": getattr(
@@ -219,9 +220,9 @@ class Plan:
     def _entry(self, subject: Subject, entry: Entry, kind: str) -> Entry:
         judge, launched = subject.judged_by, subject.launched
         entry |= self._facts(
-            {label: each for label, each in judge.inputs.items() if label in self.pair.arguments}
+            entry["name"],
+            {label: each for label, each in judge.inputs.items() if label in self.pair.arguments},
         )
-        entry["rerun"] = f"only={entry['name']!r}"
         for output in entry["outputs"]:
             output["leg"] = ""
         if (
