@@ -17,6 +17,7 @@ struct GivenTensor {
   Layout layout;
   ValueRange range;                                 // for data that has to be drawn
   bool keeps_layout = false, keeps_values = false;  // as in Parameter
+  bool is_absent = false;                           // an optional one
 };
 
 struct GivenExample {

@@ -88,10 +88,13 @@ OpSpec spec_of(const GivenExample& given, Subject& subject) {
                                .keeps_values = tensor.keeps_values});
   for (const auto& value : given.values)
     spec.parameters.push_back({.name = value.first, .kind = Kind::expression});
-  for (const Parameter& parameter : spec.parameters)
-    spec.torch.entries.push_back(
-        {.parameter = parameter.name, .optional = !parameter.holds_tensors()});
   apply_declarations(spec, given.declarations, std::bind_front(&Subject::holds, &subject));
+  for (const Parameter& parameter : spec.parameters) {
+    const bool takes_none = !parameter.holds_tensors() &&
+                            (given.values.at(parameter.name).is_none() ||
+                             std::ranges::any_of(parameter.tried_values, &Literal::is_none));
+    spec.torch.entries.push_back({.parameter = parameter.name, .optional = takes_none});
+  }
   return spec;
 }
 
@@ -100,10 +103,12 @@ Case case_of(const GivenExample& given) {
             .api_name = "kernel",
             .attributes = {given.values.begin(), given.values.end()}};
   for (const GivenTensor& tensor : given.tensors) {
+    Slot& slot = test.slots.emplace_back();
+    if (tensor.is_absent) continue;
     Layout layout = tensor.layout;
     const bool is_dense = layout.offset == 0 && layout.strides == row_major_strides(layout.shape);
     layout.storage_shape = is_dense ? layout.shape : Dims{layout.extent()};
-    test.slots.push_back({{{.dtype = tensor.dtype, .layout = layout, .given = 0}}});
+    slot.members = {{.dtype = tensor.dtype, .layout = layout, .given = 0}};
   }
   return test;
 }

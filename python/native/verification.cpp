@@ -64,7 +64,8 @@ std::string entry_text(const CaseResult& result, uint64_t seed) {
 }  // namespace
 
 void bind_verification(nb::module_& module) {
-  OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values);
+  OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values,
+                is_absent);
   OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, has_customize, seed);
   OPGATE_RECORD(module, SubjectLaunch, call, is_newly_bound, carries_state, is_further);
   OPGATE_RECORD(module, SubjectFacts, findings, unchecked, digest);

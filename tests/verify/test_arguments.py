@@ -339,6 +339,26 @@ def test_a_declaration_gives_probes_of_other_sizes_and_values():
     )
 
 
+def test_a_declaration_gives_probes_of_what_the_example_leaves_out():
+    class Affine:
+        tensors = {"x": "N D", "bias": {"shape": "D", "optional": True}}
+        values = {"scale": [1.0, 0.5]}
+
+    def affine(x, bias=None, scale=1.0):
+        return x * scale + (0 if bias is None else bias)
+
+    args = normal(torch.float32, (4, 8))
+    assert {row.outcome for row in opgate.verify(affine, affine, args, spec=Affine).rows} == {
+        "pass"
+    }
+    assert "example@with:bias" in failed_names(
+        lambda x, bias=None, scale=1.0: affine(x, None, scale), affine, args, spec=Affine
+    )
+    assert failed_names(
+        lambda x, bias=None, scale=1.0: affine(x, bias), affine, args, spec=Affine
+    ) == ["example@scale=0.5", "example@other_attributes"]
+
+
 def test_a_specs_compare_takes_the_place_of_the_rule():
     class AnyOrder:
         def compare(result, golden):

@@ -163,6 +163,61 @@ def test_the_callers_backward_pass_still_runs_and_a_lazy_module_is_refused():
         opgate.verify(torch.neg, nn.LazyLinear(3), (X,))
 
 
+def test_a_kernels_own_tensors_carry_over_from_launch_to_launch():
+    class Sums(nn.Module):
+        def __init__(self, clears, copies):
+            super().__init__()
+            self.total, self.clears, self.copies = torch.zeros(8), clears, copies
+
+        def forward(self, x):
+            total = (self.total.zero_() if self.clears else self.total).add_(x.sum(0))
+            return total.clone() if self.copies else total
+
+    def reference(x):
+        return x.sum(0)
+
+    opgate.verify(Sums(clears=True, copies=True), reference, (X,))
+    assert "in a second launch" in text_of(Sums(clears=False, copies=True), reference, (X,))
+    assert "an earlier call" in text_of(Sums(clears=True, copies=False), reference, (X,))
+
+
+class TestOfAClass:
+    def slow_twin(self, x):
+        return self.slow(x)
+
+    def fast_twin(self, x):
+        return self.fast(x)
+
+    def test_each_side_has_the_attributes_that_it_names(self):
+        self.slow, self.fast = nn.BatchNorm1d(8), FusedBatchNorm(8)
+        for sides in (
+            (lambda x: self.fast(x), lambda x: self.slow(x)),
+            (self.fast_twin, self.slow_twin),
+        ):
+            self.fast.correction = 1
+            opgate.verify(*sides, (X,), backward=True)
+            self.fast.correction = 0
+            assert "running_var: " in text_of(*sides, (X,))
+
+
+def test_an_optimizer_is_judged_and_put_back():
+    def stepper(momentum):
+        parameter = nn.Parameter(X.clone())
+        optimizer = torch.optim.SGD([parameter], 0.1, momentum)
+
+        def step(gradient):
+            for _ in range(2):
+                optimizer.param_groups[0]["params"][0].grad = gradient
+                optimizer.step()
+
+        return step, optimizer
+
+    (kernel, optimizer), (reference, _) = stepper(0.9), stepper(0.9)
+    opgate.verify(kernel, reference, (X.flip(0),))
+    assert "params[0]: " in text_of(stepper(0.8)[0], reference, (X.flip(0),))
+    assert not optimizer.state
+
+
 def test_what_a_module_caches_must_stay_right():
     class Caches(nn.Module):
         first = None

@@ -130,6 +130,11 @@ def test_a_table_that_the_reference_caches_gets_its_values():
     opgate.verify(
         lambda x: x * table.__wrapped__(9), lambda x: x * table(9), normal(torch.float32, (4, 8))
     )
+    assert torch.equal(table(9), table.__wrapped__(9))
+    # Nothing in this reference shows that it has a cache.
+    table.cache_clear()
+    hidden = table.__call__
+    opgate.verify(lambda x: x * table(9), lambda x: x * hidden(9), normal(torch.float32, (4, 8)))
     torch.testing.assert_close(table(9), table.__wrapped__(9))
 
 

@@ -30,6 +30,12 @@ def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
 
+def device_of(tensors: Tensors) -> torch.device:
+    """The first that is not the CPU, if there is one."""
+    devices = (each.device for each in tensors.values() if each.device.type != "cpu")
+    return next(devices, torch.device("cpu"))
+
+
 def is_inexact(tensor: torch.Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 

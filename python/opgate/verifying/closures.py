@@ -1,18 +1,19 @@
 """What a callable refers to, through its closure, its globals and what it is bound to."""
 
 import contextlib
+import dis
 import functools
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Mapping
 from types import CodeType, ModuleType
 from typing import Any
 
 import torch
 from torch._library.custom_ops import CustomOpDef
 
-from opgate.core.nests import attributes_of, label_of, parts_of
+from opgate.core.nests import SEQUENCES, attributes_of, label_of, parts_of
 
 MOST_DEPTH, MOST_PARTS = 4, 64
 INSTALLED = tuple({sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")})
@@ -27,8 +28,11 @@ def is_users(value: Any) -> bool:
 
 
 def names_in(code: CodeType) -> set[str]:
+    """Of globals and attributes, and the words that may be keys."""
     inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
-    return set(code.co_names).union(*inner)
+    return {*code.co_names, *(each for each in code.co_consts if isinstance(each, str))}.union(
+        *inner
+    )
 
 
 def values_named_by(function: Any) -> dict[str, Any]:
@@ -36,9 +40,9 @@ def values_named_by(function: Any) -> dict[str, Any]:
         bound = {f"args[{index}]": each for index, each in enumerate(function.args)}
         return {"self": function.func} | bound | function.keywords
     if inspect.ismethod(function):
-        return {"self": function.__self__}
+        return {"self": function.__self__, "method": function.__func__}
     if not inspect.isfunction(function):
-        return attributes_of(function) if is_users(type(function)) else {}
+        return {"method": type(function).__call__} if is_users(type(function)) else {}
     code, known = function.__code__, function.__globals__
     values = (
         {name: known[name] for name in sorted(names_in(code) & known.keys())}
@@ -52,34 +56,64 @@ def values_named_by(function: Any) -> dict[str, Any]:
     return values | dict(zip(code.co_varnames[: code.co_argcount][::-1], defaults, strict=False))
 
 
-def reachable_from(function: Any) -> Iterator[tuple[str, Any]]:
-    """The nearest first, each with a name. Modules are not entered."""
-    seen, level = {id(function)}, [("self", function)]
-    for _ in range(MOST_DEPTH):
-        yield from level
-        found = []
-        for label, value in level:
-            if isinstance(value, torch.nn.Module | torch.Tensor | type | ModuleType):
-                continue
-            if callable(value):
-                parts = values_named_by(value)
-            else:
-                parts = {
-                    label_of(key, value, label): each
-                    for key, each in (parts_of(value) or {}).items()
-                }
-            for name, each in parts.items() if len(parts) <= MOST_PARTS else ():
-                if id(each) not in seen:
-                    seen.add(id(each))
-                    found.append((name, each))
-        level = found
-    yield from level
+class Reach:
+    """Modules are not entered. Of other objects, only the parts count that the code names."""
+
+    def __init__(self, function: Any) -> None:
+        self.names: set[str] = set()
+        # An object may be met before the function that names its parts.
+        count = -1
+        while count < len(self.names):
+            count, self.values = len(self.names), self._walk(function)
+
+    def _parts(self, value: Any, label: str) -> dict[str, Any]:
+        if isinstance(
+            value, torch.nn.Module | torch.optim.Optimizer | torch.Tensor | type | ModuleType
+        ):
+            return {}
+        if inspect.isfunction(value) and is_users(value):
+            self.names |= names_in(value.__code__)
+        found = values_named_by(value) if callable(value) else {}
+        if isinstance(value, (Mapping, *SEQUENCES)):
+            parts = (parts_of(value) or {}) if len(value) <= MOST_PARTS else {}
+            parts = {key: each for key, each in parts.items() if key in self.names} or parts
+        else:
+            is_own = is_users(type(value))
+            own = attributes_of(value) if is_own else parts_of(value) or {}
+            parts = {name: each for name, each in own.items() if name in self.names}
+            methods = (getattr(type(value), name, None) for name in self.names if is_own)
+            found |= {each.__qualname__: each for each in methods if inspect.isfunction(each)}
+        return found | {label_of(key, value, label): each for key, each in parts.items()}
+
+    def _walk(self, function: Any) -> list[tuple[str, Any]]:
+        """The nearest first, each with a name."""
+        found = {id(function): ("self", function)}
+        level = list(found.values())
+        for _ in range(MOST_DEPTH):
+            parts = [part for label, value in level for part in self._parts(value, label).items()]
+            level = [
+                found.setdefault(id(part[1]), part) for part in parts if id(part[1]) not in found
+            ]
+        return list(found.values())
+
+    def may_fill_a_cache(self) -> bool:
+        """Outside any module."""
+        functions = [each for _, each in self.values if inspect.isfunction(each) and is_users(each)]
+        return any(
+            hasattr(type(each), "cache_info") or isinstance(each, dict | list)
+            for _, each in self.values
+        ) or any(
+            step.opname == "STORE_GLOBAL"
+            or (step.opname == "STORE_DEREF" and step.argval in each.__code__.co_freevars)
+            for each in functions
+            for step in dis.get_instructions(each)
+        )
 
 
 def globals_behind(function: Any) -> dict[tuple[str, str], Any]:
     """By module and name: the numbers, words and functions of the caller's modules that it uses."""
     found: dict[tuple[str, str], Any] = {}
-    waiting = [each for _, each in reachable_from(function)]
+    waiting = [each for _, each in Reach(function).values]
     for owner in [
         type(each)
         for root in waiting

@@ -119,7 +119,7 @@ class Function:
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """What it returns, and what it puts into its arguments' containers or its modules."""
         named = dict(zip(self.template.arguments, args, strict=False)) | kwargs
-        surveys = Survey(named), Survey(self.state.roots)
+        surveys = Survey(named), self.state.survey()
         try:
             returned = self.callee(*args, **kwargs)
             (passed, private), (held, own) = (each.replacements() for each in surveys)

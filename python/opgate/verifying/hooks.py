@@ -19,11 +19,14 @@ ONLY_FOR_CHECK = ("tolerance", "third_party", "npu_preprocess", "torch_graph")
 
 
 class Hooks:
-    def __init__(self, source: type | None, template: Template, labels: list[str]) -> None:
+    def __init__(
+        self, source: type | None, template: Template, labels: list[str], defaults: dict[str, Any]
+    ) -> None:
         """Raises Invalid for a spec that does not fit the call."""
         self.spec = spec = Spec(source, Path("spec="))
         self.declarations = engine.Declarations()
         self.values: dict[str, Any] = {}
+        self.absent: list[str] = []  # the optional tensors that the example lacks
         if source is None:
             return
         spec.check_members()
@@ -33,13 +36,18 @@ class Hooks:
         )
         if unusable:
             raise spec.refusal(f"it has {unusable[0]}, which only check and the runners act on")
-        constants = template.constants()
+        constants = defaults | template.constants()
+        declared = spec.member("tensors") or {}
+        self.absent = [
+            name for name, each in constants.items() if each is None and name in declared
+        ]
+        constants = {name: each for name, each in constants.items() if name not in self.absent}
         self.declarations = read_declarations(
-            spec, dict.fromkeys(labels, True) | dict.fromkeys(constants, False)
+            spec, dict.fromkeys([*labels, *self.absent], True) | dict.fromkeys(constants, False)
         )
-        self.values = {
-            name: plain(constants[name]) for name in self.declarations.values if name in constants
-        }
+        if unknown := self.declarations.values.keys() - constants.keys():
+            raise spec.refusal(f"values has {min(unknown)!r}, which the call must then give too")
+        self.values = {name: plain(constants[name]) for name in self.declarations.values}
 
     def changed_values(self, call: engine.PythonCall) -> dict[str, Any]:
         """As the spec has written them, since the engine knows a dtype only by its name."""

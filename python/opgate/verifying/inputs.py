@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from opgate.core.storages import copied_storage, digest_of, is_plain, on_storages, unexpanded, write
-from opgate.core.tensors import Tensors, view_of
+from opgate.core.tensors import Tensors, device_of, view_of
 from opgate.native.binding import engine
 from opgate.verifying.variants import has_layout, laid_out, rolled
 
@@ -75,10 +75,12 @@ class Inputs:
         for label in changes:
             if (view := views[label]) is None:
                 continue
-            own = self.example[label]
             if view.given is None:
-                values = view_of(view).to(own.device)
+                values = view_of(view).to(
+                    self.example[label].device if label in self.example else device_of(self.example)
+                )
             else:
+                own = self.example[label]
                 values = (
                     rolled(own, view.given)
                     if view.given and not self.given[label].keeps_values

@@ -8,7 +8,7 @@ import torch
 
 from opgate.core.memory import is_out_of_memory, require_memory
 from opgate.core.storages import copies_of
-from opgate.core.tensors import Tensors, is_inexact, name_of
+from opgate.core.tensors import Tensors, device_of, is_inexact, name_of
 from opgate.ensemble.chance import judge_draws
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
@@ -53,8 +53,7 @@ class Judge:
     def __init__(self, reference: Function, inputs: Tensors, rules: Rules) -> None:
         """Raises what the reference raises."""
         self.reference, self.inputs, self.rules = reference, inputs, rules
-        devices = [each.device for each in inputs.values() if each.device.type != "cpu"]
-        self._home = devices[0] if devices else torch.device("cpu")
+        self._home = device_of(inputs)
         self.device = self._home if _has_float64(self._home) else torch.device("cpu")
         self._slices: Slices | None = None
         self._verdicts: dict[int, Comparisons] = {}

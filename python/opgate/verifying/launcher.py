@@ -32,7 +32,7 @@ from opgate.paths.refusals import is_refusal
 from opgate.paths.staging import arriving_late, has_streams, synchronize
 from opgate.verifying.compiling import NotCompiled, compiled, room_to_recompile
 from opgate.verifying.fills import Fills, spoil
-from opgate.verifying.functions import Function, NoGradient, Remarks
+from opgate.verifying.functions import Function, NoGradient, Remarks, is_gradient, is_result
 from opgate.verifying.states import KERNELS
 
 # Results up to so many bytes are kept, to see that the next launch leaves them alone.
@@ -46,6 +46,7 @@ class Order:
     values: dict[str, Any]  # in place of those that the caller gave
     written: list[str]  # and judged
     scratch: list[str]
+    kept: list[str]  # from one launch to the next
     fills: Fills
     compiles: str = ""  # or "static" or "dynamic"
     moves: bool = False  # to other addresses
@@ -76,6 +77,7 @@ class Buffer:
     label: str
     storage: torch.UntypedStorage
     bands: Bands
+    is_loaded: bool = False
     retired_with: torch.Tensor | None = None
 
 
@@ -151,7 +153,9 @@ class Launcher:
             if not (is_plain(each) and each.numel())
         }
         for buffer, views in groups:
-            buffer.storage.copy_(views[buffer.label].untyped_storage())
+            if not (buffer.is_loaded and all(label in order.kept for label in views)):
+                buffer.storage.copy_(views[buffer.label].untyped_storage())
+            buffer.is_loaded = True
             passed |= {label: same_view_of(buffer.storage, each) for label, each in views.items()}
         for label, filled in order.fills.items():
             spoil(passed[label], filled)
@@ -242,7 +246,16 @@ class Launcher:
             launched.findings += allocations.findings(own)
             launched.unchecked += allocations.unguarded(own)
             launched.has_compiled_code = allocations.has_compiled_code
-        self._check_earlier_results(own, launched)
+        kept = {passed[label].untyped_storage() for label in order.kept}
+        own |= {
+            label: each
+            for label, each in results.items()
+            if is_plain(each) and each.untyped_storage() in kept
+        }
+        self._check_earlier_results(
+            {label: each for label, each in own.items() if is_result(label) or is_gradient(label)},
+            launched,
+        )
         if order.checks_schema and schemas.is_custom_operator(kernel.callee):
             self._check_schema(kernel, order, launched)
 
@@ -262,10 +275,7 @@ class Launcher:
         kept = {
             label: each
             for label, each in results.items()
-            if is_plain(each)
-            and not each.is_meta
-            and each.nbytes <= MOST_KEPT
-            and label not in self._kernel.state.tensors
+            if is_plain(each) and not each.is_meta and each.nbytes <= MOST_KEPT
         }
         self._earlier = kept, {label: digest_of({label: each}) for label, each in kept.items()}
 

@@ -1,5 +1,6 @@
 """A kernel and its reference, with the example that both are given."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,12 +9,12 @@ import torch
 
 from opgate.core.gradients import cotangent
 from opgate.core.storages import copies_of
-from opgate.core.tensors import Tensors, is_inexact
+from opgate.core.tensors import Tensors, device_of, is_inexact
 from opgate.ensemble.surroundings import OnDevice
 from opgate.verifying.functions import INCOMING, Function
 from opgate.verifying.states import KERNELS, State, pair
 from opgate.verifying.surveys import Survey
-from opgate.verifying.templates import Arguments, compacted, parameters_of
+from opgate.verifying.templates import Arguments, Slot, compacted, parameters_of
 
 
 def _history_of(tensor: torch.Tensor) -> str:
@@ -78,11 +79,31 @@ class Pair:
         self.kernels_state = compacted(self.kernel.state.tensors)
         self.references_state = compacted(self.reference.state.tensors)
 
+    def defaults(self) -> dict[str, Any]:
+        """Of the reference's parameters that the caller has left out."""
+        callee = self.reference.callee
+        try:
+            parameters = inspect.signature(getattr(callee, "forward", callee)).parameters
+        except (TypeError, ValueError):
+            return {}
+        given = self.reference.template.arguments
+        return {
+            name: each.default
+            for name, each in parameters.items()
+            if name not in given and each.default is not each.empty
+        }
+
+    def add_optionals(self, names: Collection[str]) -> None:
+        """Tensors that the example lacks, and that probes may give."""
+        arguments = self.reference.template.arguments | {name: Slot(name) for name in names}
+        self.kernel.template = self.reference.template = replace(
+            self.reference.template, arguments=arguments
+        )
+
     def incoming_gradients(self, reference: Function, tensors: Tensors) -> Tensors:
         """Dense ones, for the results that the reference gives for these tensors."""
         tensors = {label: each for label, each in tensors.items() if not label.startswith(INCOMING)}
-        devices = [each.device for each in tensors.values() if each.device.type != "cpu"]
-        with OnDevice(devices[0] if devices else torch.device("cpu")):
+        with OnDevice(device_of(tensors)):
             roots = replace(reference)(copies_of(tensors))
         roots = {label: each for label, each in roots.items() if label.startswith(INCOMING)}
         return {

@@ -11,7 +11,8 @@ import torch
 from opgate.core.errors import Problem, in_a_line
 from opgate.core.memory import TooLarge, is_out_of_memory, require_memory
 from opgate.core.storages import copies_of, is_plain
-from opgate.core.tensors import Tensors, name_of
+from opgate.core.tensors import Tensors, device_of, name_of
+from opgate.ensemble.opaque import attempt_plain_run
 from opgate.native.binding import engine
 from opgate.verifying.functions import INCOMING
 from opgate.verifying.hooks import Hooks
@@ -77,10 +78,14 @@ class Plan:
 
     def _subject(self) -> Subject:
         pair, options = self.pair, self.options
-        hooks = Hooks(options.spec, pair.reference.template, list(pair.arguments))
+        hooks = Hooks(options.spec, pair.reference.template, list(pair.arguments), pair.defaults())
         rules = Rules(options.compute_dtype, options.accumulate, options.seed, hooks)
         inputs = pair.arguments | pair.references_state
+        pair.add_optionals(hooks.absent)
         try:
+            # A cache must get what the caller's own first call would give it.
+            if pair.reference.state.may_fill_a_cache:
+                attempt_plain_run(pair.reference, inputs, device_of(inputs))
             if pair.reference.backward:
                 inputs |= pair.incoming_gradients(pair.reference, inputs)
             has_gradients = any(label.startswith(INCOMING) for label in inputs)

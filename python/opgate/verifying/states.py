@@ -2,14 +2,14 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import torch
 
 from opgate.core.storages import differ, is_plain, same_view_of
 from opgate.core.tensors import Tensors
-from opgate.verifying.closures import is_users, reachable_from
+from opgate.verifying.closures import Reach, is_users
 from opgate.verifying.surveys import Survey
 
 # A function may name a whole model to use one layer of it. Such a model is left as it is.
@@ -17,10 +17,10 @@ MOST_NAMED_BYTES = 2**28
 KERNELS = "the kernel's "
 
 
-def _tensors_in(roots: dict[str, Any]) -> Tensors:
+def _tensors_in(roots: dict[str, Any], used: Collection[str] = ()) -> Tensors:
     """Each under the first of its labels."""
     found: dict[int, tuple[str, torch.Tensor]] = {}
-    for label, each in Survey(roots).leaves.items():
+    for label, each in Survey(roots, used).leaves.items():
         if torch.nn.parameter.is_lazy(each):
             raise ValueError(
                 f"{label} of a lazy module has no values yet; call the module once first"
@@ -44,22 +44,25 @@ class State:
         # The modules whose attributes are put back after each call. An object with tensors is one.
         self.roots: dict[str, Any] = {}
         named: Tensors = {}
-        for name, each in reachable_from(function):
+        reach = Reach(function)
+        self._used, self.may_fill_a_cache = reach.names, reach.may_fill_a_cache()
+        for name, each in reach.values:
+            is_module = isinstance(each, torch.nn.Module | torch.optim.Optimizer)
             if isinstance(each, torch.Tensor):
                 named.setdefault(name, each)
-            elif isinstance(each, torch.nn.Module) or (each is owner and is_users(type(each))):
-                sizes = [one.nbytes for one in _tensors_in({"": each}).values()]
-                fits = each is owner or sum(sizes) <= MOST_NAMED_BYTES
-                if fits and (sizes or isinstance(each, torch.nn.Module)):
+            elif is_module or (each is owner and is_users(type(each))):
+                sizes = [one.nbytes for one in _tensors_in({name: each}, self._used).values()]
+                if (each is owner or sum(sizes) <= MOST_NAMED_BYTES) and (sizes or is_module):
                     self.roots[f"{name}{len(self.roots)}" if name in self.roots else name] = each
         if len(self.roots) == 1:
             (root,) = self.roots.values()
-            self.roots = {"self" if Survey({"": root}).leaves.keys() & given.keys() else "": root}
+            self.roots = {"": root}
+            self.roots = {"self" if self.survey().leaves.keys() & given.keys() else "": root}
         passed = {id(each) for each in given.values()}
         self.tensors = {
             label: each for label, each in _tensors_in(arguments).items() if id(each) not in passed
         }
-        self.tensors = _tensors_in(self.tensors | _tensors_in(self.roots))
+        self.tensors = _tensors_in(self.tensors | _tensors_in(self.roots, self._used))
         held = passed | {id(each) for each in self.tensors.values()}
         # Those that only a closure or a global holds.
         self.named = {
@@ -77,9 +80,12 @@ class State:
         self.keeps_attributes = False
         self._kept: Survey | None = None
 
+    def survey(self) -> Survey:
+        return Survey(self.roots, self._used)
+
     def saved(self) -> Callable[[], None]:
         """A function that puts all back as it is now."""
-        survey = Survey(self.roots)
+        survey = self.survey()
         data = [
             (each, each.data, each.grad if each.is_leaf else None) for each in self.tensors.values()
         ]
@@ -106,7 +112,7 @@ class State:
     def holding(self, tensors: Tensors) -> Iterator[Tensors]:
         """Gives a dict, which at the end has the tensors whose `data` the call has replaced."""
         moved: Tensors = {}
-        restore, before = self.saved(), Survey(self.roots)
+        restore, before = self.saved(), self.survey()
         try:
             if self._kept is not None:
                 self._kept.restore()
@@ -123,7 +129,7 @@ class State:
                 ):
                     moved[label] = each.detach()
             self.has_changed |= before.has_changed()
-            self._kept = Survey(self.roots) if self.keeps_attributes else None
+            self._kept = self.survey() if self.keeps_attributes else None
         finally:
             restore()
 
@@ -156,16 +162,28 @@ def pair(kernel: State, reference: State) -> list[str]:
 
     match(lambda a, b: ours[a] is theirs[b])
     match(lambda a, b: a == b and (a not in kernel.named or _are_equal(ours[a], theirs[b])))
+    # One side may lie in a wrapper, or under another attribute.
     match(
         lambda a, b: (
-            (a not in kernel.named or ours[a].requires_grad) and _are_equal(ours[a], theirs[b])
+            a.rpartition(".")[2] == b.rpartition(".")[2] and _are_equal(ours[a], theirs[b])
+        ),
+        only_one=False,
+    )
+    match(
+        lambda a, b: (
+            (a not in kernel.named or ours[a].requires_grad)
+            and type(ours[a]) is type(theirs[b])
+            and _are_equal(ours[a], theirs[b])
         )
     )
     # The rest of those is the kernel's own affair, such as a workspace.
     ours = {label: each for label, each in ours.items() if label not in kernel.named}
-    theirs = {label: each for label, each in theirs.items() if label not in reference.named}
-    if [each.shape for each in ours.values()] == [each.shape for each in theirs.values()]:
-        match(lambda a, b: True, only_one=False)
+    shapes = [
+        [each.shape for each in side.values() if isinstance(each, torch.nn.Parameter)]
+        for side in (ours, theirs)
+    ]
+    if shapes[0] == shapes[1]:
+        match(lambda a, b: type(ours[a]) is type(theirs[b]) is torch.nn.Parameter, only_one=False)
     different = {
         own: label
         for own, label in labels.items()

@@ -121,6 +121,9 @@ class Subject(engine.Subject):
                 or (role == "output" and label in written)
                 or not looks_like_noise(each),
             )
+        given |= {
+            name: engine.GivenTensor(name=name, is_absent=True) for name in self.rules.hooks.absent
+        }
         self._inputs = Inputs(self._arguments, given)
         return list(given.values())
 
@@ -144,11 +147,12 @@ class Subject(engine.Subject):
         reference = replace(reference, template=reference.template.with_values(values))
         if self._assume is not None:
             args, kwargs = reference.template.filled(tensors)
-            if not self._assume(*args, **kwargs):
+            if (answer := self._assume(*args, **kwargs)) is not None and not answer:
                 raise Unable("assume= leaves it out")
         try:
             if reference.backward and any(
-                each.shape != self.example.inputs[label].shape for label, each in tensors.items()
+                each.shape != self.example.inputs.get(label, each).shape
+                for label, each in tensors.items()
             ):
                 tensors = tensors | self._pair.incoming_gradients(reference, tensors)
             judge = Judge(reference, tensors, self.rules)
@@ -161,7 +165,11 @@ class Subject(engine.Subject):
     def _prepare(self, launch: engine.SubjectLaunch) -> tuple[Judge, Order]:
         hooks, state = self.rules.hooks, self._pair.references_state
         views = views_in(launch.call, self._inputs.given)
-        views = {label: each for label, each in views.items() if label in self._arguments}
+        views = {
+            label: each
+            for label, each in views.items()
+            if label in self._arguments or (label in hooks.absent and each)
+        }
         changes, values = self._inputs.changes(views), hooks.changed_values(launch.call)
         carried = {
             label: self._results[label].to(self.judged_by.inputs[label].dtype)
@@ -195,7 +203,7 @@ class Subject(engine.Subject):
         }
         if relaid and self._assume is not None:
             args, kwargs = judge.reference.template.filled(tensors | relaid)
-            if not self._assume(*args, **kwargs):
+            if (answer := self._assume(*args, **kwargs)) is not None and not answer:
                 raise Unable("assume= leaves it out")
         written = [label for label in self._written(judge) if label in tensors or label in own]
         # A buffer that the reference has no counterpart of is the kernel's own affair.
@@ -212,6 +220,7 @@ class Subject(engine.Subject):
             values,
             written,
             self._scratch + private,
+            private if self._pair.kernel.state.keeps_attributes else [],
             fills,
             self.compiles,
             moves=launch.is_newly_bound and self._procedure == "other_addresses",

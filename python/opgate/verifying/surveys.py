@@ -1,7 +1,7 @@
 """What modules and containers hold, to see what a call replaces there, and to undo that."""
 
 from collections import deque
-from collections.abc import MutableMapping
+from collections.abc import Collection, MutableMapping
 from typing import Any
 
 import torch
@@ -17,6 +17,8 @@ MACHINERY = set(vars(torch.nn.Module())) - {"training"}
 def _contents_of(container: Any) -> dict[Any, Any]:
     if isinstance(container, MutableMapping):
         return dict(container)
+    if isinstance(container, set):
+        return dict.fromkeys(container)
     return (
         dict(enumerate(container))
         if isinstance(container, list | deque)
@@ -29,8 +31,9 @@ def _is_same(now: dict[Any, Any], earlier: dict[Any, Any]) -> bool:
 
 
 class Survey:
-    def __init__(self, roots: dict[str, Any]) -> None:
-        self._roots = roots
+    def __init__(self, roots: dict[str, Any], used: Collection[str] = ()) -> None:
+        """Of a root that is a plain callable object, the attributes in `used` count."""
+        self._roots, self._used = roots, used
         # Tensors and whole numbers, by their labels.
         self.leaves: dict[str, Any] = {}
         # Those that are attributes of a module, and neither parameters nor buffers.
@@ -56,9 +59,17 @@ class Survey:
         elif isinstance(value, torch.nn.Module):
             if self._note(vars(value)):
                 self._add_module(value, label, depth)
+        elif isinstance(value, torch.optim.Optimizer):
+            self._add_optimizer(value, label)
+        elif isinstance(value, set):
+            self._note(value)
         elif depth < MOST_DEPTH and not isinstance(value, str | float | None):
-            is_callee = is_root and label in ("", "self")
-            parts = attributes_of(value) if is_callee else parts_of(value)
+            is_callee = is_root and bool(self._used)
+            parts = parts_of(value)
+            if is_callee:
+                parts = {
+                    name: each for name, each in attributes_of(value).items() if name in self._used
+                }
             if parts is not None and self._note(value):
                 depth += not isinstance(value, (MutableMapping, *SEQUENCES))
                 for key, each in parts.items():
@@ -79,6 +90,18 @@ class Survey:
             if name not in MACHINERY:
                 self._add(each, label_of(name, module, label), depth + 1, is_private=True)
 
+    def _add_optimizer(self, optimizer: torch.optim.Optimizer, label: str) -> None:
+        self._note(optimizer.state)
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        for index, each in enumerate(parameters):
+            self._add(each, label_of(f"params[{index}]", optimizer, label), 0, is_private=False)
+            self._add(
+                optimizer.state.get(each),
+                label_of(f"state[{index}]", optimizer, label),
+                0,
+                is_private=True,
+            )
+
     def has_changed(self) -> bool:
         return not all(
             _is_same(_contents_of(each), earlier) for each, earlier in self._containers.values()
@@ -88,7 +111,7 @@ class Survey:
         """The leaves that are new or have been replaced, and which of them are private."""
         if not self.has_changed():
             return {}, set()
-        now = Survey(self._roots)
+        now = Survey(self._roots, self._used)
         found = {
             label: each
             for label, each in now.leaves.items()
@@ -101,7 +124,7 @@ class Survey:
         for container, earlier in self._containers.values():
             if _is_same(now := _contents_of(container), earlier):
                 continue
-            if isinstance(container, MutableMapping):
+            if isinstance(container, MutableMapping | set):
                 container.clear()
                 container.update(earlier)
             elif isinstance(container, list | deque):
