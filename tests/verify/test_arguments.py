@@ -102,7 +102,7 @@ def test_a_tensor_keeps_its_gradient_and_its_attributes():
 def test_a_reference_whose_result_follows_the_layout_blames_no_kernel():
     def dropout(x):
         torch.manual_seed(0)
-        return x * torch.empty_like(x).bernoulli_(0.5)
+        return x * torch.rand(x.numel()).as_strided(x.shape, torch.empty_like(x).stride()).round()
 
     assert "depends on the layout" in str(
         opgate.verify(dropout, dropout, normal(torch.float32, (8, 16)))

@@ -32,13 +32,15 @@ def test_a_write_past_a_new_tensor_fails(name):
     )
 
 
-def test_a_long_overrun_harms_nothing():
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_long_overrun_harms_nothing(mode):
     def kernel(x):
         out = torch.empty_like(x)
         ctypes.memset(out.data_ptr() - 1000, 0, out.nbytes + 2000)
         return out.copy_(-x)
 
-    assert "result: 1000 bytes before the start were written" in text_of(kernel, torch.neg, ARGS)
+    with mode():
+        assert "result: 1000 bytes before the start" in text_of(kernel, torch.neg, ARGS)
 
 
 def test_a_temporary_is_guarded_and_an_addition_shows():

@@ -66,7 +66,8 @@ class Bands:
                 texts.append(
                     engine.damage_between(band.cpu(), filler.cpu(), is_before, self._element)
                 )
-                band.copy_(filler)
+                with torch.inference_mode():  # in which it may have been made
+                    band.copy_(filler)
         return texts
 
 
