@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/errors.h"
 
@@ -161,18 +162,20 @@ const std::vector<std::string>& Shapes::axes_of(const Parameter& parameter) cons
   return own != axes.end() ? own->second : parameter.axes;
 }
 
-AxisTerm::AxisTerm(std::string_view axis) : base(axis) {
-  const auto is_digit = [](char letter) { return letter >= '0' && letter <= '9'; };
-  if (axis.size() == 1 && is_digit(axis[0])) {
-    offset = axis[0] - '0';
-    base.clear();
-  } else if (axis.size() > 2 && is_digit(axis[0]) && axis[1] == '*') {
-    factor = axis[0] - '0';
-    base = axis.substr(2);
-  } else if (axis.size() > 2 && is_digit(axis.back()) && axis[axis.size() - 2] == '+') {
-    offset = axis.back() - '0';
-    base = axis.substr(0, axis.size() - 2);
-  }
+AxisTerm::AxisTerm(std::string_view axis) {
+  const auto take_number = [](std::string_view digits, int64_t& number) {
+    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos)
+      return false;
+    return std::from_chars(digits.data(), digits.data() + digits.size(), number).ec == std::errc();
+  };
+  if (take_number(axis, offset)) return;
+  if (const std::size_t times = axis.find('*');
+      times != std::string_view::npos && take_number(axis.substr(0, times), factor))
+    axis.remove_prefix(times + 1);
+  if (const std::size_t plus = axis.rfind('+');
+      plus != std::string_view::npos && take_number(axis.substr(plus + 1), offset))
+    axis = axis.substr(0, plus);
+  base = axis;
 }
 
 std::vector<std::string> bases_of(const OpSpec& spec, const std::vector<std::string>& axes) {

@@ -58,6 +58,8 @@ class LegalEdits {
       add(form.name + ":transposed", each_tensor(varied(form), {transposed}));
     }
     for (const Variant& variant : spec_.probes.legal) {
+      varies_ = variant.dtypes.empty() ? Varies::sizes : Varies::dtypes;
+      if (!variant.attributes.empty()) varies_ = Varies::values;
       add(variant.name, varied(variant));
       if (variant.is_common)
         add(variant.name + ":strided",

@@ -44,7 +44,7 @@ Draft plain_draft(const Case& test, const BoundCase& bound, const CaseSettings& 
   for (auto& [name, members] : draft.tensors) {
     for (DraftTensor& member : members) {
       // A kernel may need the layout that its caller has given.
-      if (!member.given) member.spacing = {};
+      if (!member.given && !draft.spec->parameter(name).keeps_layout) member.spacing = {};
       if (is_built_in)
         member.range = hints.contains(name) ? hints.at(name) : draft.spec->parameter(name).range;
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/procedure.h"
+#include "engine/learning/model.h"
 #include "paths/python/interface.h"
 
 namespace opgate {
@@ -54,6 +55,8 @@ class Subject {
   virtual std::string ready_further_launch() = 0;
   // The results of the latest launch.
   virtual std::vector<Comparison> judge() = 0;
+  // Runs the reference on a call whose data lasts that long. Nothing where it raises.
+  virtual std::optional<learning::Answer> ask(const PythonCall& call) = 0;
   // As in Describer.
   virtual bool holds(const std::string& rule, const AxisSizes& sizes) = 0;
 };

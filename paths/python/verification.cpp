@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/learning/learnt_spec.h"
 #include "engine/specs/declarations.h"
 #include "paths/python/arguments.h"
 
@@ -98,6 +99,22 @@ OpSpec spec_of(const GivenExample& given, Subject& subject) {
   return spec;
 }
 
+std::optional<learning::Answer> ask(Subject& subject, const learning::Model& model,
+                                    const learning::Drawn& drawn) {
+  LentTensors lent;
+  PythonCall call;
+  for (std::size_t i = 0; i < drawn.data.size(); ++i) {
+    const learning::Sample& sample = model.tensors[i].sample;
+    const Tensor tensor{.dtype = sample.dtype,
+                        .layout = Layout::dense(drawn.shapes[i]),
+                        .data = make_listed_source(sample.dtype, drawn.data[i])};
+    call.arguments.push_back({.name = sample.name, .tensors = {lent.lend(tensor)}});
+  }
+  for (const auto& [name, value] : drawn.values)
+    call.arguments.push_back({.name = name, .value = value});
+  return subject.ask(call);
+}
+
 Case case_of(const GivenExample& given) {
   Case test{.name = given.name,
             .api_name = "kernel",
@@ -116,8 +133,23 @@ Case case_of(const GivenExample& given) {
 }  // namespace
 
 Verification::Verification(const GivenExample& given, Subject& subject)
+    : Verification(given, spec_of(given, subject), subject) {}
+
+Verification::Verification(const GivenExample& given, const learning::Lesson& lesson,
+                           Subject& subject)
+    : Verification(given, learning::learn(lesson, std::bind_front(ask, std::ref(subject))),
+                   subject) {}
+
+Verification::Verification(const GivenExample& given, const learning::Model& model,
+                           Subject& subject)
+    : Verification(given, learning::spec_of("kernel", model), subject) {
+  description_ = describe(model);
+  for (Slot& slot : cases_.front().test.slots) slot.members.front().given.reset();
+}
+
+Verification::Verification(const GivenExample& given, OpSpec spec, Subject& subject)
     : subject_(subject),
-      spec_(spec_of(given, subject)),
+      spec_(std::move(spec)),
       hooks_{{.has_customize = given.has_customize}},
       session_({}, std::make_unique<SubjectPath>(subject),
                {.cases = {.api = Api::torch,
@@ -134,6 +166,9 @@ const std::vector<Probe>& Verification::cases(bool with_probes) {
     std::ranges::move(
         derive_probes(cases_.front().test, session_.domain(), {ProbeKind::standard}, seen),
         std::back_inserter(cases_));
+  // The example's own data serves those.
+  const auto is_unlearnt = [](const Probe& each) { return each.varies <= Varies::procedures; };
+  if (!description_.empty()) std::erase_if(cases_, is_unlearnt);
   return cases_;
 }
 

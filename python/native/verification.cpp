@@ -37,7 +37,7 @@ auto in_engine(const Step& step) try {
 #define OPGATE_ASK(...) return in_subject([&] { NB_OVERRIDE_PURE(__VA_ARGS__); })
 
 struct PySubject : Subject {
-  NB_TRAMPOLINE(Subject, 5);
+  NB_TRAMPOLINE(Subject, 6);
 
   void begin(const std::string& name, const std::string& procedure) override {
     OPGATE_ASK(begin, name, procedure);
@@ -45,6 +45,7 @@ struct PySubject : Subject {
   SubjectFacts launch(const SubjectLaunch& next) override { OPGATE_ASK(launch, next); }
   std::string ready_further_launch() override { OPGATE_ASK(ready_further_launch); }
   std::vector<Comparison> judge() override { OPGATE_ASK(judge); }
+  std::optional<learning::Answer> ask(const PythonCall& call) override { OPGATE_ASK(ask, call); }
   bool holds(const std::string& rule, const AxisSizes& sizes) override {
     OPGATE_ASK(holds, rule, sizes);
   }
@@ -67,9 +68,16 @@ void bind_verification(nb::module_& module) {
   OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values,
                 is_absent);
   OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, has_customize, seed);
+  using learning::Answer, learning::Lesson, learning::Sample;
+  OPGATE_RECORD(module, Answer, shapes, digest);
+  OPGATE_RECORD(module, Sample, name, role, dtype, shape)
+      .def("set_values", [](Sample& self, std::span<const double> values) {
+        self.values.assign(values.begin(), values.end());
+      });
+  OPGATE_RECORD(module, Lesson, samples, values, pinned);
   OPGATE_RECORD(module, SubjectLaunch, call, is_newly_bound, carries_state, is_further);
   OPGATE_RECORD(module, SubjectFacts, findings, unchecked, digest);
-  OPGATE_INTERFACE(module, Subject, begin, launch, ready_further_launch, judge, holds);
+  OPGATE_INTERFACE(module, Subject, begin, launch, ready_further_launch, judge, ask, holds);
   module.def("probe_kinds",
              [] { return std::vector<std::string>(kVariedNames.begin(), kVariedNames.end()); });
   module.def("entry_of_error",
@@ -82,6 +90,13 @@ void bind_verification(nb::module_& module) {
       .def("restore", [](const FloatControl& self) { std::fesetenv(&self.saved); });
   nb::class_<Verification>(module, "Verification")
       .def(nb::init<const GivenExample&, Subject&>(), nb::keep_alive<1, 3>())
+      .def_static(
+          "learnt",
+          [](const GivenExample& given, const Lesson& lesson, Subject& subject) {
+            return in_engine([&] { return new Verification(given, lesson, subject); });
+          },
+          nb::keep_alive<0, 3>())
+      .def_prop_ro("description", &Verification::description)
       .def("cases",
            [](Verification& self, bool with_probes) {
              std::vector<std::pair<std::string, std::string>> names_and_kinds;

@@ -1,5 +1,7 @@
 """Large examples, which are judged in slices where an axis is independent."""
 
+import ctypes
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -74,6 +76,18 @@ def test_a_reference_that_joins_its_rows_runs_whole(reference):
     (x,) = normal(torch.float32, (128, 128))
     x[120, 7] = 60
     assert most_elements_seen(reference, (x,)) == x.numel()
+
+
+def test_a_reference_with_raw_pointers_meets_no_guessed_shapes():
+    shapes = set()
+
+    def reference(x, out):
+        source, target = x.data_ptr(), out.data_ptr()
+        shapes.add((x.shape, out.shape))
+        ctypes.memmove(target, source, min(x.nbytes, out.nbytes))
+
+    opgate.verify(reference, reference, normal(torch.float32, (128, 128), (128, 128)), probe=False)
+    assert shapes == {((128, 128), (128, 128))}
 
 
 def test_a_write_that_another_argument_sees_is_not_sliced():

@@ -196,9 +196,10 @@ def verify(
     if not isinstance(seed, int) or not 0 <= seed < 2**48:
         raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**48 - 1")
     if isinstance(probe, bool) or probe == "thorough":
-        kinds = engine.probe_kinds() if probe else []
+        kinds, learns = engine.probe_kinds() if probe else [], bool(only)
     else:
         kinds = _kinds("probe", probe, "a bool, 'thorough', or ")
+        learns = bool(set(kinds) - {"layouts", "procedures"})
     if observers.probe is not None:
         probe = observers.probe
         kinds = (kinds or engine.probe_kinds()) if probe else []
@@ -206,6 +207,7 @@ def verify(
     options = Options(
         kinds=[kind for kind in kinds if kind not in skipped],
         is_thorough=probe == "thorough",
+        learns=learns,
         compiles=COMPILES[compile],
         compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
         accumulate=_word("accumulate", accumulate, engine.accumulators()),

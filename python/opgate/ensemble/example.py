@@ -88,9 +88,16 @@ class Example:
         levels = levels_of(precision, record.roundings(), self._compute_dtype == "float32")
         return Golden(self.reference, self.run, Choices(), dtypes, self._seed, places or {}), levels
 
-    def judge(self, results: Results, places: Places | None = None) -> Verdict:
+    def judge(
+        self, results: Results, places: Places | None = None, tells_smallest_seen: bool = True
+    ) -> Verdict:
         dtypes = {label: results[label].dtype for label in self.run.outputs if label in results}
-        verdict = climb(*self.golden_for(dtypes, places), results, self._compute_dtype == "float32")
+        verdict = climb(
+            *self.golden_for(dtypes, places),
+            results,
+            self._compute_dtype == "float32",
+            tells_smallest_seen,
+        )
         if verdict.outcome == "fail" and self._compute_dtype is None:
             verdict.advice = advice_on(verdict, results, self._seed)
         return verdict

@@ -161,7 +161,11 @@ def _as_rough_as_written(golden: Golden, level: Level, results: Results) -> bool
 
 
 def climb(
-    golden: Golden, levels: list[Level], results: Results, is_pinned: bool = False
+    golden: Golden,
+    levels: list[Level],
+    results: Results,
+    is_pinned: bool = False,
+    tells_smallest_seen: bool = True,
 ) -> Verdict:
     last, remark = levels[-1], ""
     for level in levels:
@@ -187,6 +191,6 @@ def climb(
         )
         if blind:
             return Verdict("undecided", level.name, judgements | blind, golden)
-        seen = scrutiny.smallest_seen(golden, last, results)
+        seen = scrutiny.smallest_seen(golden, last, results) if tells_smallest_seen else {}
         return Verdict("pass", level.name, judgements, golden, seen, remark)
     return Verdict("fail", last.name, golden.judge(results, last, explains=True), golden)

@@ -20,6 +20,7 @@ from opgate.verifying.functions import Function, is_gradient, is_result
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.slices import LARGE, Slices
 
+ROUGH = 2**-5
 LEVELS = ("", "float64", "float32", "tf32", "operands", "steps")
 Comparisons = dict[str, engine.Comparison]
 
@@ -50,11 +51,14 @@ def _described(labels: Collection[str]) -> str:
 
 
 class Judge:
-    def __init__(self, reference: Function, inputs: Tensors, rules: Rules) -> None:
+    def __init__(
+        self, reference: Function, inputs: Tensors, rules: Rules, is_of_a_probe: bool = False
+    ) -> None:
         """Raises what the reference raises."""
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
         self.device = self._home if _has_float64(self._home) else torch.device("cpu")
+        self._is_of_a_probe = is_of_a_probe
         self._slices: Slices | None = None
         self._verdicts: dict[int, Comparisons] = {}
         if sum(each.numel() for each in inputs.values()) >= LARGE:
@@ -162,6 +166,21 @@ class Judge:
             )
         return self._verdicts[key]
 
+    def is_only_rough(self, comparison: engine.Comparison) -> bool:
+        """Whether an output's errors are small beside its largest value."""
+        golden = self.first.run.outputs[comparison.label]
+        if not is_inexact(golden) or not golden.numel():
+            return False
+        return comparison.max_absolute_error < ROUGH * float(golden.abs().nan_to_num(0, 0, 0).max())
+
+    def passes_as_written(self) -> bool:
+        """It may not, as where it overflows in its own dtypes."""
+        results = self.first.reference.as_written()
+        results = {label: each for label, each in results.items() if label in self.labels}
+        return (
+            bool(results) and self.first.judge(results, tells_smallest_seen=False).outcome == "pass"
+        )
+
     def _of_draws(self, results: Tensors, draw: Callable[[], Tensors]) -> Comparisons:
         outcome, reason = judge_draws(self.first.draw, draw, results)
         label = next((each for each in results if reason.startswith(each)), next(iter(results)))
@@ -189,7 +208,9 @@ class Judge:
             }
             parts = {label: each.cpu() for label, each in parts.items()}
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
-                example.judge(parts, places), parts, example.reference.remark
+                example.judge(parts, places, not self._is_of_a_probe),
+                parts,
+                example.reference.remark,
             )
             if any(each.verdict == "fail" for each in found.values()):
                 for label, each in found.items():

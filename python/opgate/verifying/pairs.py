@@ -79,9 +79,15 @@ class Pair:
         self.kernels_state = compacted(self.kernel.state.tensors)
         self.references_state = compacted(self.reference.state.tensors)
 
-    def defaults(self) -> dict[str, Any]:
-        """Of the reference's parameters that the caller has left out."""
-        callee = self.reference.callee
+    def shared_defaults(self) -> dict[str, Any]:
+        """Those that both sides have."""
+        own = self.defaults(self.kernel.callee)
+        return {
+            name: each for name, each in self.defaults(self.reference.callee).items() if name in own
+        }
+
+    def defaults(self, callee: Callable[..., Any]) -> dict[str, Any]:
+        """Of the parameters that the caller has left out."""
         try:
             parameters = inspect.signature(getattr(callee, "forward", callee)).parameters
         except (TypeError, ValueError):

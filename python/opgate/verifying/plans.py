@@ -35,6 +35,7 @@ class Options:
     seed: int
     kinds: Sequence[str] = ()
     is_thorough: bool = False
+    learns: bool = False
     compiles: Sequence[str] = ()
     assume: Callable[..., Any] | None = None
     scratch: Sequence[str | int] = ()
@@ -78,7 +79,12 @@ class Plan:
 
     def _subject(self) -> Subject:
         pair, options = self.pair, self.options
-        hooks = Hooks(options.spec, pair.reference.template, list(pair.arguments), pair.defaults())
+        hooks = Hooks(
+            options.spec,
+            pair.reference.template,
+            list(pair.arguments),
+            pair.defaults(pair.reference.callee),
+        )
         rules = Rules(options.compute_dtype, options.accumulate, options.seed, hooks)
         inputs = pair.arguments | pair.references_state
         pair.add_optionals(hooks.absent)
@@ -150,7 +156,7 @@ class Plan:
         ) -> Iterator[tuple[str, str, Callable[[], str]]]:
             for index, (name, kind) in enumerate(of.cases(probes)):
                 if index or not probes:
-                    subject.compiles, subject.is_demanded = compiles, not index
+                    subject.kind, subject.compiles, subject.is_demanded = kind, compiles, not index
                     yield name, kind if index else "", lambda index=index: of.run(index)  # type: ignore[misc]
 
         example = verification(EXAMPLE, tensors)
@@ -168,8 +174,30 @@ class Plan:
         if not wants_probes or not self._may_probe(subject):
             return
         yield from cases_of(example, "", probes=True)
+        if learnt := self._learnt(subject, tensors):
+            subject.is_learnt = True
+            yield from cases_of(learnt, "", probes=True)
+            subject.is_learnt = False
         for compiles, each in compiled.items() if options.is_thorough or options.only else ():
             yield from cases_of(each, compiles, probes=True)
+
+    def _learnt(
+        self, subject: Subject, tensors: list[engine.GivenTensor]
+    ) -> engine.Verification | None:
+        if not self.options.learns or self.options.spec is not None:
+            return None
+        if obstacle := subject.obstacle_to_learning():
+            self.notes.append(f"no other sizes or values were tried, since {obstacle}")
+            return None
+        drawn, lesson = subject.teacher.lesson(tensors)
+        if not drawn:
+            return None
+        example = engine.GivenExample(
+            name=EXAMPLE, tensors=drawn, values=lesson.values, seed=self.options.seed
+        )
+        learnt = engine.Verification.learnt(example, lesson, subject)
+        self.notes.append(f"learnt: {learnt.description}")
+        return learnt
 
     def _may_probe(self, subject: Subject) -> bool:
         size = sum(each.nbytes for each in self.pair.arguments.values() if is_plain(each))
@@ -187,6 +215,8 @@ class Plan:
     def _run_cases(self, subject: Subject) -> None:
         options, names, untried = self.options, [], {}
         for name, kind, run in self._cases(subject):
+            if options.only and set(options.only) <= set(names):
+                return
             names.append(name)
             if options.only:
                 if name not in options.only:

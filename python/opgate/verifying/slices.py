@@ -14,7 +14,10 @@ import torch
 
 from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors, as_doubles
+from opgate.ensemble.jumps import Choices
 from opgate.ensemble.opaque import plain_run
+from opgate.ensemble.references import WatchedReference
+from opgate.ensemble.roundings import Precision
 from opgate.ensemble.run import Function
 from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula
 from opgate.verifying.traces import Trace, is_alike, rehearses
@@ -72,6 +75,9 @@ def _axis_of(
                 return function(each)
 
         try:
+            # A wrong guess could crash code outside PyTorch, which gets no memory under the watch.
+            if not runs:
+                WatchedReference(function, part, device, Precision(None)).golden(Choices())
             runs.append(plain_run(traced, part, device))
         except Exception:
             return None

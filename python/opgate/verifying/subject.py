@@ -17,6 +17,7 @@ from opgate.verifying.functions import INCOMING
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
+from opgate.verifying.lessons import Teacher
 from opgate.verifying.matching import matched
 from opgate.verifying.pairs import Pair
 from opgate.verifying.variants import layout_of, looks_like_noise
@@ -57,7 +58,9 @@ class Subject(engine.Subject):
         self.fills = fills_of(judge)
         self._inputs = Inputs(self._arguments, {})
         self._judges: dict[Hashable, tuple[Judge, Fills]] = {}
-        self.compiles = ""
+        self.teacher = Teacher(pair, judge)
+        self.is_learnt = False  # whether the case comes from what was learnt
+        self.kind = self.compiles = ""
         # Whether the kernel must take the case, though its layouts are not the example's.
         self.is_demanded = False
         self.has_compiled_code = False
@@ -131,6 +134,12 @@ class Subject(engine.Subject):
         self.name, self._procedure = name, procedure
         self.relaid, self.launched, self._results = [], Launched(), {}
 
+    def ask(self, call: engine.PythonCall) -> engine.Answer | None:
+        return self.teacher.answer(call)
+
+    def obstacle_to_learning(self) -> str:
+        return self.teacher.obstacle(self._written(self.example))
+
     def holds(self, rule: str, sizes: Mapping[str, int]) -> bool:
         return self.rules.hooks.spec.holds(rule, dict(sizes))
 
@@ -155,7 +164,7 @@ class Subject(engine.Subject):
                 for label, each in tensors.items()
             ):
                 tensors = tensors | self._pair.incoming_gradients(reference, tensors)
-            judge = Judge(reference, tensors, self.rules)
+            judge = Judge(reference, tensors, self.rules, is_of_a_probe=True)
         except Exception as error:
             raise Unable(f"the reference does not take it ({in_a_line(error)})") from error
         if not _is_finite(judge) and _is_finite(self.example):
@@ -170,7 +179,8 @@ class Subject(engine.Subject):
             for label, each in views.items()
             if label in self._arguments or (label in hooks.absent and each)
         }
-        changes, values = self._inputs.changes(views), hooks.changed_values(launch.call)
+        changes = self._inputs.changes(views)
+        values = (self.teacher if self.is_learnt else hooks).changed_values(launch.call)
         carried = {
             label: self._results[label].to(self.judged_by.inputs[label].dtype)
             for label in self._written(self.judged_by)
@@ -282,8 +292,23 @@ class Subject(engine.Subject):
                     check="values",
                     reason=f"the kernel gives none{advice}",
                 )
-        if self.relaid and any(each.verdict == "fail" for each in comparisons.values()):
-            self._require_same_meaning()
+        if failed := [each for each in comparisons.values() if each.verdict == "fail"]:
+            # On extreme values, or in a wider dtype, a right algorithm may lose more digits.
+            if (
+                self.is_learnt
+                and self.kind != "sizes"
+                and all(
+                    each.max_absolute_error and self.judged_by.is_only_rough(each)
+                    for each in failed
+                )
+            ):
+                raise Unable(
+                    "the kernel is rougher there than the reference, but not grossly wrong"
+                )
+            if self.relaid:
+                self._require_same_meaning()
+            if self.is_learnt and not self.judged_by.passes_as_written():
+                raise Unable("the reference as written does not pass it either")
         return list(comparisons.values())
 
     def _require_same_meaning(self) -> None:

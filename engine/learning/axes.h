@@ -1,0 +1,14 @@
+// Finds which sizes of an example may change, and which must change together.
+#pragma once
+
+#include <set>
+
+#include "engine/learning/model.h"
+
+namespace opgate::learning {
+
+// Equal sizes are guessed to be one axis, and the reference splits or confirms each guess. The
+// sizes in `pinned` stay constants.
+void find_axes(Model& model, const std::set<int64_t>& pinned, const Oracle& oracle);
+
+}  // namespace opgate::learning
