@@ -213,7 +213,8 @@ class Plan:
         return False
 
     def _run_cases(self, subject: Subject) -> None:
-        options, names, untried = self.options, [], {}
+        options, untried = self.options, {}
+        names: list[str] = []
         for name, kind, run in self._cases(subject):
             if options.only and set(options.only) <= set(names):
                 return

@@ -23,7 +23,7 @@ from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula
 from opgate.verifying.traces import Trace, is_alike, rehearses
 
 # In elements: from where arguments are worth slicing, and a slice's largest tensor.
-LARGE, SLICE = 2**21, 2**18
+LARGE, SLICE = 2**22, 2**18
 MOST_GUESSES = 32
 
 Cuts = dict[str, tuple[int, int]]  # by label: the axis, and how many of its indices make one
@@ -65,7 +65,8 @@ def _axis_of(
     function: Function, tensors: Tensors, device: torch.device, cuts: Cuts, size: int
 ) -> Axis | None:
     counts = (5, 3) if size >= 5 else (size, size - 1)
-    runs, traces = [], []
+    runs: list[Tensors] = []
+    traces: list[Trace] = []
     for count in counts:
         part = _compact(narrowed(tensors, cuts, counts[0] - count, count), [cuts])
         traces.append(Trace())
