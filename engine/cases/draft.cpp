@@ -222,7 +222,7 @@ Case Draft::to_case() const {
            .layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size())),
            .range = has_range ? std::optional(member.range) : std::nullopt,
            .format = member.format});
-      if (!is_given) continue;
+      if (!is_given || !member.given) continue;
       slot.members.back().given = 0;
       // A spacing cannot express every layout.
       if (member.spacing == Spacing::of(*member.given)) slot.members.back().layout = *member.given;

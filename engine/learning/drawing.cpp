@@ -33,10 +33,11 @@ Data draw_values(const TensorModel& tensor, int64_t count, Random& random) {
 
 void normalise(const TensorModel& tensor, std::span<double> row) {
   double total = 0;
-  for (const double x : row)
-    total += tensor.rows == Rows::of_one_norm      ? x * x
-             : tensor.rows == Rows::summing_to_one ? x
-                                                   : std::exp(x);
+  for (const double x : row) {
+    if (tensor.rows == Rows::of_log_probabilities) total += std::exp(x);
+    if (tensor.rows == Rows::summing_to_one) total += x;
+    if (tensor.rows == Rows::of_one_norm) total += x * x;
+  }
   for (double& x : row) {
     if (tensor.rows == Rows::of_log_probabilities) x -= std::log(total);
     if (tensor.rows == Rows::summing_to_one) x /= total;
@@ -47,8 +48,7 @@ void normalise(const TensorModel& tensor, std::span<double> row) {
 void apply_to_values(const TensorModel& tensor, Pattern pattern, int64_t width, Data& data) {
   const double largest = std::max(-tensor.sorted.front(), tensor.sorted.back());
   const auto middle = tensor.sorted.begin() + std::ssize(tensor.sorted) / 2;
-  const int64_t count = std::ssize(data);
-  for (int64_t i = 0; i < count; ++i) {
+  for (int64_t i = 0; i < std::ssize(data); ++i) {
     double& x = data[i];
     if (pattern == tiny) x /= 1024;
     // Its squares pass float16's range. A gate of one sign only has to pass that of exp().
@@ -60,25 +60,27 @@ void apply_to_values(const TensorModel& tensor, Pattern pattern, int64_t width, 
     if (pattern == ties)
       x = x < *middle ? *(middle - std::ssize(tensor.sorted) / 4)
                       : *(middle + std::ssize(tensor.sorted) / 4);
-    if ((pattern == early_spike && i == 0) || (pattern == late_spike && i == count - 1))
-      x = 16 * largest;
   }
+  if (pattern == early_spike && !data.empty()) data.front() = 16 * largest;
+  if (pattern == late_spike && !data.empty()) data.back() = 16 * largest;
 }
 
 std::optional<Data> draw_indices(const TensorModel& tensor, const Dims& shape, int64_t bound,
                                  std::optional<Pattern> pattern, Random& random) {
   const int64_t count = element_count(shape);
-  const int64_t group = tensor.repeats == Repeats::never          ? count
-                        : tensor.repeats == Repeats::not_in_a_row ? width_of(shape)
-                                                                  : 1;
-  if (group > bound) return {};
+  int64_t distinct_count = 1;
+  if (tensor.repeats == Repeats::not_in_a_row) distinct_count = width_of(shape);
+  if (tensor.repeats == Repeats::never) distinct_count = count;
+  if (distinct_count > bound) return {};
   Data data;
   while (std::ssize(data) < count)
-    std::ranges::copy(random.distinct(group, bound), std::back_inserter(data));
+    std::ranges::copy(random.distinct(distinct_count, bound), std::back_inserter(data));
   // Two values change places, so what was distinct stays so.
   const auto put = [&](std::size_t place, double value) {
     const double old = data[place];
-    for (double& x : data) x = x == value ? old : x == old ? value : x;
+    for (double& x : data) {
+      if (x == value || x == old) x = x == value ? old : value;
+    }
   };
   if (pattern == ends) {
     put(0, static_cast<double>(bound - 1));
@@ -117,10 +119,10 @@ std::optional<Data> draw_offsets(int64_t parts, int64_t bound, std::optional<Pat
   Data offsets{0, static_cast<double>(bound)};
   Dims cuts = random.distinct(filled - 1, bound - 1);
   for (int64_t i = 0; i < std::ssize(cuts); ++i) {
-    const bool fits_tiles = pattern == tile_edges && filled * kTile <= bound;
-    offsets.push_back(static_cast<double>(pattern == shortest ? i + 1
-                                          : fits_tiles        ? (i + 1) * kTile
-                                                              : cuts[i] + 1));
+    int64_t end = cuts[i] + 1;
+    if (pattern == shortest) end = i + 1;
+    if (pattern == tile_edges && filled * kTile <= bound) end = (i + 1) * kTile;
+    offsets.push_back(static_cast<double>(end));
   }
   if (pattern == one_empty) offsets.push_back(offsets[offsets.size() / 2]);
   std::ranges::sort(offsets);

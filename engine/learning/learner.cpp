@@ -124,6 +124,14 @@ std::vector<Bound> bounds_for(const Model& model, const TensorModel& tensor) {
   return bounds;
 }
 
+// Fills one tensor, and its twins, with one number.
+void fill(const Model& model, std::size_t place, int64_t value, Drawn& drawn) {
+  for (std::size_t other = 0; other < model.tensors.size(); ++other) {
+    if (other == place || std::cmp_equal(model.tensors[other].twin, place))
+      std::ranges::fill(drawn.data[other], value);
+  }
+}
+
 // An index is refused at its bound, or then names nothing. A length is taken, and no longer one
 // tells.
 bool find_bound(Model& model, std::size_t place, const Dims& sizes, const Oracle& oracle) {
@@ -134,10 +142,7 @@ bool find_bound(Model& model, std::size_t place, const Dims& sizes, const Oracle
   auto drawn = draw(roomy, sizes, {}, 0);
   const auto with = [&](int64_t value) -> std::optional<Answer> {
     if (!drawn) return {};
-    for (std::size_t other = 0; other < model.tensors.size(); ++other) {
-      if (other == place || std::cmp_equal(model.tensors[other].twin, place))
-        std::ranges::fill(drawn->data[other], value);
-    }
+    fill(model, place, value, *drawn);
     return oracle(model, *drawn);
   };
   for (const Bound& bound : bounds_for(model, tensor)) {
