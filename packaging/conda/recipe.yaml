@@ -12,12 +12,13 @@ build:
     env:
       CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get("OPGATE_JOBS") }}
     # The runners use the environment's Python, so the build's is not recorded.
+    # CMAKE_ARGS confines the search for libraries to conda's folders, and CUDA's runtime is not there.
     content:
       - >-
         cmake -S . -B build -G Ninja ${CMAKE_ARGS} -DCMAKE_INSTALL_PREFIX="$PREFIX"
         -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE="-O2 -DNDEBUG"
         -DOPGATE_TESTS=OFF -DCMAKE_DISABLE_FIND_PACKAGE_Python3=ON
-        -DOPGATE_PYTHONS="$PREFIX/bin/python"
+        -DOPGATE_PYTHONS="$PREFIX/bin/python" -DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=BOTH
       - cmake --build build
       - cmake --install build --strip
       # So that the environment's Python imports the package.
