@@ -45,9 +45,13 @@ void normalise(const TensorModel& tensor, std::span<double> row) {
   }
 }
 
+double quartile_beside(const Data& sorted, double x) {
+  const std::size_t middle = sorted.size() / 2;
+  return sorted[x < sorted[middle] ? middle - sorted.size() / 4 : middle + sorted.size() / 4];
+}
+
 void apply_to_values(const TensorModel& tensor, Pattern pattern, int64_t width, Data& data) {
   const double largest = std::max(-tensor.sorted.front(), tensor.sorted.back());
-  const auto middle = tensor.sorted.begin() + std::ssize(tensor.sorted) / 2;
   for (int64_t i = 0; i < std::ssize(data); ++i) {
     double& x = data[i];
     if (pattern == tiny) x /= 1024;
@@ -57,24 +61,22 @@ void apply_to_values(const TensorModel& tensor, Pattern pattern, int64_t width, 
       x += (pattern == far_above ? 16 : -16) * largest;
     if (pattern == equal_rows) x = data[i % width];
     if (pattern == zero_rows && i / width % 2 == 0) x = 0;
-    if (pattern == ties)
-      x = x < *middle ? *(middle - std::ssize(tensor.sorted) / 4)
-                      : *(middle + std::ssize(tensor.sorted) / 4);
+    if (pattern == ties) x = quartile_beside(tensor.sorted, x);
   }
   if (pattern == early_spike && !data.empty()) data.front() = 16 * largest;
   if (pattern == late_spike && !data.empty()) data.back() = 16 * largest;
 }
 
-std::optional<Data> draw_indices(const TensorModel& tensor, const Dims& shape, int64_t bound,
+std::optional<Data> draw_indices(const TensorModel& tensor, const Dims& shape, int64_t limit,
                                  std::optional<Pattern> pattern, Random& random) {
   const int64_t count = element_count(shape);
-  int64_t distinct_count = 1;
-  if (tensor.repeats == Repeats::not_in_a_row) distinct_count = width_of(shape);
-  if (tensor.repeats == Repeats::never) distinct_count = count;
-  if (distinct_count > bound) return {};
+  int64_t unique_count = 1;
+  if (tensor.repeats == Repeats::not_in_a_row) unique_count = width_of(shape);
+  if (tensor.repeats == Repeats::never) unique_count = count;
+  if (unique_count > limit) return {};
   Data data;
   while (std::ssize(data) < count)
-    std::ranges::copy(random.distinct(distinct_count, bound), std::back_inserter(data));
+    std::ranges::copy(random.distinct(unique_count, limit), std::back_inserter(data));
   // Two values change places, so what was distinct stays so.
   const auto put = [&](std::size_t place, double value) {
     const double old = data[place];
@@ -83,7 +85,7 @@ std::optional<Data> draw_indices(const TensorModel& tensor, const Dims& shape, i
     }
   };
   if (pattern == ends) {
-    put(0, static_cast<double>(bound - 1));
+    put(0, static_cast<double>(limit - 1));
     if (data.back() != data.front()) put(data.size() - 1, 0);
   }
   if (tensor.is_rising) std::ranges::sort(data);
