@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import torch
@@ -13,7 +14,7 @@ from opgate.ensemble.opaque import agree, attempt_plain_run
 from opgate.native.binding import engine
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
-from opgate.verifying.functions import INCOMING
+from opgate.verifying.functions import INCOMING, Function
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
@@ -58,7 +59,6 @@ class Subject(engine.Subject):
         self.fills = fills_of(judge)
         self._inputs = Inputs(self._arguments, {})
         self._judges: dict[Hashable, tuple[Judge, Fills]] = {}
-        self.teacher = Teacher(pair, judge)
         self.is_learnt = False  # whether the case comes from what was learnt
         self.kind = self.compiles = ""
         # Whether the kernel must take the case, though its layouts are not the example's.
@@ -70,6 +70,10 @@ class Subject(engine.Subject):
         self._order: Order | None = None
         self._results: Tensors = {}
         self._digest = 0
+
+    @cached_property
+    def teacher(self) -> Teacher:
+        return Teacher(self._pair, self.example)
 
     def _written(self, judge: Judge) -> list[str]:
         own = self._arguments.keys() | self._pair.kernels_state.keys()
@@ -150,14 +154,18 @@ class Subject(engine.Subject):
         is_on_device = any(has_streams(each.device) for each in self._arguments.values())
         return "in a second launch" + f", where {ARRIVING_LATE}" * is_on_device
 
+    def _require_assumed(self, reference: Function, tensors: Tensors) -> None:
+        if self._assume is None:
+            return
+        args, kwargs = reference.template.filled(tensors)
+        if (answer := self._assume(*args, **kwargs)) is not None and not answer:
+            raise Unable("assume= leaves it out")
+
     def _judge_of(self, tensors: Tensors, values: dict[str, Any]) -> tuple[Judge, Fills]:
         """For other inputs than the example's. Raises Unable where they make no legal call."""
         reference = self._pair.reference
         reference = replace(reference, template=reference.template.with_values(values))
-        if self._assume is not None:
-            args, kwargs = reference.template.filled(tensors)
-            if (answer := self._assume(*args, **kwargs)) is not None and not answer:
-                raise Unable("assume= leaves it out")
+        self._require_assumed(reference, tensors)
         try:
             if reference.backward and any(
                 each.shape != self.example.inputs.get(label, each).shape
@@ -211,10 +219,8 @@ class Subject(engine.Subject):
         own = own | {
             label: judge.inputs[label].to(own[label].dtype) for label in carried if label in own
         }
-        if relaid and self._assume is not None:
-            args, kwargs = judge.reference.template.filled(tensors | relaid)
-            if (answer := self._assume(*args, **kwargs)) is not None and not answer:
-                raise Unable("assume= leaves it out")
+        if relaid:
+            self._require_assumed(judge.reference, tensors | relaid)
         written = [label for label in self._written(judge) if label in tensors or label in own]
         # A buffer that the reference has no counterpart of is the kernel's own affair.
         private = [
