@@ -14,6 +14,9 @@ class Family:
     `example(dtype)` gives ordinary arguments, on which each wrong kernel's fault is at work.
     `sized(dtype, elements, rng)` gives legal arguments of random shapes, whose largest output has
     about that many elements. Both draw their data from PyTorch's global generator.
+
+    The faults in `hidden` are the exception: the example does not show them, and another legal
+    input, or a later call, shows them grossly. A few keep state from one call to the next.
     """
 
     name: str
@@ -23,3 +26,4 @@ class Family:
     correct: tuple[Callable, ...]
     subtle: tuple[Callable, ...]
     gross: tuple[Callable, ...]
+    hidden: tuple[Callable, ...]

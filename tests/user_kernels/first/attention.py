@@ -23,10 +23,15 @@ def eager(q, k, v):
 def flash(q, k, v, tile=32, wide_p=False, scale=1.0, gain=1.0, truncate=False, fault=None):
     dtype, heads, tokens = q.dtype, torch.arange(q.shape[1]), torch.arange(q.shape[2])
     kv_head = heads % k.shape[1] if fault == "heads" else heads // (len(heads) // k.shape[1])
+    kv_head = heads // 2 % k.shape[1] if fault == "ratio" else kv_head
+    k, v = (k[:1], v[:1]) if fault == "batch" else (k, v)
     q, k, v = q.float(), k.float()[:, kv_head], v.float()[:, kv_head]
+    tokens = tokens + (k.shape[2] - len(tokens) if fault == "corner" else 0)
     hidden = torch.arange(k.shape[2]) > tokens[:, None] + (fault == "future")
     if fault == "key":
         hidden[:, len(tokens) // 2] = True
+    if fault == "tail":
+        hidden[:, k.shape[2] // tile * tile :] = True
     scale *= math.log2(math.e) / math.sqrt(q.shape[-1])
     peak, total, out = torch.tensor(-math.inf), 0, 0
     for keys in tiles(k.shape[2], tile):
@@ -71,7 +76,13 @@ GROSS = variants(
     heads_grouped_by_remainder={"fault": "heads"},
     output_not_rescaled={"fault": "rescale"},
 )
+HIDDEN_SDPA = variants(
+    flash, causal_from_bottom_right={"fault": "corner"}, head_ratio_fixed_at_2={"fault": "ratio"}
+)
+HIDDEN_EAGER = variants(
+    flash, keys_of_first_batch={"fault": "batch"}, partial_key_tile_lost={"fault": "tail"}
+)
 FAMILIES = [
-    Family("attention_sdpa", sdpa, example, sized, CORRECT, SUBTLE + NARROW, GROSS),
-    Family("attention_eager", eager, example, sized, CORRECT, SUBTLE, GROSS),
+    Family("attention_sdpa", sdpa, example, sized, CORRECT, SUBTLE + NARROW, GROSS, HIDDEN_SDPA),
+    Family("attention_eager", eager, example, sized, CORRECT, SUBTLE, GROSS, HIDDEN_EAGER),
 ]

@@ -27,6 +27,8 @@ def norm_reference(x, weight, grad_out, eps):
 
 def attention(q, k, v, grad_out, tile=32, saved_output=True, fault=None):
     dtype, scale, tokens = q.dtype, q.shape[-1] ** -0.5, torch.arange(q.shape[1])
+    scale = v.shape[-1] ** -0.5 if fault == "width" else scale
+    grad_out = common.as_dense(grad_out) if fault == "strides" else grad_out
     q, k, v, grad_out = (x.float() for x in (q, k, v, grad_out))
     s = (q @ k.mT * scale).masked_fill(tokens > tokens[:, None], -math.inf)
     lse = s.logsumexp(-1, keepdim=True)
@@ -47,11 +49,13 @@ def attention(q, k, v, grad_out, tile=32, saved_output=True, fault=None):
 
 def norm(x, weight, grad_out, eps, rows_per_block=32, expanded=False, fault=None):
     h, dy, n = x.float(), grad_out.float(), x.shape[1]
-    r = torch.rsqrt(row_sum(h * h) / n + eps)
+    r = torch.rsqrt(row_sum(h * h) / n + (1e-6 if fault == "eps" else eps))
     g = dy if fault == "weight" else dy * weight.float()
     dot = 0 if fault == "projection" else row_sum((g * h)[:, :-1] if fault == "term" else g * h) / n
     dx = g * r - h * (dot * r**3) if expanded else (g - h * r * (dot * r)) * r
     terms = (dy * h * r)[: -1 if fault == "row" else None].T
+    if fault == "tail":
+        terms[:, len(x) // rows_per_block * rows_per_block :] = 0
     dw = row_sum(terms, 1, x.dtype) if fault == "narrow" else row_sum(terms, rows_per_block)
     dx = dx * (1.01 if fault == "dx" else 1)
     return tuple(store(y, x.dtype, fault == "truncate") for y in (dx, dw[:, 0]))
@@ -99,6 +103,11 @@ FAMILIES = [
         gross=variants(
             attention, row_sum_left_out={"fault": "delta"}, dk_unscaled={"fault": "unscaled"}
         ),
+        hidden=variants(
+            attention,
+            scale_from_value_width={"fault": "width"},
+            gradient_strides_ignored={"fault": "strides"},
+        ),
     ),
     Family(
         "rms_norm_backward",
@@ -116,6 +125,9 @@ FAMILIES = [
         ),
         gross=variants(
             norm, projection_left_out={"fault": "projection"}, weight_left_out={"fault": "weight"}
+        ),
+        hidden=variants(
+            norm, eps_hard_coded={"fault": "eps"}, partial_block_lost_from_dw={"fault": "tail"}
         ),
     ),
 ]

@@ -30,6 +30,11 @@ def store(x, dtype, truncate=False):
     return (y.view(torch.int16) - too_large.to(torch.int16)).view(dtype)
 
 
+def as_dense(x):
+    """What a kernel reads from the address of x if it ignores the strides."""
+    return x.as_strided(x.shape, torch.empty(x.shape, device="meta").stride())
+
+
 def tiles(size, tile):
     return [slice(start, min(start + tile, size)) for start in range(0, size, tile)]
 

@@ -25,10 +25,13 @@ def moe_reference(x, w_router, w_in, w_out, k):
 
 def route(logits, k, last_wins=False, fault=None):
     x = logits.float() * (1.01 if fault == "scale" else 1)
+    if fault == "lanes":
+        x = F.pad(x, (0, -x.shape[1] % 32))
     values, ids = top_k(x[:, :-1] if fault == "expert" else x, k + (fault == "next"), last_wins)
     if fault == "next":
         values, ids = (torch.cat((t[:, : k - 1], t[:, k:]), -1) for t in (values, ids))
     weights = x.softmax(-1).gather(1, ids) if fault == "raw" else values.softmax(-1)
+    weights = weights / weights[:, :4].sum(-1, keepdim=True) if fault == "four" else weights
     weights = rounded(weights, logits.dtype) if fault == "narrow" else weights
     return weights, ids.flip(-1) if fault == "order" else ids
 
@@ -39,9 +42,11 @@ def moe(x, w_router, w_in, w_out, k, fused=True, fault=None):
 
     weights, ids = route(between_launches(product(x, w_router.T)), k, not fused, fault)
     slots, busiest = torch.zeros(ids.numel(), x.shape[1]), ids.flatten().mode().values
-    for expert in ids.unique():
+    for rank, expert in enumerate(ids.unique()):
         rows = (ids.flatten() == expert).nonzero()[:, 0]
         rows = rows[:-1] if fault == "token" and expert == busiest else rows
+        rows = rows[:128] if fault == "capacity" else rows
+        expert = rank if fault == "idle" else expert
         gate, up = between_launches(product(x[rows // k], w_in[expert].T)).chunk(2, -1)
         hidden = (F.silu(gate) * up).to(x.dtype)
         if fault == "unit":
@@ -93,6 +98,11 @@ FAMILIES = [
             last_expert_never_chosen={"fault": "expert"},
         ),
         gross=variants(route, ids_reversed={"fault": "order"}, **MISROUTED),
+        hidden=variants(
+            route,
+            spare_lanes_hold_zero={"fault": "lanes"},
+            normalised_over_at_most_4={"fault": "four"},
+        ),
     ),
     Family(
         "mixture_of_experts",
@@ -108,5 +118,10 @@ FAMILIES = [
             truncating_store={"fault": "truncate"},
         ),
         gross=variants(moe, **MISROUTED),
+        hidden=variants(
+            moe,
+            at_most_128_tokens_an_expert={"fault": "capacity"},
+            idle_expert_shifts_weights={"fault": "idle"},
+        ),
     ),
 ]

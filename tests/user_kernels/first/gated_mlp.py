@@ -19,6 +19,8 @@ def mlp(x, w_gate, w_up, w_down, fused=True, act=F.silu, gain=1.0, fault=None):
     if fault == "unit":
         hidden[:, -1] = 0
     y = product(hidden, w_down.T, *((1, x.dtype) if fault == "narrow" else ()))
+    if fault == "width":
+        y[:, x.shape[1] :] = 0
     return store(y * gain, x.dtype, fault == "truncate")
 
 
@@ -50,4 +52,9 @@ GROSS = variants(
     gate_and_up_swapped={"fault": "swap"},
     quick_gelu_for_silu={"act": lambda x: x * torch.sigmoid(1.702 * x)},
 )
-FAMILIES = [Family("gated_mlp", reference, example, sized, CORRECT, SUBTLE, GROSS)]
+HIDDEN = variants(
+    mlp,
+    output_as_wide_as_input={"fault": "width"},
+    sigmoid_overflows={"act": lambda x: x * (x.exp() / (1 + x.exp()))},
+)
+FAMILIES = [Family("gated_mlp", reference, example, sized, CORRECT, SUBTLE, GROSS, HIDDEN)]

@@ -20,11 +20,16 @@ def linear_gelu(x, weight, bias):
 def gemm(x, weight, bias, epilogue, tile=64, splits=1, wide_partials=True, gain=1.0, fault=None):
     dtype, depth = x.dtype, x.shape[1]
     depth -= {"term": 1, "tile": tile}.get(fault, 0)
+    depth = max(1, depth // tile * tile) if fault == "tail" else depth
+    weight = common.as_dense(weight) if fault == "strides" else weight
     total = 0
     for part in common.tiles(depth, -(-depth // splits)):
         y = product(x[:, part], weight.T[part], tile, dtype if fault == "narrow" else torch.float32)
         total = total + (y if wide_partials else rounded(y, dtype))
     y = epilogue(total + bias.float() * (splits if fault == "bias" else 1))
+    y = y.clamp(-65504, 65504) if fault == "range" else y
+    if fault == "rows":
+        y[len(y) // 16 * 16 :] = 0
     return store(y * gain, dtype, fault == "truncate")
 
 
@@ -43,7 +48,7 @@ def sized(dtype, elements, rng):
     return make(dtype, m, n, k, common.any_scale(rng, 3))
 
 
-def family(reference, epilogue):
+def family(reference, epilogue, **hidden):
     kernel = partial(gemm, epilogue=epilogue)
     correct = variants(
         kernel,
@@ -61,7 +66,11 @@ def family(reference, epilogue):
     gross = variants(
         kernel, last_tile_lost={"fault": "tile"}, bias_in_each_split={"fault": "bias", "splits": 4}
     )
-    return Family(reference.__name__, reference, example, sized, correct, subtle, gross)
+    hidden = variants(kernel, **{label: {"fault": fault} for label, fault in hidden.items()})
+    return Family(reference.__name__, reference, example, sized, correct, subtle, gross, hidden)
 
 
-FAMILIES = [family(linear, lambda y: y), family(linear_gelu, F.gelu)]
+FAMILIES = [
+    family(linear, lambda y: y, partial_depth_tile_lost="tail", weight_strides_ignored="strides"),
+    family(linear_gelu, F.gelu, partial_row_tile_lost="rows", clamped_to_float16_range="range"),
+]

@@ -24,8 +24,10 @@ def decode(q, k_cache, v_cache, block_table, lengths, scale, span=512, wide_p=Fa
     scale *= 1.01 if fault == "scale" else 1
     for query, pages, n in zip(q.float(), block_table.long(), lengths.tolist(), strict=True):
         n = {"key": max(1, n - 1), "tail": -(-n // page) * page}.get(fault, n)
+        if fault == "edge":  # Counts n // page + 1 pages, as far as the table goes.
+            n = (min(n // page + 1, len(pages)) - 1) * page + (n % page or page) if n else 0
         if n == 0:
-            rows.append(torch.zeros_like(query))
+            rows.append(torch.zeros_like(query) / (0 if fault == "empty" else 1))
             continue
         if fault == "table":
             pages = (pages[0] + torch.arange(len(pages))) % len(k_cache)
@@ -70,4 +72,9 @@ SUBTLE = variants(
     narrow_accumulator={"fault": "narrow", "span": 1},
 )
 GROSS = variants(decode, reads_whole_page={"fault": "tail"}, pages_in_order={"fault": "table"})
-FAMILIES = [Family("paged_attention", reference, example, sized, CORRECT, SUBTLE, GROSS)]
+HIDDEN = variants(
+    decode,
+    extra_page_at_page_edge={"fault": "edge"},
+    empty_sequence_divides_by_zero={"fault": "empty"},
+)
+FAMILIES = [Family("paged_attention", reference, example, sized, CORRECT, SUBTLE, GROSS, HIDDEN)]

@@ -22,6 +22,10 @@ def float8_reference(x, block):
 def scaled(x, limit, least, reciprocal, fault):
     h = x.float()
     sizes = h if fault == "sign" else h.abs()
+    sizes = rounded(sizes, torch.float16) if fault == "half" else sizes
+    sizes = sizes[..., :128] if fault == "capacity" else sizes
+    sizes = sizes[..., : max(1, x.shape[-1] // 16 * 16)] if fault == "vector" else sizes
+    least = 0 if fault == "floor" else least
     peak = (sizes[..., :-8] if fault == "tail" else sizes).amax(-1, keepdim=True).clamp_min(least)
     scale = peak * (1 / limit) if reciprocal else peak / limit
     scale = rounded(scale, x.dtype) if fault == "narrow" else scale
@@ -63,7 +67,7 @@ def float8_sized(dtype, elements, rng):
     return normal(dtype, rows, blocks * block, scale=common.any_scale(rng, 6)), block
 
 
-def family(name, reference, example, sized, kernel):
+def family(name, reference, example, sized, kernel, **hidden):
     correct = variants(kernel, divides={}, multiplies_by_reciprocal={"reciprocal": True})
     subtle = variants(
         kernel,
@@ -73,10 +77,27 @@ def family(name, reference, example, sized, kernel):
         truncating_cast={"fault": "truncate"},
     )
     gross = variants(kernel, peak_without_abs={"fault": "sign"}, scales_a_row_late={"fault": "row"})
-    return Family(name, reference, example, sized, correct, subtle, gross)
+    hidden = variants(kernel, **{label: {"fault": fault} for label, fault in hidden.items()})
+    return Family(name, reference, example, sized, correct, subtle, gross, hidden)
 
 
 FAMILIES = [
-    family("int8_per_token", int8_reference, int8_example, int8_sized, int8),
-    family("float8_per_block", float8_reference, float8_example, float8_sized, float8),
+    family(
+        "int8_per_token",
+        int8_reference,
+        int8_example,
+        int8_sized,
+        int8,
+        peak_always_in_float16="half",
+        peak_misses_partial_vector="vector",
+    ),
+    family(
+        "float8_per_block",
+        float8_reference,
+        float8_example,
+        float8_sized,
+        float8,
+        peak_of_at_most_128="capacity",
+        zero_block_divides_by_zero="floor",
+    ),
 ]

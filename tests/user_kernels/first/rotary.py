@@ -5,6 +5,8 @@ from user_kernels.family import Family
 from user_kernels.first import common
 from user_kernels.first.common import normal, rounded, store, variants
 
+PLANS = {}
+
 
 def angles(positions, inv_freq):
     freqs = torch.outer(positions.float(), inv_freq)
@@ -28,6 +30,10 @@ def eager(x, positions, inv_freq):
 
 def rope(x, positions, inv_freq, narrow_table=False, three_products=False, fault=None):
     dtype = x.dtype
+    x = common.as_dense(x) if fault == "strides" else x
+    positions = positions % 2048 if fault == "table" else positions
+    if fault == "stale":
+        inv_freq = PLANS.setdefault((x.shape, inv_freq.dtype, x.device), inv_freq.clone())
     inv_freq = rounded(inv_freq, dtype) if fault == "frequency" else inv_freq
     angle = (positions + (fault == "position")).float()[:, None, None] * inv_freq
     angle = rounded(angle, dtype) if fault == "angle" else angle
@@ -41,6 +47,8 @@ def rope(x, positions, inv_freq, narrow_table=False, three_products=False, fault
     else:
         halves = a * cos - b * sin, b * cos + a * sin
     y = torch.stack(halves, -1).flatten(-2) if fault == "pairs" else torch.cat(halves, -1)
+    if fault == "heads":
+        y[:, x.shape[1] // 4 * 4 :] = x[:, x.shape[1] // 4 * 4 :]
     return store(y * (1.01 if fault == "gain" else 1), dtype, fault == "truncate")
 
 
@@ -67,7 +75,13 @@ SUBTLE = variants(
     truncating_store={"fault": "truncate"},
 )
 GROSS = variants(rope, position_off_by_one={"fault": "position"}, pairs_adjacent={"fault": "pairs"})
+HIDDEN_FLOAT32 = variants(
+    rope, table_of_2048_positions={"fault": "table"}, frequencies_cached_by_shape={"fault": "stale"}
+)
+HIDDEN_EAGER = variants(
+    rope, strides_ignored={"fault": "strides"}, heads_turned_only_in_fours={"fault": "heads"}
+)
 FAMILIES = [
-    Family("rotary_float32", widened, example, sized, CORRECT, SUBTLE, GROSS),
-    Family("rotary_eager", eager, example, sized, CORRECT + TABLE, SUBTLE, GROSS),
+    Family("rotary_float32", widened, example, sized, CORRECT, SUBTLE, GROSS, HIDDEN_FLOAT32),
+    Family("rotary_eager", eager, example, sized, CORRECT + TABLE, SUBTLE, GROSS, HIDDEN_EAGER),
 ]

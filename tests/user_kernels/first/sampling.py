@@ -7,6 +7,8 @@ from user_kernels.family import Family
 from user_kernels.first import common
 from user_kernels.first.common import normal, rounded, top_k, variants
 
+PLANS = {}
+
 
 def filter_reference(logits, temperature, k, p):
     values, ids = torch.topk(logits.float() / temperature, k, dim=-1)
@@ -22,9 +24,11 @@ def sample_reference(logits, noise, temperature, k):
 
 
 def nucleus(logits, temperature, k, p, last_wins=False, fault=None):
+    k = min(k, 32) if fault == "capacity" else k
     values, ids = top_k(logits.float(), k - (fault == "k"), last_wins)
     temperature *= 1.01 if fault == "temperature" else 1
-    e = torch.exp2((values - values[:, :1]) * (math.log2(math.e) / temperature))
+    peak = 0 if fault == "peak" else values[:, :1]
+    e = torch.exp2((values - peak) * (math.log2(math.e) / temperature))
     total = e.sum(-1, keepdim=True)
     mass = e.cumsum(-1) - (0 if fault == "crossing" else e)
     keep = mass <= p * total * (1.01 if fault == "p" else 1)
@@ -35,11 +39,13 @@ def nucleus(logits, temperature, k, p, last_wins=False, fault=None):
 
 
 def sample(logits, noise, temperature, k, gumbel=True, fault=None):
+    temperature = PLANS.setdefault(logits.shape, temperature) if fault == "stale" else temperature
     x = logits.float() * (1 / (temperature * (1.05 if fault == "temperature" else 1)))
     least = x.kthvalue(x.shape[1] - k + 1 - (fault == "k"), keepdim=True).values
     noise = noise[:1] if fault == "row" else noise
     score = x - noise.log() if gumbel else torch.exp(x - x.amax(-1, keepdim=True)) / noise
-    score = score if fault == "unfiltered" else score.masked_fill(x < least, -math.inf)
+    fill = -1e4 if fault == "fill" else -math.inf
+    score = score if fault == "unfiltered" else score.masked_fill(x < least, fill)
     if fault == "token":
         score[:, -1] = -math.inf
     return score.argmax(-1) if gumbel else top_k(score, 1, last_wins=True)[1][:, 0]
@@ -86,6 +92,9 @@ FAMILIES = [
         gross=variants(
             nucleus, crossing_token_dropped={"fault": "crossing"}, not_renormalised={"fault": "raw"}
         ),
+        hidden=variants(
+            nucleus, k_at_most_32={"fault": "capacity"}, peak_not_subtracted={"fault": "peak"}
+        ),
     ),
     Family(
         "top_k_sampler",
@@ -101,6 +110,11 @@ FAMILIES = [
         ),
         gross=variants(
             sample, noise_of_first_row={"fault": "row"}, no_filter={"fault": "unfiltered"}
+        ),
+        hidden=variants(
+            sample,
+            temperature_cached_by_shape={"fault": "stale"},
+            filtered_with_minus_10000={"fault": "fill"},
         ),
     ),
 ]

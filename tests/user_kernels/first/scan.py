@@ -29,7 +29,11 @@ def chunked(q, k, v, log_decay, chunk=32, wide_operands=False, fault=None):
         g = rounded(g, q.dtype) if fault == "gate" else g
         seen = torch.ones(g.shape[1], g.shape[1]).tril(-1 if fault == "diagonal" else 0).bool()
         scores = qc @ kc.mT * (g - g.mT).masked_fill(~seen, -math.inf).exp()
+        if fault == "factored":
+            scores = ((qc * g.exp()) @ (kc * (-g).exp()).mT).masked_fill(~seen, 0)
         outputs.append(qc @ operand(state) * g.exp() + operand(scores) @ vc)
+        if fault == "tail" and g.shape[1] < chunk:
+            break
         kc = operand(kc * (g[:, -1:] - g).exp())
         if fault == "term" and steps.start == 0:
             kc[:, -1] = 0
@@ -66,4 +70,9 @@ SUBTLE = variants(
     truncating_store={"fault": "truncate"},
 )
 GROSS = variants(chunked, diagonal_lost={"fault": "diagonal"}, state_not_decayed={"fault": "carry"})
-FAMILIES = [Family("chunked_scan", reference, example, sized, CORRECT, SUBTLE, GROSS)]
+HIDDEN = variants(
+    chunked,
+    factored_decay_overflows={"fault": "factored"},
+    partial_chunk_lost_from_state={"fault": "tail"},
+)
+FAMILIES = [Family("chunked_scan", reference, example, sized, CORRECT, SUBTLE, GROSS, HIDDEN)]

@@ -8,6 +8,8 @@ from user_kernels.family import Family
 from user_kernels.first import common
 from user_kernels.first.common import normal, rounded, store, variants
 
+OUTPUTS = {}
+
 
 def softmax_reference(logits):
     return torch.softmax(logits, dim=-1)
@@ -19,7 +21,7 @@ def loss_reference(logits, target):
 
 def online(logits, tile, fault):
     """Each row's largest value and its sum of exponentials, in one pass."""
-    peak, total = torch.tensor(-math.inf), 0
+    peak, total = torch.tensor(0.0 if fault == "start" else -math.inf), 0
     for x in (logits[:, :-1] if fault == "term" else logits).float().split(tile, -1):
         old, peak = peak, torch.maximum(peak, x.amax(-1, keepdim=True))
         total = total if fault == "rescale" else total * torch.exp(old - peak)
@@ -32,14 +34,20 @@ def softmax(logits, tile=128, by_log=False, fault=None):
     peak, total = online(logits, tile, fault)
     x = logits.float() - peak
     p = torch.exp2(x * math.log2(math.e) - total.log2()) if by_log else x.exp() * (1 / total)
+    if fault == "reuse":
+        key = logits.shape, logits.dtype, logits.device
+        return OUTPUTS.setdefault(key, logits.new_empty(logits.shape)).copy_(p)
     return store(p, logits.dtype, fault == "truncate")
 
 
 def loss(logits, target, tile=128, by_log=False, fault=None):
     peak, total = online(logits, tile, fault)
+    target = common.as_dense(target) if fault == "strides" else target
     picked = logits.gather(1, target.clamp_min(0)[:, None]).float()
     y = total.log() - (picked - peak) if by_log else (peak + total.log()) - picked
     y = rounded(y, logits.dtype) if fault == "store" else y
+    if fault == "product":
+        return y[:, 0] * (target != -100)
     return y[:, 0] if fault == "ignore" else y[:, 0].masked_fill(target == -100, 0)
 
 
@@ -67,7 +75,7 @@ def loss_sized(dtype, elements, rng):
     return with_targets(normal(dtype, elements, classes, scale=common.any_scale(rng, 2)))
 
 
-def family(name, reference, example, sized, kernel, subtle, gross):
+def family(name, reference, example, sized, kernel, subtle, gross, hidden):
     correct = variants(kernel, online={}, log_domain={"by_log": True, "tile": 1024})
     subtle = variants(
         kernel,
@@ -77,7 +85,9 @@ def family(name, reference, example, sized, kernel, subtle, gross):
         **subtle,
     )
     gross = variants(kernel, sum_not_rescaled={"fault": "rescale"}, **gross)
-    return Family(name, reference, example, sized, correct, subtle, gross)
+    return Family(
+        name, reference, example, sized, correct, subtle, gross, variants(kernel, **hidden)
+    )
 
 
 FAMILIES = [
@@ -89,6 +99,7 @@ FAMILIES = [
         softmax,
         subtle={"truncating_store": {"fault": "truncate"}},
         gross={},
+        hidden={"peak_starts_at_zero": {"fault": "start"}, "output_reused": {"fault": "reuse"}},
     ),
     family(
         "cross_entropy",
@@ -98,5 +109,9 @@ FAMILIES = [
         loss,
         subtle={"float32_loss_through_16_bits": {"fault": "store"}},
         gross={"ignored_targets_counted": {"fault": "ignore"}},
+        hidden={
+            "ignored_rows_times_zero": {"fault": "product"},
+            "target_stride_ignored": {"fault": "strides"},
+        },
     ),
 ]

@@ -5,6 +5,7 @@ from user_kernels.family import Family
 from user_kernels.second.common import magnitude, randn, store, through, variants
 
 B1, B2, EPS = 0.9, 0.95, 1e-8
+PLANS = {}
 
 
 def reference(param, grad, m, v, step, lr, decay):
@@ -22,6 +23,7 @@ def kernel(param, grad, m, v, step, lr, decay, folded=False, bug=None):
     m = through(B1 * m + (1 - B1) * g, dtype, bug == "first_moment_16_bit")
     v = B2 * v + (1 - B2) * through(g * g, dtype, bug == "square_16_bit")
     t = int(step) - (bug == "step_count_stale")
+    t = PLANS.setdefault(param.shape, t) if bug == "step_cached_by_shape" else t
     c1, c2 = (1, 1) if bug == "no_bias_correction" else (1 - B1**t, 1 - B2**t)
     if folded:
         return (
@@ -30,7 +32,9 @@ def kernel(param, grad, m, v, step, lr, decay, folded=False, bug=None):
             v,
         )
     root = (v / c2 + EPS).sqrt() if bug == "eps_inside_root" else (v / c2).sqrt() + EPS
-    pull = {"decay_lost": 0, "decay_without_lr": decay / lr}.get(bug, decay)
+    pull = {"decay_lost": 0, "decay_without_lr": decay / lr, "decay_hard_coded": 0.2}.get(
+        bug, decay
+    )
     return store(p - lr * (m / c1 / root + pull * p), dtype, bug), m, v
 
 
@@ -69,5 +73,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "no_bias_correction", "decay_without_lr"),
+        hidden=variants(kernel, "step_cached_by_shape", "decay_hard_coded"),
     )
 ]

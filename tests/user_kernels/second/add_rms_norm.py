@@ -35,6 +35,10 @@ def kernel(x, residual, weight, eps, reload=False, early=False, lanes=32, bug=No
     mean = acc.sum(1, keepdim=True) / (ceil_div(n, 64) * 64 if bug == "mean_over_padded_row" else n)
     r = 1 / (mean.sqrt() + eps) if bug == "eps_outside_root" else (mean + eps).rsqrt()
     out = through(h * r, dtype, early) * (weight.float() + (bug == "weight_offset_by_one"))
+    if bug == "partial_vector_not_stored":
+        out[:, n // 4 * 4 :] = 0
+    if bug == "grid_of_at_most_1024_rows":
+        out[1024:] = 0
     kept = truncate(summed, dtype) if bug == "residual_truncated" else summed.to(dtype)
     return store(out, dtype, bug), kept
 
@@ -73,5 +77,6 @@ FAMILIES = [
             "residual_truncated",
         ),
         gross=variants(kernel, "normalises_before_add", "weight_offset_by_one"),
+        hidden=variants(kernel, "partial_vector_not_stored", "grid_of_at_most_1024_rows"),
     )
 ]

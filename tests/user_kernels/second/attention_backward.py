@@ -15,9 +15,11 @@ def reference(q, k, v, grad):
 
 def kernel(q, k, v, grad, tile=32, rounds=True, bug=None):
     dtype, (n, d) = q.dtype, q.shape[-2:]
+    d = 32 if bug == "scale_hard_coded" else d
     q, k, v, grad = (t.float() for t in (q, k, v, grad))
     s = (q @ k.mT * d**-0.5).masked_fill(torch.ones(n, n).triu(1).bool(), -torch.inf)
-    p = (s - s.logsumexp(-1, keepdim=True)).exp()
+    lse = s.exp().sum(-1).log() if bug == "lse_without_maximum" else s.logsumexp(-1)
+    p = (s - lse[..., None]).exp()
     p16 = through(p, dtype, rounds)
     terms = through(p16 @ v, dtype, rounds) * grad
     delta = (terms[..., :-1] if bug == "delta_loses_a_feature" else terms).sum(-1, keepdim=True)
@@ -57,5 +59,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "no_delta", "dq_not_scaled"),
+        hidden=variants(kernel, "scale_hard_coded", "lse_without_maximum"),
     )
 ]

@@ -21,8 +21,12 @@ def kernel(x, state, weight, bias, spill=False, bug=None):
         term = padded[..., tap : tap + t].float() * weight[:, tap, None].float()
         if bug == "halo_one_short" and tap == 0:
             term[..., 64::64] = 0
+        if bug == "at_most_4_taps" and tap >= 4:
+            break
         acc = acc + term
     acc = through(acc, x.dtype, spill)
+    if bug == "short_input_clears_state":  # The new state is taken from x alone.
+        padded = F.pad(x, (width - 1, 0))
     start = t - (bug == "state_one_step_stale")
     return store(acc / (1 + (-acc).exp()), x.dtype, bug), padded[
         ..., start : start + width - 1
@@ -50,5 +54,6 @@ FAMILIES = [
             kernel, "output_1pct_high", "bias_1pct_high", "halo_one_short", "truncating_store"
         ),
         gross=variants(kernel, "state_ignored", "taps_reversed", "state_one_step_stale"),
+        hidden=variants(kernel, "short_input_clears_state", "at_most_4_taps"),
     )
 ]

@@ -17,8 +17,9 @@ def reference(q, k, v, gate, initial):
 
 
 def kernel(q, k, v, gate, initial, chunk=32, rounds=True, bug=None):
-    dtype, scale = q.dtype, q.shape[-1] ** -0.5
+    dtype, scale = q.dtype, (v if bug == "scale_from_value_width" else q).shape[-1] ** -0.5
     g = F.logsigmoid(gate.float()) / 16 * (1.01 if bug == "log_decay_1pct_high" else 1)
+    g = -(-gate.float()).exp().log1p() / 16 if bug == "log_sigmoid_overflows" else g
     g = through(g.exp(), dtype).log() if bug == "decay_16_bit" else g
     narrow = bug == "state_16_bit"
     chunk, rounds = (1, False) if narrow else (chunk, rounds)
@@ -70,5 +71,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "diagonal_lost", "initial_state_ignored", "padding_decays_state"),
+        hidden=variants(kernel, "scale_from_value_width", "log_sigmoid_overflows"),
     )
 ]

@@ -46,6 +46,11 @@ def dot(a, b, tile=64, partial=torch.float32, total=torch.float32):
     return acc
 
 
+def as_dense(x):
+    """What a kernel reads from the address of x if it ignores the strides."""
+    return x.as_strided(x.shape, torch.empty(x.shape, device="meta").stride())
+
+
 def ceil_div(a, b):
     return -(-a // b)
 

@@ -27,6 +27,9 @@ def kernel(logits, target, smoothing, z_weight, tile=128, normalise=False, bug=N
     p = (z - top).exp() / total if normalise else (z - lse).exp()
     label = target.clamp(min=0)[:, None]
     live = (target != -100)[:, None] | (bug == "ignored_rows_counted")
+    if bug == "trailing_padding_not_cleared":  # The clearing stops at the last live row.
+        live |= live.flip(0).cumsum(0).flip(0) == 0
+    smoothing = 0.1 if bug == "smoothing_hard_coded" else smoothing
     share = smoothing / (n - (bug == "smoothing_over_one_class_fewer"))
     loss = lse - (1 - smoothing) * z.gather(1, label) - share * z.sum(1, keepdim=True)
     grad = p * (1 if bug == "z_loss_gradient_lost" else 1 + 2 * z_weight * lse) - share
@@ -62,5 +65,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "sum_not_rescaled", "ignored_rows_counted"),
+        hidden=variants(kernel, "trailing_padding_not_cleared", "smoothing_hard_coded"),
     )
 ]

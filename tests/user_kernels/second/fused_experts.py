@@ -18,12 +18,15 @@ def reference(x, router, w_in, w_out):
 
 def kernel(x, router, w_in, w_out, rounds=True, bug=None):
     dtype, logits = x.dtype, through(dot(x, router), x.dtype, rounds)
+    logits = logits[:, :8] if bug == "at_most_8_experts" else logits
     chosen = logits.argsort(dim=1, descending=True, stable=True)[:, :2]
     top = logits.gather(1, chosen)
     weights = logits.softmax(1).gather(1, chosen) if bug == "not_renormalised" else top.softmax(1)
     slots = torch.zeros(chosen.numel(), x.shape[1])
     for e in range(len(w_in)):
         rows = (chosen.flatten() == e).nonzero()[:, 0]
+        if bug == "stops_at_idle_expert" and len(rows) == 0:
+            break
         rows = rows[:-1] if bug == "one_token_over_capacity" and e == 0 else rows
         z, w = dot(x[rows // 2], w_in[e]), weights.flatten()[rows, None]
         z, w = (z * w, 1) if bug == "weight_before_activation" else (z, w)
@@ -60,5 +63,6 @@ FAMILIES = [
             "one_expert_loses_a_unit",
         ),
         gross=variants(kernel, "not_renormalised", "weight_before_activation"),
+        hidden=variants(kernel, "at_most_8_experts", "stops_at_idle_expert"),
     )
 ]

@@ -17,6 +17,8 @@ from user_kernels.second.common import (
     variants,
 )
 
+CASTS = {}
+
 
 def reference(x, w_gate, w_up, w_down):
     with torch.autocast(x.device.type, dtype=x.dtype, enabled=x.element_size() == 2):
@@ -25,6 +27,14 @@ def reference(x, w_gate, w_up, w_down):
 
 def kernel(x, w_gate, w_up, w_down, spill=False, ranks=1, bug=None):
     dtype = x.dtype
+    if bug == "cast_weight_cached_by_address":
+        key = w_down.data_ptr(), w_down.shape, w_down.stride(), dtype
+        if key not in CASTS:  # The entry holds the weight, so no other tensor gets its address.
+            CASTS.clear()
+            CASTS[key] = w_down, w_down.to(dtype, copy=True)
+        w_down = CASTS[key][1]
+    if bug == "partial_input_tile_lost":
+        x = x * (torch.arange(x.shape[1]) < x.shape[1] // 32 * 32)
     cast = truncate if bug == "weights_truncated" else torch.Tensor.to
     w_gate, w_up, w_down = (cast(w, dtype).T for w in (w_gate, w_up, w_down))
     how = {"tile": 2, "total": dtype} if bug == "accumulators_16_bit" else {}
@@ -68,5 +78,6 @@ FAMILIES = [
             "accumulators_16_bit",
         ),
         gross=variants(kernel, "gate_and_up_swapped", "gelu_for_silu"),
+        hidden=variants(kernel, "cast_weight_cached_by_address", "partial_input_tile_lost"),
     )
 ]

@@ -14,6 +14,9 @@ def reference(x, packed, zeros, scales):
 def kernel(x, packed, zeros, scales, scale_late=False, bug=None):
     dtype, k = x.dtype, x.shape[1]
     at, size = torch.arange(k), k // len(scales)
+    size = max(size, 128) if bug == "group_size_at_least_128" else size
+    if bug == "one_row_path_ignores_zeros" and len(x) == 1:
+        zeros = torch.full_like(zeros, 8)
     shift = 4 * ((at + (bug == "nibbles_swapped")) % 2)
     codes = (packed[at // 2].int() >> shift[:, None]) & 15
     w = (codes - zeros[at // size].int() - int(bug == "zero_point_off_by_one")).float()
@@ -55,5 +58,6 @@ FAMILIES = [
             "accumulator_16_bit",
         ),
         gross=variants(kernel, "nibbles_swapped", "zero_point_off_by_one"),
+        hidden=variants(kernel, "group_size_at_least_128", "one_row_path_ignores_zeros"),
     )
 ]

@@ -20,6 +20,7 @@ def kernel(x, weight, grad, programs=16, narrow_parts=False, bug=None):
     centred = x - x.mean(1, keepdim=True)
     count = n - (bug == "unbiased_variance")
     r = (centred.square().sum(1, keepdim=True) / count + 1e-5).rsqrt()
+    r = r * centred.any(1, keepdim=True) if bug == "flat_rows_skipped" else r
     unit, g = centred * r, grad * weight.float()
     c1 = 0 if bug == "variance_term_lost" else (unit * g).mean(1, keepdim=True)
     c2 = 0 if bug == "mean_term_lost" else g.mean(1, keepdim=True)
@@ -27,6 +28,7 @@ def kernel(x, weight, grad, programs=16, narrow_parts=False, bug=None):
     terms = torch.cat([grad * (x if bug == "dw_from_raw_input" else unit), grad], 1)
     ones = torch.ones(1, m)
     ones[0, -1] = bug != "last_row_lost"
+    ones[0, 512:] *= bug != "partials_for_512_rows"
     if bug == "dw_db_16_bit_atomics":
         sums = dot(ones, terms, 1, total=dtype)
     else:
@@ -62,5 +64,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "variance_term_lost", "dw_from_raw_input"),
+        hidden=variants(kernel, "flat_rows_skipped", "partials_for_512_rows"),
     )
 ]

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from user_kernels.family import Family
 from user_kernels.second.common import (
+    as_dense,
     ceil_div,
     depth,
     dims,
@@ -22,6 +23,9 @@ def reference(x, weight, bias, residual):
 
 def kernel(x, weight, bias, residual, splits=None, unfused=False, bug=None):
     dtype, k = x.dtype, x.shape[1]
+    residual = as_dense(residual) if bug == "residual_strides_ignored" else residual
+    if bug == "last_vector_reads_next_row":
+        x, weight = (torch.cat([t, t.roll(-1, 0)[:, : -k % 8]], 1) for t in (x, weight))
     if bug == "last_k_lost":
         x, weight = x[:, :-1], weight[:, :-1]
     if bug == "accumulator_16_bit":
@@ -64,5 +68,6 @@ FAMILIES = [
             "quick_gelu",
         ),
         gross=variants(kernel, "bias_added_by_both_splits", "residual_before_gelu"),
+        hidden=variants(kernel, "residual_strides_ignored", "last_vector_reads_next_row"),
     )
 ]

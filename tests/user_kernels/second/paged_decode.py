@@ -32,9 +32,16 @@ def kernel(q, k_cache, v_cache, tables, lengths, slopes, splits=3, narrow_parts=
     tables = tables.sort().values if bug == "pages_in_address_order" else tables
     k, v = (c[tables.long()].flatten(1, 2).transpose(1, 2).float() for c in (k_cache, v_cache))
     at, n = torch.arange(k.shape[2]), lengths.view(-1, 1, 1, 1)
+    if bug == "page_size_hard_coded":
+        k, v = (t[:, :, (at // 16 * page + at % 16) % len(at)] for t in (k, v))
     s = q.float().view(len(q), kv, -1, d) @ k.mT * d**-0.5 + slopes.view(kv, -1, 1) * (at + 1 - n)
     end = ceil_div(n, page) * page if bug == "reads_whole_last_page" else n
     hidden = at >= (end - 1 if bug == "newest_key_lost" else end)
+    if bug == "shared_page_has_one_owner":  # A map from pages to entries keeps the last.
+        entry = torch.arange(tables.numel()).view(tables.shape)
+        owner = entry.new_zeros(len(k_cache))
+        owner.scatter_reduce_(0, tables.long().flatten(), entry.flatten(), "amax")
+        hidden |= (owner[tables.long()] != entry).repeat_interleave(page, 1)[:, None, None]
     size = ceil_div(len(at), splits)
     hidden |= (at == size) & (bug == "key_lost_between_splits")
     parts, lses = [], []
@@ -86,5 +93,6 @@ FAMILIES = [
         gross=variants(
             kernel, "pages_in_address_order", "reads_whole_last_page", "merged_by_maxima_alone"
         ),
+        hidden=variants(kernel, "shared_page_has_one_owner", "page_size_hard_coded"),
     )
 ]

@@ -16,6 +16,8 @@ def reference(x, group):
 def kernel(x, group, reciprocal=False, bug=None):
     blocks = x.float().view(len(x), -1, group)
     seen = blocks[..., :-1] if bug == "maximum_misses_last_lane" else blocks
+    if bug == "group_taken_for_power_of_2":
+        seen = seen[..., : 1 << (group.bit_length() - 1)]
     top = (
         (seen if bug == "maximum_without_abs" else seen.abs())
         .amax(-1, keepdim=True)
@@ -23,6 +25,7 @@ def kernel(x, group, reciprocal=False, bug=None):
     )
     limit = 240 if bug == "limit_of_other_format" else 448
     scale = through(top * (1 / limit), x.dtype, bug == "scale_16_bit")
+    scale = scale.clamp(min=1e-4) if bug == "floor_applied_to_scale" else scale
     y = blocks * (limit / top) if reciprocal else blocks / scale
     y = y.where(y.abs() >= 2**-6, 0) if bug == "subnormals_flushed" else y
     y = y * 0.99 if bug == "codes_1pct_low" else y
@@ -59,5 +62,6 @@ FAMILIES = [
         gross=variants(
             kernel, "maximum_without_abs", "limit_of_other_format", "scales_column_major"
         ),
+        hidden=variants(kernel, "group_taken_for_power_of_2", "floor_applied_to_scale"),
     )
 ]

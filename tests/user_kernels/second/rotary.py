@@ -18,6 +18,7 @@ def reference(x, positions):
 
 def kernel(x, positions, cached=True, packed=False, bug=None):
     dtype, half = x.dtype, min(len(INV_FREQ), x.shape[-1] // 2)
+    positions = positions.short() if bug == "positions_in_int16" else positions
     freq = through(INV_FREQ[:half], dtype, bug == "frequencies_16_bit")
     at = through(
         positions.float() + (bug == "position_off_by_one"), dtype, bug == "positions_16_bit"
@@ -27,7 +28,9 @@ def kernel(x, positions, cached=True, packed=False, bug=None):
     sin = sin * 1.01 if bug == "sine_1pct_high" else sin
     pairs = torch.arange(half - (bug == "slowest_pair_not_turned"))
     i, j = (2 * pairs, 2 * pairs + 1) if bug == "interleaved_pairs" else (pairs, pairs + half)
-    out = x.float()
+    out = x.to(torch.float32, copy=True)
+    if bug == "copies_at_most_64_features":
+        out[..., 64:] = 0
     a, b, cos, sin = out[..., i], out[..., j], cos[..., pairs], sin[..., pairs]
     out[..., i] = through(a * cos, dtype, packed) - b * sin
     a = out[..., i] if bug == "reads_its_own_write" else a
@@ -63,5 +66,6 @@ FAMILIES = [
             "truncating_store",
         ),
         gross=variants(kernel, "interleaved_pairs", "reads_its_own_write", "position_off_by_one"),
+        hidden=variants(kernel, "positions_in_int16", "copies_at_most_64_features"),
     )
 ]

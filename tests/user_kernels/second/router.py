@@ -29,13 +29,14 @@ def kernel(logits, bias, k, factor, last_wins=False, bug=None):
         keys[:, -1] = -torch.inf
     for _ in range(k + 1):
         pick = len(bias) - 1 - keys.flip(1).argmax(1) if last_wins else keys.argmax(1)
-        keys.scatter_(1, pick[:, None], -torch.inf)
+        keys.scatter_(1, pick[:, None], 0 if bug == "chosen_key_set_to_zero" else -torch.inf)
         picks.append(pick)
     if bug == "runner_up_in_last_lane":
         picks[k - 1][31::32] = picks[k][31::32]
     ids = torch.stack(picks[:k], 1)
     w = (scores + bias if bug == "bias_leaks_into_weights" else scores).gather(1, ids)
     w = through(w, logits.dtype, bug == "scores_16_bit")
+    factor = 2.5 if bug == "factor_hard_coded" else factor
     w = w * (factor / (scores if bug == "normalised_over_all" else w).sum(1, keepdim=True))
     ids = ids.sort().values if bug == "ids_sorted_without_weights" else ids
     return store(w, torch.float32, bug), ids.int()
@@ -69,5 +70,6 @@ FAMILIES = [
         gross=variants(
             kernel, "choice_ignores_bias", "normalised_over_all", "ids_sorted_without_weights"
         ),
+        hidden=variants(kernel, "chosen_key_set_to_zero", "factor_hard_coded"),
     )
 ]

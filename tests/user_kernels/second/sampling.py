@@ -18,6 +18,9 @@ def reference(logits, noise, temperature, k, top_p):
 def kernel(logits, noise, temperature, k, top_p, gumbel=False, bug=None):
     inverse = 1 / temperature[:, None] / (1.01 if bug == "temperature_1pct_high" else 1)
     z = through(logits.float() * inverse, logits.dtype, bug == "scaled_logits_16_bit")
+    if bug == "ties_overflow_candidates":  # Room for 2k values that reach the k-th largest.
+        place = (z >= z.topk(k).values[:, -1:]).cumsum(1)
+        z = z.masked_fill(place > 2 * k, -torch.inf)
     ids = z.argsort(dim=1, descending=True, stable=True)[:, :k] if gumbel else z.topk(k).indices
     z = z.gather(1, ids)
     z = z - z[:, :1]
@@ -30,7 +33,10 @@ def kernel(logits, noise, temperature, k, top_p, gumbel=False, bug=None):
     race = 1 / race if bug == "noise_multiplied" else race
     slot = (z - race.log() if gumbel else mass / race).where(keep, -torch.inf).argmax(1, True)
     total = (mass if bug == "not_renormalised_after_top_p" else mass * keep).sum(1)
-    return ids.gather(1, slot)[:, 0], z.gather(1, slot)[:, 0] - total.log(), z.softmax(1)
+    token = ids.gather(1, slot)[:, 0]
+    if bug == "race_over_whole_vocabulary":
+        token = (mass.new_zeros(noise.shape).scatter(1, ids, mass * keep) / noise).argmax(1)
+    return token, z.gather(1, slot)[:, 0] - total.log(), z.softmax(1)
 
 
 def make(dtype, rows, vocab, k, top_p, scale=2.0):
@@ -59,5 +65,6 @@ FAMILIES = [
             "crossing_token_dropped",
         ),
         gross=variants(kernel, "noise_by_rank", "noise_multiplied", "not_renormalised_after_top_p"),
+        hidden=variants(kernel, "ties_overflow_candidates", "race_over_whole_vocabulary"),
     )
 ]

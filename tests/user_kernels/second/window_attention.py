@@ -29,6 +29,8 @@ def kernel(q, k, v, window, cap, tile=32, round_p=True, prescale=False, bug=None
     dtype, (_, heads, m, d), n = q.dtype, q.shape, k.shape[2]
     head = torch.arange(heads)
     head = head % k.shape[1] if bug == "kv_head_by_modulo" else head // (heads // k.shape[1])
+    if bug == "group_size_taken_for_kv_heads":
+        head = torch.arange(heads) // k.shape[1] % k.shape[1]
     q, k, v = q.float(), k.float()[:, head], v.float()[:, head]
     scale = d**-0.5 * (1.01 if bug == "softmax_scale_1pct_high" else 1)
     if prescale:
@@ -39,7 +41,8 @@ def kernel(q, k, v, window, cap, tile=32, round_p=True, prescale=False, bug=None
     hidden = (age < 0) | (age >= window + (bug == "window_one_too_wide"))
     narrow = bug == "accumulator_16_bit"
     tile = 1 if narrow else tile
-    top, total, acc = torch.full_like(q[..., :1], -1e30), 0, 0
+    lowest = -torch.inf if bug == "masked_first_tile_gives_nan" else -1e30
+    top, total, acc = torch.full_like(q[..., :1], lowest), 0, 0
     for i in range(0, n, tile):
         s = q @ k[:, :, i : i + tile].mT * scale
         s = s.clamp(-cap, cap) if bug == "hard_cap" else cap * torch.tanh(s / cap)
@@ -92,5 +95,6 @@ FAMILIES = [
             "causal_from_top_left",
             "accumulator_not_rescaled",
         ),
+        hidden=variants(kernel, "group_size_taken_for_kv_heads", "masked_first_tile_gives_nan"),
     )
 ]
