@@ -18,6 +18,13 @@ namespace opgate {
 
 enum class Role : std::uint8_t { input, in_place, output };
 
+// How the callee gets a small tensor at offsets beyond 32 bits. The memory between is not touched.
+struct Reach {
+  int64_t lead_rows = 0;    // so many more rows lie before the first
+  int64_t index_shift = 0;  // has been added to the values, which are indices of such rows
+  int64_t row_stride = 0;   // in place of the first stride
+};
+
 struct Tensor {
   std::string name;   // the same on every path: "state", or "xs[1]" in a list
   std::string label;  // as this path's users know it: "stateRef"
@@ -41,6 +48,7 @@ struct Tensor {
   std::vector<std::string> axis_nouns;
   // Storage is laid out in this order, and then in that of the call.
   int storage_rank = 0;
+  Reach reach;
 
   std::vector<Interval> watched_parts() const {
     return watched.empty() ? std::vector<Interval>{{0, layout.elements()}} : watched;
@@ -102,6 +110,11 @@ struct Call {
   std::string accumulate;
   // Only a golden can tell what the callee returns, and none has.
   bool has_unknown_results = false;
+  // It is a learnt probe; and one whose values, or dtypes, are unlike its example's.
+  bool is_learnt = false, is_extreme = false;
+  // The kernel's author may never have meant it, as where equal sizes are made unequal. Any
+  // exception, or a result of another shape, then counts as a refusal.
+  bool is_unforeseen = false;
 
   Tensor& operator[](TensorId id) { return tensors.at(static_cast<std::size_t>(id)); }
   const Tensor& operator[](TensorId id) const { return tensors.at(static_cast<std::size_t>(id)); }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "core/encoding.h"
 #include "core/errors.h"
 #include "core/generator.h"
 #include "core/literal.h"
@@ -110,6 +112,10 @@ struct Case {
   std::string dump_name;  // likewise
   Provider provider;
   std::string place;  // where it comes from, for messages
+
+  // Of a learnt probe: the encoded learning::Model, and its label without the sizes.
+  std::shared_ptr<const Message> learnt;
+  std::string patterns;
 
   // With the seed, this decides what is drawn.
   const std::string& data_key() const { return own_data_key.empty() ? name : own_data_key; }

@@ -7,7 +7,10 @@
 namespace opgate {
 
 Outcome CaseResult::outcome() const {
-  return std::ranges::max_element(legs, {}, &LegResult::outcome)->outcome;
+  const auto rank = [](const LegResult& leg) {
+    return leg.word == kNotCompiled ? -1 : static_cast<int>(leg.outcome);
+  };
+  return std::ranges::max_element(legs, {}, rank)->outcome;
 }
 
 std::string title_on(const std::string& title, const std::string& target, bool has_several) {

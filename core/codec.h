@@ -24,6 +24,16 @@ struct nlohmann::adl_serializer<std::optional<Value>> {
   }
 };
 
+template <>
+struct nlohmann::adl_serializer<std::shared_ptr<const opgate::Message>> {
+  static void to_json(json& to, const std::shared_ptr<const opgate::Message>& value) {
+    if (value) to = json::binary(*value);
+  }
+  static void from_json(const json& from, std::shared_ptr<const opgate::Message>& value) {
+    value = from.is_null() ? nullptr : std::make_shared<const opgate::Message>(from.get_binary());
+  }
+};
+
 template <class... Values>
 struct nlohmann::adl_serializer<std::variant<Values...>> {
   static void to_json(json& to, const std::variant<Values...>& value) {

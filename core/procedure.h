@@ -18,6 +18,8 @@ enum class Procedure : std::uint8_t {
   other_strides,
   other_dtypes,
   other_attributes,
+  other_configs,
+  graph_replay,
   sparse,
   // These need the two phases of the C API.
   late_data,
@@ -28,8 +30,8 @@ enum class Procedure : std::uint8_t {
 
 inline constexpr auto kProcedureNames = std::to_array<std::string_view>(
     {"plain", "repeated", "carried_state", "other_data", "other_addresses", "other_strides",
-     "other_dtypes", "other_attributes", "sparse", "late_data", "queued_data", "reused_executor",
-     "short_workspace"});
+     "other_dtypes", "other_attributes", "other_configs", "graph_replay", "sparse", "late_data",
+     "queued_data", "reused_executor", "short_workspace"});
 
 inline std::string_view format_as(Procedure procedure) {
   return kProcedureNames.at(static_cast<std::size_t>(procedure));

@@ -48,6 +48,9 @@ inline constexpr const char* kOutOfMemory = "OUT_OF_MEMORY";
 inline constexpr const char* kSuppressed = "SUPPRESSED";
 inline constexpr const char* kPrepared = "MANUAL_DATA_PREPARED";
 
+// That of a compiled leg which leaves a probe to the others.
+inline constexpr const char* kNotCompiled = "NOT_COMPILED";
+
 inline constexpr const char* kNoGolden = "NO_GOLDEN";
 inline constexpr const char* kAbsentTarget = "TARGET_UNAVAILABLE";
 

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "core/errors.h"
 
@@ -30,12 +29,22 @@ class ShapeRules {
         name_axes(parameter, call_[members[member]]);
       }
     }
+    check_waiting_sizes();
     check_sizes();
     if (spec_.check) spec_.check(call_, shapes_.sizes);
     return std::move(shapes_);
   }
 
  private:
+  // One size of one tensor.
+  struct Place {
+    const std::vector<std::string>* axes;
+    std::string label;
+    Dims shape;
+    DType dtype;
+    std::size_t axis;
+  };
+
   // The tensor of parameter `name` that goes with a member of another parameter.
   const Tensor& counterpart(const std::string& name, std::size_t member) const {
     const TensorList members = call_.tensors_of(name);
@@ -107,21 +116,49 @@ class ShapeRules {
                         tuple_text(shape), axes.size(), fmt::join(axes, ", "));
     }
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      const AxisTerm term(axes[axis]);
-      const bool is_derived = spec_.derived_axes.contains(axes[axis]);
-      std::string fact;
-      if (!is_derived && !term.base.empty()) {
-        const bool is_new =
-            shapes_.sizes.try_emplace(term.base, (shape[axis] - term.offset) / term.factor).second;
-        const std::string& origin = origins_.try_emplace(term.base, tensor.label).first->second;
-        if (!is_new)
-          fact = fmt::format(", and {} is {} in {}", term.base, shapes_.sizes[term.base], origin);
-      }
-      const int64_t size = shape_along(spec_, {axes[axis]}, shapes_.sizes, tensor.dtype).front();
-      if (size == shape[axis]) continue;
-      if (is_derived) fact = fmt::format(", and {} is {}", axes[axis], size);
-      throw InvalidCase(kBadShape, "{} has shape {}; it must be ({}){}", tensor.label,
-                        tuple_text(shape), fmt::join(axes, ", "), fact);
+      if (const Place place{&axes, tensor.label, shape, tensor.dtype, axis};
+          !check_size(place, /*may_round=*/false))
+        waiting_.push_back(place);
+    }
+  }
+
+  // Says whether it could. One size tells one new axis, and a quotient only roughly.
+  bool check_size(const Place& place, bool may_round) {
+    const std::string& text = place.axes->at(place.axis);
+    std::vector<std::string> known = bases_of(spec_, {text});
+    std::vector<std::string> unknown = known;
+    std::erase_if(unknown, [&](const std::string& name) { return shapes_.sizes.contains(name); });
+    if (!unknown.empty()) {
+      const AxisExpression expression(text);
+      if (unknown.size() > 1 || (expression.divides() && !may_round)) return false;
+      const std::string& name = unknown.front();
+      const int64_t size = expression.solved_for(name, place.shape[place.axis], shapes_.sizes);
+      shapes_.sizes[name] = size;
+      origins_[name] = place.label;
+      std::erase(known, name);
+    }
+    const int64_t size = shape_along(spec_, {text}, shapes_.sizes, place.dtype).front();
+    if (size == place.shape[place.axis]) return true;
+    std::string facts =
+        spec_.derived_axes.contains(text) ? fmt::format(", and {} is {}", text, size) : "";
+    for (const std::string& name : known)
+      facts += fmt::format(", and {} is {} in {}", name, shapes_.sizes[name], origins_[name]);
+    throw InvalidCase(kBadShape, "{} has shape {}; it must be ({}){}", place.label,
+                      tuple_text(place.shape), fmt::join(*place.axes, ", "), facts);
+  }
+
+  void check_waiting_sizes() {
+    for (bool may_round = false; !waiting_.empty();) {
+      const auto checked = std::ranges::find_if(
+          waiting_, [&](const Place& place) { return check_size(place, may_round); });
+      const bool is_stuck = checked == waiting_.end();
+      if (is_stuck && may_round)
+        throw InvalidCase(
+            kBadShape,
+            "{} is declared with the size {}; all but one of those axes must also occur alone",
+            waiting_.front().label, waiting_.front().axes->at(waiting_.front().axis));
+      if (!is_stuck) waiting_.erase(checked);
+      may_round = is_stuck;
     }
   }
 
@@ -152,6 +189,7 @@ class ShapeRules {
   const OpSpec& spec_;
   Call& call_;
   Shapes shapes_;
+  std::vector<Place> waiting_;                  // for other tensors to tell their axes
   std::map<std::string, std::string> origins_;  // the tensor that fixed each axis
 };
 
@@ -162,28 +200,11 @@ const std::vector<std::string>& Shapes::axes_of(const Parameter& parameter) cons
   return own != axes.end() ? own->second : parameter.axes;
 }
 
-AxisTerm::AxisTerm(std::string_view axis) {
-  const auto take_number = [](std::string_view digits, int64_t& number) {
-    if (digits.empty() || digits.find_first_not_of("0123456789") != std::string_view::npos)
-      return false;
-    return std::from_chars(digits.data(), digits.data() + digits.size(), number).ec == std::errc();
-  };
-  if (take_number(axis, offset)) return;
-  if (const std::size_t times = axis.find('*');
-      times != std::string_view::npos && take_number(axis.substr(0, times), factor))
-    axis.remove_prefix(times + 1);
-  if (const std::size_t plus = axis.rfind('+');
-      plus != std::string_view::npos && take_number(axis.substr(plus + 1), offset))
-    axis = axis.substr(0, plus);
-  base = axis;
-}
-
 std::vector<std::string> bases_of(const OpSpec& spec, const std::vector<std::string>& axes) {
   std::vector<std::string> bases;
   for (const std::string& axis : axes) {
-    const AxisTerm term(axis);
-    if (axis != "..." && !term.base.empty() && !spec.derived_axes.contains(axis))
-      bases.push_back(term.base);
+    if (axis != "..." && !spec.derived_axes.contains(axis))
+      std::ranges::move(AxisExpression(axis).names(), std::back_inserter(bases));
   }
   return bases;
 }
@@ -192,11 +213,10 @@ Dims shape_along(const OpSpec& spec, const std::vector<std::string>& axes, const
                  DType dtype) {
   Dims shape;
   for (const std::string& axis : axes) {
-    const AxisTerm term(axis);
     if (const auto derived = spec.derived_axes.find(axis); derived != spec.derived_axes.end()) {
       shape.push_back(derived->second(sizes, dtype));
     } else {
-      shape.push_back(term.offset + (term.base.empty() ? 0 : term.factor * sizes.at(term.base)));
+      shape.push_back(AxisExpression(axis).at(sizes));
     }
   }
   return shape;

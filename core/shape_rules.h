@@ -14,15 +14,6 @@ struct Shapes {
   const std::vector<std::string>& axes_of(const Parameter& parameter) const;
 };
 
-// An axis as `factor * base + offset`. A constant has no base.
-struct AxisTerm {
-  explicit AxisTerm(std::string_view axis);
-
-  std::string base;
-  int64_t factor = 1;
-  int64_t offset = 0;
-};
-
 // The named axes behind a parameter's.
 std::vector<std::string> bases_of(const OpSpec& spec, const std::vector<std::string>& axes);
 // `sizes` has all that the axes rest on.

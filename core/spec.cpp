@@ -40,10 +40,10 @@ int64_t OpSpec::bytes_moved(const Call& call) const {
                element_bytes(tensor.dtype);
     }
   }
+  // What only a golden knew of belongs to no argument.
+  if (std::ranges::any_of(call.arguments, &Argument::returned)) return bytes;
   for (const Tensor& tensor : call.tensors) {
-    // What only a golden knew of belongs to no argument.
-    if (tensor.returned && !is_built_in)
-      bytes += tensor.layout.elements() * element_bytes(tensor.dtype);
+    if (tensor.returned) bytes += tensor.layout.elements() * element_bytes(tensor.dtype);
   }
   return bytes;
 }

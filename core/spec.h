@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/axis_expression.h"
 #include "core/call.h"
 #include "core/generator.h"
 #include "core/golden.h"
@@ -42,7 +43,7 @@ struct Parameter {
   Role role = Role::input;
   bool optional = false;
   // One name per axis; equal names mean equal sizes. {"..."} allows any rank and shape. An axis may
-  // also be "1", "B+1", "2*H", or one of OpSpec::derived_axes.
+  // also be an AxisExpression, or one of OpSpec::derived_axes.
   std::vector<std::string> axes;
   std::vector<DType> dtypes;
   // Names an earlier parameter, whose dtype is allowed too. Lists go member by member.
@@ -107,8 +108,6 @@ struct Signature {
   std::vector<StandIn> stands_in_for;
 };
 
-using AxisSizes = std::map<std::string, int64_t, std::less<>>;
-
 // By parameter, in place of its own `axes`.
 using AxisNames = std::map<std::string, std::vector<std::string>, std::less<>>;
 
@@ -119,11 +118,14 @@ struct Axis {
   std::string noun;  // what an index on it is called, such as "head"
   // Kernels vectorise and specialise on a width. Probes keep a case's own, and sweep them.
   bool is_width = false;
+  int64_t step = 1;  // of a declared one: each size is a multiple of it
 };
 
 struct Constraint {
   std::string rule;
   std::function<bool(const AxisSizes&)> holds;
+  // A probe that breaks it moves to the nearest sizes that keep it. Else that probe is not made.
+  bool steers = false;
 };
 
 // Something that opgate's own library takes, and the operator's documented contract does not.
@@ -148,6 +150,7 @@ struct Variant {
   std::optional<AxisNames> axes;
   std::vector<std::string> absent;  // optionals
   std::map<std::string, DType> dtypes;
+  std::string patterns;  // as in Case
 };
 
 struct ProbeHints {
@@ -157,9 +160,20 @@ struct ProbeHints {
   std::map<std::string, ValueRange> ranges;
   std::vector<Variant> legal;
   std::vector<Variant> invalid;
+  // Else probes start from dense tensors.
+  bool keep_layouts = false;
 };
 
+struct Case;          // core/case.h
 struct ParamSetForm;  // core/param_set.h
+
+struct DrawRequest {
+  const AxisSizes& sizes;
+  const std::string& patterns;  // as in Case
+  uint64_t key = 0;
+  // Python's hooks, which may be empty.
+  const std::function<void(Call&)>&customize, &poison_unread;
+};
 
 struct OpSpec {
   std::string name;
@@ -199,8 +213,17 @@ struct OpSpec {
   // Deferred, so that a process that only reads cases loads no golden.
   std::function<GoldenFactory()> golden;
 
-  // Else it is a user's, and all that is known of it comes from its signature and its plugin.
-  bool is_built_in = true;
+  // Replaces the data that ranges and `fill_indices` have given, and runs the hooks itself.
+  std::function<void(Call&, const DrawRequest&)> draw;
+  // Unless a run asks for another.
+  Distribution distribution = Distribution::uniform;
+  // Whether a refusal of that probe is a skip. Empty if the operator takes every legal call.
+  std::function<bool(const Case&, const AxisSizes&)> may_refuse;
+
+  // It tells each argument's role and dtypes, and which are required. Else a case has to.
+  bool states_arguments = true;
+  // It tells which data is legal. Else a case's ranges and spelled values may be all that is.
+  bool states_values = true;
 
   const Signature& signature(Api api) const { return api == Api::aclnn ? aclnn : torch; }
   const Parameter& parameter(std::string_view parameter_name) const;

@@ -118,18 +118,37 @@ void Session::run(const Feed& feed) {
   }
 }
 
+Finished Session::run_alone(const Case& test, const std::function<bool()>& must_stop) {
+  std::optional<Job> job = Job{.test = test};
+  Finished result;
+  run({.next = [&] { return std::exchange(job, std::nullopt); },
+       .finish = [&](Finished finished) { result = std::move(finished); },
+       .must_stop = must_stop});
+  return result;
+}
+
 // Empty if the case does not fail, or only after other cases.
 std::string Session::symptom_of(const Case& test, const std::function<bool()>& must_stop) {
-  std::optional<Job> job = Job{.test = test};
-  std::string symptom;
-  run({.next = [&] { return std::exchange(job, std::nullopt); },
-       .finish =
-           [&](const Finished& finished) {
-             if (finished.history.empty())
-               symptom = std::ranges::max(finished.legs, {}, &LegResult::outcome).symptom;
-           },
-       .must_stop = must_stop});
-  return symptom;
+  const Finished finished = run_alone(test, must_stop);
+  if (finished.legs.empty() || !finished.history.empty()) return "";
+  return std::ranges::max(finished.legs, {}, &LegResult::outcome).symptom;
+}
+
+uint64_t Session::key_of(const Case& example) const {
+  return derive_key(domain_.settings().seed, example.data_key(), "");
+}
+
+learning::Cause Session::cause_of(const Case& example, const learning::Model& model,
+                                  const learning::Departure& failing,
+                                  const std::function<Outcome(const Probe&)>& outcome_of) const {
+  using learning::Reaction;
+  return learning::cause_of(model, failing, key_of(example), [&](const learning::Departure& each) {
+    const auto probe = learnt_probe(example, model, each, domain_);
+    const Outcome outcome =
+        probe && probe->skip_reason.empty() ? outcome_of(*probe) : Outcome::skip;
+    if (fails_run(outcome) && outcome != Outcome::invalid) return Reaction::fails;
+    return outcome == Outcome::pass ? Reaction::passes : Reaction::unknown;
+  });
 }
 
 std::optional<Case> Session::shrink(Case test, const std::function<bool()>& must_stop) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/case_result.h"
+#include "engine/learning/causes.h"
 #include "engine/probes/probes.h"
 #include "engine/run/executor.h"
 #include "engine/run/jobs.h"
@@ -61,6 +62,16 @@ class Session {
   // A smallest case that fails as this one does. Nothing unless this one is a legal call that fails
   // on its own, on drawn data.
   std::optional<Case> shrink(Case test, const std::function<bool()>& must_stop);
+
+  // The same for a learnt probe of that example, with what it needs to fail.
+  learning::Cause cause_of(const Case& example, const learning::Model& model,
+                           const learning::Departure& failing,
+                           const std::function<Outcome(const Probe&)>& outcome_of) const;
+  // Without an examination. The result is empty if it was stopped.
+  Finished run_alone(
+      const Case& test, const std::function<bool()>& must_stop = [] { return false; });
+  // The key of its data.
+  uint64_t key_of(const Case& example) const;
 
  private:
   std::string symptom_of(const Case& test, const std::function<bool()>& must_stop);

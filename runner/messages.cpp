@@ -16,6 +16,7 @@ OPGATE_FIELDS(WorkerSetup, leg, cases, run, path, dump, scratch, user, graph)
 OPGATE_FIELDS(ConstraintQuery, api_name, rule, sizes)
 OPGATE_FIELDS(CompletionQuery, api_name, columns)
 OPGATE_FIELDS(RemarksQuery, api_names)
+OPGATE_FIELDS(LessonQuery, example)
 OPGATE_FIELDS(WriteRequest, test, files, description)
 OPGATE_FIELDS(QueryFailure, word, text)
 

@@ -36,14 +36,19 @@ struct RemarksQuery {
   std::vector<std::string> api_names;
 };
 
+// For Case::learnt.
+struct LessonQuery {
+  Case example;
+};
+
 struct QueryFailure {
   std::optional<std::string> word;  // where it costs only the case
   std::string text;
 };
 
-using Query =
-    std::variant<CallPattern, ConstraintQuery, CompletionQuery, RemarksQuery, WriteRequest>;
-using Response =
-    std::variant<QueryFailure, Description, bool, NamedValues, std::vector<std::string>, LegResult>;
+using Query = std::variant<CallPattern, ConstraintQuery, CompletionQuery, RemarksQuery, LessonQuery,
+                           WriteRequest>;
+using Response = std::variant<QueryFailure, Description, bool, NamedValues,
+                              std::vector<std::string>, std::shared_ptr<const Message>, LegResult>;
 
 }  // namespace opgate

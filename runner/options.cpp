@@ -371,6 +371,7 @@ std::optional<Options> parse_options(Api api, const std::string& program,
     options.warnings.push_back(fmt::format(
         "--dl {} acts as --dl 1: no device is set, and slices are not compared across cases",
         deterministic_level));
+  options.skipped_probes = split_list(flags.optional("skip-probes").value_or(""));
   options.deciding_flags = deciding_flags(flags, options);
   choose_user_settings(flags, options);
   choose_workers(flags, options);

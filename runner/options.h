@@ -87,6 +87,7 @@ struct Options {
   std::vector<std::string> libraries;
   std::optional<std::filesystem::path> supports;
   ProbeKinds probes;
+  std::vector<std::string> skipped_probes;  // words of theirs
 
   CaseSettings cases;
   bool seed_given = false;

@@ -171,7 +171,9 @@ int run_file(const Program& program, Options& options) {
   Workers workers(program, options);
   std::vector<Target> targets = settle_targets(file, program, options, workers);
   complete_rows(file, workers, options);
-  const UserSpecs user_specs(origins_of(program.api, options.user, &workers));
+  UserSpecs::Origins origins = origins_of(program.api, options.user, &workers);
+  origins.learn = std::bind_front(&Workers::learn, &workers);
+  const UserSpecs user_specs(std::move(origins));
   options.cases.user_specs = &user_specs;
   Session session(program.operators,
                   {.cases = options.cases, .support = std::bind_front(&SupportFile::of, &support)});

@@ -41,6 +41,21 @@ void stop_on_signals() {
   std::signal(SIGCHLD, SIG_DFL);  // if it came ignored, a worker's exit status would be lost
 }
 
+void note_differences(const Case& probe, std::vector<LegResult>& legs) {
+  for (LegResult& leg : legs) {
+    if (!fails_run(leg.outcome)) continue;
+    const auto model = decode<learning::Model>(*probe.learnt);
+    const std::string label = probe.name.substr(probe.name.rfind(kProbeMark) + 1);
+    const learning::Departure departure =
+        departure_named(model, label).value_or(learning::Departure());
+    const std::string word = label.substr(label.rfind('+') + 1);
+    leg.reason += fmt::format(
+        ". Unlike in its case, {}. If the operator is never called so, --skip-probes={} leaves it "
+        "out",
+        differences_of(model, departure), word.substr(0, word.find('=')));
+  }
+}
+
 class Run {
  public:
   Run(const Program& program, Selection& selection, Session& session, const Options& options,
@@ -250,6 +265,7 @@ class Run {
     history.reserve(finished.history.size());
     for (const std::size_t ticket : finished.history) history.push_back(cases_[ticket].row);
     if (!prepares()) each.target->apply_known_failure(*each.row, each.is_probe(), finished.legs);
+    if (each.probe && each.probe->learnt) note_differences(*each.probe, finished.legs);
     const CaseResult result{
         .name = std::string(each.row->name()),
         .place = each.row->place(),

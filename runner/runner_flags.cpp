@@ -30,6 +30,8 @@ FlagGroup choosing_flags() {
           {"rerun-failed", value, "FILE", nullptr, "run what failed in this result file"},
           {"probe", optional_value, "KINDS", "standard",
            "also run variants of each case: standard, huge, invalid or all"},
+          {"skip-probes", value, "WORDS", nullptr,
+           "leave out probes of these kinds, or with these words in their labels"},
           {"shard", value, "I/N", nullptr, "run share I of N, from 1"},
           {"merge", list, "FILES", nullptr,
            "join the shards' result files into -o, and run nothing"},

@@ -114,9 +114,16 @@ class Selector {
   // A row of the file may have taken a probe's name, as a shrunk or copied probe does.
   void add_probe(Probe probe, const CaseRow& origin) {
     if (firsts_.contains(probe.test.name) || !probe_names_.insert(probe.test.name).second) return;
-    const CaseRow& row =
+    const std::set<std::string> words = probe.words();
+    if (const auto word = std::ranges::find_first_of(options_.skipped_probes, words);
+        word != options_.skipped_probes.end())
+      probe.skip_reason = fmt::format("--skip-probes holds {}", *word);
+    CaseRow& row =
         selection.probe_rows.emplace_back(row_of_probe(probe.test, options_.cases.api, origin));
+    // Its cells do not tell its data, so only its name can run it again.
+    if (probe.test.learnt) row.cells["is_enabled"] = "False";
     selection.cases.push_back({&row, std::make_shared<Case>(std::move(probe.test))});
+    selection.cases.back().origin = &origin;
     if (!probe.skip_reason.empty())
       selection.cases.back().refusal = unsupported_result(probe.skip_reason);
   }
@@ -128,9 +135,22 @@ class Selector {
     const std::vector<Probe>& probes = all_probes_.at(&row);
     const auto probe =
         std::ranges::find(probes, name, [](const Probe& each) { return each.test.name; });
-    if (probe == probes.end())
-      throw UsageError("-t holds '{}'; the case {} has no such probe", name, row.name());
-    add_probe(*probe, row);
+    const auto found = probe != probes.end() ? *probe : unplanned_probe(row, probes, name);
+    if (!found) throw UsageError("-t holds '{}'; the case {} has no such probe", name, row.name());
+    add_probe(*found, row);
+  }
+
+  // Any label that the learnt model can read names a probe, as that of a shrunk one does.
+  std::optional<Probe> unplanned_probe(const CaseRow& row, const std::vector<Probe>& planned,
+                                       const std::string& name) const {
+    const auto learnt = std::ranges::find_if(
+        planned, [](const Probe& each) { return each.test.learnt != nullptr; });
+    if (learnt == planned.end()) return {};
+    Case example = SelectedCase{.row = &row}.to_case(session_);
+    example.learnt = learnt->test.learnt;
+    const auto model = decode<learning::Model>(*example.learnt);
+    const auto departure = learning::departure_named(model, name.substr(example.name.size() + 1));
+    return departure ? learnt_probe(example, model, *departure, session_.domain()) : std::nullopt;
   }
 
   const Session& session_;

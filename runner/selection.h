@@ -24,6 +24,7 @@ struct SelectedCase {
   std::optional<LegResult> refusal;
 
   FoundData data;
+  const CaseRow* origin = nullptr;  // of a probe
 
   bool is_probe() const { return probe != nullptr; }
   // Throws InvalidCase.

@@ -6,6 +6,7 @@
 #include "formats/cases/header.h"
 #include "paths/aclnn/aclnn_path.h"
 #include "paths/host/host_path.h"
+#include "paths/python/lessons.h"
 #include "paths/python/python_hooks.h"
 #include "paths/python/python_path.h"
 #include "runner/loaded_files.h"
@@ -36,6 +37,10 @@ class RunnerService final : public Service {
       settings.announce = [&](bool is_inside) { notify({.is_in_operator = is_inside}); };
     path_->keep_storage(request.kept_bytes);
     const Leg leg = setup_.leg.value_or(Leg::aclnn);
+    if (request.test.learnt && is_compiled(leg))
+      return {.outcome = Outcome::skip,
+              .word = kNotCompiled,
+              .reason = "a learnt probe is not compiled"};
     return with_loaded_files(
         runs_graph() ? graph::run_graph({setup_.graph, setup_.cases, settings, setup_.path,
                                          request.test.provider.path, is_compiled(leg)},
@@ -79,6 +84,10 @@ class RunnerService final : public Service {
               return python_->complete(each.api_name, each.columns);
             },
             [&](const RemarksQuery& each) -> Response { return python_->remarks(each.api_names); },
+            [&](const LessonQuery& each) -> Response {
+              return std::make_shared<const Message>(
+                  encode(learn_from(each.example, registry_, setup_.cases, specs_, *python_)));
+            },
             [&](const WriteRequest& request) -> Response {
               LegResult result =
                   write_case_data(request, registry_, setup_.cases, setup_.run.threads);

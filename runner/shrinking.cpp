@@ -41,9 +41,30 @@ void Shrinker::consider(const SelectedCase& each, const CaseResult& result) {
     failures_.push_back(&each);
 }
 
+// A row cannot hold its data, so the smallest probe is given by its name.
+void Shrinker::explain(const SelectedCase& each) {
+  Case example = SelectedCase{.row = each.origin, .provider = each.provider}.to_case(session_);
+  example.learnt = each.probe->learnt;
+  const auto model = decode<learning::Model>(*example.learnt);
+  const auto failing = departure_named(model, each.probe->name.substr(example.name.size() + 1));
+  const learning::Cause cause = session_.cause_of(
+      example, model, failing.value_or(learning::Departure()), [&](const Probe& probe) {
+        const CaseResult result{.legs =
+                                    session_.run_alone(probe.test, options_.caller.must_stop).legs};
+        return result.legs.empty() ? Outcome::skip : result.outcome();
+      });
+  const std::string note = fmt::format("{}{}{} {}", example.name, kProbeMark,
+                                       label_of(model, cause.smallest), cause.sentence(model));
+  if (std::ranges::count(notes_, note) == 0) notes_.push_back(note);
+}
+
 void Shrinker::reduce(const std::string& target) {
   for (const SelectedCase* each : std::exchange(failures_, {})) {
     const std::string_view name = each->row->name();
+    if (each->probe && each->probe->learnt) {
+      explain(*each);
+      continue;
+    }
     std::optional<Case> small = session_.shrink(each->to_case(session_), options_.caller.must_stop);
     if (!small) {
       notes_.push_back(fmt::format(

@@ -23,6 +23,8 @@ class Shrinker {
   std::vector<std::string> finish();
 
  private:
+  void explain(const SelectedCase& each);
+
   Session& session_;
   const Options& options_;
   std::vector<const SelectedCase*> failures_;

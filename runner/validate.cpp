@@ -45,12 +45,12 @@ int report_validation(Selection& selection, const Session& session, const Option
 
 namespace {
 
-struct Reach {
+struct Tallied {
   Features possible, reached;
   int cases = 0;
 };
 
-void print_reach(const std::string& name, const Reach& tally) {
+void print_reach(const std::string& name, const Tallied& tally) {
   std::map<std::string, std::vector<std::string>> missed;
   std::size_t count = 0;
   for (const Feature& feature : tally.possible) {
@@ -69,7 +69,7 @@ void print_reach(const std::string& name, const Reach& tally) {
 
 int report_coverage(const Selection& selection, const Session& session) {
   const Domain& domain = session.domain();
-  std::map<std::string, Reach> tallies;
+  std::map<std::string, Tallied> tallies;
   std::set<const OpSpec*> explored;
   std::size_t invalid = 0;
   for (const SelectedCase& each : selection.cases) {
@@ -79,11 +79,11 @@ int report_coverage(const Selection& selection, const Session& session) {
     const auto bound = domain.bind(test);
     if (!bound || bound->expected_status != 0) continue;
     const OpSpec& spec = *bound->spec;
-    Reach& tally = tallies[spec.name];
+    Tallied& tally = tallies[spec.name];
     const Api api = domain.settings().api;
     if (explored.insert(&spec).second)
       tally.possible.merge(reachable_features(
-          spec.is_built_in ? Draft(spec, api) : Draft(test, *bound, api), domain));
+          spec.states_arguments ? Draft(spec, api) : Draft(test, *bound, api), domain));
     tally.reached.merge(features_of(*bound));
     ++tally.cases;
   }

@@ -130,6 +130,10 @@ std::vector<std::string> Workers::remarks(const RemarksQuery& query) {
   return ask<std::vector<std::string>>(query);
 }
 
+std::shared_ptr<const Message> Workers::learn(const Case& example) {
+  return ask<std::shared_ptr<const Message>>(LessonQuery{example});
+}
+
 LegResult Workers::write(const WriteRequest& request) try {
   return std::get<LegResult>(decode<Response>(pool_.ask(encode(Query(request)))));
 } catch (const WorkerLost& loss) {

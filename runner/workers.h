@@ -31,6 +31,7 @@ class Workers final : public Describer {
   bool holds(const std::string& api_name, const std::string& rule, const AxisSizes& sizes) override;
   NamedValues complete(const CompletionQuery& query);
   std::vector<std::string> remarks(const RemarksQuery& query);
+  std::shared_ptr<const Message> learn(const Case& example);
   LegResult write(const WriteRequest& request);
 
  private:

@@ -79,7 +79,7 @@ class Binder {
     if (hooks_.has_plugin) describe_for_hooks();
     call_.compute = case_.compute.value_or(settings_.compute);
     call_.accumulate = case_.accumulate.empty() ? settings_.accumulate : case_.accumulate;
-    if (case_.slots.empty() && spec_.is_built_in)
+    if (case_.slots.empty() && spec_.states_arguments)
       throw InvalidCase("TENSOR_PARAM_INVALID",
                         "tensor_view_shapes is empty; it must give a shape for each tensor");
     bind_arguments();
@@ -98,7 +98,7 @@ class Binder {
     }
     check_layouts();
     if (!is_negative()) order_outputs();
-    bound.may_be_refused = is_unpromised_layout();
+    bound.may_be_refused = spec_.may_refuse && spec_.may_refuse(case_, bound.sizes);
     bound.call = std::move(call_);
     const auto spelled = take_spelled_data(bound.call);
     for (const auto& attribute : attributes_) {
@@ -108,7 +108,7 @@ class Binder {
           fmt::format("the attribute '{}' is no parameter of {} and was ignored",
                       excerpt(attribute.first), case_.api_name));
     }
-    fill_data(bound, spelled, settings_, replace_data);
+    fill_data(bound, spelled, case_.patterns, settings_, replace_data);
     attach_golden(bound);
     if (!is_negative()) set_criteria(case_, settings_, hooks_.rules, bound);
     return bound;
@@ -127,9 +127,6 @@ class Binder {
   bool takes_slot(const Parameter& parameter) const {
     return parameter.holds_tensors() &&
            (is_aclnn() || parameter.role != Role::output || parameter.is_passed);
-  }
-  bool is_unpromised_layout() const {
-    return !spec_.is_built_in && case_.is_probe() && !case_.is_dense();
   }
   bool takes_scalars(const Parameter& parameter) const {
     return is_aclnn() && (parameter.kind == Kind::scalar || parameter.kind == Kind::scalar_list);
@@ -284,7 +281,7 @@ class Binder {
   Argument::Value bind_scalars(const Parameter& parameter, const Argument& argument,
                                const Argument::Value& given) {
     const ScalarSlot& slot = case_.scalars[scalars_bound_++];
-    if (slot.members.empty() && !slot.is_list && !spec_.is_built_in) return {};
+    if (slot.members.empty() && !slot.is_list && !spec_.states_arguments) return {};
     if (slot.is_list != (parameter.kind == Kind::scalar_list) || slot.members.empty())
       throw InvalidCase("SCALAR_DTYPES_INVALID", "scalar_dtypes must have {} for {}",
                         parameter.kind == Kind::scalar ? "one dtype" : "a tuple of dtypes",
@@ -351,7 +348,7 @@ class Binder {
       }
     };
     for (const int64_t index : case_.output_slots) {
-      if (!is_aclnn() && spec_.is_built_in)
+      if (!is_aclnn() && std::ranges::none_of(spec_.parameters, &Parameter::is_passed))
         throw InvalidCase("OUTPUT_INDEX_INVALID",
                           "output_tensor_indexes holds {}; {} takes no out= tensor", index,
                           case_.api_name);

@@ -70,7 +70,7 @@ struct BoundCase {
   std::function<std::unique_ptr<Golden>(const Call&)> make_golden;
   std::string golden_source;
 
-  // A probe of a layout, for an operator that never promised to take it.
+  // A probe that the operator never promised to take.
   bool may_be_refused = false;
   std::map<TensorId, SourcePtr> stored_goldens;
   bool deterministic = false;  // launches must agree, whatever the operator promises

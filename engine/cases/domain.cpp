@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/errors.h"
+#include "engine/cases/steering.h"
 
 namespace opgate {
 
@@ -54,6 +55,7 @@ void Domain::fit_sizes(Draft& draft) const {
       if (holds(sizes)) draft.sizes = sizes;
     }
   }
+  draft.sizes = steered(draft.sizes, draft.spec->constraints, draft.spec->axes);
 }
 
 Draft Domain::with_spelled_indices(Draft draft) const {

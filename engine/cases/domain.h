@@ -27,7 +27,8 @@ class Domain {
   // Nothing if the case is no legal call.
   std::optional<BoundCase> bind(const Case& test, bool any_size = false) const;
   bool is_inside(const Draft& draft) const;
-  // Moves each size to the nearest that is supported, and another with it if a rule ties them.
+  // Moves each size to the nearest that is supported and legal, and another with it if a rule ties
+  // them.
   void fit_sizes(Draft& draft) const;
   // Gives dtypes, optionals and attributes a supported form.
   void fit_arguments(Draft& draft) const;

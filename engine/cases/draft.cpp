@@ -117,6 +117,7 @@ void Draft::apply(const Variant& variant) {
       attributes.erase(parameter->name);
   }
   if (variant.axes) axes = *variant.axes;
+  if (!variant.patterns.empty()) rest.patterns = variant.patterns;
   for (const auto& [axis, size] : variant.sizes) sizes[axis] = size;
   for (const auto& [name, value] : variant.attributes) attributes[name] = value;
   for (const Parameter& parameter : spec->parameters) {
@@ -197,8 +198,9 @@ void Draft::set_scalar_dtype(DType dtype) {
 }
 
 void Draft::forget_spelled_data() {
-  std::erase_if(attributes,
-                [&](const auto& attribute) { return tensors.contains(attribute.first); });
+  std::erase_if(attributes, [&](const auto& attribute) {
+    return tensors.contains(attribute.first) && !spec->parameter(attribute.first).keeps_values;
+  });
 }
 
 bool Draft::has_given_shapes() const {
@@ -222,7 +224,7 @@ Case Draft::to_case() const {
            .layout = member.spacing.layout_for(shape_of(*parameter, slot.members.size())),
            .range = has_range ? std::optional(member.range) : std::nullopt,
            .format = member.format});
-      if (!is_given || !member.given) continue;
+      if (!member.given || !(is_given || spec->draw)) continue;
       slot.members.back().given = 0;
       // A spacing cannot express every layout.
       if (member.spacing == Spacing::of(*member.given)) slot.members.back().layout = *member.given;

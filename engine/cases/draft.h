@@ -31,7 +31,8 @@ struct DraftTensor {
   Spacing spacing;
   ValueRange range;
   std::string format = "ND";
-  // That of data which the path holds. It serves while no tensor has another shape.
+  // That of data which the path holds. It serves while no tensor has another shape, or where
+  // the spec draws the others to fit it.
   std::optional<Layout> given;
 };
 

@@ -40,6 +40,8 @@ struct HookFacts {
   bool has_customize = false;
   bool has_compare = false;
   bool has_pre_compare = false;
+  // Triton's autotuner is loaded; the device can replay a graph.
+  bool may_autotune = false, may_capture = false;
 };
 
 struct Hooks : HookFacts {
@@ -48,6 +50,7 @@ struct Hooks : HookFacts {
 
   // These are empty in a process that only reads cases. They throw HookError.
   std::function<void(Call&)> customize;
+  std::function<void(Call&)> poison_unread;  // what the golden does not read
   std::function<std::shared_ptr<const Reference>(const Call&)> reference;
   // Puts the verdicts of compare, pre_compare and cross_check in place of the given ones.
   std::function<void(const BoundCase&, const std::vector<Actual>&, std::vector<Comparison>&)>
@@ -60,6 +63,8 @@ class SpecSource {
   virtual ~SpecSource() = default;
   // `built_in` may be null, and so is the result's spec if nothing is known. Throws InvalidCase.
   virtual Operator find(const Case& test, const OpSpec* built_in) const = 0;
+  // For Case::learnt, with the case as the example. Null where there is no reference to ask.
+  virtual std::shared_ptr<const Message> learn(const Case& /*test*/) const { return nullptr; }
 };
 
 }  // namespace opgate

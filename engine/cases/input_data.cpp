@@ -71,17 +71,15 @@ void remove_poison(Call& call, const std::vector<Tensor>& before_finishing) {
 
 }  // namespace
 
-void fill_data(BoundCase& bound, const NamedValues& spelled, const CaseSettings& settings,
-               const DataHook& replace_data) {
+void fill_data(BoundCase& bound, const NamedValues& spelled, const std::string& patterns,
+               const CaseSettings& settings, const DataHook& replace_data) {
   const OpSpec& spec = *bound.spec;
   Call& call = bound.call;
   const auto key = [&](std::string_view parameter) {
     return derive_key(settings.seed, call.data_key, parameter);
   };
-  // With even data every row has the same maximum, which hides faults of scales and selections.
-  const Distribution distribution = spec.is_built_in || settings.distribution_given
-                                        ? settings.distribution
-                                        : Distribution::uneven;
+  const Distribution distribution =
+      settings.distribution_given ? settings.distribution : spec.distribution;
   bool is_given = false;
   for (const Argument& argument : call.arguments) {
     for (const TensorId id : tensors_in(argument)) {
@@ -103,7 +101,12 @@ void fill_data(BoundCase& bound, const NamedValues& spelled, const CaseSettings&
   }
   fill_indices(bound, settings.index_fill, Random(key("indices")));
   if (replace_data && replace_data(bound)) is_given = true;
-  if (bound.hooks->customize && !is_given) bound.hooks->customize(call);
+  if (spec.draw) {
+    spec.draw(call,
+              {bound.sizes, patterns, key(""), bound.hooks->customize, bound.hooks->poison_unread});
+  } else if (bound.hooks->customize && !is_given) {
+    bound.hooks->customize(call);
+  }
   const std::vector<Tensor> unfinished =
       settings.memory_checks ? std::vector<Tensor>() : call.tensors;
   if (spec.finish_inputs && bound.expected_status == 0) spec.finish_inputs(call);

@@ -91,6 +91,7 @@ int other_call_count(Procedure procedure) {
   using enum Procedure;
   if (procedure == carried_state) return kCarriedSteps;
   return procedure == plain || procedure == repeated || procedure == sparse ||
+                 procedure == other_configs || procedure == graph_replay ||
                  procedure == short_workspace
              ? 0
              : 1;
@@ -105,6 +106,8 @@ void prepare_procedure(BoundCase& bound, const Case& test, const Registry& regis
   if (needs_two_phases(procedure) && settings.api != Api::aclnn)
     throw InvalidCase("UNSUPPORTED", "procedure is {}; only aclnn_runner has two phases",
                       procedure);
+  if ((procedure == other_configs || procedure == graph_replay) && bound.hooks == &no_hooks())
+    throw InvalidCase("UNSUPPORTED", "procedure is {}; that needs a callable in Python", procedure);
   if (bound.expected_status != 0 && procedure != plain && procedure != short_workspace)
     throw InvalidCase("UNSUPPORTED",
                       "procedure is {}; with expected_status it must be plain or short_workspace",

@@ -31,6 +31,8 @@ struct Reference {
   bool is_callee = false;
   // The golden was given the call's context, so it serves no case of another name.
   bool knows_case = false;
+  // The call has nothing to do, or averages over nothing. Any exception then counts as a refusal.
+  bool is_degenerate = false;
   // Its rounding ensemble's verdict on each output that it gives. Empty for one from a file.
   std::function<std::vector<std::optional<Comparison>>(const std::vector<Actual>&)> judge;
 };

@@ -29,7 +29,8 @@ bool all_tensors(const Call& a, const Call& b, const Test& are_alike) {
 
 bool have_same_golden(const Call& a, const Call& b) {
   return a.pattern == b.pattern && a.function == b.function && a.provider == b.provider &&
-         a.compute == b.compute && a.accumulate == b.accumulate;
+         a.compute == b.compute && a.accumulate == b.accumulate && a.is_learnt == b.is_learnt &&
+         a.is_extreme == b.is_extreme;
 }
 
 bool have_same_arguments(const Call& a, const Call& b) {

@@ -1,5 +1,7 @@
 #include "engine/learning/axes.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,146 +9,262 @@
 #include <numeric>
 #include <utility>
 
-#include "engine/learning/drawing.h"
-
 namespace opgate::learning {
 namespace {
 
-// Of a group whose every subset is tried.
-constexpr std::size_t kMostSplit = 8;
+// Of a group whose every subset is tried, and of one that is split at all.
+constexpr std::size_t kAllSubsets = 7, kMostSplit = 32;
 // While other axes are tried, one that has been found has this size, which makes each call cheap.
 constexpr int64_t kSmall = 6;
-constexpr int64_t kMostStep = 128;
+constexpr int64_t kMostStep = 256;
 
-// A place where the example has a size.
+// Where the example has a size.
 struct Place {
-  Size* size;
-  int tensor = -1;  // none for a number, or for the total of some lengths
-  std::ptrdiff_t dim = 0;
+  std::string* text;
+  int tensor = -1;  // none for a number, or for the sum of some lengths
+  std::size_t dim = 0;
+  bool is_number = false;
 };
 using Group = std::vector<Place>;
+using Groups = std::map<int64_t, Group, std::greater<>>;
+// The places' new texts, in which % stands for the new axis.
+using Guess = std::vector<std::pair<std::string*, std::string>>;
+
+Guess guess_of(const Group& group, const std::string& text = "%") {
+  Guess guess;
+  for (const Place& place : group) guess.emplace_back(place.text, text);
+  return guess;
+}
+
+Guess operator+(Guess first, const Guess& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::string replaced(std::string text, const std::string& old, const std::string& with) {
+  for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos; at += with.size())
+    text.replace(at, old.size(), with);
+  return text;
+}
+
+std::string times(int64_t factor, const std::string& text) {
+  return factor == 1 ? text : fmt::format("{}*{}", factor, text);
+}
 
 class AxisFinder {
  public:
-  AxisFinder(Model& model, const Oracle& oracle) : model_(model), oracle_(oracle) {}
+  AxisFinder(Model& model, const Teacher& teacher) : model_(model), teacher_(teacher) {}
 
   void find(const std::set<int64_t>& pinned) {
-    std::map<int64_t, Group, std::greater<>> stuck;
-    for (auto [size, group] : groups()) {
-      if (size < 2 || pinned.contains(size)) continue;
-      if (free(group, size)) {
-        split(group);
-      } else {
-        free_subsets(group, size);
-        if (!group.empty()) stuck[size] = group;
-      }
+    Groups all = groups();
+    std::erase_if(all,
+                  [&](const auto& each) { return each.first < 1 || pinned.contains(each.first); });
+    for (std::size_t axis = 0, count = model_.axes.size(); axis < count; ++axis)
+      join_declared(axis, all[model_.axes[axis].example]);
+    Groups stuck;
+    for (auto& [size, group] : all) {
+      if (size > 1 && !group.empty()) free_group(size, group);
+      if (size > 1 && !group.empty()) stuck[size] = group;
     }
-    free_related(stuck);
+    while (free_related(stuck)) {
+    }
     for (const auto& [size, group] : stuck) {
-      for (int64_t step = 2; step <= kMostStep && size % step == 0 && !free(group, size, step);
-           step *= 2) {
+      for (int64_t step = 2; step <= std::min(size, kMostStep); ++step) {
+        if (size % step == 0 && has_dims(group) && free(guess_of(group), size, step)) break;
       }
     }
+    free_batch_of_one(all[1]);
+    name_axes();
   }
 
  private:
-  std::map<int64_t, Group, std::greater<>> groups() {
-    std::map<int64_t, Group, std::greater<>> found;
-    for (int tensor = 0; tensor < std::ssize(model_.tensors); ++tensor) {
-      for (Size& size : model_.tensors[tensor].sizes)
-        found[size.addend].push_back({&size, tensor, &size - model_.tensors[tensor].sizes.data()});
-      for (Size& size : model_.tensors[tensor].bound) found[size.addend].push_back({&size});
+  Groups groups() {
+    Groups found;
+    const auto add = [&](const Place& place) {
+      if (!place.text->empty() && AxisExpression(*place.text).names().empty())
+        found[AxisExpression(*place.text).at({})].push_back(place);
+    };
+    const auto& declared = teacher_.lesson().declarations.tensors;
+    for (int place = 0; place < std::ssize(model_.tensors); ++place) {
+      TensorModel& tensor = model_.tensors[place];
+      if (tensor.content > Content::lengths) add({&tensor.bound});
+      const auto own = declared.find(tensor.name);
+      if (tensor.content == Content::given ||
+          (own != declared.end() && own->second.axes == tensor.axes))
+        continue;
+      for (std::size_t dim = 0; dim < tensor.axes.size(); ++dim) {
+        if (tensor.content != Content::table || tensor.along[dim] != Along::fixed)
+          add({&tensor.axes[dim], place, dim});
+      }
     }
-    for (Tie& tie : model_.ties) {
-      if (tie.longest_of < 0) found[tie.size.addend].push_back({&tie.size});
-    }
+    for (Tie& tie : model_.ties) add({.text = &tie.size, .is_number = true});
     return found;
   }
 
-  // With the newest axis at that size.
-  std::optional<Answer> ask(int64_t size) const {
-    Dims sizes = sizes_;
-    sizes.back() = size;
-    const auto drawn = draw(model_, sizes, {}, 0);
-    return drawn ? oracle_(model_, *drawn) : std::nullopt;
+  static bool has_dims(const Group& group) {
+    return std::ranges::any_of(group, [](const Place& place) { return place.tensor >= 0; });
   }
 
-  // Puts the places on a new axis, and keeps that if the test holds.
+  std::optional<Answer> ask(const std::string& axis, int64_t size) const {
+    return teacher_.ask(model_, Departure{.sizes = {{axis, size}}});
+  }
+  // With the newest axis at that size.
+  std::optional<Answer> ask(int64_t size) const { return ask(model_.axes.back().name, size); }
+
+  // Keeps the new texts if the test holds.
   template <class Test>
-  bool try_axis(const std::vector<std::pair<Size*, Size>>& places, FreeAxis axis, int64_t size,
-                const Test& test) {
-    std::vector<Size> before;
-    for (auto [place, wanted] : places) {
-      wanted.axis = static_cast<int>(model_.axes.size());
-      before.push_back(std::exchange(*place, wanted));
-    }
-    model_.axes.push_back(axis);
-    sizes_.push_back(size);
+  static bool attempt(const Guess& guess, const std::string& axis, const Test& test) {
+    std::vector<std::string> before;
+    for (const auto& [place, text] : guess)
+      before.push_back(std::exchange(*place, replaced(text, "%", axis)));
     if (test()) return true;
-    for (std::size_t i = 0; i < places.size(); ++i) *places[i].first = before[i];
-    model_.axes.pop_back();
-    sizes_.pop_back();
+    for (std::size_t i = 0; i < guess.size(); ++i) *guess[i].first = before[i];
     return false;
   }
 
-  static std::vector<std::pair<Size*, Size>> as(const Group& group, Size size = {}) {
-    std::vector<std::pair<Size*, Size>> places;
-    for (const Place& place : group) places.emplace_back(place.size, size);
-    return places;
+  // The answer while the places have these texts.
+  std::optional<Answer> ask_with(const Guess& guess, const Departure& departure = {}) const {
+    std::optional<Answer> answer;
+    attempt(guess, "", [&] {
+      answer = teacher_.ask(model_, departure);
+      return false;
+    });
+    return answer;
   }
 
-  // One size may be taken by chance, as a multiple of something.
-  bool takes_neighbours(int64_t size, int64_t step) const {
-    return ask(size + step) &&
-           (ask(size - step > 1 ? size - step : size + 2 * step) || ask(size + 2 * step));
+  template <class Test>
+  bool try_axis(const Guess& guess, FreeAxis axis, const Test& test) {
+    axis.name = fmt::format("_{}_", model_.axes.size());
+    model_.axes.push_back(axis);
+    if (attempt(guess, axis.name, test)) return true;
+    model_.axes.pop_back();
+    return false;
   }
 
-  void shrink_newest() {
-    const int64_t step = model_.axes.back().step;
-    for (int64_t size = (kSmall + step - 1) / step * step; size < sizes_.back(); size *= 2) {
-      if (ask(size)) sizes_.back() = size;
+  // One size may be taken by chance, as a multiple of something, so two are tried.
+  bool takes_others(const FreeAxis& axis) const {
+    const int64_t small = axis.legal(kSmall);
+    return std::ranges::any_of(std::array{small, axis.example + axis.step}, [&](int64_t size) {
+      const int64_t second = size + (size + axis.step == axis.example ? 3 : 1) * axis.step;
+      return (size != axis.example || ask(axis.name, second + axis.step)) &&
+             ask(axis.name, second) && ask(axis.name, size);
+    });
+  }
+
+  void shrink(FreeAxis& axis) const {
+    for (int64_t size = axis.legal(kSmall); size < axis.base; size = axis.legal(2 * size)) {
+      if (ask(axis.name, size)) axis.base = size;
     }
   }
 
-  bool free(const Group& group, int64_t size, int64_t step = 1) {
-    if (!try_axis(as(group), {size, step, step}, size,
-                  [&] { return takes_neighbours(size, step); }))
+  bool free(const Guess& guess, int64_t size, int64_t step = 1) {
+    if (!try_axis(guess, {.example = size, .base = size, .low = step, .step = step},
+                  [&] { return takes_others(model_.axes.back()); }))
       return false;
-    shrink_newest();
+    shrink(model_.axes.back());
     return true;
+  }
+
+  bool is_heeded(const Place& number) const {
+    return !are_alike(ask_with({}), ask_with(guess_of({number}, *number.text + "-1")));
+  }
+
+  // Leaves in the group what stays a constant.
+  void free_group(int64_t size, Group& group) {
+    // A number that the reference heeds may equal a size by chance.
+    Group rest = group;
+    std::erase_if(rest, [&](const Place& place) { return place.is_number && is_heeded(place); });
+    for (Group each : rest.size() < group.size() ? std::vector<Group>{rest, group}
+                                                 : std::vector<Group>(1, group)) {
+      if (!has_dims(each) || !free(guess_of(each), size)) continue;
+      const FreeAxis whole = model_.axes.back();
+      while (free_a_subset(each, whole)) {
+      }
+      split_off_ratio(each, whole);
+      group.clear();
+      return;
+    }
+    while (free_a_subset(group, {.example = size, .base = size})) shrink(model_.axes.back());
+  }
+
+  // The undeclared places of an axis' size may be on it.
+  void join_declared(std::size_t place, Group& group) {
+    const FreeAxis axis = model_.axes[place];
+    const auto is_taken = [&] {
+      return std::ranges::any_of(
+          std::array{kSmall + 1, 2 * axis.example, axis.example / 2}, [&](int64_t size) {
+            return axis.legal(size) != axis.example && ask(axis.name, axis.legal(size));
+          });
+    };
+    std::vector<uint64_t> subsets = subsets_of(group);
+    subsets.insert(subsets.begin(), ~uint64_t{0});
+    for (const uint64_t subset :
+         group.empty() || axis.example < 2 ? std::vector<uint64_t>() : subsets) {
+      auto [rest, joined] = sides_of(group, subset);
+      if (!attempt(guess_of(joined), axis.name, is_taken)) continue;
+      while (free_a_subset(joined, axis)) {
+      }
+      group = rest;
+      break;
+    }
+    shrink(model_.axes[place]);
+  }
+
+  // The smallest first, and without the whole.
+  std::vector<uint64_t> subsets_of(const Group& group) const {
+    const std::size_t count = group.size();
+    if (count > kMostSplit ||
+        !std::ranges::all_of(group, [](const Place& place) { return place.tensor >= 0; }))
+      return {};
+    std::set<uint64_t> subsets;
+    for (uint64_t each = 1; count <= kAllSubsets && each >> count == 0; ++each)
+      subsets.insert(each);
+    // Of many places only these: one, two, and those that are as far from the start or the end.
+    std::map<std::ptrdiff_t, uint64_t> alike;
+    for (std::size_t i = 0; i < count; ++i) {
+      for (std::size_t j = 0; j <= i; ++j) subsets.insert(uint64_t{1} << i | uint64_t{1} << j);
+      const auto dim = static_cast<std::ptrdiff_t>(group[i].dim);
+      alike[dim] |= uint64_t{1} << i;
+      alike[dim - std::ssize(model_.tensors[group[i].tensor].shape)] |= uint64_t{1} << i;
+    }
+    for (const auto& each : alike) subsets.insert(each.second);
+    subsets.erase((uint64_t{1} << count) - 1);
+    std::vector<uint64_t> sorted(subsets.begin(), subsets.end());
+    std::ranges::stable_sort(sorted, {}, [](uint64_t each) { return std::popcount(each); });
+    return sorted;
+  }
+
+  static std::array<Group, 2> sides_of(const Group& group, uint64_t subset) {
+    std::array<Group, 2> sides;
+    for (std::size_t i = 0; i < group.size(); ++i)
+      sides.at(subset >> i % 64 & 1).push_back(group[i]);
+    return sides;
   }
 
   // Whether these places are an axis of their own, and not merely cut to the length of others.
   bool stands_alone(const Group& part, const Group& rest, int64_t size) const {
-    const auto usual = ask(size);
     const auto larger = ask(size + 1);
-    const auto smaller = size > 2 ? ask(size - 1) : ask(size + 2);
+    const auto smaller = !larger ? std::nullopt : ask(size > 2 ? size - 1 : size + 2);
+    const auto usual = !smaller ? std::nullopt : ask(size);
     if (!usual || !larger || !smaller ||
         (larger->shapes == usual->shapes) != (smaller->shapes == usual->shapes))
       return false;
-    // A kernel may count on two tensors of one shape to stay so, unless the results show the
-    // difference.
-    const auto has_same_shape = [&](const Place& a) {
+    // A kernel may count on two tensors to be alike there, unless the results show the difference.
+    const auto has_its_like = [&](const Place& a) {
       return std::ranges::any_of(rest, [&](const Place& b) {
         return a.dim == b.dim &&
-               model_.tensors[a.tensor].sample.shape == model_.tensors[b.tensor].sample.shape;
+               model_.tensors[a.tensor].shape.size() == model_.tensors[b.tensor].shape.size();
       });
     };
-    return larger->shapes != usual->shapes || std::ranges::none_of(part, has_same_shape);
+    return larger->shapes != usual->shapes || std::ranges::none_of(part, has_its_like);
   }
 
   // Takes one subset out of the group, the smallest that stands alone.
-  bool free_a_subset(Group& group, int64_t example, int64_t size) {
-    const auto is_a_number = [](const Place& place) { return place.tensor < 0; };
-    if (group.size() > kMostSplit || std::ranges::any_of(group, is_a_number)) return false;
-    std::vector<unsigned> subsets((1U << group.size()) - 2);
-    std::iota(subsets.begin(), subsets.end(), 1);
-    std::ranges::stable_sort(subsets, {}, [](unsigned each) { return std::popcount(each); });
-    for (const unsigned subset : subsets) {
-      std::array<Group, 2> sides;
-      for (std::size_t i = 0; i < group.size(); ++i) sides.at(subset >> i & 1).push_back(group[i]);
-      if (!try_axis(as(sides[1]), {example}, size,
-                    [&] { return stands_alone(sides[1], sides[0], size); }))
+  bool free_a_subset(Group& group, const FreeAxis& whole) {
+    for (const uint64_t subset : subsets_of(group)) {
+      const std::array<Group, 2> sides = sides_of(group, subset);
+      if (!try_axis(guess_of(sides[1]), {.example = whole.example, .base = whole.base},
+                    [&] { return stands_alone(sides[1], sides[0], whole.base); }))
         continue;
       group = sides[0];
       return true;
@@ -154,56 +272,155 @@ class AxisFinder {
     return false;
   }
 
-  void split(Group group) {
-    const int64_t example = model_.axes.back().example;
-    const int64_t size = sizes_.back();
-    while (free_a_subset(group, example, size)) {
+  bool free_ratio(const Guess& guess, int64_t ratio) {
+    if (!try_axis(guess, {.example = ratio, .base = ratio, .is_ratio = true},
+                  [&] { return ask(ratio == 3 ? 5 : 3) && ask(ratio == 2 ? 4 : 2); }))
+      return false;
+    shrink(model_.axes.back());
+    return true;
+  }
+
+  // As where the example has as many heads of queries as of keys.
+  void split_off_ratio(const Group& group, const FreeAxis& whole) {
+    for (const uint64_t subset : subsets_of(group)) {
+      const Group part = sides_of(group, subset)[1];
+      if (part.size() > 2 || part.front().tensor > 0 || model_.tensors[0].shape.size() < 3)
+        continue;
+      const auto is_a_ratio = [&] {
+        const auto thrice = ask(3);
+        const auto usual = thrice ? ask(1) : std::nullopt;
+        // Any other size would be taken too, if it were merely cut or repeated to fit.
+        return usual && thrice && thrice->shapes != usual->shapes && ask(2) &&
+               !ask_with(guess_of(part, std::to_string(whole.base + 1)));
+      };
+      if (try_axis(guess_of(part, "%*" + whole.name), {.example = 1, .base = 1, .is_ratio = true},
+                   is_a_ratio))
+        return;
     }
   }
 
-  void free_subsets(Group& group, int64_t size) {
-    while (free_a_subset(group, size, size)) shrink_newest();
+  // Such as 2*H beside H, or B+1 beside B. Says whether it found any.
+  bool free_related(Groups& stuck) {
+    for (auto base = stuck.rbegin(); base != stuck.rend(); ++base) {
+      const int64_t size = base->first;
+      Dims related;
+      for (const auto& [other, group] : stuck) {
+        if (other != size && (other % size == 0 || other == size + 1) && related.size() < 4)
+          related.push_back(other);
+      }
+      std::vector<unsigned> subsets((1U << related.size()) - 1);
+      std::iota(subsets.begin(), subsets.end(), 1);
+      std::ranges::stable_sort(subsets, {}, [](unsigned each) { return std::popcount(each); });
+      for (const unsigned subset : has_dims(base->second) ? subsets : std::vector<unsigned>()) {
+        Dims others;
+        for (std::size_t i = 0; i < related.size(); ++i) {
+          if ((subset >> i & 1) != 0) others.push_back(related[i]);
+        }
+        if (relate(stuck, size, others)) return true;
+      }
+    }
+    return false;
   }
 
-  // Such as 2*H beside H, or B+1 beside B.
-  void free_related(std::map<int64_t, Group, std::greater<>>& stuck) {
-    for (auto base = stuck.rbegin(); base != stuck.rend();) {
-      const int64_t size = base->first;
-      std::vector<Dims> guesses(1);
-      for (const auto& [other, group] : stuck) {
-        if (other == size || (other % size != 0 && other != size + 1)) continue;
-        guesses.front().push_back(other);
-        guesses.push_back({other});
+  bool relate(Groups& stuck, int64_t size, const Dims& others) {
+    Guess guess = guess_of(stuck.at(size));
+    int64_t ratio = 0;
+    for (const int64_t other : others) {
+      guess =
+          guess + guess_of(stuck.at(other), other % size == 0 ? times(other / size, "%") : "%+1");
+      if (other % size == 0) ratio = std::gcd(ratio, other / size);
+    }
+    if (!free(guess, size)) return false;
+    // The factor may be an axis too, with or without the places that have its size.
+    guess.clear();
+    for (const int64_t other : others) {
+      if (other % size == 0)
+        guess = guess + guess_of(stuck.at(other),
+                                 times(other / size / ratio, "%*" + model_.axes.back().name));
+    }
+    for (const int64_t other : others) stuck.erase(other);
+    stuck.erase(size);
+    if (ratio > 1 && !free_ratio(guess, ratio) && stuck.contains(ratio) &&
+        free(guess + guess_of(stuck.at(ratio)), ratio))
+      stuck.erase(ratio);
+    return true;
+  }
+
+  // Any other size of 1 may be a broadcast that the kernel counts on.
+  void free_batch_of_one(Group group) {
+    std::erase_if(group, [&](const Place& place) {
+      const TensorModel* tensor = place.tensor < 0 ? nullptr : &model_.tensors[place.tensor];
+      return tensor == nullptr || place.dim > 0 ||
+             (element_count(tensor->shape) == 1 && !tensor->is_whole());
+    });
+    const auto is_packed = [](const TensorModel& each) { return each.content > Content::lengths; };
+    if (group.empty() || group.front().tensor != 0 ||
+        std::ranges::any_of(model_.tensors, is_packed))
+      return;
+    const Dims& first = model_.tensors.front().shape;
+    const auto is_surely_on_it = [&](const Place& place) {
+      const TensorModel& tensor = model_.tensors[place.tensor];
+      const bool is_needed =
+          !ask_with(guess_of({place}, "1"), {.sizes = {{model_.axes.back().name, 3}}});
+      return is_needed || (tensor.content == Content::noise && !tensor.triangle &&
+                           (tensor.shape == first ||
+                            (tensor.shape.size() >= 3 && tensor.shape.size() + 1 >= first.size())));
+    };
+    try_axis(guess_of(group), {.example = 1, .base = 1}, [&] {
+      const auto usual = ask(1);
+      const auto more = ask(3);
+      return usual && more && (usual->shapes != more->shapes || usual->shapes.empty()) && ask(2) &&
+             std::ranges::all_of(group, is_surely_on_it);
+    });
+  }
+
+  // In the order in which the tensors have them, by letters that nothing else is called.
+  void name_axes() {
+    std::vector<std::string*> texts;
+    for (TensorModel& tensor : model_.tensors) {
+      for (std::string& axis : tensor.axes) texts.push_back(&axis);
+      if (!tensor.bound.empty()) texts.push_back(&tensor.bound);
+    }
+    std::erase_if(model_.ties, [](const Tie& tie) {
+      return tie.longest_of < 0 && AxisExpression(tie.size).names().empty();
+    });
+    for (Tie& tie : model_.ties) {
+      if (tie.longest_of < 0) texts.push_back(&tie.size);
+    }
+    std::vector<FreeAxis> ordered;
+    int number = 0;
+    for (std::string* text : texts) {
+      for (const std::string& old : AxisExpression(*text).names()) {
+        if (std::ranges::count(ordered, old, &FreeAxis::name) > 0) continue;
+        FreeAxis& axis = ordered.emplace_back(model_.axis(old));
+        if (axis.is_declared) continue;
+        axis.name = next_name(number);
+        for (std::string* each : texts) *each = replaced(*each, old, axis.name);
       }
-      std::ranges::rotate(guesses, guesses.begin() + 1);
-      const auto found = std::ranges::find_if(guesses, [&](const Dims& others) {
-        auto places = as(base->second);
-        for (const int64_t other : others)
-          std::ranges::copy(as(stuck.at(other), {.addend = other % size, .factor = other / size}),
-                            std::back_inserter(places));
-        return !others.empty() &&
-               try_axis(places, {size}, size, [&] { return takes_neighbours(size, 1); });
-      });
-      if (found == guesses.end()) {
-        ++base;
-        continue;
+    }
+    model_.axes = std::move(ordered);
+  }
+
+  std::string next_name(int& number) const {
+    constexpr int kLetters = 26;
+    for (;; ++number) {
+      std::string name(1 + number / kLetters, static_cast<char>('A' + number % kLetters));
+      if (std::ranges::count(model_.axes, name, &FreeAxis::name) == 0 &&
+          !teacher_.lesson().call.has_argument(name)) {
+        ++number;
+        return name;
       }
-      shrink_newest();
-      for (const int64_t other : *found) stuck.erase(other);
-      stuck.erase(size);
-      base = stuck.rbegin();
     }
   }
 
   Model& model_;
-  const Oracle& oracle_;
-  Dims sizes_;  // at which the axes stand while others are tried
+  const Teacher& teacher_;
 };
 
 }  // namespace
 
-void find_axes(Model& model, const std::set<int64_t>& pinned, const Oracle& oracle) {
-  AxisFinder(model, oracle).find(pinned);
+void find_axes(Model& model, const std::set<int64_t>& pinned, const Teacher& teacher) {
+  AxisFinder(model, teacher).find(pinned);
 }
 
 }  // namespace opgate::learning

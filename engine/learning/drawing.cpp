@@ -1,232 +1,259 @@
 #include "engine/learning/drawing.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
-#include <span>
+#include <functional>
+#include <mutex>
+
+#include "engine/learning/indices.h"
+#include "engine/learning/values.h"
 
 namespace opgate::learning {
 namespace {
 
-using enum Pattern;
 using Data = std::vector<double>;
 
-constexpr int64_t kTile = 16;
+// Most calls are only bound, to see that they are legal.
+class LazySource final : public Source {
+ public:
+  LazySource(DType dtype, std::function<Data()> make) : Source(dtype), make_(std::move(make)) {}
 
-int64_t width_of(const Dims& shape) {
-  return shape.empty() ? 1 : std::max<int64_t>(shape.back(), 1);
-}
-
-Data draw_values(const TensorModel& tensor, int64_t count, Random& random) {
-  constexpr int64_t kSteps = 1024;
-  const Data& sorted = tensor.sorted;
-  Data data(count);
-  for (double& value : data) {
-    const int64_t place = random.between(0, (std::ssize(sorted) - 1) * kSteps);
-    const double low = sorted[place / kSteps];
-    const double high = sorted[(place + kSteps - 1) / kSteps];
-    const double share = static_cast<double>(place % kSteps) / kSteps;
-    value = std::lerp(low, high, tensor.content == Content::noise ? share : std::round(share));
+  void read(Interval part, void* out) const override {
+    if (part.count == 0) return;
+    std::call_once(once_, [&] { made_ = make_listed_source(dtype(), make_()); });
+    made_->read(part, out);
   }
-  return data;
+
+ private:
+  std::function<Data()> make_;
+  mutable std::once_flag once_;
+  mutable SourcePtr made_;
+};
+
+SourcePtr source_of(DType dtype, Data data) {
+  return std::make_shared<LazySource>(dtype, [data = std::move(data)] { return data; });
 }
 
-void normalise(const TensorModel& tensor, std::span<double> row) {
-  double total = 0;
-  for (const double x : row) {
-    if (tensor.rows == Rows::of_log_probabilities) total += std::exp(x);
-    if (tensor.rows == Rows::summing_to_one) total += x;
-    if (tensor.rows == Rows::of_one_norm) total += x * x;
+class Drawing {
+ public:
+  Drawing(const Model& model, const Departure& departure, uint64_t key)
+      : model_(model), departure_(departure), sizes_(departure.sizes_in(model)), key_(key) {
+    const std::size_t count = model.tensors.size();
+    drawn_ = {{},
+              std::vector<SourcePtr>(count),
+              std::vector<Reach>(count),
+              std::vector<Dims>(count),
+              departure.values};
+    for (const TensorModel& tensor : model.tensors)
+      drawn_.shapes.push_back(tensor.shape_at(sizes_));
   }
-  for (double& x : row) {
-    if (tensor.rows == Rows::of_log_probabilities) x -= std::log(total);
-    if (tensor.rows == Rows::summing_to_one) x /= total;
-    if (tensor.rows == Rows::of_one_norm) x *= tensor.row_norm / std::sqrt(total);
-  }
-}
 
-double quartile_beside(const Data& sorted, double x) {
-  const std::size_t middle = sorted.size() / 2;
-  return sorted[x < sorted[middle] ? middle - sorted.size() / 4 : middle + sorted.size() / 4];
-}
-
-void apply_to_values(const TensorModel& tensor, Pattern pattern, int64_t width, Data& data) {
-  const double largest = std::max(-tensor.sorted.front(), tensor.sorted.back());
-  for (int64_t i = 0; i < std::ssize(data); ++i) {
-    double& x = data[i];
-    if (pattern == tiny) x /= 1024;
-    // Its squares pass float16's range. A gate of one sign only has to pass that of exp().
-    if (pattern == large) x *= tensor.is_signed() ? 128 : 32;
-    if (pattern == far_above || pattern == far_below)
-      x += (pattern == far_above ? 16 : -16) * largest;
-    if (pattern == equal_rows) x = data[i % width];
-    if (pattern == zero_rows && i / width % 2 == 0) x = 0;
-    if (pattern == ties) x = quartile_beside(tensor.sorted, x);
-  }
-  if (pattern == early_spike && !data.empty()) data.front() = 16 * largest;
-  if (pattern == late_spike && !data.empty()) data.back() = 16 * largest;
-}
-
-std::optional<Data> draw_indices(const TensorModel& tensor, const Dims& shape, int64_t limit,
-                                 std::optional<Pattern> pattern, Random& random) {
-  const int64_t count = element_count(shape);
-  int64_t unique_count = 1;
-  if (tensor.repeats == Repeats::not_in_a_row) unique_count = width_of(shape);
-  if (tensor.repeats == Repeats::never) unique_count = count;
-  if (unique_count > limit) return {};
-  Data data;
-  while (std::ssize(data) < count)
-    std::ranges::copy(random.distinct(unique_count, limit), std::back_inserter(data));
-  // Two values change places, so what was distinct stays so.
-  const auto put = [&](std::size_t place, double value) {
-    const double old = data[place];
-    for (double& x : data) {
-      if (x == value || x == old) x = x == value ? old : value;
+  std::optional<Drawn> run() {
+    for (const auto& [place, bits] : departure_.reach_bits) {
+      if (!set_reach(place, bits)) return {};
     }
-  };
-  if (pattern == ends) {
-    put(0, static_cast<double>(limit - 1));
-    if (data.back() != data.front()) put(data.size() - 1, 0);
-  }
-  if (tensor.is_rising) std::ranges::sort(data);
-  const bool is_padded =
-      pattern == padding || (tensor.sorted.front() < 0 && shape.size() == 1 && !pattern);
-  for (int64_t i = count % 2; is_padded && i + 1 < count; i += 2)
-    data[i + 1] = tensor.padding.value_or(-1);
-  return data;
-}
-
-// One for each element, or for each gap between offsets.
-Data draw_lengths(const TensorModel& tensor, int64_t count, int64_t bound,
-                  std::optional<Pattern> pattern, Random& random) {
-  Data data(count);
-  for (int64_t i = 0; i < count; ++i) {
-    int64_t length = random.between(1, bound);
-    if (pattern == full) length = bound;
-    if (pattern == shortest) length = 1;
-    if (pattern == tile_edges)
-      length =
-          std::clamp<int64_t>((length + kTile - 1) / kTile * kTile + (i + 1) % 3 - 1, 1, bound);
-    data[i] = static_cast<double>(length);
-  }
-  if (tensor.is_rising) std::ranges::sort(data);
-  return data;
-}
-
-// The ends of so many parts of the bound, after a 0.
-std::optional<Data> draw_offsets(int64_t parts, int64_t bound, std::optional<Pattern> pattern,
-                                 Random& random) {
-  const int64_t filled = pattern == one_empty ? parts - 1 : parts;
-  if (filled < 1 || filled > bound) return {};
-  Data offsets{0, static_cast<double>(bound)};
-  Dims cuts = random.distinct(filled - 1, bound - 1);
-  for (int64_t i = 0; i < std::ssize(cuts); ++i) {
-    int64_t end = cuts[i] + 1;
-    if (pattern == shortest) end = i + 1;
-    if (pattern == tile_edges && filled * kTile <= bound) end = (i + 1) * kTile;
-    offsets.push_back(static_cast<double>(end));
-  }
-  if (pattern == one_empty) offsets.push_back(offsets[offsets.size() / 2]);
-  std::ranges::sort(offsets);
-  return offsets;
-}
-
-std::optional<Data> draw_tensor(const TensorModel& tensor, const Dims& sizes,
-                                std::optional<Pattern> pattern, Random random) {
-  const Dims shape = tensor.shape_at(sizes);
-  const int64_t count = element_count(shape);
-  const int64_t bound = tensor.bound_at(sizes);
-  if (tensor.content == Content::unknown) return tensor.sample.values;
-  // While the bound is not known, 1 is legal as an index and as a length.
-  if (tensor.content == Content::index && tensor.bound.empty()) return Data(count, 1);
-  if (tensor.content == Content::index) return draw_indices(tensor, shape, bound, pattern, random);
-  if (tensor.content == Content::lengths)
-    return draw_lengths(tensor, count, bound, pattern, random);
-  if (tensor.content == Content::offsets) return draw_offsets(count - 1, bound, pattern, random);
-  if (tensor.content == Content::counts) {
-    auto offsets = draw_offsets(count, bound, pattern, random);
-    if (!offsets) return {};
-    std::adjacent_difference(offsets->begin(), offsets->end(), offsets->begin());
-    return Data(offsets->begin() + 1, offsets->end());
-  }
-  Data data = draw_values(tensor, count, random);
-  const int64_t width = width_of(shape);
-  if (pattern) apply_to_values(tensor, *pattern, width, data);
-  for (int64_t first = 0; first < count && tensor.rows != Rows::any; first += width)
-    normalise(tensor, std::span(data).subspan(first, width));
-  return data;
-}
-
-// NaN in the slots that no index names, or beyond each length.
-void poison_unread(const Model& model, std::size_t place, Drawn& drawn) {
-  const TensorModel& guide = model.tensors[place];
-  const Data& named = drawn.data[place];
-  for (std::size_t other = 0; other < model.tensors.size() && guide.bound.size() == 1; ++other) {
-    const TensorModel& tensor = model.tensors[other];
-    const auto axis = std::ranges::find(tensor.sizes, guide.bound.front()) - tensor.sizes.begin();
-    const bool is_index = guide.content == Content::index;
-    if (axis == std::ssize(tensor.sizes) || !is_float(tensor.sample.dtype) ||
-        tensor.sample.role != Role::input ||
-        (!is_index && (axis == 0 || guide.sizes != std::vector{tensor.sizes.front()})))
-      continue;
-    const Dims& shape = drawn.shapes[other];
-    const Dims pitches = row_major_strides(shape);
-    std::vector<bool> is_named(shape[axis]);
-    for (const double index : named) {
-      if (is_index && index >= 0) is_named[static_cast<std::size_t>(index)] = true;
+    for (int place = 0; place < std::ssize(model_.tensors); ++place) {
+      if (!draw_tensor(place)) return {};
     }
-    for (int64_t i = 0; i < std::ssize(drawn.data[other]); ++i) {
-      const int64_t position = i / pitches[axis] % shape[axis];
-      if (is_index ? !is_named[position] : static_cast<double>(position) >= named[i / pitches[0]])
-        drawn.data[other][i] = NAN;
-    }
+    for (const Tie& tie : model_.ties) set_tied(tie);
+    return std::move(drawn_);
   }
-}
 
-int64_t longest_in(const TensorModel& tensor, Data data) {
-  if (tensor.content == Content::offsets)
-    std::adjacent_difference(data.begin(), data.end(), data.begin());
-  return static_cast<int64_t>(std::ranges::max(data));
+ private:
+  std::optional<Pattern> pattern_of(int place) const {
+    if (departure_.patterns.contains(place)) return departure_.patterns.at(place);
+    const auto all = departure_.patterns.find(kAllData);
+    const TensorModel& tensor = model_.tensors[place];
+    if (all == departure_.patterns.end() || tensor.content != Content::noise ||
+        !tensor.is_signed() || std::ranges::count(patterns_for(tensor), all->second) == 0)
+      return {};
+    return all->second;
+  }
+
+  Random random_for(const TensorModel& tensor) const {
+    // A plan is kept from call to call, and with it a number that depends on the lengths.
+    const bool is_tied =
+        std::ranges::any_of(model_.ties, [](const Tie& tie) { return tie.longest_of >= 0; });
+    return Random(derive_key(is_tied && tensor.has_lengths() ? 0 : key_, "", tensor.name));
+  }
+
+  // NOLINTBEGIN(misc-no-recursion): a tensor depends on at most one other, and on none in a circle
+  bool draw_tensor(int place) {
+    const TensorModel& tensor = model_.tensors[place];
+    const Dims& shape = drawn_.shapes[place];
+    if (drawn_.data[place] || tensor.content == Content::given) return true;
+    const int other = std::max({tensor.twin, tensor.within, tensor.apart_from});
+    if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
+        (tensor.triangle && shape.back() != shape[shape.size() - 2]) ||
+        (other >= 0 && !draw_tensor(other)))
+      return false;
+    if (tensor.has_lengths() || tensor.content == Content::prefixes) return draw_its_lengths(place);
+    if (tensor.twin >= 0) {
+      drawn_.data[place] = drawn_.data[tensor.twin];
+      return shape == drawn_.shapes[tensor.twin];
+    }
+    if (tensor.content == Content::index) return draw_its_indices(place);
+    drawn_.data[place] = std::make_shared<LazySource>(
+        departure_.dtype_of(tensor),
+        [&tensor, shape, pattern = pattern_of(place), random = random_for(tensor)] {
+          return draw_values(tensor, shape, pattern, random);
+        });
+    return true;
+  }
+  // NOLINTEND(misc-no-recursion)
+
+  bool draw_its_lengths(int place) {
+    const TensorModel& tensor = model_.tensors[place];
+    const Dims limits = tensor.within >= 0 ? drawn_.lengths[tensor.within] : Dims();
+    std::optional<Dims> lengths;
+    if (tensor.twin >= 0) {
+      lengths = drawn_.lengths[tensor.twin];
+    } else if (departure_.lengths.contains(place)) {
+      lengths = departure_.lengths.at(place);
+    } else {
+      lengths = draw_lengths(tensor, sizes_, pattern_of(place), limits, random_for(tensor));
+    }
+    if (!lengths || !are_legal_lengths(tensor, sizes_, *lengths, limits)) return false;
+    drawn_.lengths[place] = *lengths;
+    drawn_.data[place] =
+        source_of(departure_.dtype_of(tensor), values_for(tensor, sizes_, *lengths));
+    return true;
+  }
+
+  bool draw_its_indices(int place) {
+    const TensorModel& tensor = model_.tensors[place];
+    auto indices = draw_indices(tensor, sizes_, pattern_of(place),
+                                tensor.apart_from >= 0 ? indices_[tensor.apart_from] : Dims(),
+                                random_for(tensor));
+    if (!indices) return false;
+    std::ranges::copy_if(*indices, std::back_inserter(indices_[place]),
+                         [](int64_t x) { return x >= 0; });
+    for (int64_t& index : *indices) index += index >= 0 ? drawn_.reaches[place].index_shift : 0;
+    drawn_.data[place] = source_of(tensor.dtype, {indices->begin(), indices->end()});
+    return true;
+  }
+
+  // Of a pool that indices address, or else of a tensor's own rows.
+  bool set_reach(int place, int bits) {
+    const Dims& shape = drawn_.shapes[place];
+    if (shape.size() < 2 || shape.front() < 2 || element_count(shape) == 0) return false;
+    const std::string& axis = model_.tensors[place].axes.front();
+    const int64_t lead = (int64_t{1} << bits) / (element_count(shape) / shape.front()) + 1;
+    bool is_pool = false;
+    for (std::size_t other = 0; other < model_.tensors.size(); ++other) {
+      const TensorModel& tensor = model_.tensors[other];
+      if (tensor.content != Content::index || tensor.bound.empty() ||
+          std::ranges::count(AxisExpression(tensor.bound).names(), axis) == 0)
+        continue;
+      is_pool = true;
+      const int64_t bound = AxisExpression(tensor.bound).at(sizes_);
+      drawn_.reaches[other].index_shift = lead * (bound / shape.front());
+      if (static_cast<double>(drawn_.reaches[other].index_shift + bound) >
+          info(tensor.dtype).highest)
+        return false;
+    }
+    for (std::size_t other = 0; is_pool && other < model_.tensors.size(); ++other) {
+      const std::vector<std::string>& axes = model_.tensors[other].axes;
+      if (!model_.tensors[other].has_axis(axis)) continue;
+      if (axes.front() != axis || std::ranges::count(axes, axis) > 1) return false;
+      drawn_.reaches[other].lead_rows = lead;
+    }
+    // It is a multiple of every alignment, and itself fits into 32 bits.
+    constexpr int64_t kAligned = 4096;
+    if (!is_pool)
+      drawn_.reaches[place].row_stride =
+          ((int64_t{1} << bits) / (shape.front() - 1) / kAligned + 1) * kAligned;
+    return is_pool || (shape.front() > 2 &&
+                       drawn_.reaches[place].row_stride >= element_count(shape) / shape.front());
+  }
+
+  void set_tied(const Tie& tie) {
+    int64_t number = 0;
+    if (tie.longest_of < 0) number = AxisExpression(tie.size).at(sizes_);
+    for (const int64_t length : tie.longest_of < 0 ? Dims() : drawn_.lengths[tie.longest_of])
+      number = std::max(number, length);
+    Literal& value = drawn_.values.try_emplace(tie.name, model_.values.at(tie.name)).first->second;
+    (tie.item < 0 ? value : std::get<Literal::Tuple>(value.value).at(tie.item)) = number;
+  }
+
+  const Model& model_;
+  const Departure& departure_;
+  AxisSizes sizes_;
+  uint64_t key_;
+  Drawn drawn_;
+  std::map<int, Dims> indices_;  // without padding
+};
+
+// It keeps its type.
+void set_value(Argument::Value& value, const Literal& literal) {
+  const double number = literal.number().value_or(0);
+  std::visit(Overloaded{[&](Expression& own) { own.value = literal; },
+                        [&](Scalar& own) { own.value = round_to(own.dtype, number); },
+                        [&](IntArray& own) {
+                          for (std::size_t i = 0; i < own.size(); ++i)
+                            own[i] = literal.items()[i].integer().value_or(0);
+                        },
+                        [&]<class Other>(Other& own) {
+                          if constexpr (std::is_arithmetic_v<Other>)
+                            own = static_cast<Other>(number);
+                        }},
+             value);
 }
 
 }  // namespace
 
-std::vector<Pattern> patterns_for(const TensorModel& tensor) {
-  if (tensor.twin >= 0) return {};
-  if (tensor.content == Content::index)
-    return tensor.padding ? std::vector{ends, unread_nan, padding} : std::vector{ends, unread_nan};
-  // An average over no keys has no value that kernels agree on.
-  if (tensor.content == Content::lengths) return {full, shortest, tile_edges, unread_nan};
-  if (tensor.has_lengths()) return {shortest, tile_edges, one_empty};
-  if (tensor.content != Content::noise) return {};
-  if (!tensor.may_be_scaled()) return {equal_rows, ties};
-  if (!tensor.is_signed()) return {tiny, large, equal_rows, ties};
-  return {tiny, large, far_above, far_below, early_spike, late_spike, equal_rows, zero_rows, ties};
+std::optional<Drawn> draw(const Model& model, const Departure& departure, uint64_t key) {
+  return Drawing(model, departure, key).run();
 }
 
-std::optional<Drawn> draw(const Model& model, const Dims& sizes, const Patterns& patterns,
-                          uint64_t key) {
-  Drawn drawn{.values = model.values};
-  for (const TensorModel& tensor : model.tensors) {
-    const auto pattern = patterns.find(drawn.data.size());
-    auto data =
-        tensor.twin >= 0
-            ? drawn.data[tensor.twin]
-            : draw_tensor(tensor, sizes,
-                          pattern != patterns.end() ? std::optional(pattern->second) : std::nullopt,
-                          Random(derive_key(key, "", tensor.sample.name)));
-    drawn.shapes.push_back(tensor.shape_at(sizes));
-    if (!data || std::ssize(*data) != element_count(drawn.shapes.back())) return {};
-    drawn.data.push_back(std::move(*data));
+void put(const Model& model, const Drawn& drawn, Call& call) {
+  for (std::size_t place = 0; place < model.tensors.size(); ++place) {
+    if (!drawn.data[place]) continue;
+    Tensor& tensor = *call.tensor(model.tensors[place].name);
+    if (tensor.layout.shape != drawn.shapes[place])
+      tensor.layout = Layout::dense(drawn.shapes[place]);
+    tensor.dtype = drawn.data[place]->dtype();
+    tensor.data = tensor.role == Role::output ? make_poison_source(tensor.dtype)
+                                              : as_seen_through(drawn.data[place], tensor.layout);
+    tensor.reach = drawn.reaches[place];
+    tensor.given.reset();
   }
-  for (const auto& [place, pattern] : patterns) {
-    if (pattern == unread_nan) poison_unread(model, place, drawn);
+  for (const auto& [name, value] : drawn.values)
+    set_value(std::ranges::find(call.arguments, name, &Argument::name)->value, value);
+}
+
+NamedValues values_in(const Call& call) {
+  NamedValues values;
+  for (const Argument& argument : call.arguments) {
+    const Literal literal = std::visit(
+        Overloaded{[](const Expression& own) { return own.value; },
+                   [](const Scalar& own) {
+                     if (own.dtype == DType::boolean) return Literal(own.value != 0);
+                     return is_float(own.dtype) ? Literal(own.value)
+                                                : Literal(static_cast<int64_t>(own.value));
+                   },
+                   [](float own) { return Literal(double{own}); },
+                   []<class Other>(const Other& own) {
+                     if constexpr (std::is_arithmetic_v<Other> || std::is_same_v<Other, IntArray>)
+                       return Literal(own);
+                     return Literal();
+                   }},
+        argument.value);
+    const auto is_whole = [](const Literal& item) {
+      return std::holds_alternative<int64_t>(item.value);
+    };
+    if (literal.number() || std::ranges::all_of(literal.items(), is_whole))
+      values[argument.name] = literal;
   }
-  for (const Tie& tie : model.ties)
-    drawn.values[tie.name] =
-        tie.longest_of < 0 ? tie.size.at(sizes)
-                           : longest_in(model.tensors[tie.longest_of], drawn.data[tie.longest_of]);
-  return drawn;
+  return values;
+}
+
+Tensor without_reach(Tensor tensor) {
+  if (const auto shift = static_cast<double>(tensor.reach.index_shift); shift != 0) {
+    Data indices = tensor.data->read_as_double({0, tensor.layout.elements()});
+    for (double& index : indices) index -= index >= 0 ? shift : 0;
+    tensor.data = source_of(tensor.dtype, std::move(indices));
+  }
+  return tensor;
 }
 
 }  // namespace opgate::learning

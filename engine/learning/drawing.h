@@ -1,47 +1,30 @@
-// Data for a call of any size, which keeps what the example shows.
+// The arguments of a call of any size, which keep what the example shows.
 #pragma once
 
-#include <array>
-#include <map>
-
-#include "core/generator.h"
-#include "engine/learning/model.h"
+#include "engine/learning/departure.h"
 
 namespace opgate::learning {
 
-// What a probe does to the data of one tensor.
-enum class Pattern : std::uint8_t {
-  tiny,
-  large,
-  far_above,
-  far_below,
-  early_spike,
-  late_spike,
-  equal_rows,
-  zero_rows,
-  ties,
-  // Of indices
-  ends,
-  padding,
-  unread_nan,
-  // Of lengths
-  full,
-  shortest,
-  tile_edges,
-  one_empty,
+struct Drawn {
+  // By the tensor's place. One that stays as it is has no data. The others' is made when it is
+  // read.
+  std::vector<Dims> shapes;
+  std::vector<SourcePtr> data;
+  std::vector<Reach> reaches;
+  std::vector<Dims> lengths;
+  NamedValues values;  // those that are not the example's
 };
-inline constexpr std::array kPatternNames{"tiny",        "large",      "far_above",  "far_below",
-                                          "early_spike", "late_spike", "equal_rows", "zero_rows",
-                                          "ties",        "ends",       "padding",    "unread_nan",
-                                          "full",        "shortest",   "tile_edges", "one_empty"};
 
-using Patterns = std::map<std::size_t, Pattern>;  // by the tensor's place
+// Nothing where the sizes leave no room for the indices or the lengths. The model must outlive it.
+std::optional<Drawn> draw(const Model& model, const Departure& departure, uint64_t key);
 
-// Those that keep the tensor legal.
-std::vector<Pattern> patterns_for(const TensorModel& tensor);
+// Puts it into a call that has the example's arguments. A tensor of another shape becomes dense.
+void put(const Model& model, const Drawn& drawn, Call& call);
 
-// Nothing where the sizes leave no room for distinct indices.
-std::optional<Drawn> draw(const Model& model, const Dims& sizes, const Patterns& patterns,
-                          uint64_t key);
+// The arguments that are numbers, flags, or tuples of whole numbers.
+NamedValues values_in(const Call& call);
+
+// As its golden is to see it.
+Tensor without_reach(Tensor tensor);
 
 }  // namespace opgate::learning

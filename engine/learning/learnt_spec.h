@@ -1,14 +1,16 @@
 // What has been learnt as an ordinary spec, whose hints lead to the probes.
 #pragma once
 
+#include <memory>
+
 #include "core/spec.h"
-#include "engine/learning/model.h"
+#include "engine/learning/departure.h"
 
 namespace opgate::learning {
 
-// Each tensor's data comes from OpSpec::fill_indices, by the attribute that kPatterns names.
-OpSpec spec_of(const std::string& name, const Model& model);
+// Lays the model over the spec that a signature and its declarations give.
+OpSpec spec_of(OpSpec spec, const std::shared_ptr<const Model>& model);
 
-inline constexpr const char* kPatterns = "the patterns";
+Variant variant_of(const Model& model, const Departure& departure);
 
 }  // namespace opgate::learning

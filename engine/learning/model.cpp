@@ -1,72 +1,95 @@
 #include "engine/learning/model.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
+#include <numeric>
 
 namespace opgate::learning {
 
-Dims TensorModel::shape_at(const Dims& axes) const {
-  Dims shape;
-  for (const Size& size : sizes) shape.push_back(size.at(axes));
-  return shape;
+int64_t FreeAxis::legal(int64_t size) const {
+  return std::min((std::max(size, low) + step - 1) / step, high / step) * step;
 }
 
-int64_t TensorModel::bound_at(const Dims& axes) const {
-  int64_t product = 1;
-  for (const Size& size : bound) product *= size.at(axes);
-  return product;
+Dims TensorModel::shape_at(const AxisSizes& sizes) const {
+  Dims found;
+  for (const std::string& axis : axes) found.push_back(AxisExpression(axis).at(sizes));
+  return found;
+}
+
+bool TensorModel::has_axis(const std::string& axis) const {
+  return std::ranges::any_of(axes, [&](const std::string& each) {
+    return std::ranges::count(AxisExpression(each).names(), axis) > 0;
+  });
 }
 
 bool TensorModel::may_be_scaled() const {
-  if (content != Content::noise || rows != Rows::any || sample.role == Role::output || twin >= 0)
-    return false;
-  // Sines and probabilities come near 1, and never pass it.
-  const double largest = std::max(-sorted.front(), sorted.back());
-  return element_bytes(sample.dtype) > 1 && is_float(sample.dtype) &&
-         (largest > 1 || largest < 0.5);
+  return content == Content::noise && rows == Rows::any && role != Role::output && twin < 0 &&
+         !triangle && !has_declared_range && is_float(dtype) && element_bytes(dtype) > 1;
 }
 
-Dims Model::example_sizes() const {
-  Dims sizes;
-  for (const FreeAxis& axis : axes) sizes.push_back(axis.example);
-  return sizes;
+Dims TensorModel::lengths_in(const std::vector<double>& data) const {
+  Dims lengths(data.begin(), data.end());
+  if (content < Content::offsets || lengths.empty()) return lengths;
+  std::adjacent_difference(lengths.begin(), lengths.end(), lengths.begin());
+  if (content != Content::ends) lengths.erase(lengths.begin());
+  return lengths;
 }
 
-int64_t Model::elements_at(const Dims& sizes) const {
+AxisSizes Model::sizes(int64_t FreeAxis::* which) const {
+  AxisSizes found;
+  for (const FreeAxis& each : axes) found[each.name] = each.*which;
+  return found;
+}
+
+int64_t Model::elements_at(const AxisSizes& sizes) const {
+  constexpr int64_t kFarTooMany = int64_t{1} << 50;
   int64_t total = 0;
-  for (const TensorModel& tensor : tensors) total += element_count(tensor.shape_at(sizes));
+  for (const TensorModel& tensor : tensors) {
+    if (tensor.content != Content::given)
+      total += std::min(element_count(tensor.shape_at(sizes)), kFarTooMany);
+  }
   return total;
 }
 
-std::string text_of(const Size& size) {
-  if (size.axis < 0) return std::to_string(size.addend);
-  constexpr int kLetters = 26;
-  std::string text(1 + size.axis / kLetters, static_cast<char>('A' + size.axis % kLetters));
-  if (size.factor != 1) text = fmt::format("{}*{}", size.factor, text);
-  return size.addend == 0 ? text : fmt::format("{}+{}", text, size.addend);
+bool Model::has_size(int64_t size) const {
+  return std::ranges::any_of(tensors, [&](const TensorModel& tensor) {
+    return std::ranges::count(tensor.shape, size) > 0;
+  });
 }
 
-std::string describe(const Model& model) {
-  const auto texts_of = [](const std::vector<Size>& sizes) {
-    std::vector<std::string> texts(sizes.size());
-    std::ranges::transform(sizes, texts.begin(), text_of);
-    return texts;
-  };
-  constexpr std::array kRoles{
-      "", "", "indices below", "lengths up to", "offsets up to", "counts that sum to", ""};
-  std::vector<std::string> parts;
-  for (const TensorModel& tensor : model.tensors) {
-    parts.push_back(
-        fmt::format("{} ({})", tensor.sample.name, fmt::join(texts_of(tensor.sizes), ", ")));
-    if (!tensor.bound.empty())
-      parts.back() += fmt::format(" of {} {}", kRoles.at(static_cast<std::size_t>(tensor.content)),
-                                  fmt::join(texts_of(tensor.bound), "*"));
-    if (tensor.content == Content::unknown) parts.back() += " as given";
+const FreeAxis& Model::axis(const std::string& name) const {
+  return axes.at(std::ranges::find(axes, name, &FreeAxis::name) - axes.begin());
+}
+
+std::vector<std::pair<std::string, std::string>> Model::parted_axes(const AxisSizes& sizes) const {
+  std::vector<std::pair<std::string, std::string>> pairs;
+  for (auto first = axes.begin(); first != axes.end(); ++first) {
+    for (auto second = first + 1; second != axes.end(); ++second) {
+      if (first->example == second->example && first->example > 1 && !first->is_ratio &&
+          !second->is_ratio && !(first->is_declared && second->is_declared) &&
+          sizes.at(first->name) != sizes.at(second->name))
+        pairs.emplace_back(first->name, second->name);
+    }
   }
-  return fmt::format("{}", fmt::join(parts, ", "));
+  return pairs;
+}
+
+std::string Model::code_for(const std::string& axis) const {
+  const auto size_that_is = [&](const std::string& text) -> std::string {
+    for (const TensorModel& tensor : tensors) {
+      if (const auto place = std::ranges::find(tensor.axes, text); place != tensor.axes.end())
+        return fmt::format("{}.shape[{}]", tensor.name, place - tensor.axes.begin());
+    }
+    return "";
+  };
+  if (std::string plain = size_that_is(axis); !plain.empty()) return plain;
+  for (const FreeAxis& other : axes) {
+    const std::string product = size_that_is(axis + "*" + other.name);
+    const std::string factor = size_that_is(other.name);
+    if (!product.empty() && !factor.empty()) return fmt::format("{} // {}", product, factor);
+  }
+  return "";
 }
 
 }  // namespace opgate::learning

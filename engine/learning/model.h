@@ -1,79 +1,102 @@
 // What one example and its reference tell of the calls that are legal.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/axis_expression.h"
 #include "core/call.h"
 
 namespace opgate::learning {
 
-// One of the example's tensors.
-struct Sample {
-  std::string name;
-  Role role = Role::input;
-  DType dtype = DType::float32;
-  Dims shape;
-  std::vector<double> values;  // row-major
-};
-
-// `factor` times an axis, plus `addend`. Without an axis it is a constant.
-struct Size {
-  int64_t addend = 0;
-  int axis = -1;
-  int64_t factor = 1;
-
-  int64_t at(const Dims& sizes) const { return addend + (axis < 0 ? 0 : factor * sizes[axis]); }
-  bool operator==(const Size&) const = default;
-};
-
 struct FreeAxis {
+  std::string name;
   int64_t example = 0;
-  int64_t low = 1;
+  int64_t base = 0;  // where it stands in a probe that does not move it
+  int64_t low = 1, high = INT32_MAX;
   int64_t step = 1;  // of which each size is a multiple
+  bool is_declared = false;
+  bool is_ratio = false;  // of two other sizes, such as the heads of a group
+
+  // The least legal size from this one on, or else the largest.
+  int64_t legal(int64_t size) const;
 };
 
 enum class Content : std::uint8_t {
-  noise,    // between the example's values, each element by itself
-  levels,   // the example's own few values, each element by itself
-  index,    // below the bound
-  lengths,  // up to the bound
-  offsets,  // rising from 0 to the bound
-  counts,   // whose sum is the bound
-  unknown,  // it has a structure, so it stays as it is
+  given,     // it stays as it is in the example
+  noise,     // between the example's values, each element by itself
+  levels,    // the example's own few values, each element by itself
+  table,     // the example's own rows, cut or stretched
+  prefixes,  // each row is a run of one value, and then a run of another
+  index,     // below the bound
+  lengths,   // up to the bound
+  // These are lengths whose sum is the bound, in several notations.
+  counts,
+  offsets,  // from 0 to the sum
+  ends,     // without the 0
+  starts,   // without the sum
 };
 
 // What holds along the last axis.
 enum class Rows : std::uint8_t { any, of_one_norm, summing_to_one, of_log_probabilities };
 enum class Repeats : std::uint8_t { allowed, not_in_a_row, never };
+enum class Order : std::uint8_t { any, rising, consecutive };
+// How a table goes on along an axis.
+enum class Along : std::uint8_t { repeated, stretched, fixed };
+
+// On the last two axes, all is `filler` beyond one side of the diagonal.
+struct Triangle {
+  bool is_lower = true;
+  double filler = 0;
+  std::vector<double> diagonal;
+};
 
 struct TensorModel {
-  Sample sample;
-  std::vector<Size> sizes;
-  Content content = Content::unknown;
-  std::vector<double> sorted;  // the example's values
-  Rows rows = Rows::any;
-  double row_norm = 0;
-  std::vector<Size> bound;  // their product
-  Repeats repeats = Repeats::allowed;
-  bool is_rising = false;
-  std::optional<double> padding;  // an index that stands for none
-  int twin = -1;                  // an earlier tensor with the same values
+  std::string name;
+  Role role = Role::input;
+  DType dtype = DType::float32;
+  Dims shape;                     // the example's
+  std::vector<std::string> axes;  // each an AxisExpression
+  Content content = Content::given;
 
-  Dims shape_at(const Dims& axes) const;
-  int64_t bound_at(const Dims& axes) const;
+  std::vector<double> sorted;  // quantiles of the example's values
+  // The example's first indices on each axis, and their values. Noise keeps none.
+  Dims corner;
+  std::vector<double> values;
+  std::vector<Along> along;
+  std::optional<Triangle> triangle;
+  Rows rows = Rows::any;
+  double row_norm = 1;
+  bool has_declared_range = false, has_declared_dtype = false;
+
+  std::string bound;  // an AxisExpression
+  Repeats repeats = Repeats::allowed;
+  Order order = Order::any;
+  std::optional<double> padding;  // an index that stands for none
+  int64_t longest = INT32_MAX;    // of its lengths
+  // These are the places of other tensors. A twin has the same values, or the same lengths.
+  int twin = -1;
+  int within = -1;      // none of its lengths is longer than that one's
+  int apart_from = -1;  // it shares no index with that one
+
+  Dims shape_at(const AxisSizes& sizes) const;
+  bool has_axis(const std::string& axis) const;
+  bool has_lengths() const { return content >= Content::lengths; }
+  bool is_whole() const { return content >= Content::index; }
+  bool is_signed() const { return sorted.front() < 0 && sorted.back() > 0; }
+  bool is_constant() const { return sorted.front() == sorted.back(); }
   // Whether it is free data, which may be of any size.
   bool may_be_scaled() const;
-  bool is_signed() const { return sorted.front() < 0 && sorted.back() > 0; }
-  bool has_lengths() const { return content >= Content::lengths && content <= Content::counts; }
+  // The lengths that these values of its own stand for. The last of `starts` is left out.
+  Dims lengths_in(const std::vector<double>& data) const;
 };
 
 // A whole number among the arguments that is a size, or the longest of some lengths.
 struct Tie {
   std::string name;
-  Size size;
+  int item = -1;  // of a tuple
+  std::string size;
   int longest_of = -1;  // a tensor
 };
 
@@ -81,31 +104,19 @@ struct Model {
   std::vector<FreeAxis> axes;
   std::vector<TensorModel> tensors;
   std::vector<Tie> ties;
-  NamedValues values;  // the example's other arguments
+  NamedValues values;               // the example's other arguments
+  std::vector<std::string> probes;  // their labels
+  std::string obstacle;             // why nothing could be learnt
 
-  Dims example_sizes() const;
-  int64_t elements_at(const Dims& sizes) const;
+  AxisSizes sizes(int64_t FreeAxis::* which) const;
+  int64_t elements_at(const AxisSizes& sizes) const;
+  // Whether a tensor of the example has it.
+  bool has_size(int64_t size) const;
+  const FreeAxis& axis(const std::string& name) const;
+  // The pairs that are equal in the example, but not at these sizes, and were not declared apart.
+  std::vector<std::pair<std::string, std::string>> parted_axes(const AxisSizes& sizes) const;
+  // Python for an axis' size in a call, such as "k.shape[0]". Empty if there is none so simple.
+  std::string code_for(const std::string& axis) const;
 };
-
-// All the arguments of one call.
-struct Drawn {
-  std::vector<Dims> shapes;
-  std::vector<std::vector<double>> data;
-  NamedValues values;
-};
-
-struct Answer {
-  std::vector<Dims> shapes;  // of the results
-  std::size_t digest = 0;    // of their values
-  bool operator==(const Answer&) const = default;
-};
-
-// Runs the reference. Nothing where it raises.
-using Oracle = std::function<std::optional<Answer>(const Model&, const Drawn&)>;
-
-// Such as "B", "2*B", "B+1" or "7".
-std::string text_of(const Size& size);
-// The shapes and the roles, in a line.
-std::string describe(const Model& model);
 
 }  // namespace opgate::learning

@@ -11,16 +11,21 @@ namespace {
 
 // Fewer values show no structure.
 constexpr int64_t kFew = 8;
+constexpr int64_t kSeenElements = 1 << 15, kSeenRow = 1 << 18;
+constexpr std::size_t kQuantiles = 1025;
 // No axis is as long.
 constexpr double kBeyondIndices = 0x1p24;
 
 using Values = std::span<const double>;
 
+int64_t width_in(const TensorModel& tensor) {
+  return tensor.corner.empty() ? 1 : tensor.corner.back();
+}
+
 template <class Test>
-bool all_rows(const Sample& sample, const Test& test) {
-  const int64_t width = sample.shape.empty() ? 1 : sample.shape.back();
-  for (int64_t first = 0; first < std::ssize(sample.values); first += width) {
-    if (!test(Values(sample.values).subspan(first, width))) return false;
+bool all_rows(const TensorModel& tensor, const Test& test) {
+  for (int64_t first = 0; first < std::ssize(tensor.values); first += width_in(tensor)) {
+    if (!test(Values(tensor.values).subspan(first, width_in(tensor)))) return false;
   }
   return true;
 }
@@ -35,83 +40,151 @@ double norm_of(Values row) {
 }
 
 void find_rows(TensorModel& tensor) {
-  const Sample& sample = tensor.sample;
-  if (sample.shape.empty() || sample.shape.back() < 2) return;
-  const double slack = std::max(2 * std::ldexp(1, -info(sample.dtype).fraction_bits), 1e-4);
+  const int64_t width = width_in(tensor);
+  if (width < 2) return;
+  const double slack = std::max(2 * std::ldexp(1, -info(tensor.dtype).fraction_bits), 1e-4);
   const auto is_near = [&](double value, double wanted) {
     return std::fabs(value - wanted) <= slack * wanted;
   };
-  const double first = norm_of(Values(sample.values).first(sample.shape.back()));
+  const double first = norm_of(Values(tensor.values).first(width));
   // Long rows of noise have nearly one norm too, but hardly a round one.
   const double norm = is_near(first, 1) ? 1 : first;
-  const bool is_telling =
-      norm == 1 || (slack < 1e-3 && std::ssize(sample.values) >= 4 * sample.shape.back());
+  const bool is_telling = norm == 1 || (slack < 1e-3 && std::ssize(tensor.values) >= 4 * width);
   if (tensor.sorted.front() >= 0 &&
-      all_rows(sample, [&](Values row) { return is_near(sum_of(row, std::identity()), 1); })) {
+      all_rows(tensor, [&](Values row) { return is_near(sum_of(row, std::identity()), 1); })) {
     tensor.rows = Rows::summing_to_one;
-  } else if (all_rows(sample, [&](Values row) {
+  } else if (all_rows(tensor, [&](Values row) {
                return is_near(sum_of(row, [](double x) { return std::exp(x); }), 1);
              })) {
     tensor.rows = Rows::of_log_probabilities;
   } else if (is_telling &&
-             all_rows(sample, [&](Values row) { return is_near(norm_of(row), norm); })) {
+             all_rows(tensor, [&](Values row) { return is_near(norm_of(row), norm); })) {
     tensor.rows = Rows::of_one_norm;
     tensor.row_norm = norm;
   }
 }
 
-// Whether elements that lie `lag` apart on an axis are equal, or ordered, far more often than by
-// chance.
-bool are_related(const TensorModel& tensor, std::size_t axis, int64_t lag, double equal_by_chance) {
-  const Sample& sample = tensor.sample;
-  const int64_t pitch = row_major_strides(sample.shape)[axis];
-  double pairs = 0;
-  double equal = 0;
-  double rising = 0;
-  for (int64_t i = 0; i < std::ssize(sample.values); ++i) {
-    if (i / pitch % sample.shape[axis] + lag >= sample.shape[axis]) continue;
-    const double next = sample.values[i + lag * pitch];
+// Of the elements that lie `lag` apart on an axis.
+struct Neighbours {
+  Neighbours(const TensorModel& tensor, std::size_t axis, int64_t lag, int64_t period = 1) {
+    const int64_t pitch = row_major_strides(tensor.corner)[axis];
+    const int64_t size = tensor.corner[axis];
+    for (int64_t start = 0; start < std::ssize(tensor.values); start += pitch * size) {
+      for (int64_t index = 0; index + lag < size; index += period) {
+        for (int64_t i = start + index * pitch; i < start + (index + 1) * pitch; ++i)
+          add(tensor.values[i], tensor.values[i + lag * pitch]);
+      }
+    }
+  }
+
+  void add(double a, double b) {
     ++pairs;
-    equal += static_cast<int>(next == sample.values[i]);
-    rising += static_cast<int>(next > sample.values[i]);
+    equal += static_cast<int>(a == b);
+    rising += static_cast<int>(b > a);
+    distance += a == b ? 0 : std::fabs(a - b);
   }
-  const double margin = 0.2 + 1 / std::sqrt(std::max(pairs, 1.0));
-  const double unequal = pairs - equal;
-  const bool is_ordered =
-      lag == 1 && unequal >= kFew - 1 && std::fabs(rising / unequal - 0.5) > std::min(margin, 0.49);
-  return pairs > 0 &&
-         (equal / pairs > equal_by_chance + margin * (1 - equal_by_chance) || is_ordered);
+
+  double margin() const { return 0.2 + 1 / std::sqrt(std::max(pairs, 1.0)); }
+  bool are_often_equal(double by_chance) const {
+    return pairs > 0 && equal / pairs > by_chance + margin() * (1 - by_chance);
+  }
+  bool are_ordered() const {
+    return pairs - equal >= kFew - 1 &&
+           std::fabs(rising / (pairs - equal) - 0.5) > std::min(margin(), 0.49);
+  }
+
+  double pairs = 0, equal = 0, rising = 0, distance = 0;
+};
+
+Along along_axis(const TensorModel& tensor, std::size_t axis, double equal_by_chance) {
+  const int64_t size = tensor.corner[axis];
+  if (size < 2) return Along::repeated;
+  const Neighbours near(tensor, axis, 1);
+  const Neighbours far(tensor, axis, size / 2);
+  if (near.equal == near.pairs && near.pairs >= kFew / 2) return Along::stretched;
+  // Two halves, or neighbours in pairs, that are the same: a kernel may read only one of them.
+  const Neighbours paired(tensor, axis, 1, 2);
+  if ((size > 3 && far.are_often_equal(equal_by_chance)) || near.are_often_equal(equal_by_chance) ||
+      (paired.equal == paired.pairs && paired.pairs >= kFew / 2))
+    return Along::fixed;
+  // A table of sines is smooth.
+  const bool is_smooth = size >= kFew && 2 * near.distance / near.pairs < far.distance / far.pairs;
+  return near.are_ordered() || is_smooth ? Along::stretched : Along::repeated;
 }
 
-// A smooth table, such as one of sines, has neighbours that are near each other.
-bool is_smooth(const TensorModel& tensor, std::size_t axis) {
-  const Sample& sample = tensor.sample;
-  const int64_t pitch = row_major_strides(sample.shape)[axis];
-  const int64_t size = sample.shape[axis];
-  double near = 0;
-  double far = 0;
-  for (int64_t i = 0; i < std::ssize(sample.values) && size >= kFew; ++i) {
-    if (i / pitch % size >= size / 2) continue;
-    near += std::fabs(sample.values[i] - sample.values[i + pitch]);
-    far += std::fabs(sample.values[i] - sample.values[i + size / 2 * pitch]);
-  }
-  return 2 * near < far;
+bool is_square(const Dims& shape) {
+  return shape.size() >= 2 && shape.back() >= 2 && shape.back() == shape[shape.size() - 2];
 }
 
-bool is_symmetric(const Sample& sample) {
-  const Dims& shape = sample.shape;
-  if (shape.size() < 2 || shape.back() < 2 || shape.back() != shape[shape.size() - 2]) return false;
-  const int64_t size = shape.back();
-  for (int64_t i = 0; i < std::ssize(sample.values); ++i) {
-    const int64_t shift = (i % size - i / size % size) * (size - 1);
-    if (sample.values[i] != sample.values[i + shift]) return false;
+bool is_symmetric(const TensorModel& tensor) {
+  if (!is_square(tensor.shape)) return false;
+  const int64_t width = tensor.corner.back();
+  const int64_t height = tensor.corner[tensor.corner.size() - 2];
+  for (int64_t i = 0; i < std::ssize(tensor.values); ++i) {
+    const int64_t shift = (i % width - i / width % height) * (width - 1);
+    if (i % width < height && tensor.values[i] != tensor.values[i + shift]) return false;
   }
   return true;
 }
 
-Content content_of_data(const TensorModel& tensor) {
+void set_quantiles(TensorModel& tensor, std::vector<double> values) {
+  std::ranges::sort(values);
+  const std::size_t count = std::min(values.size(), kQuantiles);
+  tensor.sorted.resize(count);
+  for (std::size_t i = 0; i < count; ++i)
+    tensor.sorted[i] = values[count < 2 ? 0 : i * (values.size() - 1) / (count - 1)];
+}
+
+// Then the tensor's quantiles are those of the other side.
+bool find_triangle(TensorModel& tensor) {
+  if (!is_square(tensor.shape) || tensor.shape.back() < 4) return false;
+  const int64_t width = tensor.corner.back();
+  const int64_t height = tensor.corner[tensor.corner.size() - 2];
+  std::vector<double> lower;
+  std::vector<double> upper;
+  std::vector<double> diagonal;
+  for (int64_t i = 0; i < std::ssize(tensor.values); ++i) {
+    const int64_t shift = i % width - i / width % height;
+    (shift < 0 ? lower : shift > 0 ? upper : diagonal).push_back(tensor.values[i]);
+  }
+  for (const bool is_lower : {true, false}) {
+    const std::vector<double>& live = is_lower ? lower : upper;
+    const std::vector<double>& rest = is_lower ? upper : lower;
+    if (live.empty() || rest.empty() || std::ranges::count(rest, rest.front()) < std::ssize(rest) ||
+        100 * std::ranges::count(live, rest.front()) > std::ssize(live))
+      continue;
+    tensor.triangle = {is_lower, rest.front(), diagonal};
+    set_quantiles(tensor, live);
+    return true;
+  }
+  return false;
+}
+
+// As a mask of padding has. Its values become the two, in their order.
+bool find_prefixes(TensorModel& tensor) {
+  if (std::set(tensor.sorted.begin(), tensor.sorted.end()).size() != 2 ||
+      std::ssize(tensor.values) < 2 * kFew || width_in(tensor) < 4)
+    return false;
+  const bool rises = all_rows(tensor, [](Values row) { return std::ranges::is_sorted(row); });
+  if (!rises &&
+      !all_rows(tensor, [](Values row) { return std::ranges::is_sorted(row, std::greater()); }))
+    return false;
+  // A causal mask that is not square has such rows too.
+  const std::size_t rank = tensor.corner.size();
+  if (rank > 1 && tensor.corner[rank - 2] > 1) {
+    const Neighbours rows(tensor, rank - 2, 1);
+    if (rows.pairs - rows.equal <= rows.pairs / static_cast<double>(width_in(tensor))) return false;
+  }
+  tensor.values = {tensor.sorted.front(), tensor.sorted.back()};
+  if (!rises) std::ranges::reverse(tensor.values);
+  return true;
+}
+
+Content content_of_data(TensorModel& tensor) {
+  if (tensor.is_constant()) return Content::levels;
+  const bool has_triangle = find_triangle(tensor);
+  if (!has_triangle && find_prefixes(tensor)) return Content::prefixes;
   const auto count = static_cast<double>(tensor.sorted.size());
-  if (tensor.sorted.front() == tensor.sorted.back()) return Content::levels;
   double equal_by_chance = 0;
   double levels = 0;
   for (auto first = tensor.sorted.begin(); first != tensor.sorted.end(); ++levels) {
@@ -119,54 +192,81 @@ Content content_of_data(const TensorModel& tensor) {
     equal_by_chance += std::pow(static_cast<double>(end - first) / count, 2);
     first = end;
   }
-  const Sample& sample = tensor.sample;
-  for (std::size_t axis = 0; axis < sample.shape.size(); ++axis) {
-    if (are_related(tensor, axis, 1, equal_by_chance) || is_smooth(tensor, axis) ||
-        (sample.shape[axis] > 3 &&
-         are_related(tensor, axis, sample.shape[axis] / 2, equal_by_chance)))
-      return Content::unknown;
+  if (!has_triangle) {
+    if (is_symmetric(tensor)) return Content::given;
+    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
+      tensor.along.push_back(along_axis(tensor, axis, equal_by_chance));
+    if (std::ranges::count(tensor.along, Along::repeated) < std::ssize(tensor.along))
+      return Content::table;
   }
-  if (is_symmetric(sample)) return Content::unknown;
   const bool are_whole =
       std::ranges::all_of(tensor.sorted, [](double x) { return x == std::round(x); });
   const bool has_few_levels = levels <= 32 && 4 * levels <= count;
-  return !is_float(sample.dtype) || are_whole || has_few_levels ? Content::levels : Content::noise;
+  const bool is_finite = std::isfinite(tensor.sorted.back() - tensor.sorted.front());
+  return !is_float(tensor.dtype) || are_whole || has_few_levels || !is_finite ? Content::levels
+                                                                              : Content::noise;
 }
 
 void profile_indices(TensorModel& tensor) {
-  const Sample& sample = tensor.sample;
-  const auto are_distinct = [](Values values) {
+  // Zero may pad a table, as a negative number does.
+  const bool pads_with_zero =
+      tensor.shape.size() > 1 &&
+      std::ranges::count_if(tensor.values, [](double x) { return x > 0; }) >= kFew / 2;
+  const auto are_distinct = [](Values values, double least) {
     std::set<double> seen;
-    return std::ranges::all_of(values, [&](double x) { return x < 0 || seen.insert(x).second; });
+    return std::ranges::all_of(values,
+                               [&](double x) { return x < least || seen.insert(x).second; });
   };
   tensor.content = Content::index;
-  if (sample.shape.size() > 1 && all_rows(sample, are_distinct))
+  if (tensor.shape.size() > 1 && all_rows(tensor, [&](Values row) { return are_distinct(row, 0); }))
     tensor.repeats = Repeats::not_in_a_row;
-  if (are_distinct(sample.values)) tensor.repeats = Repeats::never;
-  tensor.is_rising = sample.values.size() > 2 && std::ranges::is_sorted(sample.values);
+  if (are_distinct(tensor.values, pads_with_zero ? 1 : 0)) tensor.repeats = Repeats::never;
   if (tensor.sorted.front() < 0) tensor.padding = tensor.sorted.front();
+  if (width_in(tensor) < 3 || tensor.is_constant()) return;
+  if (all_rows(tensor, [](Values row) { return std::ranges::is_sorted(row); }))
+    tensor.order = Order::rising;
+  if (all_rows(tensor, [](Values row) {
+        return std::ranges::adjacent_find(row, [](double a, double b) { return b != a + 1; }) ==
+               row.end();
+      }))
+    tensor.order = Order::consecutive;
 }
 
 }  // namespace
 
-TensorModel profile_of(Sample sample) {
-  TensorModel tensor{.sample = std::move(sample)};
-  const Sample& own = tensor.sample;
-  for (const int64_t size : own.shape) tensor.sizes.push_back({size});
-  tensor.sorted = own.role == Role::output ? std::vector{0.0} : own.values;
-  if (own.values.empty() ||
-      !std::ranges::all_of(tensor.sorted, [](double x) { return std::isfinite(x); }))
-    return tensor;
-  std::ranges::sort(tensor.sorted);
-  const bool may_index = (own.dtype == DType::int32 || own.dtype == DType::int64) &&
-                         own.role != Role::output &&
-                         std::max(-tensor.sorted.front(), tensor.sorted.back()) < kBeyondIndices;
-  if (may_index) {
+Dims corner_of(const Dims& shape) {
+  Dims corner = shape;
+  if (corner.empty()) return corner;
+  corner.back() = std::min(corner.back(), kSeenRow);
+  while (corner.size() > 1 && element_count(corner) > kSeenElements) {
+    int64_t& longest = *std::max_element(corner.begin(), corner.end() - 1);
+    if (longest <= 4) break;
+    longest = (longest + 1) / 2;
+  }
+  return corner;
+}
+
+TensorModel profiled(TensorModel tensor) {
+  for (const int64_t size : tensor.shape) tensor.axes.push_back(std::to_string(size));
+  if (tensor.role == Role::output) tensor.values.assign(element_count(tensor.corner), 0);
+  // NaN marks what the example does not read.
+  std::vector<double> numbers = tensor.values;
+  const bool has_nan = std::erase_if(numbers, [](double x) { return std::isnan(x); }) > 0;
+  if (numbers.empty()) return tensor;
+  set_quantiles(tensor, std::move(numbers));
+  const double largest = std::max(-tensor.sorted.front(), tensor.sorted.back());
+  // A double does not hold every such number.
+  if (is_wide_integer(tensor.dtype) && largest >= 0x1p53) return tensor;
+  if ((tensor.dtype == DType::int32 || tensor.dtype == DType::int64) &&
+      tensor.role != Role::output && largest < kBeyondIndices &&
+      (tensor.sorted.front() < 0 || tensor.sorted.back() > 1 || tensor.values.size() < 2 * kFew ||
+       tensor.is_constant())) {
     profile_indices(tensor);
     return tensor;
   }
   tensor.content = content_of_data(tensor);
-  if (tensor.content == Content::noise) find_rows(tensor);
+  if (tensor.content == Content::table && has_nan) tensor.content = Content::given;
+  if (tensor.content == Content::noise || tensor.content == Content::table) find_rows(tensor);
   return tensor;
 }
 

@@ -5,7 +5,11 @@
 
 namespace opgate::learning {
 
-// Its sizes are constants. Whole numbers that may be indices or lengths get the content `index`.
-TensorModel profile_of(Sample sample);
+// The part of a tensor of that shape that is looked at. It keeps whole rows.
+Dims corner_of(const Dims& shape);
+
+// Takes its name, role, dtype, shape, corner and values, and finds its content. Its axes are
+// constants. Whole numbers that may be indices or lengths get the content `index`.
+TensorModel profiled(TensorModel tensor);
 
 }  // namespace opgate::learning

@@ -12,11 +12,12 @@ struct Candidate {
   std::string label;  // without commas or spaces, so that -t takes it
   Draft draft;
   std::string skip_reason;  // for what the draft itself does not show
-  Varies varies = Varies::values;
+  std::set<Varies> varies;
 };
 using Candidates = std::vector<Candidate>;
 
 Draft with_variant(Draft draft, const Variant& variant);
+std::set<Varies> varied_by(const Variant& variant);
 Draft with_procedure(Draft draft, Procedure procedure);
 
 Candidates standard_candidates(const Draft& base, const Domain& domain);

@@ -87,7 +87,7 @@ void add_tensor_edits(const Parameter& parameter, std::vector<Edit>& edits) {
   for (const DType dtype : parameter.dtypes) {
     edits.emplace_back([&, dtype](Draft& draft) {
       draft.set_dtype(parameter, dtype);
-      if (draft.spec->is_built_in && !draft.rest.scalars.empty())
+      if (draft.spec->states_arguments && !draft.rest.scalars.empty())
         draft.set_scalar_dtype(is_float(dtype) ? DType::float32 : DType::int64);
     });
   }
@@ -143,7 +143,7 @@ std::optional<Visit> visit(Draft draft, const Edit& edit, const Domain& domain) 
       bytes += static_cast<double>(element_count(draft.shape_of(*parameter, 0))) *
                static_cast<double>(element_bytes(draft.tensors.at(parameter->name).front().dtype));
   }
-  if (draft.spec->is_built_in &&
+  if (draft.spec->states_arguments &&
       (bytes > kSmallBytes || std::ranges::any_of(draft.sizes, [](const auto& size) {
          return size.second > 4 * kReachableLimit;
        })))

@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kCrossableLimit = 4096;
 
 void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& parameter) {
-  if (parameter.is_unused) return;
+  if (parameter.is_unused || (!base.has(parameter.name) && !parameter.optional)) return;
   const auto edit = [&](const std::string& what, const auto& change) {
     Draft draft = base;
     draft.set_present(parameter, true);
@@ -26,7 +26,10 @@ void add_broken_tensor(Candidates& made, const Draft& base, const Parameter& par
     tensor.shape = shape;
     made.push_back({fmt::format("{}:{}", what, parameter.name), std::move(draft)});
   };
-  if (!parameter.optional) {
+  // Of a user's operator, only a C function with a declared tensor has promised to check for null.
+  if (!parameter.optional &&
+      (base.spec->states_arguments ||
+       (base.api == Api::aclnn && std::ranges::count(parameter.axes, "...") == 0))) {
     made.push_back({"null:" + parameter.name, base});
     made.back().draft.set_present(parameter, false);
   }
@@ -62,6 +65,7 @@ Candidates invalid_candidates(const Draft& base, const Domain& domain) {
   for (const Parameter* parameter : base.tensor_parameters())
     add_broken_tensor(made, fixed, *parameter);
   for (const Axis& axis : spec.axes) {
+    if (axis.low == axis.high && !spec.states_arguments) continue;
     if (axis.high > kCrossableLimit || !base.sizes.contains(axis.name)) continue;
     // The last of these keeps most rules that ask for a multiple.
     for (const int64_t size : {axis.low - 1, axis.high + 1, axis.high + base.sizes.at(axis.name)}) {
@@ -85,7 +89,7 @@ Candidates invalid_candidates(const Draft& base, const Domain& domain) {
     each.draft.rest.expected_status = 0;
     return domain.bind(each.draft.to_case()).has_value();
   });
-  if (base.api == Api::aclnn)
+  if (base.api == Api::aclnn && (spec.states_arguments || !made.empty()))
     made.push_back({"short_workspace", with_procedure(base, Procedure::short_workspace)});
   for (Candidate& candidate : made) {
     candidate.label = "invalid:" + candidate.label;

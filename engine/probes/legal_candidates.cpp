@@ -4,7 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "core/text.h"
 #include "engine/cases/hooks.h"
+#include "engine/cases/steering.h"
 #include "engine/probes/candidates.h"
 #include "engine/probes/spacings.h"
 
@@ -58,9 +60,7 @@ class LegalEdits {
       add(form.name + ":transposed", each_tensor(varied(form), {transposed}));
     }
     for (const Variant& variant : spec_.probes.legal) {
-      varies_ = variant.dtypes.empty() ? Varies::sizes : Varies::dtypes;
-      if (!variant.attributes.empty()) varies_ = Varies::values;
-      add(variant.name, varied(variant));
+      add_variant(variant);
       if (variant.is_common)
         add(variant.name + ":strided",
             each_tensor(varied(variant), {strided, padded, padded_outside, offset}));
@@ -114,7 +114,20 @@ class LegalEdits {
 
  private:
   void add(std::string label, Draft draft) {
-    made_.push_back({std::move(label), std::move(draft), "", varies_});
+    made_.push_back({std::move(label), std::move(draft), "", {varies_}});
+  }
+
+  // One that is named after its size gets the name of the size that is really run.
+  void add_variant(const Variant& variant) {
+    Draft draft = varied(variant);
+    std::string label = variant.name;
+    if (const auto size = variant.sizes.begin();
+        variant.sizes.size() == 1 && variant.patterns.empty() &&
+        label == fmt::format("{}={}", size->first, size->second)) {
+      draft.sizes = steered(draft.sizes, spec_.constraints, spec_.axes);
+      label = fmt::format("{}={}", size->first, draft.sizes.at(size->first));
+    }
+    made_.push_back({std::move(label), std::move(draft), "", varied_by(variant)});
   }
 
   static Draft all_dense(Draft draft) {
@@ -141,12 +154,21 @@ class LegalEdits {
     return with_variant(base_, variant);
   }
 
+  // Such as offsets, whose rows must not all become the first.
+  bool may_have_structure(const Parameter& parameter) const {
+    return parameter.is_index ||
+           (!spec_.states_values &&
+            (base_.attributes.contains(parameter.name) ||
+             std::ranges::any_of(base_.tensors.at(parameter.name),
+                                 [](const DraftTensor& each) { return !is_float(each.dtype); })));
+  }
+
   // Each tensor gets the first of these spacings that is supported for it.
   Draft each_tensor(Draft draft, std::initializer_list<MakeSpacing> choices) const {
     domain_.fit_sizes(draft);
     for (const Parameter* parameter : draft.tensor_parameters()) {
       for (const MakeSpacing make : choices) {
-        if (make == broadcast && parameter->is_index) continue;
+        if (make == broadcast && may_have_structure(*parameter)) continue;
         if (domain_.attempt(draft, [&](Draft& each) { set_spacing(each, *parameter, make); }))
           break;
       }
@@ -215,7 +237,7 @@ class LegalEdits {
         add(fmt::format("{}={}", parameter.name, label_of(value)),
             with_variant(base_, {.attributes = {{parameter.name, value}}}));
     }
-    if (!spec_.is_built_in) return;
+    if (!spec_.states_values) return;
     Variant full_ranges;
     for (const Parameter* parameter : base_.tensor_parameters())
       full_ranges.ranges[parameter->name] = parameter->range;
@@ -254,6 +276,8 @@ class LegalEdits {
       procedures.push_back(other_dtypes);
     if (any([](const Parameter& each) { return each.tried_values.size() > 1; }))
       procedures.push_back(other_attributes);
+    if (base_.hooks->may_autotune) procedures.push_back(other_configs);
+    if (base_.hooks->may_capture) procedures.push_back(graph_replay);
     procedures.push_back(repeated);
     const Draft full = with_all_optionals();
     for (const Procedure procedure : procedures) {
@@ -280,6 +304,21 @@ class LegalEdits {
 Draft with_variant(Draft draft, const Variant& variant) {
   draft.apply(variant);
   return draft;
+}
+
+std::set<Varies> varied_by(const Variant& variant) {
+  std::set<Varies> kinds;
+  if (!variant.sizes.empty()) kinds.insert(Varies::sizes);
+  if (!variant.dtypes.empty()) kinds.insert(Varies::dtypes);
+  for (const std::string& part : split_list(variant.patterns, "+")) {
+    if (part.starts_with("huge")) {
+      kinds.insert(Varies::layouts);
+    } else if (part != learning::kDrawn && !find_dtype(part)) {
+      kinds.insert(Varies::values);
+    }
+  }
+  if (kinds.empty() || !variant.attributes.empty()) kinds.insert(Varies::values);
+  return kinds;
 }
 
 Draft with_procedure(Draft draft, Procedure procedure) {

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "core/text.h"
+#include "engine/cases/hooks.h"
+#include "engine/learning/learnt_spec.h"
 #include "engine/probes/candidates.h"
 #include "engine/run/arena.h"
 
@@ -21,6 +24,7 @@ constexpr int64_t kOtherDims = 3;
 // Notes the call, whichever case it came from.
 bool is_new(Case test, std::set<Message>& seen) {
   test.name = test.own_data_key = test.place = "";
+  test.learnt = nullptr;
   return seen.insert(encode(test)).second;
 }
 
@@ -31,21 +35,21 @@ Draft plain_draft(const Case& test, const BoundCase& bound, const CaseSettings& 
   rest.own_data_key = test.data_key();
   rest.procedure = Procedure::plain;
   rest.dump_name.clear();
-  // A user's operator has its roles from the case, and may need the case's ranges to be legal.
-  const bool is_built_in = draft.spec->is_built_in;
-  if (is_built_in) rest.in_place_indexes.clear();
+  const OpSpec& spec = *draft.spec;
+  if (spec.states_arguments) rest.in_place_indexes.clear();
   // Under strict a probe has its own bound, and a case's tolerances suit only that case's data.
-  if (is_built_in && settings.standard == Standard::strict) {
+  if ((spec.states_values || spec.draw) && settings.standard == Standard::strict) {
     rest.relative_tolerances.clear();
     rest.absolute_tolerances.clear();
-    rest.output_slots.clear();
+    if (spec.states_arguments) rest.output_slots.clear();
   }
   const auto& hints = draft.spec->probes.ranges;
   for (auto& [name, members] : draft.tensors) {
     for (DraftTensor& member : members) {
       // A kernel may need the layout that its caller has given.
-      if (!member.given && !draft.spec->parameter(name).keeps_layout) member.spacing = {};
-      if (is_built_in)
+      if (!member.given && !spec.parameter(name).keeps_layout && !spec.probes.keep_layouts)
+        member.spacing = {};
+      if (spec.states_values)
         member.range = hints.contains(name) ? hints.at(name) : draft.spec->parameter(name).range;
     }
   }
@@ -72,7 +76,7 @@ void halve_widths(Draft& draft) {
 // The plain draft at the smallest useful sizes that are supported; else at the case's own.
 Draft small_draft(Draft draft, const Domain& domain) {
   domain.fit_arguments(draft);
-  if (draft.spec->is_built_in)
+  if (draft.spec->states_values)
     domain.attempt(draft, [](Draft& each) {
       each.forget_spelled_data();
       shorten_unnamed_axes(each);
@@ -127,36 +131,137 @@ std::optional<Probe> to_probe(const Candidate& candidate, const Domain& domain) 
   return probe;
 }
 
-}  // namespace
-
-std::vector<Probe> derive_probes(const Case& test, const Domain& domain, const ProbeKinds& kinds,
-                                 SeenProbes& seen) {
-  const auto bound = kinds.empty() || test.expected_status != 0 ? std::nullopt : domain.bind(test);
+// Nothing if the case is no legal call.
+std::optional<Draft> base_of(const Case& test, const Domain& domain, SeenProbes& seen) {
+  const auto bound = test.expected_status != 0 ? std::nullopt : domain.bind(test);
   if (!bound) return {};
   const Draft plain = plain_draft(test, *bound, domain.settings());
   if (!bound->call.tensors.empty() && plain.has_given_shapes()) is_new(plain.to_case(), seen.calls);
-  const Draft base = small_draft(plain, domain);
-  if (!is_new(base.to_case(), seen.bases)) return {};
+  return small_draft(plain, domain);
+}
 
+void add_new(const Case& test, const Candidates& candidates, const Domain& domain, SeenProbes& seen,
+             std::vector<Probe>& probes) {
+  for (const Candidate& candidate : candidates) {
+    if (!is_new(candidate.draft.to_case(), seen.candidates)) continue;
+    auto probe = to_probe(candidate, domain);
+    if (!probe || !is_new(probe->test, seen.calls)) continue;
+    probe->test.name = test.name + kProbeMark + candidate.label;
+    probes.push_back(std::move(*probe));
+  }
+}
+
+// Cases that differ only in their sizes, data and numbers teach the same.
+Case outline_of(Case test) {
+  for (Slot& slot : test.slots) {
+    for (CaseTensor& tensor : slot.members)
+      tensor = {
+          tensor.dtype, Layout::dense(Dims(tensor.layout.shape.size(), 1)), {}, tensor.format};
+  }
+  for (auto& attribute : test.attributes) {
+    if (std::ranges::all_of(attribute.second.items(), [](const Literal& each) {
+          return each.number() || each.tuple() != nullptr;
+        }))
+      attribute.second = 0;
+  }
+  test.procedure = Procedure::plain;
+  return test;
+}
+
+Probe skipped_probe(Case test, std::string_view label, std::string reason) {
+  test.own_data_key = test.data_key();
+  test.name += fmt::format("{}{}", kProbeMark, label);
+  return {std::move(test), {}, std::move(reason)};
+}
+
+void add_learnt(Case test, const Domain& domain, const ProbeKinds& kinds, SeenProbes& seen,
+                std::vector<Probe>& probes) {
+  const SpecSource* source = domain.settings().user_specs;
+  if (source == nullptr ||
+      (!kinds.contains(ProbeKind::standard) && !kinds.contains(ProbeKind::huge)) ||
+      !is_new(outline_of(test), seen.lessons))
+    return;
+  const Case given = test;
+  test.learnt = source->learn(test);
+  if (!test.learnt) return;
+  const auto model = decode<learning::Model>(*test.learnt);
+  if (!model.obstacle.empty())
+    probes.push_back(skipped_probe(given, learning::kDrawn,
+                                   "no other sizes or values were tried, since " + model.obstacle));
+  if (model.obstacle.empty())
+    std::ranges::move(learnt_probes(test, model, domain, kinds, /*with_layouts=*/false, seen),
+                      std::back_inserter(probes));
+}
+
+}  // namespace
+
+std::set<std::string> Probe::words() const {
+  std::set<std::string> found;
+  for (const Varies each : varies) found.emplace(kVariedNames.at(static_cast<std::size_t>(each)));
+  if (test.learnt) found.emplace(learning::kDrawn);
+  for (const std::string& part : split_list(test.name.substr(test.name.rfind(kProbeMark) + 1), "+"))
+    found.insert({part, part.substr(0, part.find_first_of(":="))});
+  return found;
+}
+
+std::vector<Probe> derive_probes(const Case& test, const Domain& domain, const ProbeKinds& kinds,
+                                 SeenProbes& seen) {
+  const auto base = kinds.empty() ? std::nullopt : base_of(test, domain, seen);
+  if (!base || !is_new(base->to_case(), seen.bases)) return {};
   std::vector<Probe> probes;
   const auto add = [&](const Candidates& candidates) {
-    for (const Candidate& candidate : candidates) {
-      if (!is_new(candidate.draft.to_case(), seen.candidates)) continue;
-      auto probe = to_probe(candidate, domain);
-      if (!probe || !is_new(probe->test, seen.calls)) continue;
-      probe->test.name = test.name + kProbeMark + candidate.label;
-      probes.push_back(std::move(*probe));
-    }
+    add_new(test, candidates, domain, seen, probes);
   };
   if (kinds.contains(ProbeKind::standard)) {
-    add(standard_candidates(base, domain));
-    if (is_new(without_widths(base).to_case(), seen.widths)) add(width_candidates(base, domain));
+    add(standard_candidates(*base, domain));
+    if (is_new(without_widths(*base).to_case(), seen.widths)) add(width_candidates(*base, domain));
   }
-  // No other operator has promised to refuse anything, or has a golden that streams.
-  if (!base.spec->is_built_in) return probes;
-  if (kinds.contains(ProbeKind::huge)) add(huge_candidates(base, domain));
-  if (kinds.contains(ProbeKind::invalid)) add(invalid_candidates(base, domain));
+  if (!base->spec->states_values) add_learnt(test, domain, kinds, seen, probes);
+  if (kinds.contains(ProbeKind::huge)) add(huge_candidates(*base, domain));
+  if (kinds.contains(ProbeKind::invalid)) {
+    const Candidates invalid = invalid_candidates(*base, domain);
+    if (invalid.empty())
+      probes.push_back(
+          skipped_probe(test, "invalid", "no rule is declared that a call could break"));
+    add(invalid);
+  }
   return probes;
+}
+
+std::vector<Probe> learnt_probes(const Case& example, const learning::Model& model,
+                                 const Domain& domain, const ProbeKinds& kinds, bool with_layouts,
+                                 SeenProbes& seen) {
+  const auto base = base_of(example, domain, seen);
+  if (!base) return {};
+  Candidates candidates = standard_candidates(*base, domain);
+  std::erase_if(candidates, [&](const Candidate& each) {
+    const auto departure = each.draft.rest.patterns.empty()
+                               ? std::nullopt
+                               : learning::departure_named(model, each.label);
+    if (!departure) return !with_layouts || !each.draft.rest.patterns.empty();
+    if (departure->reach_bits.empty()) return !kinds.contains(ProbeKind::standard);
+    // Only Python can move a tensor's rows apart.
+    const auto bound = domain.bind(each.draft.to_case());
+    return !kinds.contains(ProbeKind::huge) || !bound ||
+           (base->api == Api::aclnn &&
+            std::ranges::any_of(bound->call.tensors,
+                                [](const Tensor& tensor) { return tensor.reach.row_stride > 0; }));
+  });
+  std::vector<Probe> probes;
+  add_new(example, candidates, domain, seen, probes);
+  return probes;
+}
+
+std::optional<Probe> learnt_probe(const Case& example, const learning::Model& model,
+                                  const learning::Departure& departure, const Domain& domain) {
+  SeenProbes seen;
+  const auto base = base_of(example, domain, seen);
+  const Variant variant = learning::variant_of(model, departure);
+  auto probe =
+      base ? to_probe({variant.name, with_variant(*base, variant), "", varied_by(variant)}, domain)
+           : std::nullopt;
+  if (probe) probe->test.name = example.name + kProbeMark + variant.name;
+  return probe;
 }
 
 }  // namespace opgate

@@ -41,6 +41,10 @@ Guards guards_of(const Tensor& tensor) {
   return {width, width + aligned(bytes) - bytes};
 }
 
+int64_t lead_elements(const Tensor& tensor) {
+  return tensor.reach.lead_rows == 0 ? 0 : tensor.reach.lead_rows * tensor.layout.strides.front();
+}
+
 int64_t touched_bytes(const Call& call) {
   int64_t total = 0;
   for (const Tensor& tensor : call.tensors) {
@@ -63,6 +67,8 @@ std::vector<std::byte*> Arena::place(const Call& call) {
   int64_t needed = 0;
   for (const TensorId id : order) {
     const Guards guards = guards_of(call[id]);
+    // As much again, for an offset that wraps to a negative one.
+    needed += aligned(2 * lead_elements(call[id]) * element_bytes(call[id].dtype));
     offsets.push_back(needed + guards.before);
     needed += guards.before + storage_bytes(call[id]) + guards.after;
   }

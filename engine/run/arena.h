@@ -16,6 +16,8 @@ struct Guards {
   int64_t before, after;
 };
 Guards guards_of(const Tensor& tensor);
+// Those of the rows that the callee sees before the storage.
+int64_t lead_elements(const Tensor& tensor);
 // The memory that a call really takes, guards included.
 int64_t touched_bytes(const Call& call);
 

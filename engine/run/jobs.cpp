@@ -1,6 +1,7 @@
 #include "engine/run/jobs.h"
 
 #include "core/errors.h"
+#include "core/text.h"
 #include "engine/cases/hooks.h"
 
 namespace opgate {
@@ -14,10 +15,17 @@ LegResult run_once(const Case& test, const Registry& registry, const CaseSetting
   if (result.word == kNoGolden && result.outcome == Outcome::skip && !test.is_probe())
     result.outcome = Outcome::error;
   return result;
+} catch (const Unable& error) {
+  return {.outcome = Outcome::skip, .word = "UNSUPPORTED", .reason = error.what()};
 } catch (const InvalidCase& error) {
   // Its files have changed since the runner checked them, or a hook made its data illegal.
   return {.outcome = Outcome::invalid, .word = error.word(), .reason = error.what()};
 } catch (const HookError& error) {
+  if (test.learnt)
+    return {.outcome = Outcome::skip,
+            .word = "UNSUPPORTED",
+            .reason = fmt::format("the golden or a hook does not take it ({})",
+                                  first_line(error.what()))};
   return {
       .outcome = Outcome::error, .word = error.word, .reason = error.what(), .symptom = error.word};
 } catch (const ExecutionError& error) {
@@ -25,12 +33,12 @@ LegResult run_once(const Case& test, const Registry& registry, const CaseSetting
       .outcome = Outcome::error, .word = "GOLDEN_FAILURE", .reason = error.what(), .tainted = true};
 }
 
-bool is_built_in_with_hooks(const Case& test, const Registry& registry,
-                            const CaseSettings& settings) try {
+bool has_own_golden_and_hooks(const Case& test, const Registry& registry,
+                              const CaseSettings& settings) try {
   const OpSpec* built_in = find_operator(registry, settings.api, test.api_name);
   if (built_in == nullptr || settings.user_specs == nullptr) return false;
   const OpSpec* spec = settings.user_specs->find(test, built_in).spec;
-  return spec != built_in && spec->is_built_in;
+  return spec != built_in && spec->golden;
 } catch (const InvalidCase&) {
   return false;
 }
@@ -40,7 +48,7 @@ bool is_built_in_with_hooks(const Case& test, const Registry& registry,
 // A hook may make a case easier in many ways, so a built-in operator first runs without any.
 LegResult run_job(const Case& test, const Registry& registry, const CaseSettings& cases,
                   const RunSettings& run, Path& path, const TensorStore& store) {
-  if (!is_built_in_with_hooks(test, registry, cases))
+  if (!has_own_golden_and_hooks(test, registry, cases))
     return run_once(test, registry, cases, run, path, store);
   LegResult own{.outcome = Outcome::pass};
   if (!cases.plugin_only) {

@@ -14,6 +14,7 @@
 #include "core/call.h"
 #include "core/comparison.h"
 #include "core/measurement.h"
+#include "core/procedure.h"
 #include "engine/run/finding.h"
 
 namespace opgate {
@@ -145,8 +146,10 @@ class Path {
   virtual Inspection inspect() = 0;
 
   // Some checks would change which kernel runs, so a path may leave them to a further launch. This
-  // says how that launch differs, and makes the next one such a launch. Empty if it needs none.
-  virtual std::string ready_further_launch() { return ""; }
+  // says how that launch differs, and makes the next one such a launch. Empty if it needs no more.
+  // They are numbered from 0. A procedure may ask for others, as for each of an autotuner's
+  // choices.
+  virtual std::string ready_further_launch(Procedure /*procedure*/, int /*number*/) { return ""; }
 
   // For --bench, once a call has been launched. The mode may fall back on eager. This may launch.
   virtual TimingSetup start_timing(BenchMode mode) = 0;

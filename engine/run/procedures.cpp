@@ -155,18 +155,20 @@ void reuse_executor(const BoundCase& bound, Trial& trial) {
 }
 
 void launch_further(const BoundCase& bound, Trial& trial) {
-  const std::string manner = trial.path().ready_further_launch();
-  if (manner.empty()) return;
   // What the result tells of times and errors stays that of the kernel as its user runs it.
   const LegResult before = trial.result();
-  trial.enter(manner);
-  trial.load(bound.call);
-  trial.plan();
-  trial.launch(/*timed=*/false);
-  trial.check_memory(bound.call);
-  trial.judge(bound);
-  trial.result().evidence = before.evidence;
-  if (!trial.has_failed()) trial.result().outputs = before.outputs;
+  for (int number = 0; !trial.has_failed(); ++number) {
+    const std::string manner = trial.path().ready_further_launch(bound.procedure, number);
+    if (manner.empty()) return;
+    trial.enter(manner);
+    trial.load(bound.call);
+    trial.plan();
+    trial.launch(/*timed=*/false);
+    trial.check_memory(bound.call);
+    trial.judge(bound);
+    trial.result().evidence = before.evidence;
+    if (!trial.has_failed()) trial.result().outputs = before.outputs;
+  }
 }
 
 void expect_refusal(const BoundCase& bound, Trial& trial) {

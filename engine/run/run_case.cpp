@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include "core/status.h"
 #include "core/text.h"
 #include "engine/cases/hooks.h"
@@ -12,6 +13,9 @@ namespace opgate {
 
 LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settings,
                    const Observer& observe) {
+  // It shows whether a learnt probe is legal, so it must run before the operator does.
+  const bool is_degenerate = bound.call.is_learnt && bound.hooks->reference &&
+                             bound.hooks->reference(bound.call)->is_degenerate;
   LegResult result{.warnings = {bound.warnings.begin(), bound.warnings.end()}};
   Trial trial(path, settings, result, observe);
   const auto abandon = [&](Outcome outcome, const char* word, const std::exception& error) {
@@ -30,6 +34,14 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.tainted = !is_sound;
     if (is_sound) path.unbind();
   };
+  const auto skip_as_refused = [&](const ExecutionError& error) {
+    result = {.outcome = Outcome::skip,
+              .word = "UNSUPPORTED",
+              .reason = fmt::format("the operator refuses {}: {}",
+                                    bound.call.is_learnt ? "it" : "this layout",
+                                    first_line(error.what())),
+              .tainted = result.tainted};
+  };
   try {
     follow_procedure(bound, trial);
     if (observe) observe(bound, trial.has_failed());
@@ -39,6 +51,9 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     if (!settings.checks)
       result.unchecked.insert("memory, the cold call and repeatability, under --checks none");
     trial.conclude();
+    if (const auto misfit = std::ranges::find(result.outputs, "type", &Comparison::check);
+        bound.call.is_unforeseen && misfit != result.outputs.end() && !result.tainted)
+      skip_as_refused(ExecutionError(misfit->reason));
     if (settings.bench.is_on && result.outcome == Outcome::pass &&
         bound.procedure == Procedure::plain && bound.expected_status == 0) {
       benchmark(bound, trial);
@@ -50,8 +65,11 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.reason = error.what();
   } catch (const OutOfMemory& error) {
     // A sparse case reserves far more than it touches, which not every machine allows.
-    abandon(bound.procedure == Procedure::sparse ? Outcome::skip : Outcome::error, kOutOfMemory,
-            error);
+    const bool reserves = bound.procedure == Procedure::sparse ||
+                          std::ranges::any_of(bound.call.tensors, [](const Tensor& each) {
+                            return each.reach.lead_rows > 0;
+                          });
+    abandon(reserves ? Outcome::skip : Outcome::error, kOutOfMemory, error);
   } catch (const HookError& error) {
     abandon(Outcome::error, error.word.c_str(), error);
     result.tainted = bound.procedure != Procedure::plain;
@@ -59,13 +77,11 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     abandon_call(error);
     if (bound.may_be_refused && !error.in_queued_work &&
         may_be_about_arguments(error.status, false) && !trial.has_failed())
-      result = {
-          .outcome = Outcome::skip,
-          .word = "UNSUPPORTED",
-          .reason = fmt::format("the operator refuses this layout: {}", first_line(error.what())),
-          .tainted = result.tainted};
+      skip_as_refused(error);
   } catch (const ExecutionError& error) {
     abandon_call(error);
+    if ((is_degenerate || bound.call.is_unforeseen) && error.is_ordinary && !trial.has_failed())
+      skip_as_refused(error);
   } catch (const std::exception& error) {
     abandon(Outcome::error, "FAILURE", error);
   }

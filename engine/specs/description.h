@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/declarations.h"
 #include "engine/cases/hooks.h"
 
 namespace opgate {
@@ -21,33 +22,12 @@ struct PatternParameter {
 struct CallPattern {
   std::string api_name;
   bool is_aclnn = false;
-  bool is_built_in = false;
+  bool has_spec = false;                   // of its own, which a plugin only adds hooks to
   std::vector<std::optional<Kind>> slots;  // nothing for an absent one
   NamedValues attributes;
   Dims outputs, in_place;
   std::string golden_api;
   std::vector<PatternParameter> parameters;  // where a spec or a header gives them
-};
-
-// The fields are those of a Parameter, but for the last two.
-struct TensorDeclaration {
-  std::optional<std::vector<std::string>> axes;
-  std::string shape_like, dtype_like;
-  std::vector<DType> dtypes;
-  std::optional<Role> role;
-  std::optional<ValueRange> range;
-  bool optional = false;
-  std::string indexes;  // the axis that its values address
-  bool distinct = false;
-};
-
-// Python has checked them.
-struct Declarations {
-  std::map<std::string, TensorDeclaration> tensors;
-  std::vector<Axis> axes;
-  std::vector<std::string> constraints;
-  std::map<std::string, std::vector<Literal>> values;
-  bool repeatable = false;
 };
 
 struct Description {

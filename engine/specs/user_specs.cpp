@@ -2,16 +2,17 @@
 
 #include <algorithm>
 
+#include "engine/learning/learnt_spec.h"
 #include "engine/specs/declarations.h"
 #include "engine/specs/roles.h"
 
 namespace opgate {
 namespace {
 
-CallPattern pattern_of(const Case& test, Api api, bool is_built_in) {
+CallPattern pattern_of(const Case& test, Api api, bool has_spec) {
   CallPattern pattern{.api_name = test.api_name,
                       .is_aclnn = api == Api::aclnn,
-                      .is_built_in = is_built_in,
+                      .has_spec = has_spec,
                       .attributes = {test.attributes.begin(), test.attributes.end()},
                       .outputs = test.output_slots,
                       .in_place = test.in_place_indexes,
@@ -66,16 +67,36 @@ Operator UserSpecs::find(const Case& test, const OpSpec* built_in) const {
   const CallPattern pattern = pattern_of(test, origins_.api, built_in != nullptr);
   const Message key = encode(pattern);
   if (!made_.contains(key)) made_.emplace(key, make(pattern, built_in));
-  const Made* made = made_.at(key).get();
+  Made* made = made_.at(key).get();
   if (made == nullptr) return {built_in};
-  return {&made->spec, made->hooks ? &*made->hooks : &no_hooks()};
+  const Hooks* hooks = made->hooks ? &*made->hooks : &no_hooks();
+  if (!test.learnt) return {&made->spec, hooks};
+  std::shared_ptr<const learning::Model>& model = models_[*test.learnt];
+  if (!model) model = std::make_shared<learning::Model>(decode<learning::Model>(*test.learnt));
+  if (!made->learnt.contains(model.get()))
+    made->learnt.emplace(model.get(), learning::spec_of(made->spec, model));
+  return {&made->learnt.at(model.get()), hooks};
+}
+
+std::shared_ptr<const Message> UserSpecs::learn(const Case& test) const try {
+  const bool has_golden = test.has_golden && !find(test, nullptr).hooks->golden_source.empty();
+  return has_golden && origins_.learn ? origins_.learn(test) : nullptr;
+} catch (const InvalidCase& error) {
+  return std::make_shared<Message>(encode(learning::Model{.obstacle = error.what()}));
+}
+
+Declarations UserSpecs::declarations_of(const OpSpec& spec) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& entry : made_) {
+    if (entry.second && &entry.second->spec == &spec) return entry.second->declarations;
+  }
+  return {};
 }
 
 std::unique_ptr<UserSpecs::Made> UserSpecs::make(const CallPattern& pattern,
                                                  const OpSpec* built_in) const {
   const std::string& name = pattern.api_name;
-  auto made = std::make_unique<Made>(
-      Made{built_in != nullptr ? *built_in : OpSpec{.name = name, .is_built_in = false}});
+  auto made = std::make_unique<Made>(Made{built_in != nullptr ? *built_in : users_spec(name)});
   OpSpec& spec = made->spec;
   Signature& signature = pattern.is_aclnn ? spec.aclnn : spec.torch;
   if (built_in == nullptr) signature = {.api_name = name, .function = name};
@@ -110,9 +131,10 @@ void UserSpecs::add_description(Made& made, CallPattern pattern) const {
     signature.entries.push_back({.parameter = name, .by_keyword = by_keyword});
   }
   Hooks& hooks = made.hooks.emplace(
-      Hooks{description.hooks, /*has_open_results=*/!pattern.is_built_in && !pattern.is_aclnn});
+      Hooks{description.hooks, /*has_open_results=*/!pattern.has_spec && !pattern.is_aclnn});
   if (origins_.connect) origins_.connect(hooks);
-  if (!pattern.is_built_in)
+  made.declarations = description.declarations;
+  if (!pattern.has_spec)
     apply_declarations(spec, description.declarations,
                        std::bind_front(&Describer::holds, origins_.python, spec.name));
 }

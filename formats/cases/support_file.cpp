@@ -243,7 +243,7 @@ SupportFile::SupportFile(const std::optional<std::filesystem::path>& file, const
 }
 
 const OperatorSupport& SupportFile::of(const OpSpec& spec) const {
-  if (spec.is_built_in) return built_in_.at(spec.name);
+  if (built_in_.contains(spec.name)) return built_in_.at(spec.name);
   const std::scoped_lock lock(mutex_);
   const auto [known, is_new] = read_.try_emplace(&spec);
   if (is_new && entries_.contains(spec.name)) {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <stdexcept>
+#include "engine/run/arena.h"
 
 namespace opgate {
 
@@ -30,12 +31,19 @@ void CArguments::push_owned(Descriptor* descriptor, aclnnStatus (*destroy)(const
 
 aclTensor* CArguments::create_tensor(TensorId id) {
   const Tensor& tensor = call_[id];
-  const Layout& layout = tensor.layout;
+  Layout layout = tensor.layout;
+  const int64_t lead = lead_elements(tensor);
+  if (lead > 0) {
+    layout.shape.front() += tensor.reach.lead_rows;
+    layout.storage_shape = layout.storage_shape == tensor.layout.shape
+                               ? layout.shape
+                               : Dims{lead + layout.storage_elements()};
+  }
   aclTensor* descriptor = OPGATE_ACL(runtime_, aclCreateTensor)(
       layout.shape.data(), layout.shape.size(), static_cast<aclDataType>(info(tensor.dtype).acl_id),
       layout.strides.data(), layout.offset, static_cast<aclFormat>(tensor.acl_format),
       layout.storage_shape.data(), layout.storage_shape.size(),
-      storages_[static_cast<std::size_t>(id)]);
+      storages_[static_cast<std::size_t>(id)] - lead * element_bytes(tensor.dtype));
   if (descriptor == nullptr)
     throw Refused(runtime_.explained("aclCreateTensor refused " + tensor.label));
   tensors_[id] = descriptor;

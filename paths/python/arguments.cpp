@@ -1,4 +1,5 @@
 #include "paths/python/arguments.h"
+#include "engine/learning/drawing.h"
 
 namespace opgate {
 namespace {
@@ -31,7 +32,8 @@ TensorView view_of(const Tensor& tensor, void* storage) {
           .dtype = tensor.dtype,
           .layout = tensor.layout,
           .storage = static_cast<std::byte*>(storage),
-          .given = tensor.given};
+          .given = tensor.given,
+          .reach = tensor.reach};
 }
 
 PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>& view) {
@@ -53,18 +55,38 @@ PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>
   for (const TensorId id : call.outputs) {
     if (!call[id].returned) made.written.push_back(call[id].label);
   }
+  made.is_learnt = call.is_learnt;
+  made.is_extreme = call.is_extreme;
+  made.is_unforeseen = call.is_unforeseen;
   if (!call.has_unknown_results) made.returned = call.outputs.size() - made.written.size();
   return made;
 }
 
 TensorView LentTensors::lend(Tensor tensor) {
+  tensor = learning::without_reach(tensor);
   tensor.layout = Layout::dense(tensor.layout.shape);
+  if (tensor.given) {
+    copies_.emplace_back();
+    return view_of(tensor, nullptr);
+  }
   return view_of(
       tensor, copies_.emplace_back(tensor.data->read_bytes({0, tensor.layout.elements()})).data());
 }
 
 SourcePtr LentTensors::take(std::size_t index, DType dtype) {
   return make_repeating_source(dtype, std::move(copies_.at(index)));
+}
+
+LentCall::LentCall(const Call& original)
+    : call(to_python(original,
+                     [&](TensorId id) { return copies.lend(original[ids.emplace_back(id)]); })) {}
+
+void LentCall::take_back(Call& original) {
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    Tensor& tensor = original[ids[i]];
+    if (tensor.role != Role::output && !tensor.given && tensor.reach.index_shift == 0)
+      tensor.data = as_seen_through(copies.take(i, tensor.dtype), tensor.layout);
+  }
 }
 
 DType known_dtype(const std::string& name) {

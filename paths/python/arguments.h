@@ -24,6 +24,17 @@ class LentTensors {
   std::deque<std::vector<std::byte>> copies_;
 };
 
+// A call with copies of its tensors.
+struct LentCall {
+  explicit LentCall(const Call& original);
+  // Gives its inputs what Python has left in the copies.
+  void take_back(Call& original);
+
+  LentTensors copies;
+  TensorList ids;
+  PythonCall call;
+};
+
 // These throw std::invalid_argument for a dtype that opgate lacks. The copy is dense.
 DType known_dtype(const std::string& name);
 Actual copy_of(const HostTensor& tensor);

@@ -26,6 +26,7 @@ struct TensorView {
   std::byte* storage = nullptr;
   int64_t guard_before = 0, guard_after = 0;  // in bytes
   std::optional<int> given;                   // as in CaseTensor
+  Reach reach;
 };
 
 // One of Python's tensors, on the CPU.
@@ -54,6 +55,7 @@ struct PythonCall {
   std::vector<PassedArgument> arguments;
   std::vector<std::string> written;  // the labels of the outputs that are arguments
   std::optional<int> returned;       // how many more there are, if that is known
+  bool is_learnt = false, is_extreme = false, is_unforeseen = false;  // as in Call
 };
 
 // The arrays are those of a Reference::Output.
@@ -81,7 +83,15 @@ struct GoldenResults {
   std::vector<std::string> warnings;
   bool is_callee = false;
   bool knows_case = false;
+  bool is_degenerate = false;
   std::shared_ptr<Ensemble> ensemble;
+};
+
+// As a learning::Answer. The values are of float64.
+struct PythonAnswer {
+  std::vector<Dims> shapes;
+  std::vector<HostTensor> values;
+  int64_t steps = 0, elements = 0;
 };
 
 struct ReviewedOutput {
@@ -134,7 +144,7 @@ class Launcher {
   virtual std::string bind(const PythonCall& call) = 0;
   virtual void unbind() = 0;
   virtual Launch launch() = 0;
-  virtual std::string ready_further_launch() = 0;
+  virtual std::string ready_further_launch(const std::string& procedure, int number) = 0;
 
   // Says whether it replays, and on which platform.
   virtual std::pair<bool, std::string> start_timing(bool replays) = 0;
@@ -174,6 +184,9 @@ class Python : public Describer {
   // It writes the tensors in place, and gives the scalars that it has changed.
   virtual std::map<std::string, std::vector<double>> customize(const PythonCall& call) = 0;
   virtual GoldenResults golden(const PythonCall& call) = 0;
+  // Runs the golden plainly. The question is one of kQuestionNames.
+  virtual std::optional<PythonAnswer> answer(const PythonCall& call,
+                                             const std::string& question) = 0;
   virtual std::vector<Review> review(const PythonCall& call,
                                      const std::vector<ReviewedOutput>& outputs) = 0;
 

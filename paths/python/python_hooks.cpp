@@ -6,6 +6,7 @@
 #include "engine/cases/reference_cache.h"
 #include "engine/run/judge.h"
 #include "paths/python/arguments.h"
+#include "paths/python/lessons.h"
 
 namespace opgate {
 namespace {
@@ -27,7 +28,8 @@ Reference reference_of(const GoldenResults& results) try {
   Reference reference{.returned = results.returned,
                       .warnings = results.warnings,
                       .is_callee = results.is_callee,
-                      .knows_case = results.knows_case};
+                      .knows_case = results.knows_case,
+                      .is_degenerate = results.is_degenerate};
   for (const GoldenOutput& output : results.outputs) {
     reference.outputs.push_back(
         {.dtype = known_dtype(output.dtype),
@@ -74,17 +76,6 @@ void take_review(Comparison& comparison, const Criteria& criteria, const Review&
                   .figures = verdict->figures};
 }
 
-// A call with copies of its tensors.
-struct LentCall {
-  explicit LentCall(const Call& original)
-      : call(to_python(original,
-                       [&](TensorId id) { return copies.lend(original[ids.emplace_back(id)]); })) {}
-
-  LentTensors copies;
-  TensorList ids;
-  PythonCall call;
-};
-
 class PythonHooks {
  public:
   explicit PythonHooks(Python& python) : python_(python) {}
@@ -98,11 +89,7 @@ class PythonHooks {
       for (std::size_t i = 0; i < scalars.size(); ++i)
         scalars[i].value = changed.at(argument.label).at(i);
     }
-    for (std::size_t i = 0; i < lent.ids.size(); ++i) {
-      Tensor& tensor = call[lent.ids[i]];
-      if (tensor.role != Role::output)
-        tensor.data = as_seen_through(lent.copies.take(i, tensor.dtype), tensor.layout);
-    }
+    lent.take_back(call);
   }
 
   std::shared_ptr<const Reference> reference(const Call& call) {
@@ -149,7 +136,9 @@ class PythonHooks {
 }  // namespace
 
 std::function<void(Hooks&)> hooks_in(Python& python) {
-  return [link = std::make_shared<PythonHooks>(python)](Hooks& hooks) {
+  return [link = std::make_shared<PythonHooks>(python),
+          oracle = oracle_of(std::bind_front(&Python::answer, &python))](Hooks& hooks) {
+    hooks.poison_unread = [oracle](Call& call) { oracle(call, learning::Question::unread); };
     if (hooks.has_customize) hooks.customize = std::bind_front(&PythonHooks::customize, link);
     hooks.reference = std::bind_front(&PythonHooks::reference, link);
     hooks.review = std::bind_front(&PythonHooks::review, link);

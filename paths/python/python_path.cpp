@@ -35,7 +35,9 @@ class PythonPath final : public HostPath {
   }
 
   LaunchFacts facts() override { return facts_; }
-  std::string ready_further_launch() override { return launcher_->ready_further_launch(); }
+  std::string ready_further_launch(Procedure procedure, int number) override {
+    return launcher_->ready_further_launch(fmt::to_string(procedure), number);
+  }
 
   TimingSetup start_timing(BenchMode mode) override {
     const auto [replays, platform] = launcher_->start_timing(mode == BenchMode::replay);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/procedure.h"
-#include "engine/learning/model.h"
+
 #include "paths/python/interface.h"
 
 namespace opgate {
@@ -18,7 +18,8 @@ struct GivenTensor {
   Layout layout;
   ValueRange range;                                 // for data that has to be drawn
   bool keeps_layout = false, keeps_values = false;  // as in Parameter
-  bool is_absent = false;                           // an optional one
+  bool is_optional = false;
+  bool is_absent = false;  // an optional one
 };
 
 struct GivenExample {
@@ -26,8 +27,18 @@ struct GivenExample {
   std::vector<GivenTensor> tensors;
   NamedValues values;  // of the other arguments that probes may change
   Declarations declarations;
-  bool has_customize = false;
+  HookFacts hooks;
   uint64_t seed = 0;
+};
+
+// What the learner is to know besides.
+struct GivenLesson {
+  // By name, the part that learning::corner_of() names, in float64. The others stay as they are.
+  std::map<std::string, HostTensor> corners;
+  std::vector<std::string>
+      derived;  // tensors that Python makes to fit the others, such as gradients
+  std::vector<Dims> results;
+  bool gives_nan = false;
 };
 
 // One launch of a case.
@@ -50,13 +61,15 @@ class Subject {
  public:
   virtual ~Subject() = default;
 
-  virtual void begin(const std::string& name, const std::string& procedure) = 0;
+  virtual void begin(const std::string& name, const std::string& procedure,
+                     bool may_be_refused) = 0;
   virtual SubjectFacts launch(const SubjectLaunch& launch) = 0;
-  virtual std::string ready_further_launch() = 0;
+  virtual std::string ready_further_launch(int number) = 0;
   // The results of the latest launch.
   virtual std::vector<Comparison> judge() = 0;
-  // Runs the reference on a call whose data lasts that long. Nothing where it raises.
-  virtual std::optional<learning::Answer> ask(const PythonCall& call) = 0;
+  // As in Python.
+  virtual std::optional<PythonAnswer> answer(const PythonCall& call,
+                                             const std::string& question) = 0;
   // As in Describer.
   virtual bool holds(const std::string& rule, const AxisSizes& sizes) = 0;
 };

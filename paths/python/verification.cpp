@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/learning/learner.h"
 #include "engine/learning/learnt_spec.h"
+#include "engine/learning/profile.h"
 #include "engine/specs/declarations.h"
 #include "paths/python/arguments.h"
+#include "paths/python/lessons.h"
 
 namespace opgate {
 namespace {
@@ -37,7 +40,7 @@ class SubjectPath final : public Path, private Holder {
   void launch() override {
     std::deque<std::vector<std::byte>> drawn;
     next_.call = to_python(*call_, [&](TensorId id) {
-      const Tensor& tensor = (*call_)[id];
+      const Tensor tensor = learning::without_reach((*call_)[id]);
       return view_of(tensor,
                      tensor.given
                          ? nullptr
@@ -51,8 +54,8 @@ class SubjectPath final : public Path, private Holder {
     return {std::exchange(facts_.findings, {}), {facts_.unchecked.begin(), facts_.unchecked.end()}};
   }
 
-  std::string ready_further_launch() override {
-    std::string manner = subject_.ready_further_launch();
+  std::string ready_further_launch(Procedure /*procedure*/, int number) override {
+    std::string manner = subject_.ready_further_launch(number);
     next_.is_further = !manner.empty();
     return manner;
   }
@@ -78,7 +81,8 @@ class SubjectPath final : public Path, private Holder {
 };
 
 OpSpec spec_of(const GivenExample& given, Subject& subject) {
-  OpSpec spec{.name = "kernel", .torch = {.api_name = "kernel"}, .is_built_in = false};
+  OpSpec spec = users_spec("kernel");
+  spec.torch.api_name = spec.name;
   for (const GivenTensor& tensor : given.tensors)
     spec.parameters.push_back({.name = tensor.name,
                                .role = tensor.role,
@@ -90,6 +94,11 @@ OpSpec spec_of(const GivenExample& given, Subject& subject) {
   for (const auto& value : given.values)
     spec.parameters.push_back({.name = value.first, .kind = Kind::expression});
   apply_declarations(spec, given.declarations, std::bind_front(&Subject::holds, &subject));
+  // What is learnt gives the other sizes, since it keeps all that the example shows.
+  spec.probes = {};
+  for (Axis& axis : spec.axes) axis.is_width = false;
+  for (std::size_t i = 0; i < given.tensors.size(); ++i)
+    spec.parameters[i].optional |= given.tensors[i].is_optional;
   for (const Parameter& parameter : spec.parameters) {
     const bool takes_none = !parameter.holds_tensors() &&
                             (given.values.at(parameter.name).is_none() ||
@@ -97,22 +106,6 @@ OpSpec spec_of(const GivenExample& given, Subject& subject) {
     spec.torch.entries.push_back({.parameter = parameter.name, .optional = takes_none});
   }
   return spec;
-}
-
-std::optional<learning::Answer> ask(Subject& subject, const learning::Model& model,
-                                    const learning::Drawn& drawn) {
-  LentTensors lent;
-  PythonCall call;
-  for (std::size_t i = 0; i < drawn.data.size(); ++i) {
-    const learning::Sample& sample = model.tensors[i].sample;
-    const Tensor tensor{.dtype = sample.dtype,
-                        .layout = Layout::dense(drawn.shapes[i]),
-                        .data = make_listed_source(sample.dtype, drawn.data[i])};
-    call.arguments.push_back({.name = sample.name, .tensors = {lent.lend(tensor)}});
-  }
-  for (const auto& [name, value] : drawn.values)
-    call.arguments.push_back({.name = name, .value = value});
-  return subject.ask(call);
 }
 
 Case case_of(const GivenExample& given) {
@@ -132,52 +125,135 @@ Case case_of(const GivenExample& given) {
 
 }  // namespace
 
-Verification::Verification(const GivenExample& given, Subject& subject)
-    : Verification(given, spec_of(given, subject), subject) {}
-
-Verification::Verification(const GivenExample& given, const learning::Lesson& lesson,
-                           Subject& subject)
-    : Verification(given, learning::learn(lesson, std::bind_front(ask, std::ref(subject))),
-                   subject) {}
-
-Verification::Verification(const GivenExample& given, const learning::Model& model,
-                           Subject& subject)
-    : Verification(given, learning::spec_of("kernel", model), subject) {
-  description_ = describe(model);
-  for (Slot& slot : cases_.front().test.slots) slot.members.front().given.reset();
-}
-
-Verification::Verification(const GivenExample& given, OpSpec spec, Subject& subject)
-    : subject_(subject),
-      spec_(std::move(spec)),
-      hooks_{{.has_customize = given.has_customize}},
+Verification::Verification(GivenExample given, Subject& subject)
+    : given_(std::move(given)),
+      subject_(subject),
+      spec_(spec_of(given_, subject)),
+      hooks_{given_.hooks},
       session_({}, std::make_unique<SubjectPath>(subject),
                {.cases = {.api = Api::torch,
-                          .seed = given.seed,
+                          .seed = given_.seed,
                           .byte_limit = int64_t{1} << 50,
                           .user_specs = this},
                 .run = {.repetitions = 1, .warm_up = false}}),
-      cases_{{case_of(given)}} {}
+      example_(case_of(given_)),
+      probes_{{example_.name, {example_}}} {}
 
-const std::vector<Probe>& Verification::cases(bool with_probes) {
-  cases_.resize(1);
-  SeenProbes seen;
-  if (with_probes)
-    std::ranges::move(
-        derive_probes(cases_.front().test, session_.domain(), {ProbeKind::standard}, seen),
-        std::back_inserter(cases_));
-  // The example's own data serves those.
-  const auto is_unlearnt = [](const Probe& each) { return each.varies <= Varies::procedures; };
-  if (!description_.empty()) std::erase_if(cases_, is_unlearnt);
-  return cases_;
+std::vector<Probe> Verification::listed(std::vector<Probe> probes) {
+  for (const Probe& probe : probes) probes_.insert_or_assign(probe.test.name, probe);
+  return probes;
 }
 
-CaseResult Verification::run(std::size_t index) {
-  const Probe& probe = cases_.at(index);
-  if (!probe.skip_reason.empty())
-    return {.name = probe.test.name, .legs = {unsupported_result(probe.skip_reason)}};
-  subject_.begin(probe.test.name, fmt::to_string(probe.test.procedure));
-  return session_.run({probe.test}).front();
+std::vector<Probe> Verification::own_probes() {
+  SeenProbes seen;
+  return listed(derive_probes(example_, session_.domain(), {ProbeKind::standard}, seen));
+}
+
+const learning::Model& Verification::learn_from(const GivenLesson& given) {
+  const BoundCase bound = bind_case(example_, {}, session_.domain().settings());
+  learning::Lesson lesson{.call = bound.call,
+                          .results = given.results,
+                          .gives_nan = given.gives_nan,
+                          .declarations = given_.declarations,
+                          .declared_sizes = bound.sizes,
+                          .constraints = spec_.constraints,
+                          .oracle = oracle_of(std::bind_front(&Subject::answer, &subject_))};
+  for (const Tensor& tensor : bound.call.tensors) {
+    if (std::ranges::count(given.derived, tensor.name) > 0) continue;
+    learning::TensorModel& sample =
+        lesson.tensors.emplace_back(learning::TensorModel{.name = tensor.name,
+                                                          .role = tensor.role,
+                                                          .dtype = tensor.dtype,
+                                                          .shape = tensor.layout.shape});
+    if (!given.corners.contains(tensor.name)) continue;
+    const Actual corner = copy_of(given.corners.at(tensor.name));
+    sample.corner = corner.shape;
+    sample.values = corner.data->read_as_double({0, element_count(corner.shape)});
+  }
+  model_ = std::make_shared<learning::Model>(learning::learn(lesson));
+  learnt_spec_ = learning::spec_of(spec_, model_);
+  learnt_example_ = example_;
+  // No other process needs to read it.
+  learnt_example_.learnt = std::make_shared<Message>();
+  for (const learning::TensorModel& tensor : model_->tensors) {
+    const auto slot =
+        std::ranges::find(given_.tensors, tensor.name, &GivenTensor::name) - given_.tensors.begin();
+    if (tensor.content != learning::Content::given)
+      learnt_example_.slots.at(slot).members.front().given.reset();
+  }
+  return *model_;
+}
+
+std::vector<Probe> Verification::learnt_probes(bool with_layouts, bool with_huge) {
+  SeenProbes seen;
+  ProbeKinds kinds{ProbeKind::standard};
+  if (with_huge) kinds.insert(ProbeKind::huge);
+  std::vector<Probe> probes =
+      opgate::learnt_probes(learnt_example_, *model_, session_.domain(), kinds, with_layouts, seen);
+  // A declaration may have given a probe of that name.
+  std::erase_if(probes, [&](const Probe& each) {
+    return !each.test.patterns.empty() && probes_.contains(each.test.name) &&
+           !probes_.at(each.test.name).test.learnt;
+  });
+  return listed(std::move(probes));
+}
+
+std::optional<learning::Departure> Verification::departure_of(const std::string& name) const {
+  const std::string start = example_.name + kProbeMark;
+  if (!learnt_example_.learnt || !model_->obstacle.empty() || !name.starts_with(start) ||
+      (probes_.contains(name) && !probes_.at(name).test.learnt))
+    return {};
+  return learning::departure_named(*model_, name.substr(start.size()));
+}
+
+const Probe* Verification::probe_named(const std::string& name) {
+  if (const auto departure = probes_.contains(name) ? std::nullopt : departure_of(name)) {
+    auto probe = learnt_probe(learnt_example_, *model_, *departure, session_.domain());
+    if (probe) probes_.emplace(name, std::move(*probe)).first->second.test.name = name;
+  }
+  return probes_.contains(name) ? &probes_.at(name) : nullptr;
+}
+
+CaseResult Verification::run(const std::string& name) { return run(probes_.at(name)); }
+
+CaseResult Verification::run(const Probe& probe) {
+  const Case& test = probe.test;
+  CaseResult result{.name = test.name};
+  hooks_.poison_unread = {};
+  const Examination found = session_.examine(test);
+  const auto bound = found.refusal ? std::nullopt : session_.domain().bind(test);
+  subject_.begin(test.name, fmt::to_string(test.procedure), bound && bound->may_be_refused);
+  if (!probe.skip_reason.empty() || found.refusal) {
+    result.legs = {found.refusal.value_or(unsupported_result(probe.skip_reason))};
+    return result;
+  }
+  // It runs the reference, so only the call that is launched gets it.
+  hooks_.poison_unread = [&](Call& call) {
+    oracle_of(std::bind_front(&Subject::answer, &subject_))(call, learning::Question::unread);
+  };
+  result.legs = session_.run_alone(test).legs;
+  hooks_.poison_unread = {};
+  return result;
+}
+
+std::optional<Diagnosis> Verification::explain(const std::string& name) {
+  const auto failing = departure_of(name);
+  if (!failing) return {};
+  const learning::Cause& cause = causes_.emplace_back(
+      session_.cause_of(learnt_example_, *model_, *failing,
+                        [&](const Probe& probe) { return run(probe).outcome(); }));
+  return {{example_.name + kProbeMark + label_of(*model_, cause.smallest), cause.sentence(*model_),
+           differences_of(*model_, cause.smallest), cause.assumption(*model_),
+           cause.skip_word(*model_)}};
+}
+
+std::string Verification::earlier_failure_like(const std::string& name) const {
+  const auto departure = causes_.empty() ? std::nullopt : departure_of(name);
+  const auto cause = std::ranges::find_if(causes_, [&](const learning::Cause& each) {
+    return departure && each.covers(*model_, *departure, session_.key_of(example_));
+  });
+  return cause == causes_.end() ? ""
+                                : example_.name + kProbeMark + label_of(*model_, cause->smallest);
 }
 
 }  // namespace opgate

@@ -16,16 +16,19 @@ void bind_settings(nb::module_& module) {
 
 void bind_descriptions(nb::module_& module) {
   OPGATE_RECORD(module, PatternParameter, name, kind, role, by_keyword);
-  OPGATE_RECORD(module, CallPattern, api_name, is_aclnn, is_built_in, slots, attributes, outputs,
+  OPGATE_RECORD(module, CallPattern, api_name, is_aclnn, has_spec, slots, attributes, outputs,
                 in_place, golden_api, parameters);
   OPGATE_RECORD(module, ValueRange, low, high);
-  OPGATE_RECORD(module, Axis, name, low, high, is_width);
+  OPGATE_RECORD(module, Axis, name, low, high, is_width, step);
   OPGATE_RECORD(module, TensorDeclaration, axes, shape_like, dtype_like, dtypes, role, range,
-                optional, indexes, distinct);
+                optional, holds, bound, distinct, distinct_in_rows, padding, rows, is_fixed);
+  module.def("axes_in", [](const std::string& size) { return AxisExpression(size).names(); });
+  module.attr("BOUND_NAMES") = std::vector<std::string>(kBoundNames.begin(), kBoundNames.end());
+  module.attr("ROW_NAMES") = std::vector<std::string>(kRowNames.begin(), kRowNames.end());
   OPGATE_RECORD(module, Declarations, tensors, axes, constraints, values, repeatable);
   OPGATE_RECORD(module, ToleranceRule, standard, is_quant, rtol, atol, miss_fraction, limit);
   OPGATE_RECORD(module, HookFacts, pattern, has_plugin, rules, golden_source, has_customize,
-                has_compare, has_pre_compare);
+                has_compare, has_pre_compare, may_autotune, may_capture);
   OPGATE_RECORD(module, Description, parameters, hooks, declarations);
 }
 
@@ -40,13 +43,14 @@ nb::object memory_of_view(const TensorView& view, bool with_guards) {
 
 void bind_calls(nb::module_& module) {
   OPGATE_RECORD(module, Layout, shape, strides, offset, storage_shape);
+  OPGATE_RECORD(module, Reach, lead_rows, index_shift, row_stride);
   OPGATE_RECORD(module, TensorView, label, role, is_unlisted, is_sparse, dtype, layout,
-                guard_before, guard_after, given)
+                guard_before, guard_after, given, reach)
       .def("memory", memory_of_view,
            nb::sig("def memory(self, with_guards: bool, /) -> memoryview"));
   OPGATE_RECORD(module, PassedArgument, name, by_keyword, value, tensors, is_list, scalar_dtypes);
   OPGATE_RECORD(module, PythonCall, function, api_name, provider, pattern, context, compute_dtype,
-                accumulate, arguments, written, returned);
+                accumulate, arguments, written, returned, is_learnt, is_extreme, is_unforeseen);
   OPGATE_RECORD(module, GraphNode, kind, inputs, results, updated, numbers, shape, is_compact, call,
                 values);
 }
@@ -55,7 +59,8 @@ void bind_results(nb::module_& module) {
   OPGATE_RECORD(module, GoldenOutput, dtype, other_dtypes, shape, values, magnitudes, others, exact,
                 is_exempt);
   OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, knows_case,
-                ensemble);
+                is_degenerate, ensemble);
+  OPGATE_RECORD(module, PythonAnswer, shapes, values, steps, elements);
   OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);

@@ -7,6 +7,8 @@
 #include <cfenv>
 #include <nlohmann/json.hpp>
 
+#include "engine/learning/declared.h"
+#include "engine/learning/profile.h"
 #include "formats/results/document.h"
 #include "python/native/module.h"
 
@@ -39,13 +41,17 @@ auto in_engine(const Step& step) try {
 struct PySubject : Subject {
   NB_TRAMPOLINE(Subject, 6);
 
-  void begin(const std::string& name, const std::string& procedure) override {
-    OPGATE_ASK(begin, name, procedure);
+  void begin(const std::string& name, const std::string& procedure, bool may_be_refused) override {
+    OPGATE_ASK(begin, name, procedure, may_be_refused);
   }
   SubjectFacts launch(const SubjectLaunch& next) override { OPGATE_ASK(launch, next); }
-  std::string ready_further_launch() override { OPGATE_ASK(ready_further_launch); }
+  std::string ready_further_launch(int number) override {
+    OPGATE_ASK(ready_further_launch, number);
+  }
   std::vector<Comparison> judge() override { OPGATE_ASK(judge); }
-  std::optional<learning::Answer> ask(const PythonCall& call) override { OPGATE_ASK(ask, call); }
+  std::optional<PythonAnswer> answer(const PythonCall& call, const std::string& question) override {
+    OPGATE_ASK(answer, call, question);
+  }
   bool holds(const std::string& rule, const AxisSizes& sizes) override {
     OPGATE_ASK(holds, rule, sizes);
   }
@@ -66,18 +72,21 @@ std::string entry_text(const CaseResult& result, uint64_t seed) {
 
 void bind_verification(nb::module_& module) {
   OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values,
-                is_absent);
-  OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, has_customize, seed);
-  using learning::Answer, learning::Lesson, learning::Sample;
-  OPGATE_RECORD(module, Answer, shapes, digest);
-  OPGATE_RECORD(module, Sample, name, role, dtype, shape)
-      .def("set_values", [](Sample& self, std::span<const double> values) {
-        self.values.assign(values.begin(), values.end());
+                is_optional, is_absent);
+  OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, hooks, seed);
+  OPGATE_RECORD(module, GivenLesson, corners, derived, results, gives_nan);
+  OPGATE_RECORD(module, Diagnosis, smallest, needs, differences, assumption, skip_word);
+  module.def("corner_of", learning::corner_of);
+  nb::class_<Probe>(module, "Probe")
+      .def_prop_ro("name", [](const Probe& self) { return self.test.name; })
+      .def_prop_ro("is_learnt", [](const Probe& self) { return self.test.learnt != nullptr; })
+      .def_prop_ro("words", [](const Probe& self) {
+        const std::set<std::string> words = self.words();
+        return std::vector(words.begin(), words.end());
       });
-  OPGATE_RECORD(module, Lesson, samples, values, pinned);
   OPGATE_RECORD(module, SubjectLaunch, call, is_newly_bound, carries_state, is_further);
   OPGATE_RECORD(module, SubjectFacts, findings, unchecked, digest);
-  OPGATE_INTERFACE(module, Subject, begin, launch, ready_further_launch, judge, ask, holds);
+  OPGATE_INTERFACE(module, Subject, begin, launch, ready_further_launch, judge, answer, holds);
   module.def("probe_kinds",
              [] { return std::vector<std::string>(kVariedNames.begin(), kVariedNames.end()); });
   module.def("entry_of_error",
@@ -90,24 +99,32 @@ void bind_verification(nb::module_& module) {
       .def("restore", [](const FloatControl& self) { std::fesetenv(&self.saved); });
   nb::class_<Verification>(module, "Verification")
       .def(nb::init<const GivenExample&, Subject&>(), nb::keep_alive<1, 3>())
-      .def_static(
-          "learnt",
-          [](const GivenExample& given, const Lesson& lesson, Subject& subject) {
-            return in_engine([&] { return new Verification(given, lesson, subject); });
-          },
-          nb::keep_alive<0, 3>())
-      .def_prop_ro("description", &Verification::description)
-      .def("cases",
-           [](Verification& self, bool with_probes) {
-             std::vector<std::pair<std::string, std::string>> names_and_kinds;
-             for (const Probe& each : in_engine([&] { return self.cases(with_probes); }))
-               names_and_kinds.emplace_back(each.test.name,
-                                            kVariedNames.at(static_cast<std::size_t>(each.varies)));
-             return names_and_kinds;
+      .def("own_probes",
+           [](Verification& self) { return in_engine([&] { return self.own_probes(); }); })
+      .def("learn_from",
+           [](Verification& self, const GivenLesson& lesson) {
+             return in_engine([&] { return self.learn_from(lesson).obstacle; });
            })
-      .def("run", [](Verification& self, std::size_t index) {
-        return entry_text(in_engine([&] { return self.run(index); }), self.seed());
-      });
+      .def_prop_ro("declaration",
+                   [](const Verification& self) { return declaration_of(self.model()); })
+      .def("learnt_probes",
+           [](Verification& self, bool with_layouts, bool with_huge) {
+             return in_engine([&] { return self.learnt_probes(with_layouts, with_huge); });
+           })
+      .def("probe_named",
+           [](Verification& self, const std::string& name) {
+             const Probe* probe = in_engine([&] { return self.probe_named(name); });
+             return probe != nullptr ? std::optional(*probe) : std::nullopt;
+           })
+      .def("run",
+           [](Verification& self, const std::string& name) {
+             return entry_text(in_engine([&] { return self.run(name); }), self.seed());
+           })
+      .def("explain",
+           [](Verification& self, const std::string& name) {
+             return in_engine([&] { return self.explain(name); });
+           })
+      .def("earlier_failure_like", &Verification::earlier_failure_like);
 }
 
 }  // namespace opgate

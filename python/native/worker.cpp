@@ -52,7 +52,9 @@ struct PyLauncher : Launcher {
   std::string bind(const PythonCall& call) override { OPGATE_FORWARD(other_code, bind, call); }
   void unbind() override { OPGATE_FORWARD(other_code, unbind); }
   Launch launch() override { OPGATE_FORWARD(the_operator, launch); }
-  std::string ready_further_launch() override { OPGATE_FORWARD(other_code, ready_further_launch); }
+  std::string ready_further_launch(const std::string& procedure, int number) override {
+    OPGATE_FORWARD(other_code, ready_further_launch, procedure, number);
+  }
   std::pair<bool, std::string> start_timing(bool replays) override {
     OPGATE_FORWARD(the_operator, start_timing, replays);
   }
@@ -84,7 +86,7 @@ struct PyEnsemble : Ensemble {
 };
 
 struct PyPython : Python {
-  NB_TRAMPOLINE(Python, 11);
+  NB_TRAMPOLINE(Python, 12);
 
   Description describe(const CallPattern& pattern) override {
     OPGATE_FORWARD(other_code, describe, pattern);
@@ -104,6 +106,9 @@ struct PyPython : Python {
   }
   GoldenResults golden(const PythonCall& call) override {
     OPGATE_FORWARD(other_code, golden, call);
+  }
+  std::optional<PythonAnswer> answer(const PythonCall& call, const std::string& question) override {
+    OPGATE_FORWARD(other_code, answer, call, question);
   }
   std::vector<Review> review(const PythonCall& call,
                              const std::vector<ReviewedOutput>& outputs) override {
@@ -132,8 +137,8 @@ void bind_worker(nb::module_& module, const Registry& registry) {
                    start_timing, poison_results, upload, timed_launch, timed_results, time_copy);
   OPGATE_INTERFACE(module, Ensemble, judge);
   OPGATE_INTERFACE(module, GraphLauncher, write, step, read);
-  OPGATE_INTERFACE(module, Python, describe, holds, complete, remarks, customize, golden, review,
-                   launcher, load_graph, note_device, files_read);
+  OPGATE_INTERFACE(module, Python, describe, holds, complete, remarks, customize, golden, answer,
+                   review, launcher, load_graph, note_device, files_read);
   module.def("serve", [&](const StartPython& start) {
     const nb::gil_scoped_release released;
     return serve_runner(registry, [&](const PythonSettings& settings) {

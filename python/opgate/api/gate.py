@@ -66,6 +66,7 @@ class Job:
     supports: Mapping[str, Any] | None = None
     only: Sequence[str] = ()
     flags: Sequence[str] = ()
+    skip: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.cases is not None and not isinstance(self.cases, str | os.PathLike):
@@ -136,6 +137,10 @@ class Job:
         if self.supports is not None:
             (folder / "supports.json").write_text(json.dumps({self._api_name(): self.supports}))
             flags.append(f"--supports={folder / 'supports.json'}")
+        if self.skip:
+            flags.append(
+                f"--skip-probes={self.skip if isinstance(self.skip, str) else ','.join(self.skip)}"
+            )
         if self.only:
             flags.append(
                 f"--testcase={self.only if isinstance(self.only, str) else ','.join(self.only)}"
@@ -209,6 +214,7 @@ def check(
     supports: Mapping[str, Any] | None = None,
     only: Sequence[str] = (),
     flags: Sequence[str] = (),
+    skip: str | Sequence[str] = (),
 ) -> Report:
     """Runs the cases on `fn` in a worker process, and raises GateFailure with the diagnosis.
 
@@ -235,6 +241,7 @@ def check(
         supports,
         only,
         flags,
+        skip,
     ).run()
     observers.tell(report)
     report.raise_unless_passed()

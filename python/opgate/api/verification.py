@@ -1,5 +1,6 @@
 """verify(): judges a kernel by its reference, in the caller's process."""
 
+import difflib
 import functools
 import os
 import sys
@@ -15,8 +16,10 @@ from opgate.core.storages import copies_of
 from opgate.core.tensors import name_of
 from opgate.native.binding import engine
 from opgate.verifying.functions import arguments_like
+from opgate.verifying.options import Options
 from opgate.verifying.pairs import Pair
-from opgate.verifying.plans import EXAMPLE, Entry, Options, Plan
+from opgate.verifying.plans import Entry, Plan
+from opgate.verifying.probes import EXAMPLE
 from opgate.verifying.recordings import Recording
 from opgate.verifying.surroundings import read_settings, restored_surroundings, write_settings
 
@@ -47,13 +50,30 @@ def _listed(value: Any) -> list[Any]:
     )
 
 
-def _kinds(name: str, value: Any, others: str = "") -> list[str]:
-    kinds = [word.strip() for each in _listed(value) for word in str(each).split(",")]
-    for kind in kinds:
-        if kind not in engine.probe_kinds():
-            known = ", ".join(engine.probe_kinds())
-            raise ValueError(f"{name} holds {kind!r}; it must be {others}any of {known}")
-    return kinds
+def _words(value: Any) -> list[str]:
+    return [word.strip() for each in _listed(value) for word in str(each).split(",")]
+
+
+def _kinds(probe: Any) -> list[str]:
+    known = engine.probe_kinds()
+    if isinstance(probe, bool) or probe == "thorough":
+        return known if probe else []
+    if unknown := [word for word in _words(probe) if word not in known]:
+        raise ValueError(
+            f"probe holds {unknown[0]!r}; it must be a bool, 'thorough', or any of "
+            + ", ".join(known)
+        )
+    return _words(probe)
+
+
+def _skipped(skip: Any) -> list[str]:
+    known = engine.probe_kinds()
+    for word in _words(skip):
+        if word not in known and difflib.get_close_matches(word, known, 1, 0.8):
+            raise ValueError(
+                f"skip holds {word!r}; it must be any of {', '.join(known)}, or a word of a label"
+            )
+    return _words(skip)
 
 
 def _require_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
@@ -143,6 +163,7 @@ def _report_on(make_pair: Callable[[], Pair], options: Options) -> Verified:
                 [],
                 plan.notes,
                 _failure_of(plan, failed, settings) if failed and plan.tensors else None,
+                plan.declaration,
             )
     observers.tell(report)
     if failed or all(row.outcome == "skip" for row in rows):
@@ -175,7 +196,8 @@ def verify(
     Both get copies of the arguments. What the reference returns is judged, and each argument that
     it writes. The kernel must leave the others alone, and stay inside its memory.
 
-    probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out.
+    probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out,
+        or words of their labels.
     backward: also judges the gradients of the arguments and parameters.
     compile: also runs the kernel under torch.compile: True or "static", "dynamic", or "both".
     compute_dtype, accumulate: declare another precision than the default.
@@ -195,19 +217,14 @@ def verify(
         raise TypeError(f"assume is {assume!r}; it must be callable")
     if not isinstance(seed, int) or not 0 <= seed < 2**48:
         raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**48 - 1")
-    if isinstance(probe, bool) or probe == "thorough":
-        kinds, learns = engine.probe_kinds() if probe else [], bool(only)
-    else:
-        kinds = _kinds("probe", probe, "a bool, 'thorough', or ")
-        learns = bool(set(kinds) - {"layouts", "procedures"})
+    kinds = _kinds(probe)
     if observers.probe is not None:
         probe = observers.probe
         kinds = (kinds or engine.probe_kinds()) if probe else []
-    skipped = _kinds("skip", skip)
     options = Options(
-        kinds=[kind for kind in kinds if kind not in skipped],
+        kinds=kinds,
+        skipped=_skipped(skip),
         is_thorough=probe == "thorough",
-        learns=learns,
         compiles=COMPILES[compile],
         compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
         accumulate=_word("accumulate", accumulate, engine.accumulators()),

@@ -12,7 +12,7 @@ from opgate.core import shipping
 from opgate.core.errors import in_a_line
 from opgate.core.tensors import Tensors
 
-FAILURES_IN_FULL, NAMES_SHOWN = 2, 6
+FAILURES_IN_FULL, NAMES_SHOWN = 3, 6
 HEADER = (
     '"""Repeats a failure of opgate.verify. tensors.pt has its inputs, results and goldens."""\n'
 )
@@ -49,6 +49,8 @@ def _names(rows: list[Row]) -> str:
 class Verified(Report):
     notes: list[str] = field(default_factory=list)
     failure: Failure | None = field(default=None, repr=False, compare=False)
+    # What was learnt, as a class that can be corrected and given as `spec`.
+    spec: str = ""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"failure": None}
@@ -65,23 +67,27 @@ class Verified(Report):
     def _failures(self) -> list[str]:
         failed = [row for row in self.rows if row.failed]
         # Many probes have one cause.
-        first = list(
-            {row.details["remark"].rpartition("skip=")[2]: row for row in failed[::-1]}.values()
-        )
+        causes = [
+            row.details.get("cause") or row.details["remark"].rpartition("skip=")[2]
+            for row in failed
+        ]
+        first = [row for i, row in enumerate(failed) if causes[i] not in causes[:i]]
         shown = [row for row in failed if any(row is each for each in first)][:FAILURES_IN_FULL]
         rest = [row for row in failed if all(row is not each for each in shown)]
         return [row.diagnosis() for row in shown] + [f"also failed: {_names(rest)}"] * bool(rest)
 
     def __str__(self) -> str:
         if lines := self._failures():
-            return "\n".join(lines)
+            return "\n".join([*lines, *(each for each in self.notes if "left out" in each)])
         first, probes = self.rows[0], self.rows[1:]
         passed = sum(row.outcome == "pass" for row in probes)
         lines = [f"{passed} of {len(probes)} probes passed"] * bool(probes)
         reasons: dict[str, list[Row]] = {}
         for row in probes:
             if row.outcome == "skip":
-                reasons.setdefault(row.reason.partition(" (")[0], []).append(row)
+                reasons.setdefault(
+                    row.reason.partition(" (")[0].rpartition(": ")[2][:40], []
+                ).append(row)
         lines += [f"skipped {_names(rows)}: {rows[0].reason}" for rows in reasons.values()]
         lines += [*self.notes, *(f"not checked: {line}" for line in self.unchecked)]
         return "\n  ".join([f"{first.outcome.upper()} {first.name}: {first.reason}", *lines])

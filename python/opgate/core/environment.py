@@ -17,6 +17,7 @@ from opgate.core.errors import Invalid, Problem, blamed_on
 from opgate.core.tensors import default_dtype
 from opgate.native.binding import engine
 
+AUTOTUNERS = "triton.runtime.autotuner"
 BACKWARD = ".backward"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from opgate.core.tensors import Tensors, is_inexact
+from opgate.core.tensors import Tensors, is_inexact, name_of
 from opgate.ensemble.advice import advice_on
 from opgate.ensemble.chance import state_outside_pytorch, varies
 from opgate.ensemble.golden import Golden, Level, Places, Results
@@ -48,6 +48,13 @@ class Example:
         state = state_outside_pytorch()
         self.reference, self.run = open_reference(*self._call, self._precision)
         self._may_be_random = self.run.record.lifts_data or state_outside_pytorch() != state
+
+    def with_narrow_steps(self) -> "Example | None":
+        """The same call, where every step may round to 16 bits. None if a precision is declared."""
+        if self._compute_dtype is not None:
+            return None
+        narrow = name_of(self._precision.narrow or torch.bfloat16)
+        return Example(*self._call, narrow, self._precision.accumulate, self._seed)
 
     def draw(self) -> Results:
         return plain_run(*self._call)

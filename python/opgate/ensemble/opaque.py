@@ -84,6 +84,7 @@ class OpaqueReference:
         self._function = function
         self._arguments = arguments
         self._device = device
+        self.runs_native_code = False
         self._real: torch.dtype | None = None
         own: Outputs = {}
         error = None

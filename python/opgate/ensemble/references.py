@@ -27,7 +27,7 @@ class WatchedReference:
         precision: Precision,
     ) -> None:
         self.precision = precision
-        self.remark, self.is_in_float64 = "", True
+        self.remark, self.is_in_float64, self.runs_native_code = "", True, False
         # Whether the golden rounds where the reference casts to 16 bits.
         self.keeps_casts = False
         self._has_kept_tensors = False
@@ -116,9 +116,11 @@ def open_reference(
         if is_out_of_memory(error) or isinstance(error, BdbQuit):
             raise
         why = str(error) if isinstance(error, Unwatchable) else _why(error)
+        is_native = "data pointer" in str(error) or "not PyTorch's own" in why
     else:
         return _with_casts_that_matter(watched, run)
     opaque = OpaqueReference(function, arguments, device, precision, why)
+    opaque.runs_native_code = is_native
     return opaque, opaque.golden(Choices())
 
 

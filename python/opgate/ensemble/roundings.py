@@ -9,6 +9,8 @@ from opgate.ensemble.binding import Grid, grid_of
 from opgate.ensemble.operations import PLAIN_REDUCTIONS, Kind
 from opgate.ensemble.step import NARROW, Step
 
+HALF_MAX = 65504
+
 
 class Rounding(enum.IntFlag):
     """What an ensemble rounds beyond float32. Its value numbers the ensemble."""
@@ -76,6 +78,9 @@ class Record:
     has_shared_factors: bool = False
     # It takes in data that PyTorch has not made, which may be random.
     lifts_data: bool = False
+    # It takes a softmax over no element; or over a row that holds only a finite mask.
+    averages_nothing: bool = False
+    averages_masked: bool = False
     dtypes: set[torch.dtype] = field(default_factory=set)
     # The roundings that would change something, whichever results are read.
     used: Rounding = Rounding.NONE
@@ -83,9 +88,19 @@ class Record:
     _weighings: set[int] = field(default_factory=set)
     _has_thin_products: bool = False
 
+    def _note_softmax(self, scores: torch.Tensor, dim: int) -> None:
+        if not scores.numel():
+            self.averages_nothing |= scores.shape[dim] == 0
+        elif float(scores.min()) < -HALF_MAX / 2:
+            top = scores.amax(dim)
+            is_mask = (top <= -1e9) | ((top + HALF_MAX).abs() < 256)
+            self.averages_masked |= bool((is_mask & top.isfinite()).any())
+
     def note(self, step: Step, precision: Precision, made_by: set[int]) -> None:
         """`made_by` are the steps whose results this one is the first to use."""
         self.dtypes.add(step.dtype)
+        if "softmax" in step.operation.name and "self" in step.arguments:
+            self._note_softmax(step.arguments["self"], step.arguments["dim"])
         self._results[step.number] = roundings_of(step)
         if step.kind is Kind.SUM:
             self.summed_steps |= made_by & self._weighings

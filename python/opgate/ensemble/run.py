@@ -32,6 +32,8 @@ class Reference(Protocol):
     # How it is judged, where that is not the usual way.
     remark: str
     is_in_float64: bool
+    # Other than PyTorch's or NumPy's, which check their arguments.
+    runs_native_code: bool
 
     def as_written(self) -> dict[str, torch.Tensor]:
         """A plain run on the arguments' own dtypes. Empty if it raises."""

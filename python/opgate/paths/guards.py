@@ -38,8 +38,9 @@ def fill(target: torch.Tensor, filler: torch.Tensor) -> torch.Tensor:
 
 
 def poison(tensor: torch.Tensor) -> torch.Tensor:
-    """Its whole storage."""
-    fill(whole_storage(tensor.untyped_storage()), filler_of(tensor.dtype, 0, tensor.device))
+    """Its whole storage. Bytes are mostly a workspace, so they get what is NaN in any float."""
+    dtype = torch.bits8 if tensor.dtype == torch.uint8 else tensor.dtype
+    fill(whole_storage(tensor.untyped_storage()), filler_of(dtype, 0, tensor.device))
     return tensor
 
 

@@ -32,6 +32,12 @@ SLIPS_OF_THE_CODE = re.compile(
     r"\(\)(: argument| (missing|takes|got|received|arg))|not (callable|iterable)|has no len|"
     "invalid literal|could not convert|is not in (list|tuple)"
 )
+# What PyTorch says where the kernel's own tensors or indices do not fit each other.
+MISFITS = re.compile(
+    "must match the (existing )?size|tensors must match|out of (bounds|range)|invalid for input|"
+    "cannot be multiplied|shape mismatch|match the broadcast shape|each tensor to be equal size|"
+    "exceeds dimension size|size mismatch|does not broadcast"
+)
 # These say in themselves that an argument is wrong.
 ABOUT_ARGUMENTS = (ValueError, TypeError, IndexError, AssertionError)
 
@@ -69,6 +75,9 @@ def is_refusal(error: Exception) -> bool:
     if instruction == "RAISE_VARARGS":
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         return package not in sys.stdlib_module_names
+    is_in_an_operator = frame.f_globals.get("__name__") == "torch._ops"
+    if has_own_code and not is_in_an_operator and MISFITS.search(str(error)):
+        return False
     if isinstance(error, RuntimeError):
         return True
     is_slip = has_own_code and ("CALL" not in instruction or SLIPS_OF_THE_CODE.search(str(error)))

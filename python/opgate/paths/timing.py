@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from opgate.core.errors import Refusal, explain
+from opgate.paths.replays import captured
 from opgate.paths.staging import Stage, hardware_of
 
 
@@ -27,15 +28,10 @@ class Timer:
         if self._device.type != "cuda":
             return False
         self.launch()
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
-            with torch.cuda.graph(graph):
-                result = self._call()
+            graph, result = captured(self._call)
         except RuntimeError:
             return False
-        finally:
-            # A capture that fails as it ends leaves its own stream current.
-            torch.cuda.set_stream(stream)
         # Work that went past the capture has filled it, and must not pass for the graph's.
         self.result = result
 

@@ -9,15 +9,17 @@ from typing import Any
 
 import torch
 
-from opgate.core.arguments import Argument, as_passed
+from opgate.core.arguments import Argument, as_passed, labelled_tensors
 from opgate.core.environment import Callee
-from opgate.core.errors import DeviceFault, Finding, Problem, Refusal, explain
+from opgate.core.errors import DeviceFault, Finding, Problem, Refusal, Unable, explain
 from opgate.core.gradients import Cotangents, with_gradients
 from opgate.core.nests import labelled
 from opgate.core.outlines import Outline, key_of
 from opgate.core.tensors import as_tensor, bits_of, is_same_view, leaves_of
 from opgate.native.binding import engine
+from opgate.paths import autotuners, replays
 from opgate.paths.allocations import guarded_call
+from opgate.paths.far_offsets import Reach, far_away
 from opgate.paths.generated_code import subnormals_restored_after_compiling
 from opgate.paths.guards import poison
 from opgate.paths.preprocessing import Preprocessing
@@ -58,7 +60,10 @@ class TorchPath(engine.Launcher):
 
         self.preprocessing = Preprocessing(None)
         self._cotangents = Cotangents()  # of the timed launches
-        self._is_further_launch = False
+        self._is_further_launch = self._replays = False
+        # The configuration that autotuners are to take, and how many each of them has.
+        self._config: int | None = None
+        self._counts: list[int] = []
         self._findings: list[engine.Finding] = []
         self._unchecked: list[str] = []
         self._evidence: dict[str, int] = {}
@@ -92,28 +97,49 @@ class TorchPath(engine.Launcher):
         self._cotangents = Cotangents()
         self._findings, self._unchecked = [], []
 
-    def ready_further_launch(self) -> str:
+    def ready_further_launch(self, procedure: str, number: int) -> str:
         """For the checks that would change which kernel runs. Says how that launch differs."""
+        if procedure == "other_configs":
+            manner = autotuners.manner_of(number, max(self._counts, default=0))
+            self._config, self._counts = number if manner else None, []
+            return manner
+        if procedure == "graph_replay":
+            self._replays = not number and self.device.type == "cuda"
+            if not number and not self._replays:
+                raise Unable("only a CUDA device replays a graph")
+            return replays.MANNER * self._replays
         manners = ["new tensors are poisoned"] * (not self.can_guard)
         manners += [ARRIVING_LATE] * self._stage.has_streams
-        self._is_further_launch = self._checks and bool(manners)
+        self._is_further_launch = self._checks and bool(manners) and not number
         return f"where {' and '.join(manners)}" if self._is_further_launch else ""
 
     def _note(self, findings: Iterable[Finding]) -> None:
         self._findings += [engine.Finding(*each) for each in findings]
 
     def _call(self, arrives_late: bool) -> Any:
-        arguments = self._stage.arguments
+        given = self._stage.arguments
+        config, self._config = self._config, None
+        is_replay, self._replays = self._replays, False
+        # The engine has shifted the indices.
+        reaches = {
+            view.label: Reach.of(view)._replace(index_shift=0)
+            for each in given
+            for view in each.views
+        }
         with contextlib.ExitStack() as stack:
             if arrives_late:
                 self._unchecked += stack.enter_context(self._stage.arriving_late())
-            result = (
-                with_gradients(self._forward, arguments)
-                if self._callee.has_backward
-                else self._forward(arguments)
-            )
+            stack.enter_context(autotuners.choosing(config, self._counts))
+            tensors = labelled_tensors(given)
+            passed = stack.enter_context(far_away(tensors, reaches))
+            arguments = [each.mapped(lambda _, view: passed[view.label]) for each in given]
+            call = functools.partial(self._forward, arguments)
+            if self._callee.has_backward:
+                call = functools.partial(with_gradients, self._forward, arguments)
+            result = replays.replayed(call, self._stage.preserved()) if is_replay else call()
             self._stage.synchronize()
-        return result
+        # A pool that was moved is returned as the one that it stands for.
+        return next((tensors[label] for label in passed if passed[label] is result), result)
 
     def _run(self) -> list[torch.Tensor]:
         is_further, self._is_further_launch = self._is_further_launch, False

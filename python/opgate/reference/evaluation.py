@@ -48,6 +48,7 @@ class Evaluation:
     returned: int | None  # how many more the callee returns, if that is known
     is_itself: bool = False
     is_aclnn: bool = False
+    keeps_gradients: bool = False
 
     def private_arguments(self, real: torch.dtype | None = None) -> list[Argument]:
         def private(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
@@ -119,7 +120,9 @@ class Evaluation:
         by_label = dict(zip(missing, places[count:], strict=True)) | dict.fromkeys(left_out)
         sources = [*places[:count], *(by_label.get(label, label) for label in self.written)]
         found = [
-            None if each is None else as_tensor(each).cpu()
+            each
+            if each is None or (self.keeps_gradients and getattr(each, "requires_grad", False))
+            else as_tensor(each).cpu()
             for each in picked(sources, leaves, targets)
         ]
         return Results(

@@ -1,16 +1,20 @@
 """A Python golden as the engine's Reference: its values, and the ensemble that judges by it."""
 
 import contextlib
+import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from opgate.core.arguments import labelled_tensors
-from opgate.core.errors import HookFailure, Problem, explain
+from opgate.core.errors import HookFailure, Problem, Unable, explain
 from opgate.core.nests import labelled
 from opgate.core.outlines import key_of
 from opgate.core.tensors import Tensors, as_doubles, is_inexact, leaves_of, name_of
 from opgate.ensemble.example import Example
+from opgate.ensemble.excuses import is_degenerate, why_illegal
+from opgate.ensemble.questions import answer
 from opgate.native.binding import engine
 from opgate.reference.bounds import Bound, bounds_of
 from opgate.reference.evaluation import Evaluation, Results, picked
@@ -42,6 +46,50 @@ def _first_run(evaluate: Evaluation, source: str) -> tuple[Results, bool]:
             with contextlib.suppress(Exception, SystemExit):
                 return evaluate(real), False
         raise _raised(source, error) from error
+
+
+def answer_of(
+    patterns: Patterns, call: engine.PythonCall, question: str
+) -> engine.PythonAnswer | None:
+    with patterns.in_hooks_of(call) as pattern:
+        arguments, golden = patterns.arguments_of(call), pattern.golden()
+        if golden is None or pattern.is_unfit(golden, call.provider):
+            return None
+        evaluate = Evaluation(
+            golden.run,
+            arguments,
+            call.written,
+            call.returned,
+            golden.source == ITSELF,
+            pattern.is_aclnn,
+        )
+        given = labelled_tensors(arguments)
+        views = [view for each in arguments for view in each.views]
+        outputs = [view.label for view in views if view.role == "output"]
+
+        def function(tensors: Tensors) -> dict[str, Any]:
+            own = [each.mapped(lambda _, view: tensors[view.label]) for each in arguments]
+            found = _first_run(
+                replace(evaluate, arguments=own, keeps_gradients=True), golden.source
+            )[0]
+            labels = [*(f"result[{i}]" for i in range(len(found.returned))), *call.written]
+            return {
+                label: each
+                for label, each in zip(labels, found.tensors, strict=True)
+                if each is not None
+            }
+
+        def fits(results: Tensors) -> bool:
+            """A golden may merge or split the axes of a passed tensor, but not swap them."""
+            shapes = [
+                [[size for size in each[label].shape if size != 1] for each in (results, given)]
+                for label in results.keys() & given.keys()
+            ]
+            return all(
+                math.prod(a) == math.prod(b) and (len(a) != len(b) or a == b) for a, b in shapes
+            )
+
+        return answer(question, function, given, given.keys() - outputs, fits)
 
 
 def _example_of(evaluate: Evaluation, first: Results, call: engine.PythonCall) -> Example:
@@ -138,6 +186,8 @@ def _reference_of(
             example.run.dtypes.update(
                 {label: each.dtype for label, each in labelled(first.tensors, "result")}
             )
+        if call.is_learnt and (reason := why_illegal(example)):
+            raise Unable(reason)
         # A plugin's golden may well compute in float32 and never convert back.
         is_open = golden.is_plugin or not is_as_given
         dtypes = {
@@ -170,5 +220,6 @@ def _reference_of(
         returned=returned,
         warnings=warnings,
         knows_case=pattern.tells_case_name(golden),
-        ensemble=Ensemble(example, labels, lambda: patterns.in_hooks_of(call)),
+        is_degenerate=is_degenerate(example),
+        ensemble=Ensemble(example, labels, lambda: patterns.in_hooks_of(call), call),
     )

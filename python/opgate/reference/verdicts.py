@@ -8,6 +8,7 @@ from opgate.core.storages import differ
 from opgate.core.tensors import view_of
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
+from opgate.ensemble.excuses import verdict_on_learnt
 from opgate.ensemble.golden import Results
 from opgate.native.binding import engine
 
@@ -20,11 +21,13 @@ class Ensemble(engine.Ensemble):
         example: Example,
         labels: list[str | None],
         surroundings: Callable[[], AbstractContextManager[object]],
+        call: engine.PythonCall,
     ) -> None:
         """`labels` are the example's names for the outputs. It runs in the `surroundings`."""
         super().__init__()
         self._example = example
         self._labels = labels
+        self._is_learnt, self._is_extreme = call.is_learnt, call.is_extreme
         self._surroundings = surroundings
         # Launches, legs and probes mostly give the same bits again.
         self._latest: tuple[Results, Verdicts] | None = None
@@ -45,6 +48,10 @@ class Ensemble(engine.Ensemble):
 
     def _verdicts_on(self, results: Results) -> Verdicts:
         with self._surroundings(), blamed_on("a further run of the golden", "GOLDEN_FAILURE"):
-            verdict = self._example.judge(results)
+            verdict = (
+                verdict_on_learnt(self._example, results, self._is_extreme)
+                if self._is_learnt
+                else self._example.judge(results)
+            )
         comparisons = comparisons_of(verdict)
         return [None if label is None else comparisons[label] for label in self._labels]

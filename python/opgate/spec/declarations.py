@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -23,7 +23,18 @@ STANDARDS = {"mix_tolerance": "mixed", "isclose": "close", "binary_equal": "bina
 SHARES = ("ptol", "required_matched_ratio")
 NUMBERS = ("rtol", "atol", *SHARES, "max_abs_error_limit", "threshold")
 LEVELS = {"L0": (10, 2, 2), "L1": (5, 1.5, 1.5), "L2": (2, 1.2, 1.2)}
-TENSOR_KEYS = ("shape", "dtype", "role", "range", "optional", "indexes", "distinct")
+TENSOR_KEYS = (
+    "shape",
+    "dtype",
+    "role",
+    "range",
+    "optional",
+    "distinct",
+    "padding",
+    "rows",
+    "fixed",
+    *engine.BOUND_NAMES,
+)
 # TTK's dtypes that no case here can have.
 ABSENT_DTYPES = re.compile(
     r"hif(loat|p)?\d+|u?int[14]|[su][14]|(float|fp|f)(8_e8m0(fnu)?|4_e(2m1|1m2)(fn)?(_x2)?)"
@@ -63,6 +74,14 @@ class Reader:
             place,
             list(ACL_DTYPES.values()),
         )
+
+    def axes_in(self, size: str, fact: str = "") -> list[str]:
+        try:
+            return engine.axes_in(size)
+        except ValueError as error:
+            raise self.spec.refusal(
+                f"{fact}; {error}, as in 'T 2*D B+1', or a shape is 'like x' or '...'"
+            ) from None
 
     def number(self, value: Any, place: str, low: float, high: float) -> float:
         if not isinstance(value, int | float) or not low <= value <= high:
@@ -118,19 +137,31 @@ def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Decl
 
     made = Declaration(
         optional=bool(given.get("optional")),
-        distinct=bool(given.get("distinct")),
+        distinct=bool(given.get("distinct")) and given["distinct"] != "rows",
+        distinct_in_rows=given.get("distinct") == "rows",
+        is_fixed=bool(given.get("fixed")),
         shape_like=model_of("shape"),
         dtype_like=model_of("dtype"),
-        indexes=str(given.get("indexes", "")),
     )
+    if len(held := [key for key in (*engine.BOUND_NAMES, "rows") if key in given]) > 1:
+        raise read.spec.refusal(f"{place} has both {held[0]} and {held[1]}; it may have one")
+    if held == ["rows"]:
+        made.rows = read.choice(given["rows"], f"the rows of {place}", engine.ROW_NAMES)
+    elif held:
+        made.holds, made.bound = held[0], str(given[held[0]]).replace(" ", "")
+        read.axes_in(made.bound, f"{held[0]} of {place} is {given[held[0]]!r}")
+    if "padding" in given:
+        made.padding = read.number(given["padding"], f"the padding of {place}", -(2**53), -1)
     if "shape" in given and not made.shape_like:
         shape = given["shape"]
-        axes = shape.replace(",", " ").split() if isinstance(shape, str) else list(map(str, shape))
-        if axes != ["..."] and not all(axis.isidentifier() or axis.isdigit() for axis in axes):
-            raise read.spec.refusal(
-                f"the shape of {place} is {shape!r}; it must be names and numbers, as in "
-                "'T D 2', or 'like x', or '...'"
-            )
+        # A space beside a sign belongs to that size.
+        axes = (
+            re.sub(r"\s*([-+*/])\s*", r"\1", shape).replace(",", " ").split()
+            if isinstance(shape, str)
+            else [str(each).replace(" ", "") for each in shape]
+        )
+        for axis in axes if axes != ["..."] else ():
+            read.axes_in(axis, f"the shape of {place} is {shape!r}")
         made.axes = axes
     if "dtype" in given and not made.dtype_like:
         dtypes = given["dtype"] if isinstance(given["dtype"], list | tuple) else [given["dtype"]]
@@ -154,16 +185,21 @@ def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Decl
 def read_axes(read: Reader, tensors: dict[str, Declaration]) -> list[engine.Axis]:
     """The last axis of a tensor of data is a width, unless the spec says otherwise."""
     shapes = [each.axes for each in tensors.values() if each.axes and each.axes != ["..."]]
-    names = list(dict.fromkeys(axis for shape in shapes for axis in shape))
-    inner = {axis for shape in shapes for axis in shape[:-1]}
-    inner |= {axis for each in tensors.values() if each.indexes for axis in each.axes or []}
+
+    def names_in(sizes: Iterable[str]) -> list[str]:
+        return [name for size in sizes for name in read.axes_in(size) or [size] * size.isdigit()]
+
+    names = list(dict.fromkeys(names_in(axis for shape in shapes for axis in shape)))
+    inner = set(names_in(axis for shape in shapes for axis in shape[:-1]))
     given = read.table(read.spec.member("axes"), "axes", names)
     for name, each in tensors.items():
-        if each.indexes:
-            inner.add(read.choice(each.indexes, f"the axis that {name} indexes", names))
+        if each.holds:
+            inner.update(names_in(each.axes or []) if each.axes != ["..."] else ())
+            place = f"an axis in {each.holds} of tensors[{name!r}]"
+            inner.update(read.choice(axis, place, names) for axis in read.axes_in(each.bound))
     axes = []
     for name in names:
-        entry = read.table(given.get(name), f"axes[{name!r}]", ("min", "max", "width"))
+        entry = read.table(given.get(name), f"axes[{name!r}]", ("min", "max", "multiple", "width"))
         low, high = (
             (int(name),) * 2
             if name.isdigit()
@@ -172,7 +208,12 @@ def read_axes(read: Reader, tensors: dict[str, Declaration]) -> list[engine.Axis
         low = int(read.number(low, f"the min of axes[{name!r}]", 0, LARGEST_SIZE))
         high = int(read.number(high, f"the max of axes[{name!r}]", low, 2**62))
         is_width = bool(entry.get("width", name not in inner and low < high))
-        axes.append(engine.Axis(name=name, low=low, high=high, is_width=is_width))
+        step = int(
+            read.number(
+                entry.get("multiple", 1), f"the multiple of axes[{name!r}]", 1, max(high, 1)
+            )
+        )
+        axes.append(engine.Axis(name=name, low=low, high=high, is_width=is_width, step=step))
     return axes
 
 
@@ -194,13 +235,6 @@ def read_declarations(spec: Spec, parameters: dict[str, bool]) -> engine.Declara
                 each for each in names[:place] if not (each in tensors and tensors[each].optional)
             ]
             tensors[name] = read_tensor(read, name, given[name], earlier)
-    shaped = [name for name, each in tensors.items() if each.axes is not None or each.shape_like]
-    if shaped and (missing := [name for name in names if name not in shaped]):
-        raise spec.refusal(
-            f"tensors gives no shape for {', '.join(missing)}; probes resize all tensors, "
-            "so each needs one, or '...'"
-        )
-
     axes = read_axes(read, tensors)
     constraints = read.table(spec.member("constraints"), "constraints")
     for rule, test in constraints.items():

@@ -1,12 +1,13 @@
 """A pattern of call: all of a case but its shapes, dtypes and data."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from opgate.core.arguments import Argument, as_passed
-from opgate.core.environment import BACKWARD, Environment, overloads_of
+from opgate.core.environment import AUTOTUNERS, BACKWARD, Environment, overloads_of
 from opgate.core.gradients import with_gradients
 from opgate.core.outlines import Outline
 from opgate.native.binding import engine
@@ -40,7 +41,7 @@ class Pattern:
         self.spec = spec
         self._pattern = pattern
         self._environment = environment
-        self._is_torch_callable = not self.is_aclnn and not pattern.is_built_in
+        self._is_torch_callable = not self.is_aclnn and not pattern.has_spec
         self.context = Context(pattern, facts, environment)
         self._attributes = self.context.attributes
 
@@ -93,7 +94,7 @@ class Pattern:
         return may_take(golden.function, "testcase_name", through_kwargs)
 
     def is_under_test(self, golden: Golden, provider: str) -> bool:
-        if self.is_aclnn or (self._pattern.is_built_in and not provider):
+        if self.is_aclnn or (self._pattern.has_spec and not provider):
             return False
         tested = self._environment.callee(self.api_name, self.api_name, provider).function
         # Each look at a bound method makes a new one, and one at a property may make anything.
@@ -143,10 +144,13 @@ class Pattern:
             has_customize=spec.member("customize_inputs") is not None,
             has_compare=spec.member("compare") is not None,
             has_pre_compare=spec.member("pre_compare") is not None,
+            may_autotune=self._is_torch_callable and AUTOTUNERS in sys.modules,
+            may_capture=self._is_torch_callable
+            and self._environment.device_name.startswith("cuda"),
             rules={dtype: rule for dtype, (rule, _) in read_tolerance(spec).items()},
         )
         description = engine.Description(parameters=binding.parameters, hooks=hooks)
-        if not pattern.is_built_in:
+        if not pattern.has_spec:
             description.declarations = read_declarations(spec, parameters)
         return description, binding
 
@@ -183,6 +187,13 @@ class Patterns:
         return self._described[call.pattern][1] if call.pattern else signatures.Binding()
 
     def arguments_of(self, call: engine.PythonCall) -> list[Argument]:
-        values = self.binding_of(call).values
+        # A learnt probe may have another number than its pattern has.
+        usual = self._described[call.pattern][0].attributes if call.is_learnt else {}
+        moved = {
+            each.name for each in call.arguments if each.value != usual.get(each.name, each.value)
+        }
+        values = {
+            name: each for name, each in self.binding_of(call).values.items() if name not in moved
+        }
         made = map(Argument.of, call.arguments)
         return [replace(each, value=values.get(each.name, each.value)) for each in made]

@@ -95,19 +95,21 @@ class Function:
     # The caller's modes.
     has_grad: bool
     is_inference: bool
+    keeps_gradients: bool = False  # of its results
+
     remarks: Remarks = field(default_factory=Remarks)
 
     def __call__(self, tensors: Tensors) -> dict[str, Any]:
         """For a backward pass without incoming gradients, it gives the results that need one."""
         take_interrupt()
-        self.remarks = Remarks()
+        self.remarks, needs_grad = Remarks(), self.backward or self.keeps_gradients
         try:
             # Autocast keeps its casts of parameters, whose data changes here.
             torch.clear_autocast_cache()
             with (
                 self.state.holding(tensors) as replacements,
-                torch.inference_mode(self.is_inference and not self.backward),
-                torch.set_grad_enabled(self.has_grad or self.backward),
+                torch.inference_mode(self.is_inference and not needs_grad),
+                torch.set_grad_enabled(self.has_grad or needs_grad),
             ):
                 results = self._results(tensors)
         finally:
@@ -156,7 +158,9 @@ class Function:
             results = self._with_gradients(results, results | updated, leaves, tensors)
         results |= replacements
         return {
-            label: each.detach() if isinstance(each, torch.Tensor) else each
+            label: each.detach()
+            if isinstance(each, torch.Tensor) and not self.keeps_gradients
+            else each
             for label, each in results.items()
         }
 

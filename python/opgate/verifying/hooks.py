@@ -4,6 +4,8 @@ import inspect
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from opgate.core.errors import blamed_on
 from opgate.core.literals import plain
 from opgate.core.storages import copies_of
@@ -18,14 +20,31 @@ from opgate.verifying.templates import Template
 ONLY_FOR_CHECK = ("tolerance", "third_party", "npu_preprocess", "torch_graph")
 
 
+def _is_numbers(value: Any) -> bool:
+    if type(value) in (tuple, list, torch.Size):
+        return bool(value) and all(type(each) is int and _is_numbers(each) for each in value)
+    return type(value) in (bool, int, float) and abs(value) < 2**53
+
+
 class Hooks:
     def __init__(
-        self, source: type | None, template: Template, labels: list[str], defaults: dict[str, Any]
+        self,
+        source: type | None,
+        template: Template,
+        labels: list[str],
+        defaults: dict[str, Any],
+        shared: dict[str, Any],
     ) -> None:
-        """Raises Invalid for a spec that does not fit the call."""
+        """`shared` are the kernel's defaults too. Raises Invalid for a spec that does not fit."""
         self.spec = spec = Spec(source, Path("spec="))
         self.declarations = engine.Declarations()
-        self.values: dict[str, Any] = {}
+        self._numbers = {
+            name: each
+            for name, each in (shared | template.constants()).items()
+            if _is_numbers(each)
+        }
+        # Of the arguments that probes may change, as the engine has them.
+        self.values: dict[str, Any] = {name: plain(each) for name, each in self._numbers.items()}
         self.absent: list[str] = []  # the optional tensors that the example lacks
         if source is None:
             return
@@ -47,17 +66,20 @@ class Hooks:
         )
         if unknown := self.declarations.values.keys() - constants.keys():
             raise spec.refusal(f"values has {min(unknown)!r}, which the call must then give too")
-        self.values = {name: plain(constants[name]) for name in self.declarations.values}
+        self.values |= {name: plain(constants[name]) for name in self.declarations.values}
 
     def changed_values(self, call: engine.PythonCall) -> dict[str, Any]:
         """As the spec has written them, since the engine knows a dtype only by its name."""
         changed = {}
         for argument in call.arguments:
-            if argument.name in self.values and plain(argument.value) != self.values[argument.name]:
-                tried = self.spec.member("values")[argument.name]
-                changed[argument.name] = next(
-                    (each for each in tried if plain(each) == plain(argument.value)), None
-                )
+            name, value = argument.name, argument.value
+            if name not in self.values or plain(value) == self.values[name]:
+                continue
+            if name in self.declarations.values:
+                tried = self.spec.member("values")[name]
+                changed[name] = next((each for each in tried if plain(each) == plain(value)), None)
+            else:
+                changed[name] = type(self._numbers[name])(value)
         return changed
 
     def customized(self, template: Template, tensors: Tensors) -> Tensors:

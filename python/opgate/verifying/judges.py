@@ -12,6 +12,7 @@ from opgate.core.tensors import Tensors, device_of, is_inexact, name_of
 from opgate.ensemble.chance import judge_draws
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
+from opgate.ensemble.excuses import verdict_on_learnt
 from opgate.ensemble.golden import Places
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.shadows import COPIES
@@ -20,7 +21,6 @@ from opgate.verifying.functions import Function, is_gradient, is_result
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.slices import LARGE, Slices
 
-ROUGH = 2**-5
 LEVELS = ("", "float64", "float32", "tf32", "operands", "steps")
 Comparisons = dict[str, engine.Comparison]
 
@@ -52,13 +52,19 @@ def _described(labels: Collection[str]) -> str:
 
 class Judge:
     def __init__(
-        self, reference: Function, inputs: Tensors, rules: Rules, is_of_a_probe: bool = False
+        self,
+        reference: Function,
+        inputs: Tensors,
+        rules: Rules,
+        probe: engine.PythonCall | None = None,
     ) -> None:
         """Raises what the reference raises."""
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
         self.device = self._home if _has_float64(self._home) else torch.device("cpu")
-        self._is_of_a_probe = is_of_a_probe
+        self._is_of_a_probe = probe is not None
+        self._is_learnt = probe is not None and probe.is_learnt
+        self._is_extreme = probe is not None and probe.is_extreme
         self._slices: Slices | None = None
         self._verdicts: dict[int, Comparisons] = {}
         if sum(each.numel() for each in inputs.values()) >= LARGE:
@@ -107,12 +113,18 @@ class Judge:
             for label, each in outputs.items()
         }
 
+    def shapes_of_results(self) -> dict[str, torch.Size]:
+        places = self._places_in(self.first, self._spans()[0])
+        return {
+            label: torch.Size(places[label][0] if places else each.shape)
+            for label, each in self.first.run.outputs.items()
+        }
+
     def bytes_of_results(self) -> int:
-        run, places = self.first.run, self._places_in(self.first, self._spans()[0])
+        run = self.first.run
         return sum(
-            torch.Size(places[label][0] if places else each.shape).numel()
-            * run.dtypes.get(label, each.dtype).itemsize
-            for label, each in run.outputs.items()
+            shape.numel() * run.dtypes.get(label, run.outputs[label].dtype).itemsize
+            for label, shape in self.shapes_of_results().items()
             if label not in self.inputs
         )
 
@@ -166,21 +178,6 @@ class Judge:
             )
         return self._verdicts[key]
 
-    def is_only_rough(self, comparison: engine.Comparison) -> bool:
-        """Whether an output's errors are small beside its largest value."""
-        golden = self.first.run.outputs[comparison.label]
-        if not is_inexact(golden) or not golden.numel():
-            return False
-        return comparison.max_absolute_error < ROUGH * float(golden.abs().nan_to_num(0, 0, 0).max())
-
-    def passes_as_written(self) -> bool:
-        """It may not, as where it overflows in its own dtypes."""
-        results = self.first.reference.as_written()
-        results = {label: each for label, each in results.items() if label in self.labels}
-        return (
-            bool(results) and self.first.judge(results, tells_smallest_seen=False).outcome == "pass"
-        )
-
     def _of_draws(self, results: Tensors, draw: Callable[[], Tensors]) -> Comparisons:
         outcome, reason = judge_draws(self.first.draw, draw, results)
         label = next((each for each in results if reason.startswith(each)), next(iter(results)))
@@ -208,7 +205,9 @@ class Judge:
             }
             parts = {label: each.cpu() for label, each in parts.items()}
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
-                example.judge(parts, places, not self._is_of_a_probe),
+                verdict_on_learnt(example, parts, self._is_extreme)
+                if self._is_learnt and not places
+                else example.judge(parts, places, not self._is_of_a_probe),
                 parts,
                 example.reference.remark,
             )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from opgate.core.errors import DeviceFault, Finding, in_a_line
+from opgate.core.errors import DeviceFault, Finding, Unable, in_a_line
 from opgate.core.memory import is_out_of_memory
 from opgate.core.storages import (
     as_integers,
@@ -24,11 +24,13 @@ from opgate.core.storages import (
 )
 from opgate.core.tensors import Tensors, as_tensor
 from opgate.ensemble.binding import is_dense
-from opgate.paths import schemas
+from opgate.paths import autotuners, schemas
 from opgate.paths.allocations import guarded_call
+from opgate.paths.far_offsets import Reach, far_away
 from opgate.paths.generated_code import subnormals_restored_after_compiling
 from opgate.paths.guards import Bands, fill, filler_of, findings_in, guarded_storage
 from opgate.paths.refusals import is_refusal
+from opgate.paths.replays import replayed
 from opgate.paths.staging import arriving_late, has_streams, synchronize
 from opgate.verifying.compiling import NotCompiled, compiled, room_to_recompile
 from opgate.verifying.fills import Fills, spoil
@@ -53,6 +55,9 @@ class Order:
     guards_allocations: bool = False
     arrives_late: bool = False
     checks_schema: bool = False
+    reaches: dict[str, Reach] = field(default_factory=dict)
+    config: int | None = None  # that autotuners are to take
+    replays: bool = False
 
 
 @dataclass
@@ -63,6 +68,9 @@ class Launched:
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     has_compiled_code: bool = False
+    configs: list[int] = field(default_factory=list)  # how many each autotuner has
+    unable: str = ""
+
     # Why there are no results.
     failure: str = ""
     cause: BaseException | None = None
@@ -178,6 +186,9 @@ class Launcher:
             self._call(order, passed, launched, lambda: passed.update(self._load(order, groups)))
         except (BdbQuit, KeyboardInterrupt):
             raise
+        except Unable as error:
+            launched.unable = str(error)
+            return launched
         except Exception as error:
             self._note_failure(error, order, launched)
         if not launched.has_broken_device:
@@ -225,7 +236,14 @@ class Launcher:
                     launched.unchecked += stack.enter_context(
                         arriving_late(device, list(map(whole_storage, storages)))
                     )
-                results: dict[str, Any] = kernel(passed)
+                stack.enter_context(autotuners.choosing(order.config, launched.configs))
+                launch = functools.partial(
+                    kernel, stack.enter_context(far_away(passed, order.reaches))
+                )
+                results: dict[str, Any] = replayed(launch, reload) if order.replays else launch()
+                if order.reaches:
+                    returned = kernel.remarks.returned_arguments
+                    results |= {label: passed[each] for label, each in returned.items()}
                 for device in devices:
                     synchronize(device)
             return results

@@ -1,106 +1,113 @@
 """What the engine learns from: the example's values, and the reference's answers to other calls."""
 
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
-import torch
-
-from opgate.core.storages import copies_of, digest_of
-from opgate.core.tensors import Tensors, name_of, view_of
-from opgate.ensemble.opaque import attempt_plain_run
-from opgate.ensemble.surroundings import attention_by_its_formula
+from opgate.core.storages import copies_of
+from opgate.core.tensors import Tensors, is_inexact, name_of, view_of
+from opgate.ensemble.questions import CPU, answer
 from opgate.native.binding import engine
-from opgate.verifying.functions import INCOMING
+from opgate.verifying.functions import INCOMING, is_gradient
+from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge
 from opgate.verifying.pairs import Pair
 
-MOST_ELEMENTS = 2**21
-CPU = torch.device("cpu")
+# Of the tensors that keep their size, such as a module's. Every probe costs as much as they do.
+MOST_FIXED_ELEMENTS = 2**22
 
 
 class Teacher:
-    def __init__(self, pair: Pair, example: Judge) -> None:
-        self._pair, self._example = pair, example
-        self._others: Tensors = {}
-        constants = pair.shared_defaults() | pair.reference.template.constants()
-        self.values = {
-            name: each
-            for name, each in constants.items()
-            if type(each) in (bool, int) and abs(each) < 2**62
+    def __init__(
+        self,
+        pair: Pair,
+        example: Judge,
+        hooks: Hooks,
+        held: Collection[str],
+        is_assumed: Callable[[dict[str, Any], Tensors], bool],
+    ) -> None:
+        """`held` are the arguments that must stay as they are, such as views of one storage."""
+        self._pair, self._example, self._hooks = pair, example, hooks
+        self._held, self._is_assumed = held, is_assumed
+        self._given = {
+            label: each for label, each in example.inputs.items() if not label.startswith(INCOMING)
         }
+        self._on_cpu: Tensors = {}
 
-    def obstacle(self, written: list[str]) -> str:
-        """Why nothing can be learnt safely, if that is so."""
-        arguments, unread = self._pair.arguments, self._example.first.run.unread
-        if sum(each.numel() for each in self._example.inputs.values()) > MOST_ELEMENTS:
-            return f"the example has more than {MOST_ELEMENTS:,} elements"
-        if unread is None:
-            return "a call of other sizes could crash this reference, which leaves PyTorch"
-        ignored = [label for label in arguments if label in unread and label not in written]
+    def _may_draw(self, tensor: engine.GivenTensor) -> bool:
+        own = self._pair.arguments.get(tensor.name)
         return (
-            f"the kernel may count on what `{ignored[0]}` holds, which the reference ignores"
-            if ignored
-            else ""
+            own is not None
+            and tensor.name not in self._held
+            and tensor.dtype == name_of(own.dtype)
+            and not own.is_complex()
         )
 
-    def lesson(
-        self, given: list[engine.GivenTensor]
-    ) -> tuple[list[engine.GivenTensor], engine.Lesson]:
-        """With those of the tensors that may be drawn."""
-        arguments = self._pair.arguments
-        drawn = [
-            each
-            for each in given
-            if each.name in arguments
-            and not each.keeps_layout
-            and each.dtype == name_of(arguments[each.name].dtype)
-            and not arguments[each.name].is_complex()
-            # A double does not hold every such number.
-            and (
-                arguments[each.name].dtype != torch.int64
-                or arguments[each.name].abs().max() < 2**53
+    def obstacle(self, tensors: list[engine.GivenTensor]) -> str:
+        """Why the reference cannot be asked, if that is so."""
+        drawn = {each.name for each in tensors if self._may_draw(each)}
+        fixed = sum(each.numel() for label, each in self._given.items() if label not in drawn)
+        first = self._example.first
+        if not drawn:
+            return "no argument is a tensor that can be drawn"
+        if fixed > MOST_FIXED_ELEMENTS:
+            return (
+                f"the tensors that keep their size have more than {MOST_FIXED_ELEMENTS:,} elements"
             )
+        if first.reference.runs_native_code:
+            return "a call of other sizes could crash this reference, which has code of its own"
+        ignored = [
+            label
+            for label in self._pair.arguments.keys() & (first.run.unread or set()) - drawn
+            if label not in self._example.labels and self._given[label].numel()
         ]
-        samples = [
-            engine.Sample(name=each.name, role=each.role, dtype=each.dtype, shape=each.layout.shape)
-            for each in drawn
-        ]
-        for sample in samples:
-            sample.set_values(arguments[sample.name].cpu().double().contiguous())
-        labels = {each.name for each in drawn}
-        others = {
-            label: each
-            for label, each in self._example.inputs.items()
-            if label not in labels and not label.startswith(INCOMING)
-        }
-        self._others = copies_of(others, CPU)
-        pinned = [
-            size for label, each in others.items() if label in arguments for size in each.shape
-        ]
-        return drawn, engine.Lesson(samples=samples, values=self.values, pinned=pinned)
+        if ignored:
+            return (
+                f"the kernel may count on what `{min(ignored)}` holds, which the reference ignores"
+            )
+        return ""
 
-    def changed_values(self, call: engine.PythonCall) -> dict[str, Any]:
-        return {
-            each.name: each.value
-            for each in call.arguments
-            if each.name in self.values and each.value != self.values[each.name]
-        }
+    def lesson(self, tensors: list[engine.GivenTensor]) -> engine.GivenLesson:
+        corners = {}
+        for each in filter(self._may_draw, tensors):
+            corner = tuple(map(slice, engine.corner_of(each.layout.shape)))
+            corners[each.name] = self._given[each.name][corner].cpu().double().contiguous()
+        outputs = self._example.first.run.outputs
+        shapes = self._example.shapes_of_results()
+        return engine.GivenLesson(
+            corners=corners,
+            derived=[each.name for each in tensors if each.name.startswith(INCOMING)],
+            results=[
+                list(each)
+                for label, each in shapes.items()
+                if label not in self._given and not is_gradient(label)
+            ],
+            gives_nan=any(each.isnan().any() for each in outputs.values() if is_inexact(each)),
+        )
 
-    def answer(self, call: engine.PythonCall) -> engine.Answer | None:
-        """On the CPU, where an index out of range is only an exception."""
-        reference = self._pair.reference
+    def answer(self, call: engine.PythonCall, question: str) -> engine.PythonAnswer | None:
+        reference, values = self._pair.reference, self._hooks.changed_values(call)
         forward = replace(
             reference,
-            template=reference.template.with_values(self.changed_values(call)),
+            template=reference.template.with_values(values),
             backward=False,
             differentiated={},
+            keeps_gradients=question == "unread",
         )
-        tensors = {each.name: view_of(each.tensors[0]) for each in call.arguments if each.tensors}
-        # The fused back ends do not check that their arguments fit each other.
-        with attention_by_its_formula():
-            results = attempt_plain_run(forward, self._others | tensors, CPU)
-        if not results:
+        views = {each.name: each.tensors[0] for each in call.arguments if each.tensors}
+        drawn = {label: view_of(each) for label, each in views.items() if each.given is None}
+        fixed = self._given.keys() - drawn.keys()
+        self._on_cpu |= copies_of(
+            {each: self._given[each] for each in fixed - self._on_cpu.keys()}, CPU
+        )
+        tensors = self._on_cpu | drawn
+        if question != "unread":
+            try:
+                tensors = self._hooks.customized(forward.template, tensors)
+            except Exception:
+                return None
+        if question == "probe" and not self._is_assumed(values, tensors):
             return None
-        # What it has written is as large as it was given, and tells nothing of the axes.
-        shapes = [list(each.shape) for label, each in results.items() if label not in tensors]
-        return engine.Answer(shapes=shapes, digest=digest_of(results))
+        return answer(
+            question, forward, tensors, [each for each in drawn if views[each].role != "output"]
+        )

@@ -2,11 +2,10 @@
 
 import json
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
-
-import torch
 
 from opgate.core.errors import Problem, in_a_line
 from opgate.core.memory import TooLarge, is_out_of_memory, require_memory
@@ -14,36 +13,20 @@ from opgate.core.storages import copies_of, is_plain
 from opgate.core.tensors import Tensors, device_of, name_of
 from opgate.ensemble.opaque import attempt_plain_run
 from opgate.native.binding import engine
+from opgate.paths.autotuners import NOT_TUNED
 from opgate.verifying.functions import INCOMING
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launcher
+from opgate.verifying.options import Options
 from opgate.verifying.pairs import Pair
+from opgate.verifying.probes import EXAMPLE, Planned, Probes
 from opgate.verifying.subject import Launches, Subject
 from opgate.verifying.unusual import unusual_at
 
-EXAMPLE = "example"
-# A probe has the example's size, so beyond this there are none.
-MOST_PROBED_BYTES = 2**26
+# After so many causes no further probe runs.
+MOST_CAUSES = 3
 Entry = dict[str, Any]
-
-
-@dataclass
-class Options:
-    compute_dtype: str | None
-    accumulate: str | None
-    seed: int
-    kinds: Sequence[str] = ()
-    is_thorough: bool = False
-    learns: bool = False
-    compiles: Sequence[str] = ()
-    assume: Callable[..., Any] | None = None
-    scratch: Sequence[str | int] = ()
-    spec: type | None = None
-    isolate: bool = False
-    only: Sequence[str] = ()
-    caller: str = ""
-    recording: Launches | None = None
 
 
 class Stop(Exception):
@@ -57,9 +40,11 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)
     # What was not tried, and why.
     notes: list[str] = field(default_factory=list)
+    declaration: str = ""
     # Of the first failure: what was raised, and the inputs, results and goldens.
     cause: BaseException | None = None
     tensors: dict[str, Tensors] = field(default_factory=dict)
+    _causes: int = 0
 
     def run(self) -> None:
         try:
@@ -84,6 +69,7 @@ class Plan:
             pair.reference.template,
             list(pair.arguments),
             pair.defaults(pair.reference.callee),
+            pair.shared_defaults(),
         )
         rules = Rules(options.compute_dtype, options.accumulate, options.seed, hooks)
         inputs = pair.arguments | pair.references_state
@@ -133,114 +119,112 @@ class Plan:
 
         return IsolatedLauncher(self.pair.kernel, self.options.caller)
 
-    def _cases(self, subject: Subject) -> Iterator[tuple[str, str, Callable[[], str]]]:
-        """Each with its name, its kind and what runs it. The example's own are of no kind."""
-        options, hooks = self.options, subject.rules.hooks
-        wants_probes = bool(options.kinds or options.only)
-        tensors = subject.given_tensors(wants_probes)
+    def _why_left_out(self, subject: Subject, row: Planned) -> str:
+        options = self.options
+        if words := sorted(row.words.intersection(options.skipped)):
+            return f"skip= holds {words[0]!r}"
+        if not row.kinds <= set(options.kinds):
+            return "it was not asked for"
+        is_same_call = row.kinds <= ({"procedures", "values"} if row.is_learnt else {"procedures"})
+        if subject.has_compiled_code and not options.is_thorough and not is_same_call:
+            return 'each would compile the kernel anew, as probe="thorough" does'
+        return ""
 
-        def verification(name: str, given: list[engine.GivenTensor]) -> engine.Verification:
-            has_customize = hooks.spec.member("customize_inputs") is not None
-            example = engine.GivenExample(
-                name=name,
-                tensors=given,
-                values=hooks.values,
-                declarations=hooks.declarations,
-                has_customize=has_customize,
-                seed=options.seed,
+    def _run(self, subject: Subject, row: Planned) -> Entry:
+        subject.turn = row.turn
+        return self._entry(subject, json.loads(row.verification.run(row.name)), row)
+
+    def _explained(self, subject: Subject, row: Planned, entry: Entry) -> list[Entry]:
+        """The smallest probe that fails comes first, and says what the failure needs."""
+        found = None if subject.launched.has_broken_device else row.verification.explain(row.name)
+        if found is None or row.verification.probe_named(found.smallest) is None:
+            return [entry]
+        self._causes += 1
+        if any(each["name"] == found.smallest for each in self.entries):
+            return [entry | {"cause": found.smallest}]
+        kept, self.tensors = self.tensors, self.tensors if self.has_failed() else {}
+        smallest = self._run(subject, replace(row, name=found.smallest))
+        # A race need not show again.
+        if not is_failure(smallest):
+            self.tensors, smallest = kept, entry
+        way_out = f'skip="{found.skip_word}"'
+        if found.assumption:
+            way_out = (
+                f"assume=lambda {self.pair.reference.template.parameters()}: {found.assumption}"
             )
-            return engine.Verification(example, subject)
-
-        def cases_of(
-            of: engine.Verification, compiles: str, probes: bool
-        ) -> Iterator[tuple[str, str, Callable[[], str]]]:
-            for index, (name, kind) in enumerate(of.cases(probes)):
-                if index or not probes:
-                    subject.kind, subject.compiles, subject.is_demanded = kind, compiles, not index
-                    yield name, kind if index else "", lambda index=index: of.run(index)  # type: ignore[misc]
-
-        example = verification(EXAMPLE, tensors)
-        compiled = {
-            each: verification(f"{EXAMPLE}@compiled:{each}", tensors) for each in options.compiles
-        }
-        yield from cases_of(example, "", probes=False)
-        for how in ("expanded", "strided") if self.pair.reference.backward else ():
-            given = [
-                _incoming(each, how) if each.name.startswith(INCOMING) else each for each in tensors
-            ]
-            yield from cases_of(verification(f"{EXAMPLE}@{how}_gradients", given), "", probes=False)
-        for compiles, each in compiled.items():
-            yield from cases_of(each, compiles, probes=False)
-        if not wants_probes or not self._may_probe(subject):
-            return
-        yield from cases_of(example, "", probes=True)
-        if learnt := self._learnt(subject, tensors):
-            subject.is_learnt = True
-            yield from cases_of(learnt, "", probes=True)
-            subject.is_learnt = False
-        for compiles, each in compiled.items() if options.is_thorough or options.only else ():
-            yield from cases_of(each, compiles, probes=True)
-
-    def _learnt(
-        self, subject: Subject, tensors: list[engine.GivenTensor]
-    ) -> engine.Verification | None:
-        if not self.options.learns or self.options.spec is not None:
-            return None
-        if obstacle := subject.obstacle_to_learning():
-            self.notes.append(f"no other sizes or values were tried, since {obstacle}")
-            return None
-        drawn, lesson = subject.teacher.lesson(tensors)
-        if not drawn:
-            return None
-        example = engine.GivenExample(
-            name=EXAMPLE, tensors=drawn, values=lesson.values, seed=self.options.seed
+        smallest["remark"] = "\n".join(
+            filter(
+                None,
+                [
+                    f"it {found.needs}",
+                    f"unlike in the example, {found.differences}",
+                    smallest["remark"],
+                    f"if the kernel is never called so, check for it there, or pass {way_out}",
+                ],
+            )
         )
-        learnt = engine.Verification.learnt(example, lesson, subject)
-        self.notes.append(f"learnt: {learnt.description}")
-        return learnt
+        smallest["cause"] = entry["cause"] = smallest["name"]
+        return [smallest] if smallest["name"] == entry["name"] else [smallest, entry]
 
-    def _may_probe(self, subject: Subject) -> bool:
-        size = sum(each.nbytes for each in self.pair.arguments.values() if is_plain(each))
-        if subject.example.is_random:
-            self.notes.append("no probe was run, since the reference is random")
-        elif size > MOST_PROBED_BYTES and not (self.options.is_thorough or self.options.only):
-            self.notes.append(
-                f"no probe was run, since the arguments take more than {MOST_PROBED_BYTES >> 20} "
-                'MiB; give a smaller example, or probe="thorough"'
-            )
-        else:
-            return True
-        return False
+    def has_failed(self) -> bool:
+        return any(map(is_failure, self.entries))
 
     def _run_cases(self, subject: Subject) -> None:
-        options, untried = self.options, {}
-        names: list[str] = []
-        for name, kind, run in self._cases(subject):
-            if options.only and set(options.only) <= set(names):
-                return
-            names.append(name)
-            if options.only:
-                if name not in options.only:
-                    continue
-            elif kind and kind not in options.kinds:
-                untried[kind] = "it was not asked for"
+        options, probes = self.options, Probes(self.pair, subject, self.options)
+        names, tested = dict[str, None](), set[str]()
+        left_out = defaultdict[str, list[Planned]](list)
+        for row in probes:
+            is_new, names[row.name] = row.name not in names, None
+            if not is_new or (options.only and row.name not in options.only):
                 continue
-            elif (
-                kind not in ("", "procedures")
-                and subject.has_compiled_code
-                and not options.is_thorough
-            ):
-                untried[kind] = 'each would compile the kernel anew, as probe="thorough" does'
+            if row.words and not options.only and (why := self._why_not_run(subject, row)):
+                left_out[why].append(row)
                 continue
-            self.entries.append(self._entry(subject, json.loads(run()), kind))
+            entry = self._run(subject, row)
+            if entry["reason"] == NOT_TUNED and not options.only:
+                continue
+            tested |= row.kinds if entry["outcome"] != "skip" else set()
+            explains = is_failure(entry) and row.is_learnt and not options.only
+            entries = self._explained(subject, row, entry) if explains else [entry]
+            self.entries += entries
+            names |= dict.fromkeys(each["name"] for each in entries)
             # Probes would only say the same again, and a device that has faulted takes no more.
-            if subject.launched.has_broken_device or (
-                not kind and not options.only and is_failure(self.entries[-1])
+            is_at_fault = not row.words and not options.only and is_failure(entry)
+            if (
+                subject.launched.has_broken_device
+                or is_at_fault
+                or (options.only and set(options.only) <= names.keys())
             ):
+                self.declaration = probes.declaration
                 return
-        self.notes += [f"no probe of {kind} was run, since {why}" for kind, why in untried.items()]
-        if unknown := [name for name in options.only if name not in names]:
-            raise ValueError(f"only holds {unknown[0]!r}; it must be one of {', '.join(names)}")
+        if options.only:
+            unknown = next(name for name in options.only if name not in names)
+            raise ValueError(f"only holds {unknown!r}; it must be one of {', '.join(names)}")
+        self.declaration = probes.declaration
+        self.notes += [
+            f"{len(rows)} probes were left out, since {why}" for why, rows in left_out.items()
+        ]
+        untested = defaultdict[str, list[str]](list)
+        for kind in engine.probe_kinds() if options.kinds else ():
+            if kind not in tested:
+                own = (
+                    why
+                    for why, rows in left_out.items()
+                    if any(kind in each.kinds for each in rows)
+                )
+                untested[
+                    probes.untried.get(kind) or next(own, "no such probe could be judged")
+                ].append(kind)
+        self.notes += [
+            f"untested: {', '.join(kinds)}, since {why}" for why, kinds in untested.items()
+        ]
+
+    def _why_not_run(self, subject: Subject, row: Planned) -> str:
+        if cause := row.is_learnt and row.verification.earlier_failure_like(row.name):
+            return f"they have what {cause} needs to fail"
+        if row.is_learnt and self._causes >= MOST_CAUSES:
+            return f"{MOST_CAUSES} causes of failure were found"
+        return self._why_left_out(subject, row)
 
     def _facts(self, name: str, tensors: Tensors) -> Entry:
         return {
@@ -253,7 +237,7 @@ class Plan:
             "target": str(next((each.device for each in tensors.values()), "cpu")),
         }
 
-    def _entry(self, subject: Subject, entry: Entry, kind: str) -> Entry:
+    def _entry(self, subject: Subject, entry: Entry, row: Planned) -> Entry:
         judge, launched = subject.judged_by, subject.launched
         entry |= self._facts(
             entry["name"],
@@ -264,7 +248,7 @@ class Plan:
         if (
             entry["outcome"] == "skip"
             and entry["outputs"]
-            and subject.is_demanded
+            and row.turn.is_demanded
             and "_gradients" not in entry["name"]
         ):
             entry["outcome"] = "undecided"
@@ -291,7 +275,7 @@ class Plan:
                 if label not in subject.fills and not label.startswith(INCOMING)
             }
             output["unusual"] = unusual_at(shape, at, inputs) if len(at) == len(shape) else []
-        entry["remark"] = "\n".join(self._advice(subject, entry["name"], kind, wrong))
+        entry["remark"] = "\n".join(self._advice(subject, row, wrong))
         if not self.tensors:
             self.cause = launched.cause
             goldens = {} if judge.is_sliced else judge.first.run.outputs
@@ -302,11 +286,11 @@ class Plan:
             }
         return entry
 
-    def _advice(
-        self, subject: Subject, name: str, kind: str, outputs: list[Entry]
-    ) -> Iterator[str]:
-        wrong = [each["name"] for each in outputs]
-        if kind == "layouts" and subject.relaid:
+    def _advice(self, subject: Subject, row: Planned, outputs: list[Entry]) -> Iterator[str]:
+        wrong, name, kinds = [each["name"] for each in outputs], row.name, row.kinds
+        is_explained = row.is_learnt and not kinds <= {"layouts", "procedures"}
+        is_stale = any(each.check == "fresh" for each in subject.launched.findings)
+        if kinds == {"layouts"} and subject.relaid and "huge" not in name and not is_stale:
             layout = (
                 name.rpartition("@")[2]
                 .partition(":")[0]
@@ -317,8 +301,8 @@ class Plan:
             labels = ", ".join(f"`{label}`" for label in subject.relaid)
             advice = 'check for it, or pass skip="layouts"'
             yield f"the kernel takes {layout} {labels} and gets it wrong; {advice}"
-        elif kind:
-            yield f'the example passes; if the kernel is never called so, pass skip="{kind}"'
+        elif kinds and not is_explained and "huge" not in name and not is_stale:
+            yield f'the example passes; if the kernel is never called so, pass skip="{min(kinds)}"'
         worst = [each for output in outputs for each in output.get("worst", [])]
         if filled := [label for label in wrong if label in subject.fills]:
             yield f"`{filled[0]}` was poisoned first, since the reference fills it unread"
@@ -331,13 +315,3 @@ class Plan:
 
 def is_failure(entry: Entry) -> bool:
     return entry["outcome"] not in ("pass", "skip")
-
-
-def _incoming(dense: engine.GivenTensor, how: str) -> engine.GivenTensor:
-    """As the backward pass of a sum gives it, or that of a transposed slice."""
-    shape = dense.layout.shape
-    strides = [
-        2 * torch.Size(shape[:axis]).numel() * (how == "strided") for axis in range(len(shape))
-    ]
-    layout = engine.Layout(shape=shape, strides=strides, offset=0)
-    return engine.GivenTensor(name=dense.name, dtype=dense.dtype, layout=layout, keeps_values=True)

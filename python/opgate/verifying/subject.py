@@ -1,7 +1,8 @@
 """The Python side of a verification. The engine's procedures call it, launch by launch."""
 
+from bdb import BdbQuit
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -10,11 +11,14 @@ import torch
 from opgate.core.errors import Finding, Unable, in_a_line
 from opgate.core.storages import digest_of, is_plain, unexpanded
 from opgate.core.tensors import Tensors, as_doubles, is_inexact, name_of
+from opgate.ensemble.excuses import is_degenerate, why_illegal
 from opgate.ensemble.opaque import agree, attempt_plain_run
 from opgate.native.binding import engine
+from opgate.paths import autotuners, replays
+from opgate.paths.far_offsets import Reach
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
-from opgate.verifying.functions import INCOMING, Function
+from opgate.verifying.functions import INCOMING
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
@@ -35,6 +39,15 @@ def _is_finite(judge: Judge) -> bool:
     return all(
         each.isfinite().all() for each in judge.first.run.outputs.values() if is_inexact(each)
     )
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the plan knows of a row, and the engine does not."""
+
+    compiles: str = ""
+    # The kernel must take it, though its layouts are not the example's.
+    is_demanded: bool = False
 
 
 class Subject(engine.Subject):
@@ -59,13 +72,13 @@ class Subject(engine.Subject):
         self.fills = fills_of(judge)
         self._inputs = Inputs(self._arguments, {})
         self._judges: dict[Hashable, tuple[Judge, Fills]] = {}
-        self.is_learnt = False  # whether the case comes from what was learnt
-        self.kind = self.compiles = ""
-        # Whether the kernel must take the case, though its layouts are not the example's.
-        self.is_demanded = False
+        self.turn = Turn()
+        self._held: list[str] = []
         self.has_compiled_code = False
         # Of the latest launch.
         self.name, self._procedure = "", ""
+        self._may_be_refused = self._is_learnt = self._is_unforeseen = False
+        self._further: dict[str, Any] = {}  # what the next one does otherwise
         self.judged_by, self.launched, self.relaid = judge, Launched(), list[str]()
         self._order: Order | None = None
         self._results: Tensors = {}
@@ -73,7 +86,7 @@ class Subject(engine.Subject):
 
     @cached_property
     def teacher(self) -> Teacher:
-        return Teacher(self._pair, self.example)
+        return Teacher(self._pair, self.example, self.rules.hooks, self._held, self._is_assumed)
 
     def _written(self, judge: Judge) -> list[str]:
         own = self._arguments.keys() | self._pair.kernels_state.keys()
@@ -100,7 +113,7 @@ class Subject(engine.Subject):
             if not label.startswith(INCOMING)
         )
         storages = [each.untyped_storage() for each in tensors.values()]
-        given = {}
+        given, optional = {}, self._pair.optional_tensors()
         for number, (label, each) in enumerate(tensors.items()):
             is_fixed = (
                 label not in self._arguments
@@ -111,6 +124,7 @@ class Subject(engine.Subject):
             is_aliased = label in written and (
                 storages.count(each.untyped_storage()) > 1 or unexpanded(each) is not each
             )
+            self._held += [label] * (is_fixed or is_aliased)
             role = "output" if self.fills.get(label, 0) is None else "in_place"
             given[label] = engine.GivenTensor(
                 name=label,
@@ -120,6 +134,7 @@ class Subject(engine.Subject):
                 range=_range_of(each)
                 if self.rules.hooks.declarations.tensors
                 else engine.ValueRange(),
+                is_optional=label in optional,
                 keeps_layout=is_fixed or is_aliased or number >= MOST_LAID_OUT,
                 keeps_values=not for_probes
                 or is_fixed
@@ -134,48 +149,74 @@ class Subject(engine.Subject):
         self._inputs = Inputs(self._arguments, given)
         return list(given.values())
 
-    def begin(self, name: str, procedure: str) -> None:
-        self.name, self._procedure = name, procedure
-        self.relaid, self.launched, self._results = [], Launched(), {}
+    def begin(self, name: str, procedure: str, may_be_refused: bool) -> None:
+        self.name, self._procedure, self._may_be_refused = name, procedure, may_be_refused
+        self.relaid, self.launched, self._results, self._further = [], Launched(), {}, {}
+        self.judged_by = self.example
 
-    def ask(self, call: engine.PythonCall) -> engine.Answer | None:
-        return self.teacher.answer(call)
-
-    def obstacle_to_learning(self) -> str:
-        return self.teacher.obstacle(self._written(self.example))
+    def answer(self, call: engine.PythonCall, question: str) -> engine.PythonAnswer | None:
+        return self.teacher.answer(call, question)
 
     def holds(self, rule: str, sizes: Mapping[str, int]) -> bool:
         return self.rules.hooks.spec.holds(rule, dict(sizes))
 
-    def ready_further_launch(self) -> str:
-        """The first was guarded, so that an overrun harms nothing. This is as a user makes it."""
-        if self._procedure != "plain" or self.launched.is_recorded:
+    def ready_further_launch(self, number: int) -> str:
+        if self._procedure == "other_configs":
+            self._further = {"config": number}
+            return autotuners.manner_of(number, max(self.launched.configs, default=0))
+        if self._procedure == "graph_replay":
+            self._further = {"replays": True}
+            return replays.MANNER * (not number)
+        if number or self._procedure != "plain" or self.launched.is_recorded or self._is_learnt:
             return ""
+        # The first was guarded, so that an overrun harms nothing. This is as a user makes it.
+        self._further = {"arrives_late": True}
         is_on_device = any(has_streams(each.device) for each in self._arguments.values())
         return "in a second launch" + f", where {ARRIVING_LATE}" * is_on_device
 
-    def _require_assumed(self, reference: Function, tensors: Tensors) -> None:
+    def _is_assumed(self, values: dict[str, Any], tensors: Tensors) -> bool:
         if self._assume is None:
-            return
-        args, kwargs = reference.template.filled(tensors)
-        if (answer := self._assume(*args, **kwargs)) is not None and not answer:
+            return True
+        template = self._pair.reference.template
+        # It need not know of a default that a probe has changed.
+        given = {name: each for name, each in values.items() if name in template.arguments}
+        args, kwargs = template.with_values(given).filled(tensors)
+        return (answer := self._assume(*args, **kwargs)) is None or bool(answer)
+
+    def _require_assumed(self, values: dict[str, Any], tensors: Tensors) -> None:
+        if not self._is_assumed(values, tensors):
             raise Unable("assume= leaves it out")
 
-    def _judge_of(self, tensors: Tensors, values: dict[str, Any]) -> tuple[Judge, Fills]:
+    def _judge_of(
+        self, tensors: Tensors, values: dict[str, Any], call: engine.PythonCall
+    ) -> tuple[Judge, Fills]:
         """For other inputs than the example's. Raises Unable where they make no legal call."""
         reference = self._pair.reference
         reference = replace(reference, template=reference.template.with_values(values))
-        self._require_assumed(reference, tensors)
-        try:
-            if reference.backward and any(
-                each.shape != self.example.inputs.get(label, each).shape
+        self._require_assumed(values, tensors)
+        is_other_call = (
+            values
+            or tensors.keys() != self.example.inputs.keys()
+            or any(
+                (each.shape, each.dtype) != (own.shape, own.dtype)
                 for label, each in tensors.items()
-            ):
-                tensors = tensors | self._pair.incoming_gradients(reference, tensors)
-            judge = Judge(reference, tensors, self.rules, is_of_a_probe=True)
+                for own in [self.example.inputs[label]]
+            )
+        )
+        try:
+            if reference.backward and is_other_call:
+                tensors = {
+                    label: each for label, each in tensors.items() if not label.startswith(INCOMING)
+                }
+                tensors |= self._pair.incoming_gradients(reference, tensors)
+            judge = Judge(reference, tensors, self.rules, call)
+        except BdbQuit:
+            raise
         except Exception as error:
             raise Unable(f"the reference does not take it ({in_a_line(error)})") from error
-        if not _is_finite(judge) and _is_finite(self.example):
+        if call.is_learnt and (reason := why_illegal(judge.first)):
+            raise Unable(reason)
+        if not call.is_learnt and not _is_finite(judge) and _is_finite(self.example):
             raise Unable("the reference's result for it is not finite")
         return judge, fills_of(judge)
 
@@ -188,7 +229,9 @@ class Subject(engine.Subject):
             if label in self._arguments or (label in hooks.absent and each)
         }
         changes = self._inputs.changes(views)
-        values = (self.teacher if self.is_learnt else hooks).changed_values(launch.call)
+        values, self._is_learnt = hooks.changed_values(launch.call), launch.call.is_learnt
+        self._is_unforeseen = launch.call.is_unforeseen
+
         carried = {
             label: self._results[label].to(self.judged_by.inputs[label].dtype)
             for label in self._written(self.judged_by)
@@ -210,7 +253,9 @@ class Subject(engine.Subject):
                     self._pair.reference.template.with_values(values), tensors
                 )
             self._judges = dict(list(self._judges.items())[-1:])
-            self._judges[key] = self._judge_of(with_values(tensors | state, carried), values)
+            self._judges[key] = self._judge_of(
+                with_values(tensors | state, carried), values, launch.call
+            )
         judge, fills = (self.example, self.fills) if key is None else self._judges[key]
         tensors = {label: each for label, each in judge.inputs.items() if label not in state}
         relaid = self._inputs.laid_out(views, tensors, always=self._procedure == "other_strides")
@@ -220,7 +265,7 @@ class Subject(engine.Subject):
             label: judge.inputs[label].to(own[label].dtype) for label in carried if label in own
         }
         if relaid:
-            self._require_assumed(judge.reference, tensors | relaid)
+            self._require_assumed(values, tensors | relaid)
         written = [label for label in self._written(judge) if label in tensors or label in own]
         # A buffer that the reference has no counterpart of is the kernel's own affair.
         private = [
@@ -228,6 +273,9 @@ class Subject(engine.Subject):
             for label, each in self._pair.kernel.state.tensors.items()
             if label not in state and not isinstance(each, torch.nn.Parameter)
         ]
+        reaches = {
+            label: Reach.of(each) for label, each in views.items() if each and any(Reach.of(each))
+        }
         # A procedure repeats a call that has been guarded already.
         is_first = self._procedure == "plain" and not launch.is_further
         return judge, Order(
@@ -238,11 +286,12 @@ class Subject(engine.Subject):
             self._scratch + private,
             private if self._pair.kernel.state.keeps_attributes else [],
             fills,
-            self.compiles,
+            self.turn.compiles,
             moves=launch.is_newly_bound and self._procedure == "other_addresses",
-            guards_allocations=is_first,
-            arrives_late=launch.is_further,
-            checks_schema=is_first and not self.compiles,
+            guards_allocations=is_first and not reaches,
+            checks_schema=is_first and not self.turn.compiles,
+            reaches=reaches,
+            **(self._further if launch.is_further else {}),
         )
 
     def launch(self, launch: engine.SubjectLaunch) -> engine.SubjectFacts:
@@ -253,13 +302,16 @@ class Subject(engine.Subject):
         launched = self.launched = self._launcher.launch(order)
         self.has_compiled_code |= launched.has_compiled_code
         findings, unchecked = list(launched.findings), list(launched.unchecked)
-        is_refusable = self.relaid or (judge is not self.example and not self.rules.hooks.spec)
-        if launched.is_refusal and is_refusable and not findings and not self.is_demanded:
+        if launched.unable:
+            raise Unable(launched.unable)
+        if not findings and self._has_refused(judge):
             raise Unable(
                 f"the kernel refuses it ({launched.failure.removeprefix('the kernel raised ')})"
             )
         results, wanted = matched(self._pair, judge, launched, self._scratch, unchecked)
         if failure := launched.failure or judge.misfit(results, wanted, launched.is_recorded):
+            if self._is_unforeseen and not findings and " has the shape " in failure:
+                raise Unable(f"the kernel refuses it ({failure})")
             findings.insert(0, Finding("", "call", failure, is_stray_write=True))
             results = {}
         self._results, self._digest = results, digest_of(results)
@@ -268,6 +320,18 @@ class Subject(engine.Subject):
             unchecked=unchecked,
             digest=self._digest,
         )
+
+    def _has_refused(self, judge: Judge) -> bool:
+        launched = self.launched
+        if self.turn.is_demanded or not launched.failure:
+            return False
+        if self._is_learnt:
+            is_excused = (self._is_unforeseen or is_degenerate(judge.first)) and not (
+                launched.has_broken_device or launched.has_crashed
+            )
+            return self._may_be_refused and (launched.is_refusal or is_excused)
+        is_unpromised = judge is not self.example and not self.rules.hooks.spec
+        return launched.is_refusal and bool(self.relaid or is_unpromised)
 
     def _draw(self) -> Tensors:
         assert self._order is not None
@@ -298,23 +362,8 @@ class Subject(engine.Subject):
                     check="values",
                     reason=f"the kernel gives none{advice}",
                 )
-        if failed := [each for each in comparisons.values() if each.verdict == "fail"]:
-            # On extreme values, or in a wider dtype, a right algorithm may lose more digits.
-            if (
-                self.is_learnt
-                and self.kind != "sizes"
-                and all(
-                    each.max_absolute_error and self.judged_by.is_only_rough(each)
-                    for each in failed
-                )
-            ):
-                raise Unable(
-                    "the kernel is rougher there than the reference, but not grossly wrong"
-                )
-            if self.relaid:
-                self._require_same_meaning()
-            if self.is_learnt and not self.judged_by.passes_as_written():
-                raise Unable("the reference as written does not pass it either")
+        if self.relaid and any(each.verdict == "fail" for each in comparisons.values()):
+            self._require_same_meaning()
         return list(comparisons.values())
 
     def _require_same_meaning(self) -> None:

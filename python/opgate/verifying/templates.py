@@ -73,6 +73,13 @@ class Template:
         values = [(name, _filled(each, tensors)) for name, each in self.arguments.items()]
         return [each for _, each in values[: self.positional]], dict(values[self.positional :])
 
+    def parameters(self) -> str:
+        """For a lambda that takes the call, in which each label is an expression."""
+        names = list(self.arguments)
+        if all(name.isidentifier() for name in names):
+            return ", ".join(names)
+        return ", ".join(["*args", *names[self.positional :]])
+
     def label_of(self, name: str) -> str:
         """Another's, for a tensor that is given twice."""
         found = self.arguments.get(name)

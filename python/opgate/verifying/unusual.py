@@ -80,10 +80,10 @@ def _remark(label: str, tensor: torch.Tensor, axes: list[int], index: list[int])
         )
     if size == 0:
         return f"{name} is all zeros" if others and the_others(sizes == 0) else ""
-    if rest := the_others(alike := sizes * FAR > size):
+    if (rest := the_others(alike := sizes * FAR > size)) and not alike.all():
         bound = _rounded_away(float(sizes[~alike].max()), up=True)
         return f"{name} holds {_number(held)}; {rest} stay below {_number(bound)}"
-    if others and (rest := the_others(alike := sizes < size * FAR**2)):
+    if others and (rest := the_others(alike := sizes < size * FAR**2)) and not alike.all():
         bound = _rounded_away(min(float(sizes[~alike].min()), 1e308), up=False)
         return f"{name} stays within {_number(size)}; {rest} reach at least {_number(bound)}"
     if others and held == low[place] == high[place] and the_others(low == high):

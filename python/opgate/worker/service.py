@@ -9,7 +9,7 @@ from opgate.paths.graph_run import GraphRun
 from opgate.paths.staging import hardware_of, open_device
 from opgate.paths.torch_path import EagerPath, TorchPath
 from opgate.reference.compare_hooks import Review, review_results
-from opgate.reference.outputs import make_reference
+from opgate.reference.outputs import answer_of, make_reference
 from opgate.spec.input_hooks import complete_case, customize_inputs
 from opgate.spec.pattern import Patterns
 from opgate.spec.plugins import Plugins
@@ -43,6 +43,9 @@ class Service(engine.Python):
 
     def golden(self, call: engine.PythonCall) -> engine.GoldenResults:
         return make_reference(self._patterns, call)
+
+    def answer(self, call: engine.PythonCall, question: str) -> engine.PythonAnswer | None:
+        return answer_of(self._patterns, call, question)
 
     def review(
         self, call: engine.PythonCall, outputs: Sequence[engine.ReviewedOutput]

@@ -1,0 +1,16 @@
+// Between declarations and what is learnt, in both directions.
+#pragma once
+
+#include "core/declarations.h"
+#include "engine/learning/model.h"
+
+namespace opgate::learning {
+
+// Each overrides only what it states. `sizes` are the example's.
+void declare(TensorModel& tensor, const TensorDeclaration& declared);
+void declare(Model& model, const Declarations& declarations, const AxisSizes& sizes);
+
+// A class in Python, which a user can give as a spec.
+std::string declaration_of(const Model& model);
+
+}  // namespace opgate::learning

@@ -1,0 +1,85 @@
+// How a learnt probe differs from the base call. Its label says all of it.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "engine/learning/model.h"
+
+namespace opgate::learning {
+
+// What a probe does to the data of a tensor.
+enum class Pattern : std::uint8_t {
+  tiny,
+  large,
+  zero_rows,
+  far_below,
+  far_above,
+  late_spike,
+  ties,
+  early_spike,
+  flat_rows,
+  equal_rows,
+  vast,
+  small_integers,
+  varied,  // of a constant
+  lowest,
+  highest,
+  // Of indices
+  ends,
+  padding,
+  shuffled,
+  crowded,
+  // Of lengths
+  at_edges,
+  past_edges,
+  before_edges,
+  full,
+  shortest,
+  empty,
+};
+inline constexpr auto kPatternNames = std::to_array<std::string_view>(
+    {"tiny",       "large",          "zero_rows",   "far_below", "far_above",
+     "late_spike", "ties",           "early_spike", "flat_rows", "equal_rows",
+     "vast",       "small_integers", "varied",      "lowest",    "highest",
+     "ends",       "padding",        "shuffled",    "crowded",   "at_edges",
+     "past_edges", "before_edges",   "full",        "shortest",  "empty"});
+
+inline std::string_view format_as(Pattern pattern) {
+  return kPatternNames.at(static_cast<std::size_t>(pattern));
+}
+
+// The label of the base call, and that of NaN in all that the reference does not read.
+inline constexpr std::string_view kDrawn = "drawn", kUnread = "unread_nan";
+// In place of a tensor's place: all free data.
+inline constexpr int kAllData = -1;
+
+struct Departure {
+  AxisSizes sizes;
+  NamedValues values;
+  std::optional<DType> dtype;  // in place of each 16-bit one
+  // These are by the tensor's place.
+  std::map<int, Pattern> patterns;
+  std::map<int, Dims> lengths;
+  std::map<int, int> reach_bits;  // its rows, or those that it indexes, lie beyond 2^bits
+  bool poisons_unread = false;
+
+  // Each of its changes alone.
+  std::vector<Departure> parts() const;
+  Departure with(Departure other) const;
+  Departure without(const Departure& other) const;
+  AxisSizes sizes_in(const Model& model) const;
+  DType dtype_of(const TensorModel& tensor) const;
+  bool operator==(const Departure&) const = default;
+};
+
+// Such as "B=17+large:x". It has no comma, so that -t takes it.
+std::string label_of(const Model& model, const Departure& departure);
+std::optional<Departure> departure_named(const Model& model, std::string_view label);
+// In words, for a failure.
+std::string differences_of(const Model& model, const Departure& departure);
+
+// Those that keep the tensor legal.
+std::vector<Pattern> patterns_for(const TensorModel& tensor);
+
+}  // namespace opgate::learning

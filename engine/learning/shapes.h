@@ -1,0 +1,23 @@
+// Chooses the sizes of the probes. They go by counts of elements and steps, and not by the clock.
+#pragma once
+
+#include "engine/learning/teacher.h"
+
+namespace opgate::learning {
+
+struct Shape {
+  AxisSizes sizes;  // those that are not the base's
+  int64_t steps = 0;
+};
+
+// Moves the bases from the small sizes at which the axes were found to the example's, as far as
+// those are cheap. Says how many steps the reference takes there, if it takes them.
+std::optional<int64_t> choose_base(Model& model, const Teacher& teacher);
+
+// About thirty, which the reference takes. One axis moves at a time at first.
+std::vector<Shape> choose_shapes(const Model& model, const Teacher& teacher);
+
+// With one axis at that size or the nearest that is taken, and others where it needs them.
+std::optional<Shape> shape_with(const Model& model, const Teacher& teacher, const AxisSizes& moved);
+
+}  // namespace opgate::learning

@@ -1,0 +1,75 @@
+"""Where the reference is no contract for a learnt probe, so that the kernel cannot be blamed."""
+
+import torch
+
+from opgate.core.tensors import is_inexact, name_of
+from opgate.ensemble.example import Example
+from opgate.ensemble.golden import Results
+from opgate.ensemble.ladder import Verdict
+from opgate.ensemble.operations import Kind
+
+
+def why_illegal(example: Example) -> str:
+    """Known before the kernel runs. Empty for a legal call."""
+    run = example.run
+    if run.record.averages_masked:
+        return "the reference's softmax has a row that is all masked, on which kernels do not agree"
+    given = [each for each in example.arguments.values() if each.is_floating_point()]
+    for label, each in run.outputs.items():
+        if not each.is_floating_point() or not each.numel():
+            continue
+        dtype, sizes = run.dtypes.get(label, each.dtype), each.abs()
+        largest = torch.finfo(dtype).max if dtype.is_floating_point else torch.inf
+        if float(sizes.max()) <= largest:
+            continue
+        # NaN may stay where the reference neither reads nor writes.
+        if sizes.isnan().any() and not any(own.double().isnan().any() for own in given):
+            return "the reference's result for it is not finite"
+        if ((sizes > largest) & sizes.isfinite()).any():
+            return f"the reference's result for it does not fit {name_of(dtype)}"
+    return ""
+
+
+def is_degenerate(example: Example) -> bool:
+    """Whether the call has nothing to do, or averages over nothing."""
+    return example.run.record.averages_nothing or any(
+        not each.numel() for each in example.arguments.values()
+    )
+
+
+def _has_chained_ties(example: Example) -> bool:
+    """Whether a later order depends on how an earlier one breaks its ties."""
+    orders = [site for site in example.run.sites.values() if site.kind is Kind.ORDER]
+    return any(
+        ((site.value == site.value.gather(1, site.choice[:, -1:])).sum(1) > 1).any()
+        for site in orders[:-1]
+    )
+
+
+def _excuse(example: Example, results: Results, is_extreme: bool) -> str:
+    are_finite = all(
+        each.double().isfinite().all() for each in results.values() if is_inexact(each)
+    )
+    if example.run.record.averages_nothing and are_finite:
+        return "the reference takes a softmax over nothing there, on which kernels do not agree"
+    if are_finite and _has_chained_ties(example):
+        return "its ties can be broken in too many ways to find the kernel's"
+    plain = example.reference.as_written()
+    plain = {label: each for label, each in plain.items() if label in results}
+    if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
+        return "the reference as written does not pass it either"
+    # On other values, or in a wider dtype, a right algorithm may lose more digits.
+    rough = example.with_narrow_steps() if is_extreme else None
+    if rough and rough.judge(results, tells_smallest_seen=False).outcome != "fail":
+        return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
+    return ""
+
+
+def verdict_on_learnt(example: Example, results: Results, is_extreme: bool) -> Verdict:
+    verdict = example.judge(results, tells_smallest_seen=False)
+    if verdict.outcome == "fail" and (excuse := _excuse(example, results, is_extreme)):
+        verdict.outcome, verdict.advice = "undecided", ""
+        verdict.judgements = {
+            label: each.with_reason(excuse) for label, each in verdict.judgements.items()
+        }
+    return verdict

@@ -1,0 +1,119 @@
+"""What the learner asks a reference. engine/learning/teacher.h has the questions."""
+
+from collections.abc import Callable, Collection
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from opgate.core.storages import as_integers, is_plain, write
+from opgate.core.tensors import Tensors, as_doubles, leaves_of
+from opgate.ensemble.opaque import Outputs, attempt_plain_run
+from opgate.ensemble.run import Function
+from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula
+from opgate.ensemble.watch import Mode
+from opgate.native.binding import engine
+
+CPU = torch.device("cpu")
+# Only the first questions have larger results, and those ask just whether the reference runs.
+MOST_VALUES = 2**18
+
+
+class Work(Mode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.steps = self.elements = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        results = func(*args, **(kwargs or {}))
+        self.steps += 1
+        if not func.is_view:
+            made = (each for each in leaves_of(results) if isinstance(each, torch.Tensor))
+            self.elements += sum(each.numel() for each in made)
+        return results
+
+
+def _run(function: Function, tensors: Tensors) -> Outputs:
+    """On the CPU an index out of range is only an exception. Fused attention checks no shapes."""
+    with attention_by_its_formula():
+        return attempt_plain_run(function, tensors, CPU)
+
+
+def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bool) -> Tensors:
+    """Of a sum of all that it returns or changes."""
+    given = {
+        label: each.double() if wide and each.is_floating_point() else each
+        for label, each in tensors.items()
+    }
+    with torch.enable_grad(), OnDevice(CPU), attention_by_its_formula():
+        leaves = {label: given[label].detach().clone().requires_grad_() for label in labels}
+        passed = {label: each.clone() for label, each in (given | leaves).items()}
+        total = torch.zeros((), dtype=torch.float64)
+        for label, each in (passed | function(passed)).items():
+            if isinstance(each, torch.Tensor) and each.requires_grad:
+                weights = torch.linspace(1, 2, each.numel()).reshape(each.shape)
+                is_changed = each != given[label] if label in given else True
+                total = total + (each * weights * is_changed).sum()
+        found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
+    return {label: each for label, each in zip(labels, found, strict=True) if each is not None}
+
+
+def _poison_unread(function: Function, tensors: Tensors, open_labels: Collection[str]) -> bool:
+    """An element without a gradient is unread, if the results stay the same with NaN there."""
+    labels = [
+        label
+        for label in open_labels
+        if is_plain(tensors[label]) and tensors[label].is_floating_point()
+    ]
+    for wide in (True, False):
+        try:
+            gradients = _gradients(function, tensors, labels, wide)
+            break
+        except Exception:
+            gradients = {}
+    idle = {label: each == 0 for label, each in gradients.items()}
+    idle = {label: each for label, each in idle.items() if each.any() and not each.all()}
+    usual, has_poisoned = _run(function, tensors) if idle else {}, False
+    for label, mask in idle.items() if usual else ():
+        own = tensors[label]
+        poisoned = own.double().masked_fill(mask, torch.nan).to(own.dtype)
+        found = _run(function, tensors | {label: poisoned})
+        if found.keys() != usual.keys():
+            continue
+        expected = dict(usual)
+        if label in usual:
+            is_left = mask & (as_integers(usual[label]) == as_integers(own))
+            expected[label] = usual[label].double().masked_fill(is_left, torch.nan)
+        pairs = [(as_doubles(found[each]), as_doubles(expected[each])) for each in found]
+        if all(a.shape == b.shape and ((a == b) | (a.isnan() & b.isnan())).all() for a, b in pairs):
+            write(own, poisoned)
+            usual, has_poisoned = found, True
+    return has_poisoned
+
+
+def answer(
+    question: str,
+    function: Function,
+    tensors: Tensors,
+    open_labels: Collection[str],
+    fits: Callable[[Outputs], bool] = bool,
+) -> engine.PythonAnswer | None:
+    """`open_labels` are the tensors that may get NaN. The function must keep its gradients."""
+    if question == "unread":
+        return engine.PythonAnswer() if _poison_unread(function, tensors, open_labels) else None
+    work = Work()
+
+    def counted(given: Tensors) -> dict[str, Any]:
+        with work if question == "probe" else nullcontext():
+            return function(given)
+
+    results = _run(counted, tensors)
+    if not results or not fits(results):
+        return None
+    return engine.PythonAnswer(
+        # What it has written is as large as it was given, and tells nothing of the axes.
+        shapes=[list(each.shape) for label, each in results.items() if label not in tensors],
+        values=[as_doubles(each.flatten()[:MOST_VALUES]) for each in results.values()],
+        steps=work.steps,
+        elements=work.elements,
+    )
