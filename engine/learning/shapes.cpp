@@ -185,6 +185,21 @@ class Fitter {
   Budget budget_;
 };
 
+// A kernel that counts on as many keys as queries raises on others, unless one of the two is 1.
+bool invites_broadcast(const Model& model, const AxisSizes& sizes) {
+  return std::ranges::any_of(model.parted_axes(sizes), [&](const auto& pair) {
+    bool are_alike = false;
+    for (const TensorModel& a : model.tensors) {
+      if (a.has_axis(pair.first) && a.has_axis(pair.second)) return false;
+      for (const TensorModel& b : model.tensors) {
+        for (std::size_t dim = 0; dim < a.axes.size() && a.axes.size() == b.axes.size(); ++dim)
+          are_alike |= a.axes[dim] == pair.first && b.axes[dim] == pair.second;
+      }
+    }
+    return are_alike && std::min(sizes.at(pair.first), sizes.at(pair.second)) == 1;
+  });
+}
+
 using Axes = std::vector<const FreeAxis*>;
 
 // Each axis alone, and those together that are equal in the example, as a kernel may need them.
@@ -347,6 +362,7 @@ std::optional<Shape> shape_with(const Model& model, const Teacher& teacher,
     }
     if (sizes != unordered) shape = fitter.fit(sizes, kept, sizes);
   }
+  if (shape && invites_broadcast(model, shape->sizes)) return {};
   if (shape)
     std::erase_if(shape->sizes,
                   [&](const auto& each) { return each.second == base.at(each.first); });

@@ -2,11 +2,12 @@
 
 import torch
 
-from opgate.core.tensors import is_inexact, name_of
+from opgate.core.tensors import as_doubles, is_inexact, name_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Results
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.operations import Kind
+from opgate.ensemble.roundings import Rounding
 
 
 def why_illegal(example: Example) -> str:
@@ -46,6 +47,27 @@ def _has_chained_ties(example: Example) -> bool:
     )
 
 
+def _has_rounded_other_operands(example: Example, results: Results) -> bool:
+    """Whether a product errs by less than a 16-bit place of its largest result.
+
+    A kernel may group the factors otherwise, and so round an operand that is exact here.
+    """
+    if Rounding.OPERANDS not in example.run.record.roundings():
+        return False
+    for label, result in results.items():
+        golden = as_doubles(example.run.outputs[label].cpu())
+        if golden.shape != as_doubles(result).shape:
+            return False
+        place = (
+            2**-7 * is_inexact(result) * golden.nan_to_num(0, 0, 0).abs().amax()
+            if golden.numel()
+            else 0
+        )
+        if not torch.isclose(as_doubles(result), golden, 0, float(place), equal_nan=True).all():
+            return False
+    return True
+
+
 def _excuse(example: Example, results: Results, is_extreme: bool) -> str:
     are_finite = all(
         each.double().isfinite().all() for each in results.values() if is_inexact(each)
@@ -60,7 +82,10 @@ def _excuse(example: Example, results: Results, is_extreme: bool) -> str:
         return "the reference as written does not pass it either"
     # On other values, or in a wider dtype, a right algorithm may lose more digits.
     rough = example.with_narrow_steps() if is_extreme else None
-    if rough and rough.judge(results, tells_smallest_seen=False).outcome != "fail":
+    if rough and (
+        _has_rounded_other_operands(example, results)
+        or rough.judge(results, tells_smallest_seen=False).outcome != "fail"
+    ):
         return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
     return ""
 

@@ -44,6 +44,7 @@ def kernel(q, k_cache, v_cache, tables, lengths, slopes, splits=3, narrow_parts=
         hidden |= (owner[tables.long()] != entry).repeat_interleave(page, 1)[:, None, None]
     size = ceil_div(len(at), splits)
     hidden |= (at == size) & (bug == "key_lost_between_splits")
+    v = v.masked_fill((at >= end).mT, 0)
     parts, lses = [], []
     for s_part, v_part in zip(
         s.masked_fill(hidden, -1e30).split(size, -1), v.split(size, 2), strict=True
