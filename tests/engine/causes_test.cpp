@@ -1,0 +1,77 @@
+#include "engine/learning/causes.h"
+
+#include <gtest/gtest.h>
+
+#include "tests/engine/lessons.h"
+
+namespace opgate::learning {
+namespace {
+
+using Fault = std::function<bool(const Departure&, const Drawn&)>;
+
+// Shrinks the last planned probe that has the fault, and sees that its cause covers just those.
+Cause cause_in(const Model& model, const Fault& fault) {
+  const auto fails = [&](const Departure& each) {
+    return fault(each, draw(model, each, 0).value_or(Drawn()));
+  };
+  std::vector<Departure> planned;
+  Departure failing;
+  for (const std::string& label : model.probes) {
+    planned.push_back(departure_named(model, label).value_or(Departure()));
+    if (fails(planned.back())) failing = planned.back();
+  }
+  EXPECT_TRUE(fails(failing));
+  Cause cause = cause_of(model, failing, 0, [&](const Departure& each) {
+    return fails(each) ? Reaction::fails : Reaction::passes;
+  });
+  EXPECT_TRUE(fails(cause.smallest));
+  for (const Departure& each : planned) {
+    if (std::ranges::all_of(each.sizes, [](const auto& size) { return size.second > 0; }))
+      EXPECT_EQ(cause.covers(model, each, 0), fails(each)) << label_of(model, each);
+  }
+  return cause;
+}
+
+Model of_a_product() { return learn(lesson_of(product, {noise({8, 64}), noise({64, 24})})); }
+
+TEST(Cause, NamesALengthAtATilesEdge) {
+  const Model model = learn(lesson_of(ragged_sums, {noise({3, 50}), wholes({5, 47, 9})}));
+  const Cause cause = cause_in(model, [](const Departure& /*departure*/, const Drawn& drawn) {
+    return std::ranges::any_of(drawn.lengths[1], [](int64_t each) { return each % 16 == 0; });
+  });
+  EXPECT_EQ(cause.sentence(model), "fails when `b[0]` is a multiple of 16; passes at 15 and 17");
+  EXPECT_EQ(cause.assumption(model), "(b % 16 != 0).all()");
+}
+
+TEST(Cause, FindsAThresholdExactly) {
+  const Model model = of_a_product();
+  for (const int64_t limit : {65, 100, 128, 777}) {
+    const Cause cause = cause_in(model, [&](const Departure& /*departure*/, const Drawn& drawn) {
+      return drawn.shapes[0][1] > limit;
+    });
+    EXPECT_EQ(cause.assumption(model), "a.shape[1] < " + std::to_string(limit + 1));
+    EXPECT_EQ(cause.smallest.sizes, (AxisSizes{{"A", 1}, {"B", limit + 1}, {"C", 1}}));
+  }
+}
+
+TEST(Cause, FindsTheTileWhoseTailIsLost) {
+  const Model model = of_a_product();
+  for (const int64_t tile : {4, 16, 64}) {
+    const Cause cause = cause_in(model, [&](const Departure& /*departure*/, const Drawn& drawn) {
+      return drawn.shapes[0][1] % tile != 0;
+    });
+    EXPECT_EQ(cause.assumption(model), "a.shape[1] % " + std::to_string(tile) + " == 0");
+  }
+}
+
+TEST(Cause, KeepsOnlyTheValuesThatMatter) {
+  const Model model = of_a_product();
+  const Cause cause = cause_in(model, [](const Departure& departure, const Drawn& /*drawn*/) {
+    return departure.patterns.contains(1) && departure.patterns.at(1) == Pattern::large;
+  });
+  EXPECT_EQ(cause.sentence(model), "fails when `b` is many times larger");
+  EXPECT_EQ(cause.skip_word(model), "large:b");
+}
+
+}  // namespace
+}  // namespace opgate::learning
