@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t kMostTrials = 150;
 // More lengths than these make no label.
 constexpr std::size_t kMostSpelled = 12;
+constexpr int64_t kMostSingled = 24;
 
 using enum Need::Kind;
 
@@ -42,7 +43,7 @@ class CauseFinder {
       return !settled.contains(axis.name) && (needed.sizes.contains(axis.name) ||
                                               (needed == Departure() && axis.base != axis.example));
     };
-    for (const auto& entry : Departure(now_).lengths) keep_one_length(entry.first);
+
     // The lengths go first, since the axes must leave room for them.
     for (const Number& number : numbers()) {
       if (may_matter(number) || number.tensor >= 0) lower(number, /*exactly=*/may_matter(number));
@@ -145,14 +146,18 @@ class CauseFinder {
   }
 
   void spell_lengths() {
+    const Departure unspelled = now_;
     const auto drawn = draw(model_, now_, key_);
     for (int place = 0; drawn && place < std::ssize(model_.tensors); ++place) {
       const TensorModel& tensor = model_.tensors[place];
-      if (!tensor.has_lengths() || tensor.twin >= 0 || drawn->lengths[place].size() > kMostSpelled)
-        continue;
+      if (!tensor.has_lengths() || tensor.twin >= 0) continue;
       now_.patterns.erase(place);
       now_.lengths[place] = drawn->lengths[place];
     }
+    for (const auto& entry : Departure(now_).lengths) keep_one_length(entry.first);
+    if (std::ranges::any_of(now_.lengths,
+                            [](const auto& each) { return each.second.size() > kMostSpelled; }))
+      now_ = unspelled;
   }
 
   // One sequence alone, or else two neighbours.
@@ -163,7 +168,7 @@ class CauseFinder {
     const AxisExpression count(tensor.axes.front());
     const auto total = std::ssize(all.lengths.at(place));
     for (int64_t kept = 1; kept < std::min<int64_t>(total, 3); ++kept) {
-      for (int64_t first = 0; first + kept <= total; ++first) {
+      for (int64_t first = 0; first + kept <= std::min(total, kMostSingled); ++first) {
         Departure few = all;
         for (auto& [other, lengths] : few.lengths) {
           if (std::ssize(lengths) != total) continue;
@@ -269,7 +274,8 @@ std::string subject_of(const Model& model, const Need& need) {
 
 bool Need::holds_for(int64_t size, const AxisSizes& sizes) const {
   if (kind == unlike) return size != sizes.at(other);
-  if (kind == multiple || kind == no_multiple) return (size % number == 0) == (kind == multiple);
+  if (kind == multiple || kind == no_multiple)
+    return size > 0 && (size % number == 0) == (kind == multiple);
   return kind == equal ? size == number : (kind == at_least ? size >= number : size <= number);
 }
 

@@ -22,7 +22,9 @@ constexpr auto kMeanings =
                                      "has rows of one value each",
                                      "has equal rows",
                                      "is beyond the range of float16",
+                                     "lies thousands of times its spread below zero",
                                      "holds small whole numbers",
+                                     "has the first half of each table, stretched",
                                      "is not constant",
                                      "holds only its lowest value",
                                      "holds only its highest value",
@@ -85,7 +87,7 @@ std::optional<Departure> part_named(const Model& model, std::string_view word) {
     known.push_back({.dtype = dtype});
   const auto pattern = std::ranges::find(kPatternNames, word.substr(0, word.find(':')));
   const auto named = static_cast<Pattern>(pattern - kPatternNames.begin());
-  if (named <= Pattern::small_integers) known.push_back({.patterns = {{kAllData, named}}});
+  if (named <= Pattern::coarse) known.push_back({.patterns = {{kAllData, named}}});
   for (int place = 0; place < std::ssize(model.tensors); ++place) {
     if (std::ranges::count(patterns_for(model.tensors[place]), named) > 0)
       known.push_back({.patterns = {{place, named}}});
@@ -214,7 +216,7 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
     if (tensor.apart_from < 0) patterns.push_back(ends);
     if (tensor.padding) patterns.push_back(padding);
     if (tensor.order == Order::consecutive) patterns.push_back(shuffled);
-    if (tensor.repeats != Repeats::never) patterns.push_back(crowded);
+    if (tensor.repeats != Repeats::never || tensor.may_share) patterns.push_back(crowded);
     return patterns;
   }
   if (tensor.triangle) return {};
@@ -225,7 +227,8 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
     return is_decay ? std::vector{tiny, large} : std::vector<Pattern>();
   }
   if (tensor.is_constant()) {
-    const bool may_vary = is_float(tensor.dtype) || tensor.dtype == DType::boolean;
+    const bool may_vary = is_float(tensor.dtype) || tensor.dtype == DType::boolean ||
+                          (element_bytes(tensor.dtype) >= 4 && element_count(tensor.shape) == 1);
     return may_vary && !tensor.has_declared_range ? std::vector{varied} : std::vector<Pattern>();
   }
   if (tensor.content == Content::levels) return {lowest, highest};
@@ -233,10 +236,13 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
   // A share or a probability stays below 1.
   if (tensor.sorted.front() >= 0 && tensor.sorted.back() <= 1) return {tiny, ties, highest};
   if (!tensor.is_signed()) return {tiny, large, ties};
-  std::vector patterns{tiny, large,       zero_rows, far_below,  far_above,     late_spike,
-                       ties, early_spike, flat_rows, equal_rows, small_integers};
-  if (tensor.dtype != DType::float16) patterns.push_back(vast);
-  return patterns;
+  return {tiny,        large,     zero_rows,  far_below, far_above, late_spike,    ties,
+          early_spike, flat_rows, equal_rows, vast,      remote,    small_integers};
+}
+
+bool can_hold(DType dtype, Pattern pattern) {
+  return pattern == Pattern::remote ? element_bytes(dtype) >= 4
+                                    : pattern != Pattern::vast || dtype != DType::float16;
 }
 
 }  // namespace opgate::learning

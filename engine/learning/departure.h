@@ -21,7 +21,9 @@ enum class Pattern : std::uint8_t {
   flat_rows,
   equal_rows,
   vast,
+  remote,
   small_integers,
+  coarse,  // of all tables together, so that they still fit each other
   varied,  // of a constant
   lowest,
   highest,
@@ -39,11 +41,11 @@ enum class Pattern : std::uint8_t {
   empty,
 };
 inline constexpr auto kPatternNames = std::to_array<std::string_view>(
-    {"tiny",       "large",          "zero_rows",   "far_below", "far_above",
-     "late_spike", "ties",           "early_spike", "flat_rows", "equal_rows",
-     "vast",       "small_integers", "varied",      "lowest",    "highest",
-     "ends",       "padding",        "shuffled",    "crowded",   "at_edges",
-     "past_edges", "before_edges",   "full",        "shortest",  "empty"});
+    {"tiny",           "large",       "zero_rows", "far_below",  "far_above",  "late_spike",
+     "ties",           "early_spike", "flat_rows", "equal_rows", "vast",       "remote",
+     "small_integers", "coarse",      "varied",    "lowest",     "highest",    "ends",
+     "padding",        "shuffled",    "crowded",   "at_edges",   "past_edges", "before_edges",
+     "full",           "shortest",    "empty"});
 
 inline std::string_view format_as(Pattern pattern) {
   return kPatternNames.at(static_cast<std::size_t>(pattern));
@@ -81,5 +83,7 @@ std::string differences_of(const Model& model, const Departure& departure);
 
 // Those that keep the tensor legal.
 std::vector<Pattern> patterns_for(const TensorModel& tensor);
+// Whether that dtype has the range and the digits for it.
+bool can_hold(DType dtype, Pattern pattern);
 
 }  // namespace opgate::learning

@@ -63,10 +63,12 @@ class Drawing {
     if (departure_.patterns.contains(place)) return departure_.patterns.at(place);
     const auto all = departure_.patterns.find(kAllData);
     const TensorModel& tensor = model_.tensors[place];
-    if (all == departure_.patterns.end() || tensor.content != Content::noise ||
-        !tensor.is_signed() || std::ranges::count(patterns_for(tensor), all->second) == 0)
-      return {};
-    return all->second;
+    if (all == departure_.patterns.end()) return {};
+    const bool takes_it = all->second == Pattern::coarse
+                              ? tensor.content == Content::table
+                              : tensor.content == Content::noise && tensor.is_signed() &&
+                                    std::ranges::count(patterns_for(tensor), all->second) > 0;
+    return takes_it ? std::optional(all->second) : std::nullopt;
   }
 
   Random random_for(const TensorModel& tensor) const {
@@ -92,6 +94,8 @@ class Drawing {
       return shape == drawn_.shapes[tensor.twin];
     }
     if (tensor.content == Content::index) return draw_its_indices(place);
+    if (!can_hold(departure_.dtype_of(tensor), pattern_of(place).value_or(Pattern::tiny)))
+      return false;
     drawn_.data[place] = std::make_shared<LazySource>(
         departure_.dtype_of(tensor),
         [&tensor, shape, pattern = pattern_of(place), random = random_for(tensor)] {

@@ -89,7 +89,7 @@ std::optional<Dims> draw_indices(const TensorModel& tensor, const AxisSizes& siz
     const int64_t limit = bound_of(tensor, sizes);
     const bool runs_on = tensor.order == Order::consecutive && pattern != shuffled && taken.empty();
     int64_t distinct = tensor.repeats == Repeats::not_in_a_row || runs_on ? width : 1;
-    if (tensor.repeats == Repeats::never) distinct = count;
+    if (tensor.repeats == Repeats::never) distinct = pattern == crowded ? width : count;
     const int64_t room = limit - std::ssize(taken);
     if (distinct > room || static_cast<double>(limit - 1) > info(tensor.dtype).highest) return {};
     while (std::ssize(data) < count) {

@@ -72,6 +72,7 @@ struct TensorModel {
 
   std::string bound;  // an AxisExpression
   Repeats repeats = Repeats::allowed;
+  bool may_share = false;  // though it has no repeats, its rows only read, and may name the same
   Order order = Order::any;
   std::optional<double> padding;  // an index that stands for none
   int64_t longest = INT32_MAX;    // of its lengths

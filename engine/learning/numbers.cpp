@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 
 namespace opgate::learning {
 namespace {
@@ -145,8 +146,8 @@ std::vector<Departure> moved_numbers(const Model& model, const Teacher& teacher)
         teacher.lesson().declarations.values.contains(name) ||
         std::ranges::any_of(model.tensors, is_padding))
       continue;
-    const auto attempt = [&](const Literal& other, double least) {
-      const Departure departure{.values = {{name, other}}};
+    const auto attempt = [&](const Literal& other, double least, const AxisSizes& sizes = {}) {
+      const Departure departure{.sizes = sizes, .values = {{name, other}}};
       const auto answer = std::ranges::count(moved, departure) == 0
                               ? teacher.ask(model, departure, Question::probe)
                               : std::nullopt;
@@ -157,6 +158,7 @@ std::vector<Departure> moved_numbers(const Model& model, const Teacher& teacher)
       moved.push_back(departure);
       return true;
     };
+    const std::size_t before = moved.size();
     if (const auto* flag = std::get_if<bool>(&value.value)) {
       attempt(!*flag, 0);
     } else if (const int64_t* number = whole_in(value)) {
@@ -164,15 +166,22 @@ std::vector<Departure> moved_numbers(const Model& model, const Teacher& teacher)
       for (const FreeAxis& axis : model.axes) {
         if (axis.low == *number && *number > 1) most = std::min(most, axis.base);
       }
-      const std::size_t before = moved.size();
+      // Of the size of a block, which an axis must hold a whole number of times.
+      for (const FreeAxis& axis : model.axes) {
+        for (const int64_t other :
+             axis.step == *number && *number > 1 ? Dims{2 * *number, 3 * *number / 2} : Dims()) {
+          const int64_t size = std::lcm(other, *number);
+          if (!attempt(other, 0) && axis.legal(size) == size)
+            attempt(other, 0, {{axis.name, size}});
+        }
+      }
       for (const int64_t other : other_wholes(*number)) {
         if (other <= most && moved.size() < before + kMostWholes) attempt(other, 0);
       }
     } else if (std::isfinite(value.number().value_or(0))) {
       for (const std::vector<double>& list : other_reals(value.number().value_or(0))) {
-        for (const double other : list) {
-          if (attempt(rounded(other), kMatters)) break;
-        }
+        const auto matters = [&](double other) { return attempt(rounded(other), kMatters); };
+        if (std::ranges::none_of(list, matters) && !list.empty()) attempt(rounded(list.back()), 0);
       }
     }
   }

@@ -32,6 +32,7 @@ class Planner {
       for (const Departure& each : list) add(each, base_steps_);
     }
     add_products();
+    add_ranges(dtypes);
     // Faults of data often need a second tile, and those of structure any odd size.
     std::vector<Shape> larger = shapes;
     std::erase_if(larger, [&](const Shape& shape) {
@@ -107,6 +108,7 @@ class Planner {
         const TensorModel& tensor = model_.tensors[place];
         // A vector's rows are the whole of it.
         const bool is_idle = (pattern == Pattern::equal_rows && tensor.shape.size() < 2) ||
+                             !can_hold(tensor.dtype, pattern) ||
                              (pattern == Pattern::small_integers && has_several);
         if (!is_idle && !tensor.is_whole() &&
             std::ranges::count(patterns_for(tensor), pattern) > 0 &&
@@ -114,6 +116,12 @@ class Planner {
           found.push_back({.patterns = {{place, pattern}}});
       }
     }
+    const Departure coarse{.patterns = {{kAllData, Pattern::coarse}}};
+    const auto answer =
+        std::ranges::count(model_.tensors, Content::table, &TensorModel::content) > 0
+            ? teacher_.ask(model_, coarse)
+            : std::nullopt;
+    if (answer && !are_alike(answer, teacher_.ask(model_, Departure()))) found.push_back(coarse);
     return found;
   }
 
@@ -142,6 +150,20 @@ class Planner {
         found.push_back(departure);
     }
     return found;
+  }
+
+  // What only another dtype can hold, or only that one cannot.
+  void add_ranges(const Departures& dtypes) {
+    std::vector<int> free = free_data();
+    free.resize(std::min<std::size_t>(free.size(), 2));
+    for (const Departure& each : free.empty() ? Departures() : dtypes) {
+      const auto add_with = [&](int place, Pattern pattern) {
+        add(each.with({.patterns = {{place, pattern}}}), base_steps_);
+      };
+      if (each.dtype == DType::float16) add_with(kAllData, Pattern::large);
+      if (each.dtype == DType::bfloat16) add_with(kAllData, Pattern::vast);
+      for (const int place : free) add_with(place, Pattern::remote);
+    }
   }
 
   // The products of the first two tensors are then all large, or all very negative.

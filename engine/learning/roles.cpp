@@ -82,9 +82,12 @@ class RoleFinder {
     if (!tensor.padding && with(kFar) && with(2 * kFar + 1) &&
         !are_alike(with(kFar), with(2 * kFar + 1)))
       return true;
-    // One number that still tells at 100, such as a step's, stays as it is.
-    if (element_count(tensor.shape) == 1 && with(kFar) && with(100) &&
-        !are_alike(with(100), with(101))) {
+    // So is a single one, such as a step's, that still tells just beyond them.
+    int64_t beyond = 1;
+    for (const Dims& shape : drawn_->shapes)
+      beyond = std::clamp<int64_t>(element_count(shape) + 1, beyond, 100);
+    if (element_count(tensor.shape) == 1 && with(kFar) && with(beyond) &&
+        !are_alike(with(beyond), with(kFar))) {
       tensor.content = Content::levels;
       return true;
     }
@@ -232,6 +235,27 @@ class RoleFinder {
   std::map<int64_t, std::optional<Answer>> answers_;
 };
 
+// What only gathers gives a result for each row of the indices, and nothing else.
+bool only_gathers(const Model& model, const TensorModel& tensor, const Teacher& teacher) {
+  const std::string& axis = tensor.axes.front();
+  const int64_t rows = model.axis(axis).base;
+  const auto has_rows = [&](const Dims& shape) { return !shape.empty() && shape.front() == rows; };
+  const auto usual = teacher.ask(model, Departure());
+  const auto longer = teacher.ask(model, Departure{.sizes = {{axis, rows + 1}}});
+  return usual && std::ranges::all_of(usual->shapes, has_rows) && longer &&
+         std::ranges::none_of(longer->shapes, has_rows);
+}
+
+// As sequences with one prefix share its pages. A backward pass would write to them.
+bool may_share(const Model& model, int place, const Teacher& teacher) {
+  const TensorModel& tensor = model.tensors[place];
+  Model sharing = model;
+  sharing.tensors[place].repeats = Repeats::not_in_a_row;
+  return tensor.shape.size() == 2 && !writes_arguments(model) &&
+         teacher.lesson().call.tensors.size() == model.tensors.size() &&
+         only_gathers(sharing, tensor, teacher);
+}
+
 // A few indices among many are distinct by chance. They may repeat if no later one replaces an
 // earlier one, which would show when the rows come in the other order.
 bool may_repeat(const Model& model, int place, const Teacher& teacher) {
@@ -248,12 +272,7 @@ bool may_repeat(const Model& model, int place, const Teacher& teacher) {
   const auto usual = drawn ? teacher.ask(repeating, *drawn) : std::nullopt;
   if (!drawn || !usual) return false;
   const int64_t rows = drawn->shapes[place].front();
-  // What only gathers gives a result for each index, and nothing else.
-  const auto has_rows = [&](const Dims& shape) { return !shape.empty() && shape.front() == rows; };
-  const auto longer = teacher.ask(repeating, Departure{.sizes = {{tensor.axes.front(), rows + 1}}});
-  if (std::ranges::all_of(usual->shapes, has_rows) && longer &&
-      std::ranges::none_of(longer->shapes, has_rows))
-    return true;
+  if (only_gathers(repeating, tensor, teacher)) return true;
   for (std::size_t other = 0; other < model.tensors.size(); ++other) {
     const TensorModel& each = model.tensors[other];
     if (!drawn->data[other] || each.axes.empty() || each.axes.front() != tensor.axes.front())
@@ -342,9 +361,10 @@ void find_relations(Model& model, const Teacher& teacher) {
         declared.contains(tensor.name) && !declared.at(tensor.name).bound.empty();
     if (is_index && !is_declared && tensor.twin < 0 && tensor.repeats == Repeats::never &&
         std::ranges::count(model.axes, tensor.axes.empty() ? "" : tensor.axes.front(),
-                           &FreeAxis::name) > 0 &&
-        may_repeat(model, place, teacher))
-      tensor.repeats = Repeats::allowed;
+                           &FreeAxis::name) > 0) {
+      tensor.may_share = may_share(model, place, teacher);
+      if (may_repeat(model, place, teacher)) tensor.repeats = Repeats::allowed;
+    }
   }
 }
 

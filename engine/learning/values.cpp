@@ -21,14 +21,15 @@ double draw_one(const Data& sorted, bool interpolates, Random& random) {
   return low + (high - low) * static_cast<double>(place % kSteps) / kSteps;
 }
 
-Data from_table(const TensorModel& tensor, const Dims& shape, int64_t count) {
+Data from_table(const TensorModel& tensor, const Dims& shape, int64_t count, bool is_coarse) {
   const Dims pitches = row_major_strides(tensor.corner);
   Data data(count);
   for (int64_t i = 0; i < count; ++i) {
     int64_t source = 0;
     int64_t rest = i;
     for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) {
-      const int64_t index = rest % shape[axis];
+      const int64_t index =
+          rest % shape[axis] / (is_coarse && tensor.along[axis] == Along::stretched ? 2 : 1);
       const int64_t seen = tensor.corner[axis];
       const bool stretches = tensor.along[axis] == Along::stretched && shape[axis] > seen;
       source += (stretches ? index * seen / shape[axis] : index % seen) * pitches[axis];
@@ -77,6 +78,10 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
         return x * (tensor.is_signed() ? 128 : 32) * reach / largest;
       case vast:
         return x / largest * 0x1p19;
+      case remote:
+        return x - 4096 * reach;
+      case coarse:
+        return x;
       case far_above:
         return x + 16 * reach;
       case far_below:
@@ -104,6 +109,7 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
     }
     const auto share = static_cast<double>(random.between(1, 256)) / 256;
     if (tensor.dtype == DType::boolean) return std::round(share);
+    if (!is_float(tensor.dtype)) return x > 1 ? std::floor(x / 2) : x + 1;
     return x == 0 ? share / 2 : x * (1 + share) / 2;
   };
   for (int64_t i = 0; i < std::ssize(data); ++i) data[i] = changed(i);
@@ -117,7 +123,9 @@ Data draw_values(const TensorModel& tensor, const Dims& shape, std::optional<Pat
   int64_t count = element_count(shape);
   if (count > kMostDrawn && !tensor.triangle && !pattern && tensor.content != Content::table)
     count = std::min(count, (kDrawnOfMore / width | 1) * width);
-  Data data = tensor.content == Content::table ? from_table(tensor, shape, count) : Data(count);
+  Data data = tensor.content == Content::table
+                  ? from_table(tensor, shape, count, pattern == Pattern::coarse)
+                  : Data(count);
   for (int64_t i = 0; i < count && tensor.content != Content::table; ++i)
     data[i] = draw_one(tensor.sorted, tensor.content == Content::noise, random);
   if (tensor.triangle) cut_to_triangle(*tensor.triangle, width, random, data);

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "tests/engine/lessons.h"
+#include "lessons.h"
 
 namespace opgate::learning {
 namespace {
@@ -26,8 +26,9 @@ Cause cause_in(const Model& model, const Fault& fault) {
   });
   EXPECT_TRUE(fails(cause.smallest));
   for (const Departure& each : planned) {
-    if (std::ranges::all_of(each.sizes, [](const auto& size) { return size.second > 0; }))
-      EXPECT_EQ(cause.covers(model, each, 0), fails(each)) << label_of(model, each);
+    if (std::ranges::any_of(each.sizes, [](const auto& size) { return size.second == 0; }))
+      continue;
+    EXPECT_EQ(cause.covers(model, each, 0), fails(each)) << label_of(model, each);
   }
   return cause;
 }
@@ -37,7 +38,8 @@ Model of_a_product() { return learn(lesson_of(product, {noise({8, 64}), noise({6
 TEST(Cause, NamesALengthAtATilesEdge) {
   const Model model = learn(lesson_of(ragged_sums, {noise({3, 50}), wholes({5, 47, 9})}));
   const Cause cause = cause_in(model, [](const Departure& /*departure*/, const Drawn& drawn) {
-    return std::ranges::any_of(drawn.lengths[1], [](int64_t each) { return each % 16 == 0; });
+    return std::ranges::any_of(drawn.lengths[1],
+                               [](int64_t each) { return each > 0 && each % 16 == 0; });
   });
   EXPECT_EQ(cause.sentence(model), "fails when `b[0]` is a multiple of 16; passes at 15 and 17");
   EXPECT_EQ(cause.assumption(model), "(b % 16 != 0).all()");

@@ -4,7 +4,7 @@
 
 #include "engine/cases/steering.h"
 #include "engine/learning/declared.h"
-#include "tests/engine/lessons.h"
+#include "lessons.h"
 
 namespace opgate::learning {
 namespace {

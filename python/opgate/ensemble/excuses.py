@@ -8,6 +8,7 @@ from opgate.ensemble.golden import Results
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
+from opgate.ensemble.search import outputs_moved_by_ties
 
 
 def why_illegal(example: Example) -> str:
@@ -47,52 +48,60 @@ def _has_chained_ties(example: Example) -> bool:
     )
 
 
-def _has_rounded_other_operands(example: Example, results: Results) -> bool:
-    """Whether a product errs by less than a 16-bit place of its largest result.
-
-    A kernel may group the factors otherwise, and so round an operand that is exact here.
-    """
-    if Rounding.OPERANDS not in example.run.record.roundings():
-        return False
+def _errs_by_less(share: float, example: Example, results: Results) -> bool:
+    """Than that share of each result's largest value."""
     for label, result in results.items():
         golden = as_doubles(example.run.outputs[label].cpu())
         if golden.shape != as_doubles(result).shape:
             return False
-        place = (
-            2**-7 * is_inexact(result) * golden.nan_to_num(0, 0, 0).abs().amax()
-            if golden.numel()
-            else 0
-        )
-        if not torch.isclose(as_doubles(result), golden, 0, float(place), equal_nan=True).all():
+        largest = float(golden.nan_to_num(0, 0, 0).abs().amax()) if golden.numel() else 0
+        slack = share * largest * is_inexact(result)
+        if not torch.isclose(as_doubles(result), golden, 0, slack, equal_nan=True).all():
             return False
     return True
 
 
-def _excuse(example: Example, results: Results, is_extreme: bool) -> str:
+def _is_only_rough(example: Example, results: Results) -> bool:
+    """On other values, or in a wider dtype, a right algorithm may lose more digits."""
+    if (rough := example.with_narrow_steps()) is None:
+        return False
+    has_products = Rounding.OPERANDS in example.run.record.roundings()
+    # A kernel may group the factors otherwise, and so round an operand that is exact here.
+    if has_products and _errs_by_less(2**-7, example, results):
+        return True
+    is_wide = all(
+        each.element_size() > 2 for each in example.arguments.values() if is_inexact(each)
+    )
+    if is_wide and not has_products and not _errs_by_less(2**-4, example, results):
+        return False
+    return rough.judge(results, tells_smallest_seen=False).outcome != "fail"
+
+
+def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bool) -> str:
     are_finite = all(
         each.double().isfinite().all() for each in results.values() if is_inexact(each)
     )
     if example.run.record.averages_nothing and are_finite:
         return "the reference takes a softmax over nothing there, on which kernels do not agree"
-    if are_finite and _has_chained_ties(example):
+    if (
+        are_finite
+        and _has_chained_ties(example)
+        and failed <= outputs_moved_by_ties(example.reference, example.run)
+    ):
         return "its ties can be broken in too many ways to find the kernel's"
     plain = example.reference.as_written()
     plain = {label: each for label, each in plain.items() if label in results}
     if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
         return "the reference as written does not pass it either"
-    # On other values, or in a wider dtype, a right algorithm may lose more digits.
-    rough = example.with_narrow_steps() if is_extreme else None
-    if rough and (
-        _has_rounded_other_operands(example, results)
-        or rough.judge(results, tells_smallest_seen=False).outcome != "fail"
-    ):
+    if is_extreme and _is_only_rough(example, results):
         return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
     return ""
 
 
 def verdict_on_learnt(example: Example, results: Results, is_extreme: bool) -> Verdict:
     verdict = example.judge(results, tells_smallest_seen=False)
-    if verdict.outcome == "fail" and (excuse := _excuse(example, results, is_extreme)):
+    failed = {label for label, each in verdict.judgements.items() if not each.passes}
+    if verdict.outcome == "fail" and (excuse := _excuse(example, results, failed, is_extreme)):
         verdict.outcome, verdict.advice = "undecided", ""
         verdict.judgements = {
             label: each.with_reason(excuse) for label, each in verdict.judgements.items()

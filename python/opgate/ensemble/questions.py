@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from opgate.core.storages import as_integers, is_plain, write
 from opgate.core.tensors import Tensors, as_doubles, leaves_of
@@ -33,6 +34,19 @@ class Work(Mode):
         return results
 
 
+class Choosing(TorchFunctionMode):
+    """Keeps the tensors that choices are made by, since no gradient shows that those are read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.read: list[torch.Tensor] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "") in ("argmax", "argmin", "argsort"):
+            self.read += [each.clone() for each in args[:1] if each.requires_grad]
+        return func(*args, **(kwargs or {}))
+
+
 def _run(function: Function, tensors: Tensors) -> Outputs:
     """On the CPU an index out of range is only an exception. Fused attention checks no shapes."""
     with attention_by_its_formula():
@@ -40,7 +54,7 @@ def _run(function: Function, tensors: Tensors) -> Outputs:
 
 
 def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bool) -> Tensors:
-    """Of a sum of all that it returns or changes."""
+    """NaN flows back from all that it returns or changes, also through a product with zero."""
     given = {
         label: each.double() if wide and each.is_floating_point() else each
         for label, each in tensors.items()
@@ -49,12 +63,14 @@ def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bo
         leaves = {label: given[label].detach().clone().requires_grad_() for label in labels}
         passed = {label: each.clone() for label, each in (given | leaves).items()}
         total = torch.zeros((), dtype=torch.float64)
-        for label, each in (passed | function(passed)).items():
+        with Choosing() as choosing:
+            results = passed | function(passed)
+        results |= {f"<choice {i}>": each for i, each in enumerate(choosing.read)}
+        for label, each in results.items():
             if isinstance(each, torch.Tensor) and each.requires_grad:
-                weights = torch.linspace(1, 2, each.numel()).reshape(each.shape)
-                is_changed = each != given[label] if label in given else True
-                total = total + (each * weights * is_changed).sum()
-        found = torch.autograd.grad(total, list(leaves.values()), allow_unused=True)
+                changed = each[each != given[label]] if label in given else each
+                total = total + changed.sum()
+        found = torch.autograd.grad(total * torch.nan, list(leaves.values()), allow_unused=True)
     return {label: each for label, each in zip(labels, found, strict=True) if each is not None}
 
 

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 
 import torch
 
+from opgate.core.storages import differ
 from opgate.core.tensors import as_doubles, is_inexact
 from opgate.ensemble.binding import grid_of
 from opgate.ensemble.golden import Golden, Level
 from opgate.ensemble.jumps import Choices, Site, is_ambiguous, legal_rows
 from opgate.ensemble.operations import Kind
+from opgate.ensemble.references import Reference
 from opgate.ensemble.run import Run
 
 MOST_ROUNDS, IDLE_ROUNDS = 24, 4
@@ -304,6 +306,21 @@ class Search:
             }
             return replace(self.choices, free=self.choices.free | mixed)
         return self.choices
+
+
+def outputs_moved_by_ties(reference: Reference, run: Run) -> set[str]:
+    """Those that change when exact ties break in other ways."""
+    generator, moved = torch.Generator().manual_seed(0), set[str]()
+    for _ in range(4):
+        wanted = {
+            number: _ranked(site, 0 * urge, urge)
+            for number, site in run.sites.items()
+            if site.ranks
+            for urge in [torch.rand(site.value.shape, generator=generator, dtype=torch.float64)]
+        }
+        other = reference.golden(Choices().wanting(wanted)).outputs
+        moved |= {label for label, each in run.outputs.items() if differ(other[label], each)}
+    return moved
 
 
 def _completed(site: Site, beginning: torch.Tensor) -> torch.Tensor:
