@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "core/text.h"
 
@@ -28,6 +29,8 @@ constexpr auto kMeanings =
                                      "is not constant",
                                      "holds only its lowest value",
                                      "holds only its highest value",
+                                     "holds any whole numbers within its range",
+                                     "holds minus infinity, which the reference tests for",
                                      "names the first and the last slot",
                                      "holds padding",
                                      "is in another order",
@@ -193,8 +196,17 @@ std::string differences_of(const Model& model, const Departure& departure) {
   if (departure.dtype) parts.push_back(fmt::format("the 16-bit tensors are {}", *departure.dtype));
   for (const auto& [place, bits] : departure.reach_bits)
     parts.push_back(fmt::format("the offsets of {} pass 2^{}", name_of(place), bits));
+  // A tensor is named only for an axis that no earlier one has shown.
+  std::set<std::string> shown;
   for (const TensorModel& tensor : model.tensors) {
-    if (const Dims shape = tensor.shape_at(departure.sizes_in(model)); shape != tensor.shape)
+    const std::size_t before = shown.size();
+    for (const std::string& axis : tensor.axes) {
+      for (const std::string& name : AxisExpression(axis).names()) {
+        if (departure.sizes_in(model).at(name) != model.axis(name).example) shown.insert(name);
+      }
+    }
+    if (const Dims shape = tensor.shape_at(departure.sizes_in(model));
+        shown.size() > before && shape != tensor.shape)
       parts.push_back(fmt::format("`{}` has the shape {}, not {}", tensor.name, tuple_text(shape),
                                   tuple_text(tensor.shape)));
   }
@@ -231,13 +243,16 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
                           (element_bytes(tensor.dtype) >= 4 && element_count(tensor.shape) == 1);
     return may_vary && !tensor.has_declared_range ? std::vector{varied} : std::vector<Pattern>();
   }
+  // So many whole numbers may be packed fields, of which the example lacks some values.
+  if (!is_float(tensor.dtype) && tensor.sorted.back() - tensor.sorted.front() > 64)
+    return {lowest, highest, any_bits};
   if (tensor.content == Content::levels) return {lowest, highest};
   if (!tensor.may_be_scaled()) return {ties, equal_rows};
   // A share or a probability stays below 1.
   if (tensor.sorted.front() >= 0 && tensor.sorted.back() <= 1) return {tiny, ties, highest};
   if (!tensor.is_signed()) return {tiny, large, ties};
-  return {tiny,        large,     zero_rows,  far_below, far_above, late_spike,    ties,
-          early_spike, flat_rows, equal_rows, vast,      remote,    small_integers};
+  return {tiny,        large,     zero_rows,  far_below, far_above, late_spike,     ties,
+          early_spike, flat_rows, equal_rows, vast,      remote,    small_integers, infinite};
 }
 
 bool can_hold(DType dtype, Pattern pattern) {

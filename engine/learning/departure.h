@@ -27,6 +27,8 @@ enum class Pattern : std::uint8_t {
   varied,  // of a constant
   lowest,
   highest,
+  any_bits,
+  infinite,
   // Of indices
   ends,
   padding,
@@ -41,11 +43,11 @@ enum class Pattern : std::uint8_t {
   empty,
 };
 inline constexpr auto kPatternNames = std::to_array<std::string_view>(
-    {"tiny",           "large",       "zero_rows", "far_below",  "far_above",  "late_spike",
-     "ties",           "early_spike", "flat_rows", "equal_rows", "vast",       "remote",
-     "small_integers", "coarse",      "varied",    "lowest",     "highest",    "ends",
-     "padding",        "shuffled",    "crowded",   "at_edges",   "past_edges", "before_edges",
-     "full",           "shortest",    "empty"});
+    {"tiny",           "large",        "zero_rows", "far_below",  "far_above", "late_spike",
+     "ties",           "early_spike",  "flat_rows", "equal_rows", "vast",      "remote",
+     "small_integers", "coarse",       "varied",    "lowest",     "highest",   "any_bits",
+     "infinite",       "ends",         "padding",   "shuffled",   "crowded",   "at_edges",
+     "past_edges",     "before_edges", "full",      "shortest",   "empty"});
 
 inline std::string_view format_as(Pattern pattern) {
   return kPatternNames.at(static_cast<std::size_t>(pattern));

@@ -82,7 +82,8 @@ double rounded(double number) {
 std::vector<std::vector<double>> other_reals(double number) {
   if (number == 0) return {{0.25}};
   std::vector<std::vector<double>> lists(2);
-  for (double factor = 2; factor < 0x1p30; factor *= 8) {
+  // A round factor would hide what a kernel rounds the wrong way.
+  for (double factor = 2.7; factor < 0x1p30; factor *= 8) {
     if (factor < 0x1p8) lists[0].push_back(number / factor);
     if (std::fabs(number) >= 1 ? factor < 0x1p8 : std::fabs(number * factor) < 1)
       lists[1].push_back(number * factor);

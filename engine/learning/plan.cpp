@@ -1,6 +1,7 @@
 #include "engine/learning/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "engine/learning/numbers.h"
 #include "engine/learning/shapes.h"
@@ -33,6 +34,7 @@ class Planner {
     }
     add_products();
     add_ranges(dtypes);
+    add_infinities();
     // Faults of data often need a second tile, and those of structure any odd size.
     std::vector<Shape> larger = shapes;
     std::erase_if(larger, [&](const Shape& shape) {
@@ -48,6 +50,7 @@ class Planner {
     add_pairs(shapes, structures, structures.size() / 2 + 1);
     add_pairs(larger, values, values.size() / 2 + 1);
     add_far_offsets();
+    for (const Shape& shape : choose_long_shapes(model_, teacher_)) add({.sizes = shape.sizes}, 0);
     return std::move(planned_);
   }
 
@@ -108,7 +111,7 @@ class Planner {
         const TensorModel& tensor = model_.tensors[place];
         // A vector's rows are the whole of it.
         const bool is_idle = (pattern == Pattern::equal_rows && tensor.shape.size() < 2) ||
-                             !can_hold(tensor.dtype, pattern) ||
+                             !can_hold(tensor.dtype, pattern) || pattern == Pattern::infinite ||
                              (pattern == Pattern::small_integers && has_several);
         if (!is_idle && !tensor.is_whole() &&
             std::ranges::count(patterns_for(tensor), pattern) > 0 &&
@@ -164,6 +167,20 @@ class Planner {
       if (each.dtype == DType::bfloat16) add_with(kAllData, Pattern::vast);
       for (const int place : free) add_with(place, Pattern::remote);
     }
+  }
+
+  // In each tensor where the reference makes something finite of them, and then in all of those.
+  void add_infinities() {
+    const auto usual = teacher_.ask(model_, Departure(), Question::probe);
+    Departure all;
+    for (const int place : usual && usual->tests_infinity ? free_data() : std::vector<int>()) {
+      const Departure one{.patterns = {{place, Pattern::infinite}}};
+      const auto answer = teacher_.ask(model_, one);
+      if (!answer || !std::isfinite(usual->distance_to(*answer))) continue;
+      add(one, base_steps_);
+      all = all.with(one);
+    }
+    if (all != Departure()) add(all, base_steps_);
   }
 
   // The products of the first two tensors are then all large, or all very negative.

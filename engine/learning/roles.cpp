@@ -61,21 +61,21 @@ bool restates(TensorModel& tensor, const TensorModel& other) {
 
 class RoleFinder {
  public:
-  RoleFinder(Model& model, int place, const Teacher& teacher)
+  RoleFinder(Model& model, int place, const Teacher& teacher, const AxisSizes& sizes = {})
       : model_(model),
         place_(place),
         teacher_(teacher),
-        sizes_(telling_sizes()),
+        sizes_(sizes.empty() ? telling_sizes() : sizes),
         drawn_(draw_roomily()) {}
 
   bool find(TensorModel& tensor) {
     if (!drawn_) return false;
     const std::vector<std::string> bounds = bounds_for(tensor);
     for (const std::string& bound : bounds) {
-      if (is_index_below(tensor, bound)) return true;
+      if (holds_twice(&RoleFinder::is_index_below, tensor, bound)) return true;
     }
     for (const std::string& bound : bounds) {
-      if (!tensor.padding && is_length_up_to(tensor, bound)) return true;
+      if (!tensor.padding && holds_twice(&RoleFinder::is_length_up_to, tensor, bound)) return true;
     }
     // It is a plain number, such as a position, if one far beyond every size still tells.
     constexpr int64_t kFar = 1 << 12;
@@ -97,6 +97,23 @@ class RoleFinder {
   bool is_ignored() { return are_alike(with(0), with(1)) && are_alike(with(1), with(2)); }
 
  private:
+  // A limit may equal a size by chance, so it must also move with that size.
+  bool holds_twice(bool (RoleFinder::*test)(TensorModel&, const std::string&), TensorModel& tensor,
+                   const std::string& bound) {
+    TensorModel first = tensor;
+    if (!(this->*test)(first, bound)) return false;
+    AxisSizes sizes = sizes_;
+    for (const std::string& name : AxisExpression(bound).names())
+      sizes[name] = model_.axis(name).legal(sizes.at(name) + 3);
+    if (sizes != sizes_ && teacher_.ask(roomy_, Departure{.sizes = sizes})) {
+      RoleFinder other(model_, place_, teacher_, sizes);
+      TensorModel second = tensor;
+      if (!(other.*test)(second, bound)) return false;
+    }
+    tensor = std::move(first);
+    return true;
+  }
+
   // Small, and unlike each other, so that one bound cannot pass for another.
   AxisSizes telling_sizes() const {
     constexpr std::array kPrimes{5, 7, 3, 11, 13, 17, 19, 23, 29, 31};
@@ -134,12 +151,14 @@ class RoleFinder {
   }
 
   // With that number in the whole tensor, and in its twins.
-  const std::optional<Answer>& with(int64_t value) {
-    const auto [known, is_new] = answers_.try_emplace(value);
+  const std::optional<Answer>& with(int64_t value) { return with(Dims{value}); }
+  // With those in turn.
+  const std::optional<Answer>& with(const Dims& values) {
+    const auto [known, is_new] = answers_.try_emplace(values);
     for (int other = 0; is_new && drawn_ && other < std::ssize(model_.tensors); ++other) {
       if (other == place_ || model_.tensors[other].twin == place_)
-        drawn_->data[other] =
-            make_listed_source(model_.tensors[other].dtype, std::array{static_cast<double>(value)});
+        drawn_->data[other] = make_listed_source(model_.tensors[other].dtype,
+                                                 std::vector<double>(values.begin(), values.end()));
     }
     if (is_new && drawn_) known->second = teacher_.ask(roomy_, *drawn_);
     return known->second;
@@ -177,6 +196,20 @@ class RoleFinder {
     return static_cast<double>(AxisExpression(bound).at(model_.sizes(&FreeAxis::example)));
   }
 
+  // Whether the reference counts it from the end, in any of the first places.
+  bool wraps_somewhere(int64_t index, int64_t limit) {
+    constexpr std::size_t kPlaces = 6;
+    for (std::size_t place = 0; place < kPlaces; ++place) {
+      Dims negative(kPlaces);
+      Dims positive(kPlaces);
+      negative[place] = index;
+      positive[place] = limit + index;
+      if (are_alike(with(negative), with(positive)) && !are_alike(with(negative), with(0)))
+        return true;
+    }
+    return false;
+  }
+
   // An index is refused at its bound, or from there on names nothing, or nothing new.
   bool is_index_below(TensorModel& tensor, const std::string& bound) {
     const int64_t limit = AxisExpression(bound).at(sizes_);
@@ -191,9 +224,9 @@ class RoleFinder {
     std::vector<int64_t> paddings{-1, -100};
     if (tensor.padding) paddings = {static_cast<int64_t>(*tensor.padding)};
     const auto known = std::ranges::find_if(paddings, [&](int64_t padding) {
-      return with(padding) && (tensor.padding || !with(limit)) &&
-             !are_alike(with(padding), with(0)) &&
-             (limit + padding < 0 || !are_alike(with(padding), with(limit + padding)));
+      return with({padding, 0}) && (tensor.padding || !with(limit)) &&
+             !are_alike(with({padding, 0}), with(0)) &&
+             (limit + padding < 0 || !wraps_somewhere(padding, limit));
     });
     tensor.padding =
         known != paddings.end() ? std::optional(static_cast<double>(*known)) : std::nullopt;
@@ -232,8 +265,16 @@ class RoleFinder {
   AxisSizes sizes_;
   Model roomy_;
   std::optional<Drawn> drawn_;
-  std::map<int64_t, std::optional<Answer>> answers_;
+  std::map<Dims, std::optional<Answer>> answers_;
 };
+
+// A permutation is no accident.
+double chance_of_distinct(const Model& model, const TensorModel& tensor) {
+  const auto count = static_cast<double>(element_count(tensor.shape));
+  const auto bound =
+      static_cast<double>(AxisExpression(tensor.bound).at(model.sizes(&FreeAxis::example)));
+  return count >= bound ? 0 : std::exp(-count * (count - 1) / 2 / bound);
+}
 
 // What only gathers gives a result for each row of the indices, and nothing else.
 bool only_gathers(const Model& model, const TensorModel& tensor, const Teacher& teacher) {
@@ -256,15 +297,30 @@ bool may_share(const Model& model, int place, const Teacher& teacher) {
          only_gathers(sharing, tensor, teacher);
 }
 
+// Whether a row of indices stands for a set, of which so few could well be distinct by chance.
+bool is_a_set(const Model& model, int place, const Teacher& teacher) {
+  const TensorModel& tensor = model.tensors[place];
+  if (tensor.shape.size() != 2 || tensor.order != Order::any ||
+      chance_of_distinct(model, tensor) < 0.2)
+    return false;
+  auto drawn = draw(model, {}, 0);
+  if (!drawn || drawn->shapes[place].back() < 3) return false;
+  const auto with_others = [&](double index) {
+    std::vector row(drawn->shapes[place].back(), index);
+    row.front() = 0;
+    row.back() = 1;
+    drawn->data[place] = make_listed_source(tensor.dtype, row);
+    return teacher.ask(model, *drawn);
+  };
+  return are_alike(with_others(0), with_others(1));
+}
+
 // A few indices among many are distinct by chance. They may repeat if no later one replaces an
 // earlier one, which would show when the rows come in the other order.
 bool may_repeat(const Model& model, int place, const Teacher& teacher) {
   const TensorModel& tensor = model.tensors[place];
-  const auto count = static_cast<double>(element_count(tensor.shape));
-  const auto bound =
-      static_cast<double>(AxisExpression(tensor.bound).at(model.sizes(&FreeAxis::example)));
   if (writes_arguments(model) || tensor.shape.size() != 1 || tensor.order != Order::any ||
-      count >= bound || std::exp(-count * (count - 1) / 2 / bound) < 0.05)
+      chance_of_distinct(model, tensor) < 0.05)
     return false;
   Model repeating = model;
   repeating.tensors[place].repeats = Repeats::allowed;
@@ -363,7 +419,8 @@ void find_relations(Model& model, const Teacher& teacher) {
         std::ranges::count(model.axes, tensor.axes.empty() ? "" : tensor.axes.front(),
                            &FreeAxis::name) > 0) {
       tensor.may_share = may_share(model, place, teacher);
-      if (may_repeat(model, place, teacher)) tensor.repeats = Repeats::allowed;
+      if (may_repeat(model, place, teacher) || is_a_set(model, place, teacher))
+        tensor.repeats = Repeats::allowed;
     }
   }
 }

@@ -329,6 +329,32 @@ std::vector<Shape> choose_shapes(const Model& model, const Teacher& teacher) {
   return ShapeChooser(model, teacher).choose();
 }
 
+std::vector<Shape> choose_long_shapes(const Model& model, const Teacher& teacher) {
+  constexpr int64_t kTile = 16, kAsked = 64, kMostElements = 1 << 24;
+  std::vector<Shape> shapes;
+  for (const FreeAxis& axis : model.axes) {
+    AxisSizes sizes;
+    for (const FreeAxis& each : model.axes)
+      sizes[each.name] = std::min(each.base, each.legal(kTile));
+    const auto ask_at = [&](int64_t size, AxisSizes others) {
+      others[axis.name] = axis.legal(size);
+      return teacher.ask(model, Departure{.sizes = others}, Question::probe);
+    };
+    const auto first = axis.is_ratio ? std::nullopt : ask_at(kAsked, sizes);
+    const auto second = first ? ask_at(4 * kAsked, sizes) : std::nullopt;
+    sizes[axis.name] = axis.legal(kLongSize);
+    if (!first || !second || sizes[axis.name] < kLongSize || second->steps != first->steps ||
+        second->elements > 4 * first->elements || model.elements_at(sizes) > kMostElements ||
+        (second->elements - first->elements) * kLongSize > 3 * kAsked * kMostElements ||
+        !teacher.keeps_constraints(sizes))
+      continue;
+    std::erase_if(sizes,
+                  [&](const auto& each) { return each.second == model.axis(each.first).base; });
+    shapes.push_back({sizes});
+  }
+  return shapes;
+}
+
 std::optional<Shape> shape_with(const Model& model, const Teacher& teacher,
                                 const AxisSizes& moved) {
   const Fitter fitter(model, teacher, kMost);

@@ -21,6 +21,7 @@ struct Answer {
   std::vector<Dims> shapes;         // of what is returned
   std::vector<double> values;       // of that, and of what is written
   int64_t steps = 0, elements = 0;  // that the steps make
+  bool tests_infinity = false;      // some step does
 
   bool is_like(const Answer& other) const;
   // The norm of the difference, over that of the values.

@@ -100,6 +100,11 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
         return sorted[x < sorted[middle] ? middle - sorted.size() / 4 : middle + sorted.size() / 4];
       case small_integers:
         return std::round(x / largest * 4);
+      case infinite:
+        return i / width % 2 == 0 && i % width < (width + 1) / 2 ? -HUGE_VAL : x;
+      case any_bits:
+        return static_cast<double>(random.between(static_cast<int64_t>(sorted.front()),
+                                                  static_cast<int64_t>(sorted.back())));
       case lowest:
         return sorted.front();
       case highest:

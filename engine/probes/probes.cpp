@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "engine/cases/hooks.h"
 #include "engine/learning/learnt_spec.h"
+#include "engine/learning/shapes.h"
 #include "engine/probes/candidates.h"
 #include "engine/run/arena.h"
 
@@ -239,7 +240,10 @@ std::vector<Probe> learnt_probes(const Case& example, const learning::Model& mod
                                ? std::nullopt
                                : learning::departure_named(model, each.label);
     if (!departure) return !with_layouts || !each.draft.rest.patterns.empty();
-    if (departure->reach_bits.empty()) return !kinds.contains(ProbeKind::standard);
+    const bool is_long = std::ranges::any_of(
+        departure->sizes, [](const auto& size) { return size.second >= learning::kLongSize; });
+    if (departure->reach_bits.empty())
+      return !kinds.contains(is_long ? ProbeKind::huge : ProbeKind::standard);
     // Only Python can move a tensor's rows apart.
     const auto bound = domain.bind(each.draft.to_case());
     return !kinds.contains(ProbeKind::huge) || !bound ||

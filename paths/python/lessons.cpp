@@ -35,8 +35,10 @@ learning::Oracle oracle_of(const Answerer& answerer) {
         answerer(lent.call, learning::kQuestionNames.at(static_cast<std::size_t>(question)));
     if (!given) return {};
     if (question == learning::Question::unread) lent.take_back(call);
-    learning::Answer answer{
-        .shapes = given->shapes, .steps = given->steps, .elements = given->elements};
+    learning::Answer answer{.shapes = given->shapes,
+                            .steps = given->steps,
+                            .elements = given->elements,
+                            .tests_infinity = given->tests_infinity};
     for (const HostTensor& tensor : given->values) {
       const Actual values = copy_of(tensor);
       std::ranges::copy(values.data->read_as_double({0, element_count(values.shape)}),

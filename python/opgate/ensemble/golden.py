@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import torch
@@ -119,7 +120,9 @@ class Golden:
         ):
             self._flips = max(self._flips + 1, Rounding.FLIPS)
             for index in range(FLIP_RUNS):
-                self._add(self._flips, self.noisy(Rounding.FLIPS, index), is_allowed=True)
+                # An index that has flipped may lie beyond its axis.
+                with suppress(IndexError):
+                    self._add(self._flips, self.noisy(Rounding.FLIPS, index), is_allowed=True)
 
     def allow_errors_of(self, outputs: dict[str, torch.Tensor]) -> None:
         """They take the place of the flips, of whose variance a third counts."""

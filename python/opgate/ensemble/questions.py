@@ -1,5 +1,6 @@
 """What the learner asks a reference. engine/learning/teacher.h has the questions."""
 
+import math
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from typing import Any
@@ -24,10 +25,15 @@ class Work(Mode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.steps = self.elements = 0
+        self.tests_infinity = False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         results = func(*args, **(kwargs or {}))
         self.steps += 1
+        name = func.overloadpacket.__name__
+        self.tests_infinity |= name in ("isinf", "isneginf") or (
+            name in ("eq", "ne") and isinstance(args[1], float) and math.isinf(args[1])
+        )
         if not func.is_view:
             made = (each for each in leaves_of(results) if isinstance(each, torch.Tensor))
             self.elements += sum(each.numel() for each in made)
@@ -132,4 +138,5 @@ def answer(
         values=[as_doubles(each.flatten()[:MOST_VALUES]) for each in results.values()],
         steps=work.steps,
         elements=work.elements,
+        tests_infinity=work.tests_infinity,
     )

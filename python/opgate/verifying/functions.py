@@ -1,5 +1,6 @@
 """A user's callable as a function from labelled tensors to labelled results, gradients included."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -164,10 +165,14 @@ class Function:
             for label, each in results.items()
         }
 
+    def is_incoming(self, label: str) -> bool:
+        """Without `backward`, an argument may have the name of an incoming gradient."""
+        return self.backward and re.match(rf"{INCOMING}\b", label) is not None
+
     def _with_gradients(
         self, results: dict[str, Any], outputs: dict[str, Any], leaves: Tensors, tensors: Tensors
     ) -> dict[str, Any]:
-        if not any(label.startswith(INCOMING) for label in tensors):
+        if not any(map(self.is_incoming, tensors)):
             return {
                 incoming_label(label): each
                 for label, each in outputs.items()

@@ -8,7 +8,7 @@ from opgate.core.storages import copies_of
 from opgate.core.tensors import Tensors, is_inexact, name_of, view_of
 from opgate.ensemble.questions import CPU, answer
 from opgate.native.binding import engine
-from opgate.verifying.functions import INCOMING, is_gradient
+from opgate.verifying.functions import is_gradient
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge
 from opgate.verifying.pairs import Pair
@@ -30,7 +30,9 @@ class Teacher:
         self._pair, self._example, self._hooks = pair, example, hooks
         self._held, self._is_assumed = held, is_assumed
         self._given = {
-            label: each for label, each in example.inputs.items() if not label.startswith(INCOMING)
+            label: each
+            for label, each in example.inputs.items()
+            if not self._pair.reference.is_incoming(label)
         }
         self._on_cpu: Tensors = {}
 
@@ -76,7 +78,7 @@ class Teacher:
         shapes = self._example.shapes_of_results()
         return engine.GivenLesson(
             corners=corners,
-            derived=[each.name for each in tensors if each.name.startswith(INCOMING)],
+            derived=[each.name for each in tensors if self._pair.reference.is_incoming(each.name)],
             results=[
                 list(each)
                 for label, each in shapes.items()

@@ -11,7 +11,7 @@ from opgate.core.gradients import cotangent
 from opgate.core.storages import copies_of
 from opgate.core.tensors import Tensors, device_of, is_inexact
 from opgate.ensemble.surroundings import OnDevice
-from opgate.verifying.functions import INCOMING, Function
+from opgate.verifying.functions import Function
 from opgate.verifying.states import KERNELS, State, pair
 from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Arguments, Slot, compacted, parameters_of
@@ -78,6 +78,8 @@ class Pair:
             return Function(callee, arguments.template, state, marked, backward, *modes)
 
         self.kernel, self.reference = function_of(kernel), function_of(reference)
+        if clash := next(filter(self.reference.is_incoming, arguments.tensors), ""):
+            raise ValueError(f"with backward=True, {clash} names an incoming gradient; rename it")
         self.different_weights = pair(self.kernel.state, self.reference.state)
         # Each puts back what is the caller's.
         self.restorers = [
@@ -115,10 +117,12 @@ class Pair:
 
     def incoming_gradients(self, reference: Function, tensors: Tensors) -> Tensors:
         """Dense ones, for the results that the reference gives for these tensors."""
-        tensors = {label: each for label, each in tensors.items() if not label.startswith(INCOMING)}
+        tensors = {
+            label: each for label, each in tensors.items() if not reference.is_incoming(label)
+        }
         with OnDevice(device_of(tensors)):
             roots = replace(reference)(copies_of(tensors))
-        roots = {label: each for label, each in roots.items() if label.startswith(INCOMING)}
+        roots = {label: each for label, each in roots.items() if reference.is_incoming(label)}
         return {
             label: cotangent(each, number + 1) for number, (label, each) in enumerate(roots.items())
         }

@@ -14,7 +14,6 @@ from opgate.core.tensors import Tensors, device_of, name_of
 from opgate.ensemble.opaque import attempt_plain_run
 from opgate.native.binding import engine
 from opgate.paths.autotuners import NOT_TUNED
-from opgate.verifying.functions import INCOMING
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launcher
@@ -80,7 +79,7 @@ class Plan:
                 attempt_plain_run(pair.reference, inputs, device_of(inputs))
             if pair.reference.backward:
                 inputs |= pair.incoming_gradients(pair.reference, inputs)
-            has_gradients = any(label.startswith(INCOMING) for label in inputs)
+            has_gradients = any(self.pair.reference.is_incoming(label) for label in inputs)
             judge = (
                 Judge(pair.reference, inputs, rules)
                 if has_gradients or not pair.reference.backward
@@ -272,7 +271,7 @@ class Plan:
             inputs = {
                 label: each
                 for label, each in judge.inputs.items()
-                if label not in subject.fills and not label.startswith(INCOMING)
+                if label not in subject.fills and not self.pair.reference.is_incoming(label)
             }
             output["unusual"] = unusual_at(shape, at, inputs) if len(at) == len(shape) else []
         entry["remark"] = "\n".join(self._advice(subject, row, wrong))

@@ -8,7 +8,6 @@ import torch
 from opgate.core.storages import is_plain
 from opgate.native.binding import engine
 from opgate.paths import autotuners
-from opgate.verifying.functions import INCOMING
 from opgate.verifying.options import Options
 from opgate.verifying.pairs import Pair
 from opgate.verifying.subject import Subject, Turn
@@ -71,7 +70,8 @@ class Probes:
         yield demanded(EXAMPLE, tensors)
         for how in ("expanded", "strided") if self.pair.reference.backward else ():
             given = [
-                _incoming(each, how) if each.name.startswith(INCOMING) else each for each in tensors
+                _incoming(each, how) if self.pair.reference.is_incoming(each.name) else each
+                for each in tensors
             ]
             yield demanded(f"{EXAMPLE}@{how}_gradients", given)
         compiled = [

@@ -18,7 +18,6 @@ from opgate.paths import autotuners, replays
 from opgate.paths.far_offsets import Reach
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
-from opgate.verifying.functions import INCOMING
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
@@ -110,7 +109,7 @@ class Subject(engine.Subject):
             and label in (run.unread or ())
             and label not in (*written, *self._scratch)
             for label, each in self._arguments.items()
-            if not label.startswith(INCOMING)
+            if not self._pair.reference.is_incoming(label)
         )
         storages = [each.untyped_storage() for each in tensors.values()]
         given, optional = {}, self._pair.optional_tensors()
@@ -206,7 +205,9 @@ class Subject(engine.Subject):
         try:
             if reference.backward and is_other_call:
                 tensors = {
-                    label: each for label, each in tensors.items() if not label.startswith(INCOMING)
+                    label: each
+                    for label, each in tensors.items()
+                    if not self._pair.reference.is_incoming(label)
                 }
                 tensors |= self._pair.incoming_gradients(reference, tensors)
             judge = Judge(reference, tensors, self.rules, call)
