@@ -218,6 +218,8 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
   using enum Pattern;
   if (tensor.twin >= 0 || tensor.role == Role::output || tensor.content == Content::given)
     return {};
+  // A count within other lengths has been seen to work from 1 on.
+  if (tensor.has_lengths() && tensor.bound.empty()) return {full, shortest};
   if (tensor.has_lengths() || tensor.content == Content::prefixes)
     return {at_edges, past_edges, before_edges, full, shortest, empty};
   if (tensor.content == Content::index) {

@@ -198,10 +198,11 @@ class RoleFinder {
 
   // Whether the reference counts it from the end, in any of the first places.
   bool wraps_somewhere(int64_t index, int64_t limit) {
-    constexpr std::size_t kPlaces = 6;
-    for (std::size_t place = 0; place < kPlaces; ++place) {
-      Dims negative(kPlaces);
-      Dims positive(kPlaces);
+    constexpr int64_t kPlaces = 8;
+    const int64_t count = drawn_ ? element_count(drawn_->shapes[place_]) : 0;
+    for (int64_t place = 0; place < std::min(count, kPlaces); ++place) {
+      Dims negative(count);
+      Dims positive(count);
       negative[place] = index;
       positive[place] = limit + index;
       if (are_alike(with(negative), with(positive)) && !are_alike(with(negative), with(0)))
