@@ -25,7 +25,8 @@ std::string entry_of(const TensorModel& tensor) {
     if (tensor.repeats != Repeats::allowed)
       keys.emplace_back(tensor.repeats == Repeats::never ? "'distinct': True"
                                                          : "'distinct': 'rows'");
-    if (tensor.padding) keys.push_back(fmt::format("'padding': {}", *tensor.padding));
+    if (tensor.padding && !tensor.pads_all)
+      keys.push_back(fmt::format("'padding': {}", *tensor.padding));
   }
   if (keys.size() == 1) return fmt::format("'{}'", fmt::join(tensor.axes, " "));
   return fmt::format("{{{}}}", fmt::join(keys, ", "));

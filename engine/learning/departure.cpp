@@ -85,7 +85,7 @@ std::optional<Departure> assignment_named(const Model& model, std::string_view n
 }
 
 std::optional<Departure> part_named(const Model& model, std::string_view word) {
-  std::vector<Departure> known{{}, {.poisons_unread = true}};
+  std::vector<Departure> known{{}, {.poisons_unread = true}, {.pads_rows = true}};
   for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32})
     known.push_back({.dtype = dtype});
   const auto pattern = std::ranges::find(kPatternNames, word.substr(0, word.find(':')));
@@ -114,6 +114,7 @@ std::vector<Departure> Departure::parts() const {
   for (const auto& each : patterns) found.push_back({.patterns = {each}});
   for (const auto& each : values) found.push_back({.values = {each}});
   if (poisons_unread) found.push_back({.poisons_unread = true});
+  if (pads_rows) found.push_back({.pads_rows = true});
   for (const auto& each : lengths) found.push_back({.lengths = {each}});
   for (const auto& each : sizes) found.push_back({.sizes = {each}});
   return found;
@@ -127,6 +128,7 @@ Departure Departure::with(Departure other) const {
   other.reach_bits.insert(reach_bits.begin(), reach_bits.end());
   if (!other.dtype) other.dtype = dtype;
   other.poisons_unread |= poisons_unread;
+  other.pads_rows |= pads_rows;
   return other;
 }
 
@@ -163,6 +165,7 @@ std::string label_of(const Model& model, const Departure& departure) {
   for (const auto& [place, pattern] : departure.patterns)
     words.push_back(fmt::format("{}{}", pattern, place == kAllData ? "" : ":" + name_of(place)));
   if (departure.poisons_unread) words.emplace_back(kUnread);
+  if (departure.pads_rows) words.emplace_back(kPaddedRows);
   if (departure.dtype) words.push_back(fmt::to_string(*departure.dtype));
   for (const auto& [place, bits] : departure.reach_bits)
     words.push_back(fmt::format("huge{}:{}", bits, name_of(place)));
@@ -193,6 +196,8 @@ std::string differences_of(const Model& model, const Departure& departure) {
     parts.push_back(
         fmt::format("`{}` is {}, not {}", name, repr(value), repr(model.values.at(name))));
   if (departure.poisons_unread) parts.emplace_back("NaN lies where the reference does not read");
+  if (departure.pads_rows)
+    parts.emplace_back("the rows lie apart, as in a slice of a wider tensor");
   if (departure.dtype) parts.push_back(fmt::format("the 16-bit tensors are {}", *departure.dtype));
   for (const auto& [place, bits] : departure.reach_bits)
     parts.push_back(fmt::format("the offsets of {} pass 2^{}", name_of(place), bits));

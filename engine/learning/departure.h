@@ -53,8 +53,9 @@ inline std::string_view format_as(Pattern pattern) {
   return kPatternNames.at(static_cast<std::size_t>(pattern));
 }
 
-// The label of the base call, and that of NaN in all that the reference does not read.
-inline constexpr std::string_view kDrawn = "drawn", kUnread = "unread_nan";
+// The labels of the base call, of Departure::poisons_unread and of Departure::pads_rows.
+inline constexpr std::string_view kDrawn = "drawn", kUnread = "unread_nan",
+                                  kPaddedRows = "padded_rows";
 // In place of a tensor's place: all free data.
 inline constexpr int kAllData = -1;
 
@@ -67,6 +68,7 @@ struct Departure {
   std::map<int, Dims> lengths;
   std::map<int, int> reach_bits;  // its rows, or those that it indexes, lie beyond 2^bits
   bool poisons_unread = false;
+  bool pads_rows = false;  // of every tensor that may have strides
 
   // Each of its changes alone.
   std::vector<Departure> parts() const;

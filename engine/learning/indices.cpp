@@ -115,8 +115,10 @@ std::optional<Dims> draw_indices(const TensorModel& tensor, const AxisSizes& siz
     std::ranges::sort(std::span(data).subspan(first, width));
   }
   if (tensor.order == Order::rising && tensor.sorted.front() == 0 && taken.empty()) put(data, 0, 0);
-  // In a table, padding ends a row.
-  if (pattern == padding || (tensor.padding && tensor.sorted.front() < 0 && !pattern)) {
+  if (tensor.pads_all) {
+    if (pattern == padding) data.assign(count, static_cast<int64_t>(tensor.padding.value_or(-1)));
+  } else if (pattern == padding || (tensor.padding && tensor.sorted.front() < 0 && !pattern)) {
+    // In a table, padding ends a row.
     for (int64_t i = count - 1; i >= (pattern ? 0 : 1);
          i -= shape.size() > 1 && width > 1 ? 2 * width : 3)
       data[i] = static_cast<int64_t>(tensor.padding.value_or(-1));

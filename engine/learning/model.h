@@ -75,6 +75,7 @@ struct TensorModel {
   bool may_share = false;  // though it has no repeats, its rows only read, and may name the same
   Order order = Order::any;
   std::optional<double> padding;  // an index that stands for none
+  bool pads_all = false;          // the reference may not take it among other indices
   int64_t longest = INT32_MAX;    // of its lengths
   // These are the places of other tensors. A twin has the same values, or the same lengths.
   int twin = -1;

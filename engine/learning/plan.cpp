@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kMostProbes = 135, kMostPatterns = 60;
 // Of the reference, over all probes. Beyond them no more pairs are made.
 constexpr int64_t kMostSteps = 30'000;
+constexpr int64_t kMostOfAPair = 1 << 20;
 
 using Departures = std::vector<Departure>;
 
@@ -35,6 +36,8 @@ class Planner {
     add_products();
     add_ranges(dtypes);
     add_infinities();
+    for (const Shape& shape : choose_common_shapes(model_, teacher_))
+      add({.sizes = shape.sizes, .pads_rows = true}, shape.steps);
     // Faults of data often need a second tile, and those of structure any odd size.
     std::vector<Shape> larger = shapes;
     std::erase_if(larger, [&](const Shape& shape) {
@@ -70,8 +73,13 @@ class Planner {
       const Shape& shape = shapes[(i * shapes.size() / count + shift) % shapes.size()];
       const bool is_empty =
           std::ranges::any_of(shape.sizes, [](const auto& size) { return size.second == 0; });
-      if (!is_empty && shape.steps <= 4 * base_steps_ && steps_ + shape.steps < kMostSteps)
-        add(others[(i * stride + shift) % others.size()].with({.sizes = shape.sizes}), shape.steps);
+      if (is_empty || shape.steps > 4 * base_steps_ || steps_ + shape.steps >= kMostSteps) continue;
+      const Departure pair =
+          others[(i * stride + shift) % others.size()].with({.sizes = shape.sizes});
+      // Another number may multiply the work, or not fit these sizes.
+      const auto answer =
+          pair.values.empty() ? Answer() : teacher_.ask(model_, pair, Question::probe);
+      if (answer && answer->elements <= kMostOfAPair) add(pair, shape.steps);
     }
   }
 

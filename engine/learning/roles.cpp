@@ -227,8 +227,10 @@ class RoleFinder {
     const auto known = std::ranges::find_if(paddings, [&](int64_t padding) {
       return with({padding, 0}) && (tensor.padding || !with(limit)) &&
              !are_alike(with({padding, 0}), with(0)) &&
-             (limit + padding < 0 || !wraps_somewhere(padding, limit));
+             (limit + padding < 0 || !are_alike(with({padding, 0}), with({limit + padding, 0})));
     });
+    tensor.pads_all =
+        known != paddings.end() && limit + *known >= 0 && wraps_somewhere(*known, limit);
     tensor.padding =
         known != paddings.end() ? std::optional(static_cast<double>(*known)) : std::nullopt;
     return true;
@@ -304,14 +306,16 @@ bool is_a_set(const Model& model, int place, const Teacher& teacher) {
   if (tensor.shape.size() != 2 || tensor.order != Order::any ||
       chance_of_distinct(model, tensor) < 0.2)
     return false;
-  auto drawn = draw(model, {}, 0);
+  Model repeating = model;
+  repeating.tensors[place].repeats = Repeats::allowed;
+  auto drawn = draw(repeating, {}, 0);
   if (!drawn || drawn->shapes[place].back() < 3) return false;
   const auto with_others = [&](double index) {
     std::vector row(drawn->shapes[place].back(), index);
     row.front() = 0;
     row.back() = 1;
     drawn->data[place] = make_listed_source(tensor.dtype, row);
-    return teacher.ask(model, *drawn);
+    return teacher.ask(repeating, *drawn);
   };
   return are_alike(with_others(0), with_others(1));
 }

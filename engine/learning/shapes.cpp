@@ -66,6 +66,13 @@ bool has_room(const Model& model, const AxisSizes& sizes) {
 // A bound grows, or else the count of what needs room in it falls.
 void make_room(const Model& model, const AxisSizes& kept, AxisSizes& sizes) {
   constexpr int kTries = 16;
+  // Many sequences are not all of one token.
+  for (const TensorModel& tensor : model.tensors) {
+    const auto sum = std::ranges::find(model.axes, tensor.bound, &FreeAxis::name);
+    if (tensor.content > Content::lengths && sum != model.axes.end() && !kept.contains(sum->name) &&
+        !has_room(model, tensor, sizes))
+      sizes[sum->name] = sum->legal(3 * element_count(tensor.shape_at(sizes)) / 2);
+  }
   for (int attempt = 0; attempt < kTries; ++attempt) {
     for (const TensorModel& tensor : model.tensors) {
       if (has_room(model, tensor, sizes)) continue;
@@ -265,6 +272,8 @@ class ShapeChooser {
         if (!shape && largest) too_large_[axes] = *size;
         if (!shape && largest) break;
         if (shape) largest = std::move(shape);
+        // Among so many axes a width is a head's, and kernels refuse longer ones.
+        if (largest && *size > 256 && model_.axes.size() > 5 && is_width(model_, first)) break;
         if (largest && 4 * largest->steps > kMost.steps && 2 * largest->steps > *size) {
           too_large_[axes] = kLargeSizes.back() / 4;
           break;
@@ -327,6 +336,26 @@ std::optional<int64_t> choose_base(Model& model, const Teacher& teacher) {
 
 std::vector<Shape> choose_shapes(const Model& model, const Teacher& teacher) {
   return ShapeChooser(model, teacher).choose();
+}
+
+std::vector<Shape> choose_common_shapes(const Model& model, const Teacher& teacher) {
+  std::vector<Shape> shapes;
+  for (const int64_t width : {64, 128}) {
+    AxisSizes moved;
+    for (const FreeAxis& axis : model.axes) {
+      if (!axis.is_ratio && is_width(model, axis) && axis.example >= 16) moved[axis.name] = width;
+    }
+    for (const TensorModel& tensor : moved.empty() ? std::vector<TensorModel>() : model.tensors) {
+      if (tensor.content > Content::lengths &&
+          std::ranges::count(model.axes, tensor.bound, &FreeAxis::name) > 0)
+        moved[tensor.bound] = element_count(tensor.shape_at(model.sizes(&FreeAxis::base))) -
+                              (tensor.content == Content::offsets ? 1 : 0);
+    }
+    if (auto shape = moved.empty() ? std::nullopt : shape_with(model, teacher, moved);
+        shape && !shape->sizes.empty())
+      shapes.push_back(std::move(*shape));
+  }
+  return shapes;
 }
 
 std::vector<Shape> choose_long_shapes(const Model& model, const Teacher& teacher) {

@@ -17,6 +17,9 @@ std::optional<int64_t> choose_base(Model& model, const Teacher& teacher);
 // About thirty, which the reference takes. One axis moves at a time at first.
 std::vector<Shape> choose_shapes(const Model& model, const Teacher& teacher);
 
+// Those that fast paths are made for: the usual widths, and one token to a sequence.
+std::vector<Shape> choose_common_shapes(const Model& model, const Teacher& teacher);
+
 // A size beyond 16 bits. Such probes are among the huge ones.
 inline constexpr int64_t kLongSize = (1 << 16) + 33;
 // One for each axis with which the reference's work grows no more than its size does.

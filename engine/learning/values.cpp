@@ -73,9 +73,9 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
     switch (pattern) {
       case tiny:
         return x / 1024;
-      // Its squares pass float16's range. A gate of one sign only has to pass that of exp().
+      // Its squares pass float16's range, and its exponential that of float32.
       case large:
-        return x * (tensor.is_signed() ? 128 : 32) * reach / largest;
+        return x * 128 * reach / largest;
       case vast:
         return x / largest * 0x1p19;
       case remote:

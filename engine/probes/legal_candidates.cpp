@@ -311,7 +311,7 @@ std::set<Varies> varied_by(const Variant& variant) {
   if (!variant.sizes.empty()) kinds.insert(Varies::sizes);
   if (!variant.dtypes.empty()) kinds.insert(Varies::dtypes);
   for (const std::string& part : split_list(variant.patterns, "+")) {
-    if (part.starts_with("huge")) {
+    if (part.starts_with("huge") || part == learning::kPaddedRows) {
       kinds.insert(Varies::layouts);
     } else if (part != learning::kDrawn && !find_dtype(part)) {
       kinds.insert(Varies::values);

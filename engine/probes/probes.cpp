@@ -9,6 +9,7 @@
 #include "engine/learning/learnt_spec.h"
 #include "engine/learning/shapes.h"
 #include "engine/probes/candidates.h"
+#include "engine/probes/spacings.h"
 #include "engine/run/arena.h"
 
 namespace opgate {
@@ -116,6 +117,11 @@ Draft without_widths(Draft draft) {
 // Nothing where the edit gave no legal call for this operator.
 std::optional<Probe> to_probe(const Candidate& candidate, const Domain& domain) {
   Draft draft = candidate.draft;
+  if (std::ranges::count(split_list(draft.rest.patterns, "+"), learning::kPaddedRows) > 0) {
+    for (const Parameter* parameter : draft.tensor_parameters())
+      domain.attempt(
+          draft, [&](Draft& each) { spacings::set_spacing(each, *parameter, spacings::padded); });
+  }
   const bool negative = draft.rest.expected_status != 0;
   const OperatorSupport& support = domain.support(*draft.spec);
   if (!negative && !support.sizes.empty())

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from support import BUILD
 from torch.utils._pytree import tree_leaves, tree_map_only
+from user_kernels.probing import report_of
 from user_kernels.scores import in_parallel
 from user_kernels.zoo import row_of
 
@@ -39,6 +40,9 @@ CAUSES = {
 }
 
 
+CAUSES_WITH_PROBES = {}
+
+
 @dataclass(frozen=True)
 class Outcome:
     entry: str
@@ -46,7 +50,8 @@ class Outcome:
     sample: int
     outcome: str
     reason: str
-    scaled: str | None  # the outcome of the scaled result; None where the factor changes nothing
+    scaled: str | None = None  # the outcome of the scaled result, if the factor changes it
+    rows: int = 1
 
 
 def is_inexact(value):
@@ -89,30 +94,55 @@ def is_deterministic(entry, args, kwargs):
     return not (Draws.found or entry.has_nondeterministic_output)
 
 
-def outcomes(shard):
+def samples_of(entry, dtype):
+    """Numbered, with their results. Only those that are deterministic, and run on a CPU."""
+    torch.manual_seed(0)
+    samples = entry.sample_inputs("cpu", dtype) if entry.supports_dtype(dtype, "cpu") else ()
+    for number, sample in enumerate(itertools.islice(samples, SAMPLES)):
+        args, kwargs = (sample.input, *sample.args), sample.kwargs
+
+        def copies(values=(args, kwargs)):
+            return tree_map_only(torch.Tensor, torch.clone, values)
+
+        try:
+            if not is_deterministic(entry, *copies()):
+                continue
+            own_args, own_kwargs = copies()
+            result = entry.op(*own_args, **own_kwargs)
+        except (RuntimeError, AssertionError):
+            continue
+        yield number, args, kwargs, result
+
+
+def entries_of(shard):
     sys.path.append(str(PACKAGES))
     from torch.testing._internal.common_methods_invocations import op_db
 
     warnings.simplefilter("ignore")
-    for entry, dtype in itertools.product(op_db[shard::SHARDS], DTYPES):
-        if not entry.supports_dtype(dtype, "cpu"):
-            continue
-        torch.manual_seed(0)
-        for number, sample in enumerate(
-            itertools.islice(entry.sample_inputs("cpu", dtype), SAMPLES)
-        ):
-            args, kwargs = (sample.input, *sample.args), sample.kwargs
+    return op_db[shard::SHARDS]
 
-            def copies(values=(args, kwargs)):
-                return tree_map_only(torch.Tensor, torch.clone, values)
 
-            try:
-                if not is_deterministic(entry, *copies()):
-                    continue
-                own_args, own_kwargs = copies()
-                result = entry.op(*own_args, **own_kwargs)
-            except (RuntimeError, AssertionError):
-                continue  # it does not run on a CPU
+def probed(entry):
+    """Its largest float32 sample, with the default probes."""
+    samples = list(samples_of(entry, torch.float32))
+    if not samples:
+        return None
+    number, args, kwargs, _ = max(
+        samples, key=lambda each: sum(x.numel() for x in tree_leaves(each[1]) if torch.is_tensor(x))
+    )
+    rows = report_of(entry.op, entry.op, args, kwargs=kwargs).rows
+    row = next((row for row in rows if row.failed), rows[0])
+    reason = f"{row.name}: {row.reason}"
+    return Outcome(entry.full_name, torch.float32, number, row.outcome, reason, rows=len(rows))
+
+
+def probed_of_shard(shard):
+    return list(filter(None, map(probed, entries_of(shard))))
+
+
+def outcomes(shard):
+    for entry, dtype in itertools.product(entries_of(shard), DTYPES):
+        for number, args, kwargs, result in samples_of(entry, dtype):
 
             def wrong(*args, op=entry.op, **kwargs):
                 return scaled(op(*args, **kwargs))
@@ -127,8 +157,16 @@ def outcomes_of_shard(shard):
     return list(outcomes(shard))
 
 
-def all_outcomes():
+def in_shards(function):
     if not PACKAGES.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", PACKAGES]
         subprocess.run([*pip, "expecttest==0.3.0"], check=True)
-    return [each for part in in_parallel(outcomes_of_shard, range(SHARDS)) for each in part]
+    return [each for part in in_parallel(function, range(SHARDS)) for each in part]
+
+
+def all_outcomes():
+    return in_shards(outcomes_of_shard)
+
+
+def all_probed():
+    return in_shards(probed_of_shard)

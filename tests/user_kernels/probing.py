@@ -1,4 +1,7 @@
-"""What the default verify, with its probes, says of the zoo's correct kernels and hidden faults."""
+"""What the default verify, with its probes, says of the zoo's correct kernels and hidden faults.
+
+usage: python -m user_kernels.probing correct|hidden SEED,... [FAMILY...]
+"""
 
 import sys
 import time
@@ -44,19 +47,22 @@ def probed(job):
     return Probed(key, kernel.__name__, kind == "correct", dtype, seed, *facts)
 
 
-def jobs_of(kind, seed, in_turn=False):
-    """Each kernel of that kind in one dtype, or with `in_turn` one of each family."""
+def jobs_of(kind, seed):
+    """Each hidden fault, or one correct kernel of each family. Kernels and dtypes take turns."""
     return [
         (key, kind, number, DTYPES[(place + number + seed) % 2], seed)
         for place, (key, family) in enumerate(all_families().items())
         for count in [len(getattr(family, kind))]
-        for number in ([seed // 2 % count] if in_turn else range(count))
+        for number in ([seed // 2 % count] if kind == "correct" else range(count))
     ]
 
 
+def sweep(kind, seeds):
+    return in_parallel(probed, [job for seed in seeds for job in jobs_of(kind, seed)])
+
+
 def main(kind, seeds, *names):
-    in_turn = kind == "correct"
-    jobs = [job for seed in seeds.split(",") for job in jobs_of(kind, int(seed), in_turn)]
+    jobs = [job for seed in seeds.split(",") for job in jobs_of(kind, int(seed))]
     found = in_parallel(probed, [job for job in jobs if not names or job[0][1] in names])
     for each in found:
         verdict = "right" if each.is_right else "WRONG"

@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
 import torch
-from user_kernels.zoo import DTYPES, families, opgate, row_of
+from user_kernels.zoo import DTYPES, families, row_of
 
 SETS = ("first", "second")
 RANDOM_CASES = 10_000
@@ -85,18 +85,6 @@ def scores_of(job):
 def scores_over(seeds):
     jobs = [(key, dtype, seed) for seed in seeds for key in all_families() for dtype in DTYPES]
     return [score for scores in in_parallel(scores_of, jobs) for score in scores]
-
-
-def alarms_of_probes(job):
-    key, number = job
-    family, alarms = all_families()[key], []
-    for kernel in family.correct:
-        torch.manual_seed(number)
-        try:
-            opgate.verify(kernel, family.reference, family.example(DTYPES[number % 2]))
-        except opgate.GateFailure as failure:
-            alarms.append((*key, kernel.__name__, str(failure)))
-    return alarms
 
 
 def random_case(seed):

@@ -20,7 +20,7 @@ endif()
 opgate_add_module(conversions conversions.cpp)
 target_link_libraries(conversions PRIVATE opgate_core)
 foreach(name IN ITEMS dtypes goldens plugins c_plugins providers pytest_api torch_callables
-                      devices stored_goldens ttk_plugins unjudged)
+                      devices learnt_probes stored_goldens ttk_plugins unjudged)
   opgate_add_pytest(test_${name}.py COST 30)
 endforeach()
 foreach(name IN ITEMS margins stock_compiled transformers)

@@ -1,16 +1,22 @@
 """Published Triton kernels, each with its own reference and a small example.
 
-A value of CALLS gives (kernel, reference, args, kwargs, options) for verify. Calling one needs
-build/published on the path, and TRITON_INTERPRET=1 from before Triton is imported.
+usage: python -m verify.published [NAME...]
 """
 
+import os
+import sys
 from importlib import import_module
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from support import BUILD
+from user_kernels.probing import report_of
+from user_kernels.scores import in_parallel
 
+# Each gives (kernel, reference, args, kwargs, options) for verify.
 CALLS = {}
+FAULTS = {}
 
 
 def call(function):
@@ -256,3 +262,22 @@ def fla_rotary():
     angles = torch.arange(5)[:, None] * 1e4 ** -(torch.arange(8) / 8)
     args = *halves((1, 5, 2, 16)), angles.cos().half(), angles.sin().half()
     return ops.rotary_embedding, ops.rotary_embedding_ref, args, {}, {}
+
+
+def verdict_on(name):
+    """Only in a process that has not yet imported Triton."""
+    os.environ["TRITON_INTERPRET"] = "1"
+    sys.path.append(str(BUILD / "published"))
+    kernel, reference, args, kwargs, options = CALLS[name]()
+    report = report_of(kernel, reference, args, kwargs=kwargs, **options)
+    print(f"{name}: {report}", flush=True)
+    return str(report) * any(row.failed for row in report.rows)
+
+
+def failures(names=CALLS):
+    texts = zip(names, in_parallel(verdict_on, names), strict=True)
+    return {name: text for name, text in texts if text}
+
+
+if __name__ == "__main__":
+    print("Those that fail:", *failures(sys.argv[1:] or CALLS))

@@ -1,0 +1,5 @@
+# These run in Python, which cannot load a sanitized module.
+if(OPGATE_SANITIZE OR NOT OPGATE_TORCH)
+  return()
+endif()
+opgate_add_pytest(test_field.py COST 200 TIMEOUT 1800)
