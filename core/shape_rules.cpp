@@ -48,6 +48,10 @@ class ShapeRules {
   // The tensor of parameter `name` that goes with a member of another parameter.
   const Tensor& counterpart(const std::string& name, std::size_t member) const {
     const TensorList members = call_.tensors_of(name);
+    if (members.empty())
+      throw InvalidCase(kBadShape,
+                        "{} is None; it must be a tensor, since another is declared to be like it",
+                        call_.argument(name).label);
     return call_[members.at(std::min(member, members.size() - 1))];
   }
 

@@ -155,9 +155,11 @@ class Planner {
       const auto must_stay = [&](const TensorModel& each) {
         return changes(each) && (each.has_declared_dtype || each.content == Content::given);
       };
-      if (std::ranges::any_of(model_.tensors, changes) &&
-          std::ranges::none_of(model_.tensors, must_stay) &&
-          teacher_.ask(model_, departure, Question::probe))
+      if (std::ranges::none_of(model_.tensors, changes) ||
+          std::ranges::any_of(model_.tensors, must_stay))
+        continue;
+      const auto answer = teacher_.ask(model_, departure, Question::probe);
+      if (answer && !(answer->lacks_bfloat16 && dtype == DType::bfloat16))
         found.push_back(departure);
     }
     return found;

@@ -22,6 +22,7 @@ struct Answer {
   std::vector<double> values;       // of that, and of what is written
   int64_t steps = 0, elements = 0;  // that the steps make
   bool tests_infinity = false;      // some step does
+  bool lacks_bfloat16 = false;      // kernels do where it ran, as under Triton's interpreter
 
   bool is_like(const Answer& other) const;
   // The norm of the difference, over that of the values.

@@ -60,7 +60,8 @@ void bind_results(nb::module_& module) {
                 is_exempt);
   OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, knows_case,
                 is_degenerate, ensemble);
-  OPGATE_RECORD(module, PythonAnswer, shapes, values, steps, elements, tests_infinity);
+  OPGATE_RECORD(module, PythonAnswer, shapes, values, steps, elements, tests_infinity,
+                lacks_bfloat16);
   OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);

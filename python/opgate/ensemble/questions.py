@@ -1,6 +1,7 @@
 """What the learner asks a reference. engine/learning/teacher.h has the questions."""
 
 import math
+import os
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from typing import Any
@@ -140,4 +141,5 @@ def answer(
         steps=work.steps,
         elements=work.elements,
         tests_infinity=work.tests_infinity,
+        lacks_bfloat16=os.environ.get("TRITON_INTERPRET") == "1",
     )
