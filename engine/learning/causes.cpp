@@ -226,7 +226,8 @@ class CauseFinder {
       if (size > step && fails(2 * size) && !passes(3 * size)) need.kind = multiple;
       return need;
     }
-    if (!fails(size + step) && need.passes.empty()) return {};
+    if (!fails(size + step) && need.passes.empty())
+      return size == 0 ? std::optional(need) : std::nullopt;
     // Does it pass at a whole number of tiles, such as the base has?
     const int64_t round = axis.base > size ? axis.base : (size / axis.base + 1) * axis.base;
     if (passes(round)) {
@@ -234,6 +235,7 @@ class CauseFinder {
       while (tile < round && (round % tile != 0 || !passes(tile))) tile += step;
       if (size > 2 * step && passes(size - step) && passes(2 * (size - step))) tile = size - step;
       need.kind = fails(tile + step) ? no_multiple : at_most;
+      if (need.kind == no_multiple && fails(2 * tile)) need.kind = unequal;
       need.number = tile;
       if (std::ranges::count(need.passes, tile) == 0) need.passes.push_back(tile);
       if (need.kind == at_most) need.number = last_failing(number, size, tile, step);
@@ -273,7 +275,7 @@ std::string subject_of(const Model& model, const Need& need) {
 }  // namespace
 
 bool Need::holds_for(int64_t size, const AxisSizes& sizes) const {
-  if (kind == unlike) return size != sizes.at(other);
+  if (kind == unlike || kind == unequal) return size != (kind == unlike ? sizes.at(other) : number);
   if (kind == multiple || kind == no_multiple)
     return size > 0 && (size % number == 0) == (kind == multiple);
   return kind == equal ? size == number : (kind == at_least ? size >= number : size <= number);
@@ -297,7 +299,8 @@ std::string Cause::sentence(const Model& model) const {
                               "{} is {} or less",
                               "{} is a multiple of {}",
                               "{} is no multiple of {}",
-                              "{} differs from {}"};
+                              "{} differs from {}",
+                              "{} is not {}"};
   Departure at_example = changes;
   at_example.sizes = model.sizes(&FreeAxis::example);
   std::vector<std::string> clauses;
@@ -315,8 +318,8 @@ std::string Cause::sentence(const Model& model) const {
 }
 
 std::string Cause::assumption(const Model& model) const {
-  constexpr std::array kForms{"{} != {}",     "{} < {}",      "{} > {}",
-                              "{} % {} != 0", "{} % {} == 0", "{} == {}"};
+  constexpr std::array kForms{"{} != {}",     "{} < {}",  "{} > {}", "{} % {} != 0",
+                              "{} % {} == 0", "{} == {}", "{} == {}"};
   std::vector<std::string> clauses;
   for (const Need& need : changes == Departure() ? needs : std::vector<Need>()) {
     const TensorModel* tensor = need.tensor < 0 ? nullptr : &model.tensors[need.tensor];

@@ -11,7 +11,15 @@ enum class Reaction : std::uint8_t { passes, fails, unknown };
 
 // Something that a size, or a length, must be.
 struct Need {
-  enum class Kind : std::uint8_t { equal, at_least, at_most, multiple, no_multiple, unlike };
+  enum class Kind : std::uint8_t {
+    equal,
+    at_least,
+    at_most,
+    multiple,
+    no_multiple,
+    unlike,
+    unequal
+  };
 
   std::string axis;  // or else one of the lengths of a tensor
   int tensor = -1;

@@ -34,7 +34,7 @@ bool is_open(const TensorModel& tensor) {
 Model with_structure(Model start, const Teacher& teacher) {
   for (;;) {
     Model model = start;
-    std::set<int64_t> pinned;
+    std::set pinned(teacher.lesson().held_sizes.begin(), teacher.lesson().held_sizes.end());
     for (TensorModel& tensor : model.tensors) {
       if (tensor.content == Content::given) pinned.insert(tensor.shape.begin(), tensor.shape.end());
     }

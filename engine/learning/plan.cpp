@@ -159,7 +159,7 @@ class Planner {
           std::ranges::any_of(model_.tensors, must_stay))
         continue;
       const auto answer = teacher_.ask(model_, departure, Question::probe);
-      if (answer && !(answer->lacks_bfloat16 && dtype == DType::bfloat16))
+      if (answer && !(answer->is_interpreted && dtype == DType::bfloat16))
         found.push_back(departure);
     }
     return found;
@@ -174,8 +174,8 @@ class Planner {
         add(each.with({.patterns = {{place, pattern}}}), base_steps_);
       };
       if (each.dtype == DType::float16) add_with(kAllData, Pattern::large);
-      if (each.dtype == DType::bfloat16) add_with(kAllData, Pattern::vast);
-      for (const int place : free) add_with(place, Pattern::remote);
+      for (const int place : each.dtype == DType::float16 ? std::vector<int>() : free)
+        add_with(place, each.dtype == DType::bfloat16 ? Pattern::vast : Pattern::remote);
     }
   }
 

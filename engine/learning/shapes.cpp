@@ -22,7 +22,7 @@ constexpr std::array kMixedSizes{5, 65, 2, 19, 1, 129, 7, 31, 3, 16, 9};
 struct Budget {
   int64_t arguments, elements, steps;  // the second are those that the steps make
 };
-constexpr int64_t kShortLoop = 8;
+constexpr int64_t kShortLoop = 8, kMostInterpretedRows = 140;
 constexpr Budget kBase{1 << 15, 1 << 20, 300}, kMost{1 << 17, 1 << 22, 3500};
 
 // The last axis of some data, or the size of a page. A kernel may well be made for only a few.
@@ -147,13 +147,27 @@ class Fitter {
               model_.elements_at(before) &&
           teacher_.ask(model_, Departure{.sizes = sizes}))
         continue;
-      const bool is_too_much = answer->steps > kMost.steps || answer->elements > 2 * kMost.elements;
+      const bool is_too_much =
+          answer->steps > kMost.steps || answer->elements > 2 * kMost.elements ||
+          (answer->is_interpreted &&
+           most_rows(before) >
+               std::max(kMostInterpretedRows, 2 * most_rows(model_.sizes(&FreeAxis::base))));
       return is_too_much && !kept.empty() ? std::nullopt
                                           : std::optional(Shape{before, answer->steps});
     }
   }
 
  private:
+  int64_t most_rows(const AxisSizes& sizes) const {
+    int64_t most = 0;
+    for (const TensorModel& tensor : model_.tensors) {
+      const Dims shape = tensor.shape_at(sizes);
+      if (!shape.empty() && shape.back() > 0)
+        most = std::max(most, element_count(shape) / shape.back());
+    }
+    return most;
+  }
+
   std::vector<Axis> limits() const {
     std::vector<Axis> found;
     for (const FreeAxis& axis : model_.axes) {

@@ -22,7 +22,8 @@ struct Answer {
   std::vector<double> values;       // of that, and of what is written
   int64_t steps = 0, elements = 0;  // that the steps make
   bool tests_infinity = false;      // some step does
-  bool lacks_bfloat16 = false;      // kernels do where it ran, as under Triton's interpreter
+  // Kernels run in Triton's interpreter, which has no bfloat16 and takes long over each row.
+  bool is_interpreted = false;
 
   bool is_like(const Answer& other) const;
   // The norm of the difference, over that of the values.
@@ -38,6 +39,7 @@ struct Lesson {
   std::vector<TensorModel> tensors;
   std::vector<Dims> results;  // the shapes of what the example returns
   bool gives_nan = false;
+  Dims held_sizes;  // of tensors that only the kernel has, such as its workspace
   Declarations declarations;
   AxisSizes declared_sizes;
   std::vector<Constraint> constraints;

@@ -77,7 +77,7 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
       case large:
         return x * 128 * reach / largest;
       case vast:
-        return x / largest * 0x1p19;
+        return x / largest * 0x1p17;
       case remote:
         return x - 4096 * reach;
       case coarse:

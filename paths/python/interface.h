@@ -92,7 +92,7 @@ struct PythonAnswer {
   std::vector<Dims> shapes;
   std::vector<HostTensor> values;
   int64_t steps = 0, elements = 0;
-  bool tests_infinity = false, lacks_bfloat16 = false;
+  bool tests_infinity = false, is_interpreted = false;
 };
 
 struct ReviewedOutput {

@@ -39,7 +39,7 @@ learning::Oracle oracle_of(const Answerer& answerer) {
                             .steps = given->steps,
                             .elements = given->elements,
                             .tests_infinity = given->tests_infinity,
-                            .lacks_bfloat16 = given->lacks_bfloat16};
+                            .is_interpreted = given->is_interpreted};
     for (const HostTensor& tensor : given->values) {
       const Actual values = copy_of(tensor);
       std::ranges::copy(values.data->read_as_double({0, element_count(values.shape)}),

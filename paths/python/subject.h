@@ -39,6 +39,7 @@ struct GivenLesson {
       derived;  // tensors that Python makes to fit the others, such as gradients
   std::vector<Dims> results;
   bool gives_nan = false;
+  Dims held_sizes;
 };
 
 // One launch of a case.

@@ -154,6 +154,7 @@ const learning::Model& Verification::learn_from(const GivenLesson& given) {
   learning::Lesson lesson{.call = bound.call,
                           .results = given.results,
                           .gives_nan = given.gives_nan,
+                          .held_sizes = given.held_sizes,
                           .declarations = given_.declarations,
                           .declared_sizes = bound.sizes,
                           .constraints = spec_.constraints,

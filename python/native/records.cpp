@@ -61,7 +61,7 @@ void bind_results(nb::module_& module) {
   OPGATE_RECORD(module, GoldenResults, outputs, returned, warnings, is_callee, knows_case,
                 is_degenerate, ensemble);
   OPGATE_RECORD(module, PythonAnswer, shapes, values, steps, elements, tests_infinity,
-                lacks_bfloat16);
+                is_interpreted);
   OPGATE_RECORD(module, ReviewedOutput, index, result, golden, cross_check);
   OPGATE_RECORD(module, HookVerdict, passed, reason, indices, figures);
   OPGATE_RECORD(module, HookArrays, result, golden, magnitudes);

@@ -74,7 +74,7 @@ void bind_verification(nb::module_& module) {
   OPGATE_RECORD(module, GivenTensor, name, role, dtype, layout, range, keeps_layout, keeps_values,
                 is_optional, is_absent);
   OPGATE_RECORD(module, GivenExample, name, tensors, values, declarations, hooks, seed);
-  OPGATE_RECORD(module, GivenLesson, corners, derived, results, gives_nan);
+  OPGATE_RECORD(module, GivenLesson, corners, derived, results, gives_nan, held_sizes);
   OPGATE_RECORD(module, Diagnosis, smallest, needs, differences, assumption, skip_word);
   module.def("corner_of", learning::corner_of);
   nb::class_<Probe>(module, "Probe")

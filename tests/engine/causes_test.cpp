@@ -66,6 +66,14 @@ TEST(Cause, FindsTheTileWhoseTailIsLost) {
   }
 }
 
+TEST(Cause, SeesThatOnlyOneSizeWorks) {
+  const Model model = of_a_product();
+  const Cause cause = cause_in(model, [](const Departure& /*departure*/, const Drawn& drawn) {
+    return drawn.shapes[0][1] != 64;
+  });
+  EXPECT_EQ(cause.sentence(model), "fails when `a.shape[1]` is not 64; passes at 64");
+}
+
 TEST(Cause, KeepsOnlyTheValuesThatMatter) {
   const Model model = of_a_product();
   const Cause cause = cause_in(model, [](const Departure& departure, const Drawn& /*drawn*/) {

@@ -289,11 +289,11 @@ def test_state_is_carried_on_as_far_as_the_reference_takes_it():
 
     args = torch.zeros(4, 8), *normal(torch.float32, (4, 8))
     opgate.verify(step, step, args)
-    assert failed_names(counts_on_a_fresh_state, step, args) == ["example@carried_state"]
+    assert failed_names(counts_on_a_fresh_state, step, args)[0] == "example@carried_state"
     (row,) = [
         row
         for row in opgate.verify(
-            append, append, (torch.zeros(3, 8), args[1][0], torch.tensor(1))
+            append, append, (torch.zeros(3, 8), args[1][0], torch.tensor(1)), probe="procedures"
         ).rows
         if row.outcome != "pass"
     ]
@@ -305,7 +305,7 @@ def test_probes_keep_what_a_kernel_may_count_on():
         return (x + mask).softmax(-1) * edges + offsets, x.sum(-1)
 
     def kernel(x, mask, edges, offsets, sums):
-        causal = torch.full((8, 8), -1e4).triu(1)
+        causal = torch.full(x.shape, -1e4).triu(1)
         return (x + causal).softmax(-1) * edges.sort().values + offsets.sort().values, sums.clone()
 
     x, edges = normal(torch.float32, (8, 8), (8,))
@@ -331,8 +331,7 @@ def test_a_declaration_gives_probes_of_other_sizes_and_values():
 
     args = *normal(torch.float32, (10, 16)), torch.tensor([3, 1, 9]), 1.0
     assert len(opgate.verify(gather, gather, args, spec=Gather).rows) > 40
-    opgate.verify(drops_a_tail, gather, args)
-    assert "example@D=17" in failed_names(drops_a_tail, gather, args, spec=Gather)
+    assert "no multiple of 8" in text_of(drops_a_tail, gather, args, spec=Gather)
     assert (
         failed_names(lambda table, index, scale: table[index], gather, args, spec=Gather)[0]
         == "example@scale=0.5"

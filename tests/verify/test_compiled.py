@@ -76,7 +76,7 @@ def test_a_higher_order_operator_runs_under_the_guards():
 
 def test_layouts_are_not_probed_where_each_would_compile():
     report = opgate.verify(torch.compile(lambda x: x * 3), lambda x: x * 3, ARGS)
-    assert "no probe of layouts was run, since each would compile" in str(report)
+    assert "untested: layouts, sizes, since each would compile" in str(report)
 
 
 @pytest.mark.parametrize("how", [True, "dynamic"])

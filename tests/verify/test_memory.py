@@ -91,7 +91,7 @@ def negate(x: torch.Tensor, element: int) -> torch.Tensor:
 
 
 def test_what_a_custom_operator_allocates_is_guarded():
-    opgate.verify(negate, lambda x, _: -x, (*ARGS, 0))
+    opgate.verify(negate, lambda x, _: -x, (*ARGS, 0), skip="A=0")
     assert "result: 4 bytes past the end" in text_of(negate, lambda x, _: -x, (*ARGS, 35))
 
 

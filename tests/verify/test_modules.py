@@ -17,6 +17,7 @@ class FusedBatchNorm(nn.BatchNorm1d):
     correction = 1
 
     def forward(self, x):
+        assert len(x)
         self.running_mean = self.running_mean.lerp(x.detach().mean(0), 0.1)
         self.running_var.lerp_(x.detach().var(0, correction=self.correction), 0.1)
         self.num_batches_tracked += 1

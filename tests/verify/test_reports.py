@@ -87,7 +87,8 @@ def test_only_repeats_one_row():
 
 def test_a_pass_prints_as_a_short_summary():
     report = opgate.verify(rms_norm, rms_norm, norm_args())
-    first, second = str(report).splitlines()
+    first, second, *rest = str(report).splitlines()
+    assert all(line.startswith("  not checked: guard bands") for line in rest)
     assert first.startswith("PASS example: it meets the level float32, and an error of 0.")
     assert second == f"  {len(report.rows) - 1} of {len(report.rows) - 1} probes passed"
 

@@ -1,6 +1,6 @@
 """One call of a reference, which judges the results of any kernel. Every door comes here."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import torch
@@ -49,12 +49,14 @@ class Example:
         self.reference, self.run = open_reference(*self._call, self._precision)
         self._may_be_random = self.run.record.lifts_data or state_outside_pytorch() != state
 
-    def with_narrow_steps(self) -> "Example | None":
-        """The same call, where every step may round to 16 bits. None if a precision is declared."""
-        if self._compute_dtype is not None:
-            return None
-        narrow = name_of(self._precision.narrow or torch.bfloat16)
-        return Example(*self._call, narrow, self._precision.accumulate, self._seed)
+    @property
+    def has_declared_precision(self) -> bool:
+        return self._compute_dtype is not None
+
+    def with_narrow_steps(self) -> Iterator["Example"]:
+        """The same call, where every step may round to its 16-bit dtype, or to bfloat16."""
+        for narrow in dict.fromkeys([self._precision.narrow or torch.bfloat16, torch.bfloat16]):
+            yield Example(*self._call, name_of(narrow), self._precision.accumulate, self._seed)
 
     def draw(self) -> Results:
         return plain_run(*self._call)

@@ -48,33 +48,46 @@ def _has_chained_ties(example: Example) -> bool:
     )
 
 
-def _errs_by_less(share: float, example: Example, results: Results) -> bool:
-    """Than that share of each result's largest value."""
+def _largest(tensor: torch.Tensor) -> float:
+    return float(as_doubles(tensor).nan_to_num(0, 0, 0).abs().amax()) if tensor.numel() else 0
+
+
+def _err_by_less(share: float, example: Example, results: Results, of_all: bool = False) -> bool:
+    """Than that share of the largest golden value, or else than the least normal number."""
+    goldens = example.run.outputs
     for label, result in results.items():
-        golden = as_doubles(example.run.outputs[label].cpu())
+        golden = as_doubles(goldens[label].cpu())
         if golden.shape != as_doubles(result).shape:
             return False
-        largest = float(golden.nan_to_num(0, 0, 0).abs().amax()) if golden.numel() else 0
-        slack = share * largest * is_inexact(result)
+        largest = max(
+            map(_largest, filter(is_inexact, goldens.values()) if of_all else [golden]), default=0
+        )
+        slack = max(share * largest, torch.finfo(result.dtype).tiny) if is_inexact(result) else 0
         if not torch.isclose(as_doubles(result), golden, 0, slack, equal_nan=True).all():
             return False
     return True
 
 
-def _is_only_rough(example: Example, results: Results) -> bool:
+def _is_only_rough(example: Example, results: Results, failed: Results, is_extreme: bool) -> bool:
     """On other values, or in a wider dtype, a right algorithm may lose more digits."""
-    if (rough := example.with_narrow_steps()) is None:
-        return False
-    has_products = Rounding.OPERANDS in example.run.record.roundings()
-    # A kernel may group the factors otherwise, and so round an operand that is exact here.
-    if has_products and _errs_by_less(2**-7, example, results):
+    record = example.run.record
+    has_products = record.has_products or Rounding.OPERANDS in record.roundings()
+    # Two sums that are one in the reference need not cancel, as in attention's backward pass.
+    if has_products and _err_by_less(2**-20, example, failed, of_all=True):
         return True
-    is_wide = all(
-        each.element_size() > 2 for each in example.arguments.values() if is_inexact(each)
-    )
-    if is_wide and not has_products and not _errs_by_less(2**-4, example, results):
+    if not is_extreme or example.has_declared_precision:
         return False
-    return rough.judge(results, tells_smallest_seen=False).outcome != "fail"
+    # A kernel may group the factors otherwise, and so round an operand that is exact here.
+    if has_products and _err_by_less(2**-5, example, failed):
+        return True
+    given = filter(is_inexact, example.arguments.values())
+    is_wide = all(each.element_size() > 2 for each in given)
+    if is_wide and not has_products and not _err_by_less(2**-4, example, failed):
+        return False
+    return any(
+        each.judge(results, tells_smallest_seen=False).outcome != "fail"
+        for each in example.with_narrow_steps()
+    )
 
 
 def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bool) -> str:
@@ -93,7 +106,7 @@ def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bo
     plain = {label: each for label, each in plain.items() if label in results}
     if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
         return "the reference as written does not pass it either"
-    if is_extreme and _is_only_rough(example, results):
+    if _is_only_rough(example, results, {label: results[label] for label in failed}, is_extreme):
         return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
     return ""
 

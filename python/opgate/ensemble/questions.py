@@ -54,9 +54,19 @@ class Choosing(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+class NanInNewTensors(TorchFunctionMode):
+    """What a reference leaves unwritten must not answer by chance."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        made = func(*args, **(kwargs or {}))
+        if getattr(func, "__name__", "") in ("empty", "empty_like", "new_empty", "empty_strided"):
+            made.detach().fill_(torch.nan if made.is_floating_point() else 0)
+        return made
+
+
 def _run(function: Function, tensors: Tensors) -> Outputs:
     """On the CPU an index out of range is only an exception. Fused attention checks no shapes."""
-    with attention_by_its_formula():
+    with attention_by_its_formula(), NanInNewTensors():
         return attempt_plain_run(function, tensors, CPU)
 
 
@@ -141,5 +151,5 @@ def answer(
         steps=work.steps,
         elements=work.elements,
         tests_infinity=work.tests_infinity,
-        lacks_bfloat16=os.environ.get("TRITON_INTERPRET") == "1",
+        is_interpreted=os.environ.get("TRITON_INTERPRET") == "1",
     )

@@ -72,6 +72,7 @@ class Record:
     # The multiplications of a matrix product's results that are then summed.
     summed_steps: set[int] = field(default_factory=set)
     has_loop: bool = False
+    has_products: bool = False
     # It calls a fused operator whose inner roundings are not known.
     has_unknown_steps: bool = False
     # Some step takes a computed operand of few elements, whose rounding many results then share.
@@ -99,6 +100,7 @@ class Record:
     def note(self, step: Step, precision: Precision, made_by: set[int]) -> None:
         """`made_by` are the steps whose results this one is the first to use."""
         self.dtypes.add(step.dtype)
+        self.has_products |= step.kind is Kind.PRODUCT
         if "softmax" in step.operation.name and "self" in step.arguments:
             self._note_softmax(step.arguments["self"], step.arguments["dim"])
         self._results[step.number] = roundings_of(step)

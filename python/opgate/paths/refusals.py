@@ -60,8 +60,11 @@ def is_broken(error: BaseException) -> bool:
     )
 
 
-def is_refusal(error: Exception) -> bool:
-    """By its own raise or assert, or by a check in compiled code, such as TORCH_CHECK."""
+def is_refusal(error: Exception, is_legal: bool = False) -> bool:
+    """By its own raise or assert, or by a check in compiled code, such as TORCH_CHECK.
+
+    On a call that the reference takes, a mismatch of shapes in its own code is an accident.
+    """
     if is_broken(error) or isinstance(error, KeyError):
         return False
     last, has_own_code = error.__traceback__, False
@@ -76,7 +79,7 @@ def is_refusal(error: Exception) -> bool:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         return package not in sys.stdlib_module_names
     is_in_an_operator = frame.f_globals.get("__name__") == "torch._ops"
-    if has_own_code and not is_in_an_operator and MISFITS.search(str(error)):
+    if is_legal and has_own_code and not is_in_an_operator and MISFITS.search(str(error)):
         return False
     if isinstance(error, RuntimeError):
         return True

@@ -60,7 +60,7 @@ class TorchPath(engine.Launcher):
 
         self.preprocessing = Preprocessing(None)
         self._cotangents = Cotangents()  # of the timed launches
-        self._is_further_launch = self._replays = False
+        self._is_further_launch = self._replays = self._is_learnt = False
         # The configuration that autotuners are to take, and how many each of them has.
         self._config: int | None = None
         self._counts: list[int] = []
@@ -84,7 +84,7 @@ class TorchPath(engine.Launcher):
         patterns = self._patterns
         self.unbind()
         self._outline = patterns.outlines.get(key_of(call))
-        self.claimed = patterns.binding_of(call).claimed
+        self.claimed, self._is_learnt = patterns.binding_of(call).claimed, call.is_learnt
         self._callee = patterns.environment.callee(call.function, call.api_name, call.provider)
         self._stage = Stage(self.device, patterns.arguments_of(call))
         self.preprocessing = Preprocessing(patterns.of(call) if call.pattern else None)
@@ -314,7 +314,9 @@ class EagerPath(TorchPath):
         except Problem:
             raise
         except Exception as error:
-            raise (Refusal if is_refusal(error) else Problem)(explain(error)) from error
+            raise (Refusal if is_refusal(error, self._is_learnt) else Problem)(
+                explain(error)
+            ) from error
 
     def _inspect(self, results: list[torch.Tensor]) -> None:
         function = self._callee.function

@@ -202,7 +202,7 @@ class Launcher:
                 synchronize(device)
         except DeviceFault as fault:
             error = error if isinstance(error, DeviceFault) else fault
-        launched.cause, launched.is_refusal = error, is_refusal(error)
+        launched.cause, launched.is_refusal = error, is_refusal(error, is_legal=True)
         if isinstance(error, DeviceFault):
             launched.failure = f"the device reported a fault while {order.name} ran: {error}"
             launched.has_broken_device, launched.is_refusal = True, False

@@ -84,6 +84,12 @@ class Teacher:
                 for label, each in shapes.items()
                 if label not in self._given and not is_gradient(label)
             ],
+            held_sizes=[
+                size
+                for label, each in self._pair.kernels_state.items()
+                if label not in self._pair.references_state
+                for size in each.shape
+            ],
             gives_nan=any(each.isnan().any() for each in outputs.values() if is_inexact(each)),
         )
 

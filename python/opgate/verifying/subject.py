@@ -3,7 +3,7 @@
 from bdb import BdbQuit
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import torch
@@ -40,6 +40,18 @@ def _is_finite(judge: Judge) -> bool:
     )
 
 
+def _is_assumed(
+    assume: Callable[..., Any] | None, pair: Pair, values: dict[str, Any], tensors: Tensors
+) -> bool:
+    if assume is None:
+        return True
+    template = pair.reference.template
+    # It need not know of a default that a probe has changed.
+    given = {name: each for name, each in values.items() if name in template.arguments}
+    args, kwargs = template.with_values(given).filled(tensors)
+    return (answer := assume(*args, **kwargs)) is None or bool(answer)
+
+
 @dataclass(frozen=True)
 class Turn:
     """What the plan knows of a row, and the engine does not."""
@@ -61,7 +73,7 @@ class Subject(engine.Subject):
     ) -> None:
         super().__init__()
         self._pair, self._launcher, self.rules = pair, launcher, rules
-        self._scratch, self._assume = scratch, assume
+        self._scratch, self._is_assumed = scratch, partial(_is_assumed, assume, pair)
         self.example = judge
         self._arguments = {
             label: each
@@ -173,15 +185,6 @@ class Subject(engine.Subject):
         is_on_device = any(has_streams(each.device) for each in self._arguments.values())
         return "in a second launch" + f", where {ARRIVING_LATE}" * is_on_device
 
-    def _is_assumed(self, values: dict[str, Any], tensors: Tensors) -> bool:
-        if self._assume is None:
-            return True
-        template = self._pair.reference.template
-        # It need not know of a default that a probe has changed.
-        given = {name: each for name, each in values.items() if name in template.arguments}
-        args, kwargs = template.with_values(given).filled(tensors)
-        return (answer := self._assume(*args, **kwargs)) is None or bool(answer)
-
     def _require_assumed(self, values: dict[str, Any], tensors: Tensors) -> None:
         if not self._is_assumed(values, tensors):
             raise Unable("assume= leaves it out")
@@ -219,7 +222,12 @@ class Subject(engine.Subject):
             raise Unable(reason)
         if not call.is_learnt and not _is_finite(judge) and _is_finite(self.example):
             raise Unable("the reference's result for it is not finite")
-        return judge, fills_of(judge)
+        fills = fills_of(judge)
+        # A cache that a small call happens to fill whole is still a cache.
+        for label in fills:
+            if fills[label] is None and self.fills.get(label, 0) is not None:
+                fills[label] = torch.ones_like(judge.inputs[label], dtype=torch.bool)
+        return judge, fills
 
     def _prepare(self, launch: engine.SubjectLaunch) -> tuple[Judge, Order]:
         hooks, state = self.rules.hooks, self._pair.references_state
