@@ -16,7 +16,14 @@ from user_kernels.scores import in_parallel
 
 # Each gives (kernel, reference, args, kwargs, options) for verify.
 CALLS = {}
-FAULTS = {}
+# Those that fail, each by a fault of its own, which its source shows.
+FAULTS = {
+    "liger_group_norm": "It takes the variance as the mean square less the squared mean, which "
+    "is negative or far off for data far from zero",
+    "liger_rope": "It turns its inputs in place where they have one head or one token, since its "
+    "copy is then no copy",
+    "liger_cross_entropy": "Its gradient is wrong for logits whose last axis has a stride",
+}
 
 
 def call(function):

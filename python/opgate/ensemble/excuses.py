@@ -48,12 +48,16 @@ def _has_chained_ties(example: Example) -> bool:
     )
 
 
+def _are_finite(results: Results) -> bool:
+    return all(as_doubles(each).isfinite().all() for each in results.values())
+
+
 def _largest(tensor: torch.Tensor) -> float:
     return float(as_doubles(tensor).nan_to_num(0, 0, 0).abs().amax()) if tensor.numel() else 0
 
 
 def _err_by_less(share: float, example: Example, results: Results, of_all: bool = False) -> bool:
-    """Than that share of the largest golden value, or else than the least normal number."""
+    """Beyond their store: than that share of the largest golden, or the least normal number."""
     goldens = example.run.outputs
     for label, result in results.items():
         golden = as_doubles(goldens[label].cpu())
@@ -62,8 +66,9 @@ def _err_by_less(share: float, example: Example, results: Results, of_all: bool 
         largest = max(
             map(_largest, filter(is_inexact, goldens.values()) if of_all else [golden]), default=0
         )
-        slack = max(share * largest, torch.finfo(result.dtype).tiny) if is_inexact(result) else 0
-        if not torch.isclose(as_doubles(result), golden, 0, slack, equal_nan=True).all():
+        info = torch.finfo(result.dtype) if is_inexact(result) else None
+        rtol, atol = (info.eps / 2, max(share * largest, info.tiny)) if info else (0, 0)
+        if not torch.isclose(as_doubles(result), golden, rtol, atol, equal_nan=True).all():
             return False
     return True
 
@@ -77,6 +82,9 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
         return True
     if not is_extreme or example.has_declared_precision:
         return False
+    # It may make the probabilities again from a saved sum, which float32 holds only roughly there.
+    if record.differentiates_softmax and record.has_vast_scores and _are_finite(failed):
+        return True
     # A kernel may group the factors otherwise, and so round an operand that is exact here.
     if has_products and _err_by_less(2**-5, example, failed):
         return True
@@ -91,9 +99,7 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
 
 
 def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bool) -> str:
-    are_finite = all(
-        each.double().isfinite().all() for each in results.values() if is_inexact(each)
-    )
+    are_finite = _are_finite(results)
     if example.run.record.averages_nothing and are_finite:
         return "the reference takes a softmax over nothing there, on which kernels do not agree"
     if (

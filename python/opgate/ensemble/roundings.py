@@ -82,6 +82,9 @@ class Record:
     # It takes a softmax over no element; or over a row that holds only a finite mask.
     averages_nothing: bool = False
     averages_masked: bool = False
+    # It takes the gradient of a softmax; and one whose scores have few digits after the point.
+    differentiates_softmax: bool = False
+    has_vast_scores: bool = False
     dtypes: set[torch.dtype] = field(default_factory=set)
     # The roundings that would change something, whichever results are read.
     used: Rounding = Rounding.NONE
@@ -92,15 +95,17 @@ class Record:
     def _note_softmax(self, scores: torch.Tensor, dim: int) -> None:
         if not scores.numel():
             self.averages_nothing |= scores.shape[dim] == 0
-        elif float(scores.min()) < -HALF_MAX / 2:
-            top = scores.amax(dim)
-            is_mask = (top <= -1e9) | ((top + HALF_MAX).abs() < 256)
-            self.averages_masked |= bool((is_mask & top.isfinite()).any())
+            return
+        top = scores.amax(dim).nan_to_num(0, 0, 0)
+        if float(top.abs().max()) > 2**11:
+            self.has_vast_scores = True
+            self.averages_masked |= bool(((top <= -1e9) | ((top + HALF_MAX).abs() < 256)).any())
 
     def note(self, step: Step, precision: Precision, made_by: set[int]) -> None:
         """`made_by` are the steps whose results this one is the first to use."""
         self.dtypes.add(step.dtype)
         self.has_products |= step.kind is Kind.PRODUCT
+        self.differentiates_softmax |= "softmax_backward" in step.operation.name
         if "softmax" in step.operation.name and "self" in step.arguments:
             self._note_softmax(step.arguments["self"], step.arguments["dim"])
         self._results[step.number] = roundings_of(step)

@@ -18,6 +18,7 @@ from opgate.paths import autotuners, replays
 from opgate.paths.far_offsets import Reach
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
+from opgate.verifying.functions import is_gradient
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
@@ -34,9 +35,10 @@ class Launches(Protocol):
     def launch(self, order: Order) -> Launched: ...
 
 
-def _is_finite(judge: Judge) -> bool:
+def _is_finite(judge: Judge, labels: list[str]) -> bool:
+    outputs = judge.first.run.outputs.items()
     return all(
-        each.isfinite().all() for each in judge.first.run.outputs.values() if is_inexact(each)
+        each.isfinite().all() for label, each in outputs if label in labels and is_inexact(each)
     )
 
 
@@ -220,7 +222,9 @@ class Subject(engine.Subject):
             raise Unable(f"the reference does not take it ({in_a_line(error)})") from error
         if call.is_learnt and (reason := why_illegal(judge.first)):
             raise Unable(reason)
-        if not call.is_learnt and not _is_finite(judge) and _is_finite(self.example):
+        # A learnt probe may leave NaN in a cache, but not in a gradient.
+        labels = [each for each in judge.labels if is_gradient(each) or not call.is_learnt]
+        if not _is_finite(judge, labels) and _is_finite(self.example, labels):
             raise Unable("the reference's result for it is not finite")
         fills = fills_of(judge)
         # A cache that a small call happens to fill whole is still a cache.
