@@ -40,7 +40,20 @@ CAUSES = {
 }
 
 
-CAUSES_WITH_PROBES = {}
+# These end the process, so the sweep counts them as crashes and does not run them.
+CRASHES = {
+    "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu": (
+        "PyTorch's fault: it checks no shapes, and divides by zero on some"
+    ),
+    "linalg.ldl_solve": "PyTorch's fault: it does not check its pivots, and corrupts the heap",
+}
+CAUSES_WITH_PROBES = CRASHES | {
+    "nn.functional.ctc_loss": "PyTorch's fault: it reads outside its input for a target that is "
+    "no class, where it should raise",
+    "nn.functional.linear_cross_entropy.chunked_none broadcast_shapes": (
+        "The sample itself does not pass, as above"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -124,6 +137,8 @@ def entries_of(shard):
 
 def probed(entry):
     """Its largest float32 sample, with the default probes."""
+    if entry.full_name in CRASHES:
+        return Outcome(entry.full_name, torch.float32, 0, "crash", CRASHES[entry.full_name])
     samples = list(samples_of(entry, torch.float32))
     if not samples:
         return None

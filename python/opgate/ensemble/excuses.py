@@ -2,6 +2,7 @@
 
 import torch
 
+from opgate.core.errors import Unable, in_a_line
 from opgate.core.tensors import as_doubles, is_inexact, name_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Results
@@ -118,7 +119,10 @@ def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bo
 
 
 def verdict_on_learnt(example: Example, results: Results, is_extreme: bool) -> Verdict:
-    verdict = example.judge(results, tells_smallest_seen=False)
+    try:
+        verdict = example.judge(results, tells_smallest_seen=False)
+    except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+        raise Unable(f"the reference does not take it once rounded ({in_a_line(error)})") from error
     failed = {label for label, each in verdict.judgements.items() if not each.passes}
     if verdict.outcome == "fail" and (excuse := _excuse(example, results, failed, is_extreme)):
         verdict.outcome, verdict.advice = "undecided", ""

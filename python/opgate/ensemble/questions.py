@@ -2,12 +2,14 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Collection
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from opgate.core.storages import as_integers, is_plain, write
 from opgate.core.tensors import Tensors, as_doubles, leaves_of
@@ -38,6 +40,9 @@ class Work(Mode):
         if not func.is_view:
             made = (each for each in leaves_of(results) if isinstance(each, torch.Tensor))
             self.elements += sum(each.numel() for each in made)
+        # A factorisation takes longer than its result shows.
+        if "linalg_" in name and "norm" not in name and args[0].dim() > 1:
+            self.elements += args[0].numel() * min(args[0].shape[-2:]) // 4
         return results
 
 
@@ -54,19 +59,24 @@ class Choosing(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class NanInNewTensors(TorchFunctionMode):
-    """What a reference leaves unwritten must not answer by chance."""
+class Precautions(TorchFunctionMode):
+    """Against answers that come by chance, and against operators that trust their callers."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        made = func(*args, **(kwargs or {}))
-        if getattr(func, "__name__", "") in ("empty", "empty_like", "new_empty", "empty_strided"):
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if re.match("_[a-z]|native_", name):
+            given = tree_map_only(torch.Tensor, lambda each: each.to("meta"), (args, kwargs))
+            with suppress(NotImplementedError):
+                func(*given[0], **given[1])
+        made = func(*args, **kwargs)
+        if name in ("empty", "empty_like", "new_empty", "empty_strided"):
             made.detach().fill_(torch.nan if made.is_floating_point() else 0)
         return made
 
 
 def _run(function: Function, tensors: Tensors) -> Outputs:
     """On the CPU an index out of range is only an exception. Fused attention checks no shapes."""
-    with attention_by_its_formula(), NanInNewTensors():
+    with attention_by_its_formula(), Precautions():
         return attempt_plain_run(function, tensors, CPU)
 
 

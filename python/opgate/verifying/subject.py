@@ -383,7 +383,7 @@ class Subject(engine.Subject):
         """The golden is of the example's layouts, and seeded random numbers follow the layout."""
         assert self._order is not None
         judge = self.judged_by
-        if judge.is_sliced or judge.first.run.unread is not None:
+        if judge.is_sliced:
             return
         relaid = {label: self._order.tensors[label] for label in self.relaid}
         usual, other = (
