@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -74,6 +75,9 @@ class AxisFinder {
       }
     }
     free_batch_of_one(all[1]);
+    for (const FreeAxis& whole : model_.axes) {
+      for (const FreeAxis& blocks : model_.axes) tie_count_of_blocks(whole, blocks);
+    }
     name_axes();
   }
 
@@ -243,7 +247,13 @@ class AxisFinder {
 
   // Whether these places are an axis of their own, and not merely cut to the length of others.
   bool stands_alone(const Group& part, const Group& rest, int64_t size) const {
-    const auto larger = ask(size + 1);
+    auto larger = ask(size + 1);
+    // With more queries than keys, a causal mask may leave a row with nothing but NaN.
+    const auto drawn =
+        larger ? std::nullopt : draw(model_, {.sizes = {{model_.axes.back().name, size + 1}}}, 0);
+    if (const auto any = drawn ? teacher_.run(model_, *drawn) : std::nullopt;
+        any && std::ranges::any_of(any->values, [](double x) { return std::isnan(x); }))
+      larger = any;
     const auto smaller = !larger ? std::nullopt : ask(size > 2 ? size - 1 : size + 2);
     const auto usual = !smaller ? std::nullopt : ask(size);
     if (!usual || !larger || !smaller ||
@@ -344,6 +354,26 @@ class AxisFinder {
         free(guess + guess_of(stuck.at(ratio)), ratio))
       stuck.erase(ratio);
     return true;
+  }
+
+  // A reference may take more scales than there are blocks, and cut them off.
+  void tie_count_of_blocks(const FreeAxis& whole, const FreeAxis& blocks) {
+    if (blocks.is_declared || blocks.example < 2 || whole.example < 8 * (blocks.example - 1))
+      return;
+    const auto block = static_cast<int64_t>(std::bit_ceil(
+        static_cast<uint64_t>((whole.example + blocks.example - 1) / blocks.example)));
+    const auto takes = [&](int64_t size, int64_t count) {
+      return teacher_.ask(model_, Departure{.sizes = {{whole.name, size}, {blocks.name, count}}})
+          .has_value();
+    };
+    if (block < 8 || block > kMostStep || (whole.example + block - 1) / block != blocks.example ||
+        takes(2 * block + 1, 2) || !takes(2 * block, 2) || !takes(2 * block + 1, 3))
+      return;
+    const std::string count = fmt::format("({}+{})/{}", whole.name, block - 1, block);
+    for (TensorModel& tensor : model_.tensors) {
+      for (std::string& axis : tensor.axes)
+        axis = axis == blocks.name ? count : replaced(axis, blocks.name, "(" + count + ")");
+    }
   }
 
   // Any other size of 1 may be a broadcast that the kernel counts on.

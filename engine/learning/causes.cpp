@@ -284,8 +284,11 @@ bool Need::holds_for(int64_t size, const AxisSizes& sizes) const {
 bool Cause::covers(const Model& model, const Departure& probe, uint64_t key) const {
   const auto drawn = draw(model, probe, key);
   const AxisSizes sizes = probe.sizes_in(model);
-  return drawn && changes.without(probe) == Departure() &&
-         std::ranges::all_of(needs, [&](const Need& need) {
+  // One wrong value of an argument stands for its others.
+  Departure missing = changes.without(probe);
+  std::erase_if(missing.values,
+                [&](const auto& each) { return probe.values.contains(each.first); });
+  return drawn && missing == Departure() && std::ranges::all_of(needs, [&](const Need& need) {
            if (need.tensor < 0) return need.holds_for(sizes.at(need.axis), sizes);
            return std::ranges::any_of(drawn->lengths[need.tensor], [&](int64_t length) {
              return need.holds_for(length, sizes);
@@ -339,6 +342,7 @@ std::string Cause::assumption(const Model& model) const {
 std::string Cause::skip_word(const Model& model) const {
   if (changes == Departure())
     return needs.empty() || needs.front().tensor >= 0 ? std::string(kDrawn) : needs.front().axis;
+  if (changes.poisons_unread) return std::string(kUnread);
   const std::string label = label_of(model, changes.parts().front());
   return label.substr(0, label.find('='));
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 namespace opgate::learning {
 namespace {
@@ -86,6 +87,22 @@ void declare(Model& model, const Declarations& declarations, const AxisSizes& si
                           .step = axis.step,
                           .is_declared = true});
   }
+}
+
+std::string kept_by(const Model& model) {
+  std::vector<std::string> parts;
+  std::set<int64_t> named;
+  for (const TensorModel& tensor : model.tensors) {
+    if (tensor.sorted.empty()) continue;
+    if (tensor.content == Content::given)
+      parts.push_back(fmt::format("the values of `{}`", tensor.name));
+    for (std::size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+      if (tensor.shape[dim] > 1 && AxisExpression(tensor.axes[dim]).names().empty() &&
+          named.insert(tensor.shape[dim]).second)
+        parts.push_back(fmt::format("`{}.shape[{}]`", tensor.name, dim));
+    }
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string declaration_of(const Model& model) {

@@ -10,6 +10,9 @@ namespace opgate::learning {
 void declare(TensorModel& tensor, const TensorDeclaration& declared);
 void declare(Model& model, const Declarations& declarations, const AxisSizes& sizes);
 
+// What every probe keeps as the example has it, in words. Empty if nothing is kept.
+std::string kept_by(const Model& model);
+
 // A class in Python, which a user can give as a spec.
 std::string declaration_of(const Model& model);
 

@@ -11,36 +11,37 @@
 namespace opgate::learning {
 namespace {
 
-constexpr auto kMeanings =
-    std::to_array<std::string_view>({"is 1,024 times smaller",
-                                     "is many times larger",
-                                     "has rows of zeros",
-                                     "lies far below zero",
-                                     "lies far above zero",
-                                     "has one very large value at its end",
-                                     "has many equal values",
-                                     "has one very large value at its start",
-                                     "has rows of one value each",
-                                     "has equal rows",
-                                     "is beyond the range of float16",
-                                     "lies thousands of times its spread below zero",
-                                     "holds small whole numbers",
-                                     "has the first half of each table, stretched",
-                                     "is not constant",
-                                     "holds only its lowest value",
-                                     "holds only its highest value",
-                                     "holds any whole numbers within its range",
-                                     "holds minus infinity, which the reference tests for",
-                                     "names the first and the last slot",
-                                     "holds padding",
-                                     "is in another order",
-                                     "names only a few slots",
-                                     "has lengths at the edges of tiles or pages",
-                                     "has lengths just past the edges of tiles or pages",
-                                     "has lengths just short of the edges of tiles or pages",
-                                     "has the longest lengths",
-                                     "has the shortest lengths",
-                                     "has empty sequences"});
+constexpr auto kMeanings = std::to_array<std::string_view>(
+    {"is 1,024 times smaller",
+     "is many times larger",
+     "has rows of zeros",
+     "lies far below zero",
+     "lies far above zero",
+     "has one very large value at its end",
+     "has many equal values",
+     "has one very large value at its start",
+     "has rows of one value each",
+     "has equal rows",
+     "is beyond the range of float16",
+     "lies thousands of times its spread below zero",
+     "holds small whole numbers",
+     "has the first half of each table, stretched",
+     "is not constant",
+     "holds only its lowest value",
+     "holds only its highest value",
+     "holds any whole numbers within its range",
+     "holds minus infinity, which the reference tests for",
+     "names the first and the last slot",
+     "holds padding",
+     "is in another order",
+     "names only a few slots",
+     "has lengths at the edges of tiles or pages",
+     "has lengths just past the edges of tiles or pages",
+     "has lengths just short of the edges of tiles or pages",
+     "has the longest lengths",
+     "has the shortest lengths",
+     "has empty sequences",
+     "has its lengths in the other order than the tensor that it equals"});
 static_assert(kMeanings.size() == kPatternNames.size());
 
 std::string word_of(std::string text) {
@@ -221,6 +222,7 @@ std::string differences_of(const Model& model, const Departure& departure) {
 
 std::vector<Pattern> patterns_for(const TensorModel& tensor) {
   using enum Pattern;
+  if (tensor.twin >= 0 && tensor.has_lengths()) return {reversed};
   if (tensor.twin >= 0 || tensor.role == Role::output || tensor.content == Content::given)
     return {};
   // A count within other lengths has been seen to work from 1 on.

@@ -41,13 +41,14 @@ enum class Pattern : std::uint8_t {
   full,
   shortest,
   empty,
+  reversed,  // of a twin
 };
 inline constexpr auto kPatternNames = std::to_array<std::string_view>(
     {"tiny",           "large",        "zero_rows", "far_below",  "far_above", "late_spike",
      "ties",           "early_spike",  "flat_rows", "equal_rows", "vast",      "remote",
      "small_integers", "coarse",       "varied",    "lowest",     "highest",   "any_bits",
      "infinite",       "ends",         "padding",   "shuffled",   "crowded",   "at_edges",
-     "past_edges",     "before_edges", "full",      "shortest",   "empty"});
+     "past_edges",     "before_edges", "full",      "shortest",   "empty",     "reversed"});
 
 inline std::string_view format_as(Pattern pattern) {
   return kPatternNames.at(static_cast<std::size_t>(pattern));

@@ -111,6 +111,12 @@ class Drawing {
     std::optional<Dims> lengths;
     if (tensor.twin >= 0) {
       lengths = drawn_.lengths[tensor.twin];
+      // Only where both say the same in the same way may they be two things, as of queries and
+      // keys.
+      if (pattern_of(place) == Pattern::reversed) {
+        if (model_.tensors[tensor.twin].content != tensor.content) return false;
+        std::ranges::reverse(*lengths);
+      }
     } else if (departure_.lengths.contains(place)) {
       lengths = departure_.lengths.at(place);
     } else {

@@ -75,6 +75,20 @@ void keep_room_for_unknown_numbers(Model& model) {
   }
 }
 
+void limit_cut_tables(Model& model) {
+  for (const TensorModel& tensor : model.tensors) {
+    for (std::size_t dim = 0; dim < tensor.along.size() && tensor.content == Content::table;
+         ++dim) {
+      for (FreeAxis& axis : model.axes) {
+        if (tensor.along[dim] != Along::cut || axis.is_declared || tensor.axes[dim] != axis.name)
+          continue;
+        axis.high = axis.example;
+        axis.base = std::min(axis.base, axis.high);
+      }
+    }
+  }
+}
+
 // The name of an input that the reference ignores, if there is one.
 std::string ignored_in(const Model& model, const Teacher& teacher) {
   // A zero may hide what it multiplies.
@@ -110,6 +124,7 @@ Model learn(const Lesson& lesson) {
   Model model = with_structure(profile_of(lesson), teacher);
   std::string ignored = model.obstacle;
   keep_room_for_unknown_numbers(model);
+  limit_cut_tables(model);
   if (ignored.empty()) find_relations(model, teacher);
   const auto steps = ignored.empty() ? choose_base(model, teacher) : std::nullopt;
   if (steps) ignored = ignored_in(model, teacher);

@@ -23,11 +23,12 @@ bool is_unforeseen(const Model& model, const Departure& departure) {
   const auto is_new_ratio = [&](const FreeAxis& axis) {
     return axis.is_ratio && axis.example == 1 && sizes.at(axis.name) > 1;
   };
-  const auto is_new_padding = [&](const auto& each) {
-    return each.second == Pattern::padding && model.tensors[each.first].sorted.front() >= 0;
+  const auto is_new_pattern = [&](const auto& each) {
+    return each.second == Pattern::reversed ||
+           (each.second == Pattern::padding && model.tensors[each.first].sorted.front() >= 0);
   };
   return !model.parted_axes(sizes).empty() || std::ranges::any_of(model.axes, is_new_ratio) ||
-         std::ranges::any_of(departure.patterns, is_new_padding);
+         std::ranges::any_of(departure.patterns, is_new_pattern);
 }
 
 void draw_into(const Model& model, Call& call, const DrawRequest& request) {

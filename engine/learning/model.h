@@ -43,7 +43,7 @@ enum class Rows : std::uint8_t { any, of_one_norm, summing_to_one, of_log_probab
 enum class Repeats : std::uint8_t { allowed, not_in_a_row, never };
 enum class Order : std::uint8_t { any, rising, consecutive };
 // How a table goes on along an axis.
-enum class Along : std::uint8_t { repeated, stretched, fixed };
+enum class Along : std::uint8_t { repeated, stretched, cut, fixed };
 
 // On the last two axes, all is `filler` beyond one side of the diagonal.
 struct Triangle {

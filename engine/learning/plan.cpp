@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "engine/learning/numbers.h"
 #include "engine/learning/shapes.h"
@@ -45,6 +46,7 @@ class Planner {
         return size.second > std::max<int64_t>(model_.axis(size.first).base, 32);
       });
     });
+    add_flags_with_parted_axes(shapes, structures);
     add_pairs(shapes, structures, 0);
     add_pairs(larger, values, 0);
     if (!dtypes.empty())
@@ -80,6 +82,23 @@ class Planner {
       const auto answer =
           pair.values.empty() ? Answer() : teacher_.ask(model_, pair, Question::probe);
       if (answer && answer->elements <= kMostOfAPair) add(pair, shape.steps);
+    }
+  }
+
+  // As a causal mask only shows how it is aligned where queries and keys differ in number.
+  void add_flags_with_parted_axes(const std::vector<Shape>& shapes, const Departures& others) {
+    std::set<std::pair<std::string, std::string>> seen;
+    for (const Shape& shape : shapes) {
+      const AxisSizes sizes = Departure{.sizes = shape.sizes}.sizes_in(model_);
+      for (auto [less, more] : model_.parted_axes(sizes)) {
+        if (sizes.at(less) > sizes.at(more)) std::swap(less, more);
+        if (sizes.at(more) > 256 || seen.size() >= 6 || !seen.emplace(less, more).second) continue;
+        for (const Departure& each : others) {
+          if (!each.values.empty() &&
+              std::holds_alternative<bool>(each.values.begin()->second.value))
+            add(each.with({.sizes = shape.sizes}), shape.steps);
+        }
+      }
     }
   }
 

@@ -194,8 +194,13 @@ Content content_of_data(TensorModel& tensor) {
   }
   if (!has_triangle) {
     if (is_symmetric(tensor)) return Content::given;
-    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis)
-      tensor.along.push_back(along_axis(tensor, axis, equal_by_chance));
+    for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+      Along along = along_axis(tensor, axis, equal_by_chance);
+      // The corner of a mask is a mask, and so is each of a batch.
+      if (along == Along::fixed && levels == 2)
+        along = axis + 2 >= tensor.shape.size() ? Along::cut : Along::stretched;
+      tensor.along.push_back(along);
+    }
     if (std::ranges::count(tensor.along, Along::repeated) < std::ssize(tensor.along))
       return Content::table;
   }

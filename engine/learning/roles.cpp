@@ -236,11 +236,35 @@ class RoleFinder {
     return true;
   }
 
-  // A length is taken at its bound, and no longer one tells.
+  // Whether the data at the end of that axis counts at the limit, but not just below it.
+  bool hides_the_end(const std::string& axis, int64_t limit) {
+    for (std::size_t other = 0; drawn_ && other < model_.tensors.size(); ++other) {
+      const TensorModel& tensor = model_.tensors[other];
+      const auto dim = std::ranges::find(tensor.axes, axis) - tensor.axes.begin();
+      if (tensor.content != Content::noise || dim == std::ssize(tensor.axes)) continue;
+      const Dims& shape = drawn_->shapes[other];
+      std::vector<double> data = drawn_->data[other]->read_as_double({0, element_count(shape)});
+      const int64_t pitch = row_major_strides(shape)[dim];
+      for (int64_t i = 0; i < std::ssize(data); ++i)
+        data[i] *= i / pitch % limit == limit - 1 ? 0.5 : 1;
+      Drawn changed = *drawn_;
+      changed.data[other] = make_listed_source(tensor.dtype, data);
+      const auto is_unmoved = [&](int64_t length) {
+        changed.data[place_] = make_listed_source(model_.tensors[place_].dtype,
+                                                  std::array{static_cast<double>(length)});
+        return are_alike(teacher_.ask(roomy_, changed), with(length));
+      };
+      if (is_unmoved(limit - 1) && !is_unmoved(limit)) return true;
+    }
+    return false;
+  }
+
+  // A length is taken at its bound, and a longer one brings in no more data.
   bool is_length_up_to(TensorModel& tensor, const std::string& bound) {
     const int64_t limit = AxisExpression(bound).at(sizes_);
     if (!with(limit) || !with(limit - 1) || are_alike(with(limit), with(limit - 1)) ||
-        (with(limit + 1) && !are_alike(with(limit + 1), with(limit))))
+        (with(limit + 1) && !are_alike(with(limit + 1), with(limit)) &&
+         !hides_the_end(bound, limit)))
       return false;
     tensor.content = Content::lengths;
     tensor.bound = bound;

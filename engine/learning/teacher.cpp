@@ -55,15 +55,26 @@ std::optional<Answer> Teacher::ask(const Model& model, const Departure& departur
   return drawn ? ask(model, *drawn, question) : std::nullopt;
 }
 
-std::optional<Answer> Teacher::ask(const Model& model, const Drawn& drawn, Question question) const
+std::optional<Answer> Teacher::ask(const Model& model, const Drawn& drawn,
+                                   Question question) const {
+  auto answer = run(model, drawn, question);
+  if (!answer || question == Question::unread) return answer;
+  const bool has_nan = std::ranges::any_of(answer->values, [](double x) { return std::isnan(x); });
+  // Another padding or stride gives a result of another size.
+  const bool moves_a_number = std::ranges::any_of(drawn.values, [&](const auto& each) {
+    return std::ranges::count(model.ties, each.first, &Tie::name) == 0;
+  });
+  if ((has_nan && !lesson_.gives_nan) ||
+      (!moves_a_number && !follows_arguments(model, drawn, *answer)))
+    return {};
+  return answer;
+}
+
+std::optional<Answer> Teacher::run(const Model& model, const Drawn& drawn, Question question) const
     try {
   Call call = lesson_.call;
   put_customized(model, drawn, lesson_.customize, call);
-  auto answer = lesson_.oracle(call, question);
-  if (!answer || question == Question::unread) return answer;
-  const bool has_nan = std::ranges::any_of(answer->values, [](double x) { return std::isnan(x); });
-  if ((has_nan && !lesson_.gives_nan) || !follows_arguments(model, drawn, *answer)) return {};
-  return answer;
+  return lesson_.oracle(call, question);
 } catch (const HookError&) {
   return {};
 }

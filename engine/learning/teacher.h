@@ -63,6 +63,9 @@ class Teacher {
                             Question question = Question::results) const;
   std::optional<Answer> ask(const Model& model, const Drawn& drawn,
                             Question question = Question::results) const;
+  // Whatever the reference gives, if it does not raise.
+  std::optional<Answer> run(const Model& model, const Drawn& drawn,
+                            Question question = Question::results) const;
 
  private:
   bool follows_arguments(const Model& model, const Drawn& drawn, const Answer& answer) const;

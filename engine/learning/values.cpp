@@ -85,7 +85,7 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
       case far_above:
         return x + 16 * reach;
       case far_below:
-        return x - 16 * reach;
+        return x - 32 * reach;
       case early_spike:
         return i == 0 ? 128 * reach : x;
       case late_spike:

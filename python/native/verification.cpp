@@ -107,6 +107,7 @@ void bind_verification(nb::module_& module) {
            })
       .def_prop_ro("declaration",
                    [](const Verification& self) { return declaration_of(self.model()); })
+      .def_prop_ro("kept", [](const Verification& self) { return kept_by(self.model()); })
       .def("learnt_probes",
            [](Verification& self, bool with_layouts, bool with_huge) {
              return in_engine([&] { return self.learnt_probes(with_layouts, with_huge); });

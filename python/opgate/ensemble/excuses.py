@@ -89,7 +89,11 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     # A kernel may group the factors otherwise, and so round an operand that is exact here.
     if has_products and _err_by_less(2**-5, example, failed):
         return True
-    given = filter(is_inexact, example.arguments.values())
+    given = list(filter(is_inexact, example.arguments.values()))
+    # The product of two large factors may then overflow as an operand, unlike a softmax of it.
+    large = [each for each in given if each.dtype == torch.float16 and _largest(each) >= 32]
+    if has_products and len(large) > 1 and not (record.takes_softmax or _are_finite(failed)):
+        return True
     is_wide = all(each.element_size() > 2 for each in given)
     if is_wide and not has_products and not _err_by_less(2**-4, example, failed):
         return False

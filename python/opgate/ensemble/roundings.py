@@ -79,10 +79,11 @@ class Record:
     has_shared_factors: bool = False
     # It takes in data that PyTorch has not made, which may be random.
     lifts_data: bool = False
-    # It takes a softmax over no element; or over a row that holds only a finite mask.
+    # It takes a softmax over no element; or over a row that is all masked.
     averages_nothing: bool = False
     averages_masked: bool = False
-    # It takes the gradient of a softmax; and one whose scores have few digits after the point.
+    # It takes a softmax; its gradient; and one whose scores have few digits after the point.
+    takes_softmax: bool = False
     differentiates_softmax: bool = False
     has_vast_scores: bool = False
     dtypes: set[torch.dtype] = field(default_factory=set)
@@ -92,11 +93,12 @@ class Record:
     _weighings: set[int] = field(default_factory=set)
     _has_thin_products: bool = False
 
-    def _note_softmax(self, scores: torch.Tensor, dim: int) -> None:
+    def _note_softmax(self, scores: torch.Tensor, dim: int, is_safe: bool) -> None:
         if not scores.numel():
             self.averages_nothing |= scores.shape[dim] == 0
             return
-        top = scores.amax(dim).nan_to_num(0, 0, 0)
+        # The safe one gives zeros for a row of minus infinity, where the other gives NaN.
+        top = scores.amax(dim).nan_to_num(0, 0, -1e9 * is_safe)
         if float(top.abs().max()) > 2**11:
             self.has_vast_scores = True
             self.averages_masked |= bool(((top <= -1e9) | ((top + HALF_MAX).abs() < 256)).any())
@@ -105,9 +107,12 @@ class Record:
         """`made_by` are the steps whose results this one is the first to use."""
         self.dtypes.add(step.dtype)
         self.has_products |= step.kind is Kind.PRODUCT
+        self.takes_softmax |= "softmax" in step.operation.name
         self.differentiates_softmax |= "softmax_backward" in step.operation.name
         if "softmax" in step.operation.name and "self" in step.arguments:
-            self._note_softmax(step.arguments["self"], step.arguments["dim"])
+            self._note_softmax(
+                step.arguments["self"], step.arguments["dim"], "safe" in step.operation.name
+            )
         self._results[step.number] = roundings_of(step)
         if step.kind is Kind.SUM:
             self.summed_steps |= made_by & self._weighings

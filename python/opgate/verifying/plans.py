@@ -203,6 +203,7 @@ class Plan:
         self.notes += [
             f"{len(rows)} probes were left out, since {why}" for why, rows in left_out.items()
         ]
+        self.notes += [f"never varied: {probes.kept}"] * bool(probes.kept)
         untested = defaultdict[str, list[str]](list)
         for kind in engine.probe_kinds() if options.kinds else ():
             if kind not in tested:

@@ -40,6 +40,7 @@ class Probes:
     # Why kinds of probe were not tried.
     untried: dict[str, str] = field(default_factory=dict)
     declaration: str = ""
+    kept: str = ""  # by every learnt probe
 
     def _verification(self, name: str, tensors: list[engine.GivenTensor]) -> engine.Verification:
         hooks = self.subject.rules.hooks
@@ -132,7 +133,8 @@ class Probes:
         """Says why nothing was learnt, if so."""
         teacher = self.subject.teacher
         obstacle = teacher.obstacle(tensors) or verification.learn_from(teacher.lesson(tensors))
-        self.declaration = "" if obstacle else verification.declaration
+        if not obstacle:
+            self.declaration, self.kept = verification.declaration, verification.kept
         return obstacle
 
 
