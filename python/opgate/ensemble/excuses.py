@@ -78,13 +78,13 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     """On other values, or in a wider dtype, a right algorithm may lose more digits."""
     record = example.run.record
     has_products = record.has_products or Rounding.OPERANDS in record.roundings()
-    # Two sums that are one in the reference need not cancel, as in attention's backward pass.
-    if has_products and _err_by_less(2**-20, example, failed, of_all=True):
+    # What cancels exactly in the reference need not, as in attention's backward pass.
+    if _err_by_less(2**-20, example, failed, of_all=has_products):
         return True
     if not is_extreme or example.has_declared_precision:
         return False
     # It may make the probabilities again from a saved sum, which float32 holds only roughly there.
-    if record.differentiates_softmax and record.has_vast_scores and _are_finite(failed):
+    if record.takes_gradients and record.has_vast_scores and _are_finite(failed):
         return True
     # A kernel may group the factors otherwise, and so round an operand that is exact here.
     if has_products and _err_by_less(2**-5, example, failed):

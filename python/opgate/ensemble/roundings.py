@@ -82,10 +82,10 @@ class Record:
     # It takes a softmax over no element; or over a row that is all masked.
     averages_nothing: bool = False
     averages_masked: bool = False
-    # It takes a softmax; its gradient; and one whose scores have few digits after the point.
+    # It takes a softmax; and one whose scores have few digits after the point.
     takes_softmax: bool = False
-    differentiates_softmax: bool = False
     has_vast_scores: bool = False
+    takes_gradients: bool = False
     dtypes: set[torch.dtype] = field(default_factory=set)
     # The roundings that would change something, whichever results are read.
     used: Rounding = Rounding.NONE
@@ -108,7 +108,7 @@ class Record:
         self.dtypes.add(step.dtype)
         self.has_products |= step.kind is Kind.PRODUCT
         self.takes_softmax |= "softmax" in step.operation.name
-        self.differentiates_softmax |= "softmax_backward" in step.operation.name
+        self.takes_gradients |= torch._C._current_graph_task_id() != -1
         if "softmax" in step.operation.name and "self" in step.arguments:
             self._note_softmax(
                 step.arguments["self"], step.arguments["dim"], "safe" in step.operation.name
