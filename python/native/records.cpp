@@ -23,8 +23,10 @@ void bind_descriptions(nb::module_& module) {
   OPGATE_RECORD(module, TensorDeclaration, axes, shape_like, dtype_like, dtypes, role, range,
                 optional, holds, bound, distinct, distinct_in_rows, padding, rows, is_fixed);
   module.def("axes_in", [](const std::string& size) { return AxisExpression(size).names(); });
-  module.attr("BOUND_NAMES") = std::vector<std::string>(kBoundNames.begin(), kBoundNames.end());
-  module.attr("ROW_NAMES") = std::vector<std::string>(kRowNames.begin(), kRowNames.end());
+  module.def("bound_names",
+             [] { return std::vector<std::string>(kBoundNames.begin(), kBoundNames.end()); });
+  module.def("row_names",
+             [] { return std::vector<std::string>(kRowNames.begin(), kRowNames.end()); });
   OPGATE_RECORD(module, Declarations, tensors, axes, constraints, values, repeatable);
   OPGATE_RECORD(module, ToleranceRule, standard, is_quant, rtol, atol, miss_fraction, limit);
   OPGATE_RECORD(module, HookFacts, pattern, has_plugin, rules, golden_source, has_customize,

@@ -15,8 +15,7 @@ from opgate.ensemble.binding import grid_of
 from opgate.ensemble.golden import Golden, Level
 from opgate.ensemble.jumps import Choices, Site, is_ambiguous, legal_rows
 from opgate.ensemble.operations import Kind
-from opgate.ensemble.references import Reference
-from opgate.ensemble.run import Run
+from opgate.ensemble.run import Reference, Run
 
 MOST_ROUNDS, IDLE_ROUNDS = 24, 4
 # Where choices cannot be told apart by their effects, so many are tried one by one.

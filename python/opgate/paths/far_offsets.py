@@ -35,7 +35,7 @@ def _moved(tensor: torch.Tensor, reach: Reach) -> torch.Tensor:
     # As much again lies before it, for an offset that wraps to a negative one.
     start = -(-extent // 256) * 256
     try:
-        storage = torch.UntypedStorage(
+        storage = torch.UntypedStorage(  # type: ignore[no-untyped-call]
             (start + extent) * tensor.element_size(), device=tensor.device
         )
     except RuntimeError as error:

@@ -33,7 +33,7 @@ TENSOR_KEYS = (
     "padding",
     "rows",
     "fixed",
-    *engine.BOUND_NAMES,
+    *engine.bound_names(),
 )
 # TTK's dtypes that no case here can have.
 ABSENT_DTYPES = re.compile(
@@ -143,10 +143,10 @@ def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Decl
         shape_like=model_of("shape"),
         dtype_like=model_of("dtype"),
     )
-    if len(held := [key for key in (*engine.BOUND_NAMES, "rows") if key in given]) > 1:
+    if len(held := [key for key in (*engine.bound_names(), "rows") if key in given]) > 1:
         raise read.spec.refusal(f"{place} has both {held[0]} and {held[1]}; it may have one")
     if held == ["rows"]:
-        made.rows = read.choice(given["rows"], f"the rows of {place}", engine.ROW_NAMES)
+        made.rows = read.choice(given["rows"], f"the rows of {place}", engine.row_names())
     elif held:
         made.holds, made.bound = held[0], str(given[held[0]]).replace(" ", "")
         read.axes_in(made.bound, f"{held[0]} of {place} is {given[held[0]]!r}")
