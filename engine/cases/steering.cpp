@@ -1,6 +1,7 @@
 #include "engine/cases/steering.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace opgate {
 namespace {
@@ -11,8 +12,8 @@ constexpr int64_t kFarthest = 256;
 void mend(AxisSizes& sizes, const std::vector<const Constraint*>& constraints,
           const std::vector<Axis>& axes) {
   const auto all_hold = [&] {
-    return std::all_of(constraints.rbegin(), constraints.rend(),
-                       [&](const Constraint* each) { return each->holds(sizes); });
+    return std::ranges::all_of(std::views::reverse(constraints),
+                               [&](const Constraint* each) { return each->holds(sizes); });
   };
   for (int64_t distance = 1; distance <= kFarthest; ++distance) {
     for (const Axis& axis : axes) {

@@ -372,7 +372,8 @@ class AxisFinder {
     const std::string count = fmt::format("({}+{})/{}", whole.name, block - 1, block);
     for (TensorModel& tensor : model_.tensors) {
       for (std::string& axis : tensor.axes)
-        axis = axis == blocks.name ? count : replaced(axis, blocks.name, "(" + count + ")");
+        axis =
+            axis == blocks.name ? count : replaced(axis, blocks.name, fmt::format("({})", count));
     }
   }
 

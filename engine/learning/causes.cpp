@@ -214,11 +214,8 @@ class CauseFinder {
     const int64_t size = value_of(number);
     const FreeAxis axis = number.tensor < 0 ? model_.axis(number.axis) : FreeAxis{.base = 16};
     const int64_t step = axis.step;
-    const auto is = [&](Reaction wanted, int64_t other) {
-      return other > 0 && trial(with(number, other)) == wanted;
-    };
-    const auto passes = [&](int64_t other) { return is(Reaction::passes, other); };
-    const auto fails = [&](int64_t other) { return is(Reaction::fails, other); };
+    const auto passes = [&](int64_t other) { return reacts(number, other, Reaction::passes); };
+    const auto fails = [&](int64_t other) { return reacts(number, other, Reaction::fails); };
     Need need{number.axis, number.tensor, number.entry, equal, size};
     if (passes(size - step)) need.passes.push_back(size - step);
     if (passes(size + step)) {
@@ -230,20 +227,32 @@ class CauseFinder {
       return size == 0 ? std::optional(need) : std::nullopt;
     // Does it pass at a whole number of tiles, such as the base has?
     const int64_t round = axis.base > size ? axis.base : (size / axis.base + 1) * axis.base;
-    if (passes(round)) {
-      int64_t tile = size + step;
-      while (tile < round && (round % tile != 0 || !passes(tile))) tile += step;
-      if (size > 2 * step && passes(size - step) && passes(2 * (size - step))) tile = size - step;
-      need.kind = fails(tile + step) ? no_multiple : at_most;
-      if (need.kind == no_multiple && fails(2 * tile)) need.kind = unequal;
-      need.number = tile;
-      if (std::ranges::count(need.passes, tile) == 0) need.passes.push_back(tile);
-      if (need.kind == at_most) need.number = last_failing(number, size, tile, step);
-      if (need.kind == at_most) need.passes = {need.number + step};
-      return need;
-    }
+    if (passes(round)) return need_of_a_tile(number, std::move(need), round, step);
     need.kind = at_least;
     return need.passes.empty() ? std::nullopt : std::optional(need);
+  }
+
+  bool reacts(const Number& number, int64_t size, Reaction wanted) {
+    return size > 0 && trial(with(number, size)) == wanted;
+  }
+
+  // It passes at `round`, which is above the size that fails.
+  Need need_of_a_tile(const Number& number, Need need, int64_t round, int64_t step) {
+    const auto passes = [&](int64_t other) { return reacts(number, other, Reaction::passes); };
+    const int64_t size = need.number;
+    int64_t tile = size + step;
+    while (tile < round && (round % tile != 0 || !passes(tile))) tile += step;
+    if (size > 2 * step && passes(size - step) && passes(2 * (size - step))) tile = size - step;
+    if (!reacts(number, tile + step, Reaction::fails)) {
+      need.kind = at_most;
+      need.number = last_failing(number, size, tile, step);
+      need.passes = {need.number + step};
+      return need;
+    }
+    need.kind = reacts(number, 2 * tile, Reaction::fails) ? unequal : no_multiple;
+    need.number = tile;
+    if (std::ranges::count(need.passes, tile) == 0) need.passes.push_back(tile);
+    return need;
   }
 
   int64_t last_failing(const Number& number, int64_t low, int64_t high, int64_t step) {
@@ -278,7 +287,7 @@ bool Need::holds_for(int64_t size, const AxisSizes& sizes) const {
   if (kind == unlike || kind == unequal) return size != (kind == unlike ? sizes.at(other) : number);
   if (kind == multiple || kind == no_multiple)
     return size > 0 && (size % number == 0) == (kind == multiple);
-  return kind == equal ? size == number : (kind == at_least ? size >= number : size <= number);
+  return size == number || kind == (size > number ? at_least : at_most);
 }
 
 bool Cause::covers(const Model& model, const Departure& probe, uint64_t key) const {

@@ -2,8 +2,7 @@
 
 #include "engine/learning/model.h"
 
-namespace opgate {
-namespace learning {
+namespace opgate::learning {
 
 OPGATE_FIELDS(FreeAxis, name, example, base, low, high, step, is_declared, is_ratio)
 OPGATE_FIELDS(Triangle, is_lower, filler, diagonal)
@@ -13,7 +12,9 @@ OPGATE_FIELDS(TensorModel, name, role, dtype, shape, axes, content, sorted, corn
 OPGATE_FIELDS(Tie, name, item, size, longest_of)
 OPGATE_FIELDS(Model, axes, tensors, ties, values, probes, obstacle)
 
-}  // namespace learning
+}  // namespace opgate::learning
+
+namespace opgate {
 
 OPGATE_ENCODE(learning::Model);
 

@@ -58,9 +58,8 @@ void declare(TensorModel& tensor, const TensorDeclaration& declared) {
       static_cast<Content>(static_cast<int>(Content::index) +
                            (std::ranges::find(kBoundNames, declared.holds) - kBoundNames.begin()));
   tensor.bound = declared.bound;
-  tensor.repeats = declared.distinct           ? Repeats::never
-                   : declared.distinct_in_rows ? Repeats::not_in_a_row
-                                               : Repeats::allowed;
+  tensor.repeats = declared.distinct_in_rows ? Repeats::not_in_a_row : Repeats::allowed;
+  if (declared.distinct) tensor.repeats = Repeats::never;
   tensor.padding = declared.padding;
 }
 

@@ -89,7 +89,7 @@ std::optional<Departure> part_named(const Model& model, std::string_view word) {
   std::vector<Departure> known{{}, {.poisons_unread = true}, {.pads_rows = true}};
   for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32})
     known.push_back({.dtype = dtype});
-  const auto pattern = std::ranges::find(kPatternNames, word.substr(0, word.find(':')));
+  const auto* const pattern = std::ranges::find(kPatternNames, word.substr(0, word.find(':')));
   const auto named = static_cast<Pattern>(pattern - kPatternNames.begin());
   if (named <= Pattern::coarse) known.push_back({.patterns = {{kAllData, named}}});
   for (int place = 0; place < std::ssize(model.tensors); ++place) {
@@ -106,10 +106,51 @@ std::optional<Departure> part_named(const Model& model, std::string_view word) {
   return assignment_named(model, word.substr(0, sign), word.substr(sign + 1));
 }
 
+std::vector<Pattern> patterns_of_indices(const TensorModel& tensor) {
+  using enum Pattern;
+  // A position, which indexes nothing.
+  if (tensor.bound.empty())
+    return tensor.has_declared_range ? std::vector<Pattern>() : std::vector{large};
+  std::vector<Pattern> patterns;
+  if (tensor.apart_from < 0) patterns.push_back(ends);
+  if (tensor.padding) patterns.push_back(padding);
+  if (tensor.order == Order::consecutive) patterns.push_back(shuffled);
+  if (tensor.repeats != Repeats::never || tensor.may_share) patterns.push_back(crowded);
+  return patterns;
+}
+
+std::vector<Pattern> patterns_of_data(const TensorModel& tensor) {
+  using enum Pattern;
+  if (tensor.triangle) return {};
+  // A decay may be of any size. A mask, or a table of sines, may not.
+  if (tensor.content == Content::table) {
+    const bool is_decay = tensor.sorted.back() <= 0 && !tensor.has_declared_range &&
+                          std::ranges::count(tensor.sorted, tensor.sorted.front()) == 1;
+    return is_decay ? std::vector{tiny, large} : std::vector<Pattern>();
+  }
+  if (tensor.is_constant()) {
+    const bool may_vary = is_float(tensor.dtype) || tensor.dtype == DType::boolean ||
+                          (element_bytes(tensor.dtype) >= 4 && element_count(tensor.shape) == 1);
+    return may_vary && !tensor.has_declared_range ? std::vector{varied} : std::vector<Pattern>();
+  }
+  // So many whole numbers may be packed fields, of which the example lacks some values.
+  if (!is_float(tensor.dtype) && tensor.sorted.back() - tensor.sorted.front() > 64)
+    return {lowest, highest, any_bits};
+  if (tensor.content == Content::levels) return {lowest, highest};
+  if (!tensor.may_be_scaled()) return {ties, equal_rows};
+  // A share or a probability stays below 1.
+  if (tensor.sorted.front() >= 0 && tensor.sorted.back() <= 1) return {tiny, ties, highest};
+  if (!tensor.is_signed()) return {tiny, large, ties};
+  return {tiny,        large,     zero_rows,  far_below, far_above, late_spike,     ties,
+          early_spike, flat_rows, equal_rows, vast,      remote,    small_integers, infinite};
+}
+
 }  // namespace
 
 std::vector<Departure> Departure::parts() const {
   std::vector<Departure> found;
+  found.reserve(reach_bits.size() + patterns.size() + values.size() + lengths.size() +
+                sizes.size());
   for (const auto& each : reach_bits) found.push_back({.reach_bits = {each}});
   if (dtype) found.push_back({.dtype = dtype});
   for (const auto& each : patterns) found.push_back({.patterns = {each}});
@@ -188,6 +229,7 @@ std::string differences_of(const Model& model, const Departure& departure) {
     return place == kAllData ? "all data" : fmt::format("`{}`", model.tensors[place].name);
   };
   std::vector<std::string> parts;
+  parts.reserve(departure.parts().size());
   for (const auto& [place, pattern] : departure.patterns)
     parts.push_back(
         fmt::format("{} {}", name_of(place), kMeanings.at(static_cast<std::size_t>(pattern))));
@@ -229,39 +271,7 @@ std::vector<Pattern> patterns_for(const TensorModel& tensor) {
   if (tensor.has_lengths() && tensor.bound.empty()) return {full, shortest};
   if (tensor.has_lengths() || tensor.content == Content::prefixes)
     return {at_edges, past_edges, before_edges, full, shortest, empty};
-  if (tensor.content == Content::index) {
-    // A position, which indexes nothing.
-    if (tensor.bound.empty())
-      return tensor.has_declared_range ? std::vector<Pattern>() : std::vector{large};
-    std::vector<Pattern> patterns;
-    if (tensor.apart_from < 0) patterns.push_back(ends);
-    if (tensor.padding) patterns.push_back(padding);
-    if (tensor.order == Order::consecutive) patterns.push_back(shuffled);
-    if (tensor.repeats != Repeats::never || tensor.may_share) patterns.push_back(crowded);
-    return patterns;
-  }
-  if (tensor.triangle) return {};
-  // A decay may be of any size. A mask, or a table of sines, may not.
-  if (tensor.content == Content::table) {
-    const bool is_decay = tensor.sorted.back() <= 0 && !tensor.has_declared_range &&
-                          std::ranges::count(tensor.sorted, tensor.sorted.front()) == 1;
-    return is_decay ? std::vector{tiny, large} : std::vector<Pattern>();
-  }
-  if (tensor.is_constant()) {
-    const bool may_vary = is_float(tensor.dtype) || tensor.dtype == DType::boolean ||
-                          (element_bytes(tensor.dtype) >= 4 && element_count(tensor.shape) == 1);
-    return may_vary && !tensor.has_declared_range ? std::vector{varied} : std::vector<Pattern>();
-  }
-  // So many whole numbers may be packed fields, of which the example lacks some values.
-  if (!is_float(tensor.dtype) && tensor.sorted.back() - tensor.sorted.front() > 64)
-    return {lowest, highest, any_bits};
-  if (tensor.content == Content::levels) return {lowest, highest};
-  if (!tensor.may_be_scaled()) return {ties, equal_rows};
-  // A share or a probability stays below 1.
-  if (tensor.sorted.front() >= 0 && tensor.sorted.back() <= 1) return {tiny, ties, highest};
-  if (!tensor.is_signed()) return {tiny, large, ties};
-  return {tiny,        large,     zero_rows,  far_below, far_above, late_spike,     ties,
-          early_spike, flat_rows, equal_rows, vast,      remote,    small_integers, infinite};
+  return tensor.content == Content::index ? patterns_of_indices(tensor) : patterns_of_data(tensor);
 }
 
 bool can_hold(DType dtype, Pattern pattern) {

@@ -74,6 +74,63 @@ bool settle_sum(Dims& lengths, int64_t total, const Dims& limits, Random& random
   return missing == 0;
 }
 
+// Nothing where its bound leaves no room for them.
+std::optional<Dims> draw_slots(const TensorModel& tensor, const Dims& shape, int64_t limit,
+                               std::optional<Pattern> pattern, const Dims& taken, Random& random) {
+  const int64_t count = element_count(shape);
+  const int64_t width = row_length(shape);
+  const bool runs_on = tensor.order == Order::consecutive && pattern != shuffled && taken.empty();
+  int64_t distinct = tensor.repeats == Repeats::not_in_a_row || runs_on ? width : 1;
+  if (tensor.repeats == Repeats::never) distinct = pattern == crowded ? width : count;
+  const int64_t room = limit - std::ssize(taken);
+  if (distinct > room || static_cast<double>(limit - 1) > info(tensor.dtype).highest) return {};
+  const int64_t choices = pattern == crowded ? std::min(room, distinct + 1) : room;
+  int64_t start = room - distinct;
+  if (pattern != ends) start = std::min(start, static_cast<int64_t>(tensor.sorted.front()));
+  Dims data;
+  while (std::ssize(data) < count) {
+    Dims part = random.distinct(distinct, choices);
+    if (runs_on) std::iota(part.begin(), part.end(), start);
+    std::ranges::copy(part, std::back_inserter(data));
+  }
+  for (const int64_t gap : std::set(taken.begin(), taken.end())) {
+    for (int64_t& x : data) x += static_cast<int64_t>(x >= gap);
+  }
+  if (pattern == ends && !runs_on) {
+    put(data, 0, limit - 1);
+    if (data.back() != data.front()) put(data, data.size() - 1, 0);
+  }
+  return data;
+}
+
+void put_padding(const TensorModel& tensor, const Dims& shape, std::optional<Pattern> pattern,
+                 Dims& data) {
+  const auto value = static_cast<int64_t>(tensor.padding.value_or(-1));
+  if (tensor.pads_all) {
+    if (pattern == padding) std::ranges::fill(data, value);
+  } else if (pattern == padding || (tensor.padding && tensor.sorted.front() < 0 && !pattern)) {
+    // In a table, padding ends a row.
+    const int64_t pitch = shape.size() > 1 && shape.back() > 1 ? 2 * shape.back() : 3;
+    for (int64_t i = std::ssize(data) - 1; i >= (pattern ? 0 : 1); i -= pitch) data[i] = value;
+  }
+}
+
+// With the sum or the order that the tensor needs.
+std::optional<Dims> settled(const TensorModel& tensor, Dims lengths, int64_t bound,
+                            const Dims& limits, Random& random) {
+  if (tensor.content > Content::lengths) {
+    if (!settle_sum(lengths, bound, limits, random)) return {};
+  } else if (tensor.order != Order::any && tensor.within < 0) {
+    std::ranges::sort(lengths);
+  }
+  return lengths;
+}
+
+int64_t near_an_edge(Pattern pattern, int64_t tile, int64_t usual, Random& random) {
+  return tile * random.between(1, std::max<int64_t>((usual - 1) / tile, 1)) +
+         (pattern == past_edges ? 1 : 0) - (pattern == before_edges ? 1 : 0);
+}
+
 }  // namespace
 
 std::optional<Dims> draw_indices(const TensorModel& tensor, const AxisSizes& sizes,
@@ -81,48 +138,17 @@ std::optional<Dims> draw_indices(const TensorModel& tensor, const AxisSizes& siz
   const Dims shape = tensor.shape_at(sizes);
   const int64_t count = element_count(shape);
   const int64_t width = row_length(shape);
-  Dims data;
-  if (count == 0) return data;
-  if (tensor.bound.empty()) {
-    data = draw_positions(tensor, shape, pattern == large, random);
-  } else {
-    const int64_t limit = bound_of(tensor, sizes);
-    const bool runs_on = tensor.order == Order::consecutive && pattern != shuffled && taken.empty();
-    int64_t distinct = tensor.repeats == Repeats::not_in_a_row || runs_on ? width : 1;
-    if (tensor.repeats == Repeats::never) distinct = pattern == crowded ? width : count;
-    const int64_t room = limit - std::ssize(taken);
-    if (distinct > room || static_cast<double>(limit - 1) > info(tensor.dtype).highest) return {};
-    while (std::ssize(data) < count) {
-      Dims part =
-          random.distinct(distinct, pattern == crowded ? std::min(room, distinct + 1) : room);
-      if (runs_on)
-        std::iota(part.begin(), part.end(),
-                  pattern == ends
-                      ? room - distinct
-                      : static_cast<int64_t>(std::min<double>(
-                            tensor.sorted.front(), static_cast<double>(room - distinct))));
-      std::ranges::copy(part, std::back_inserter(data));
-    }
-    for (const int64_t gap : std::set(taken.begin(), taken.end())) {
-      for (int64_t& x : data) x += x >= gap ? 1 : 0;
-    }
-    if (pattern == ends && !runs_on) {
-      put(data, 0, limit - 1);
-      if (data.back() != data.front()) put(data, data.size() - 1, 0);
-    }
-  }
+  if (count == 0) return Dims();
+  auto data = tensor.bound.empty()
+                  ? draw_positions(tensor, shape, pattern == large, random)
+                  : draw_slots(tensor, shape, bound_of(tensor, sizes), pattern, taken, random);
+  if (!data) return {};
   for (int64_t first = 0; first < count && tensor.order == Order::rising; first += width) {
-    std::ranges::sort(std::span(data).subspan(first, width));
+    std::ranges::sort(std::span(*data).subspan(first, width));
   }
-  if (tensor.order == Order::rising && tensor.sorted.front() == 0 && taken.empty()) put(data, 0, 0);
-  if (tensor.pads_all) {
-    if (pattern == padding) data.assign(count, static_cast<int64_t>(tensor.padding.value_or(-1)));
-  } else if (pattern == padding || (tensor.padding && tensor.sorted.front() < 0 && !pattern)) {
-    // In a table, padding ends a row.
-    for (int64_t i = count - 1; i >= (pattern ? 0 : 1);
-         i -= shape.size() > 1 && width > 1 ? 2 * width : 3)
-      data[i] = static_cast<int64_t>(tensor.padding.value_or(-1));
-  }
+  if (tensor.order == Order::rising && tensor.sorted.front() == 0 && taken.empty())
+    put(*data, 0, 0);
+  put_padding(tensor, shape, pattern, *data);
   return data;
 }
 
@@ -133,31 +159,29 @@ std::optional<Dims> draw_lengths(const TensorModel& tensor, const AxisSizes& siz
   const bool is_sum = tensor.content > Content::lengths;
   if (count < 0 || (!limits.empty() && std::ssize(limits) != count)) return {};
   limits.resize(count, bound);
+  // Lengths may have to reach something else, so plain ones are no shorter than the example's.
+  const auto least =
+      tensor.content == Content::lengths ? static_cast<int64_t>(tensor.sorted.front()) : 1;
+  const bool seeks_edges = pattern == at_edges || pattern == past_edges || pattern == before_edges;
+  const bool has_gaps = pattern == empty && count > 1;
   Dims lengths(count);
   for (int64_t i = 0; i < count; ++i) {
     const int64_t limit = limits[i] = std::min({limits[i], bound, tensor.longest});
     const int64_t usual =
         is_sum ? std::min(limit, std::max<int64_t>(1, 2 * bound / count - 1)) : limit;
-    // Lengths may have to reach something else, so plain ones are no shorter than the example's.
-    const auto least =
-        tensor.content == Content::lengths ? static_cast<int64_t>(tensor.sorted.front()) : 1;
+
     int64_t length = random.between(std::max<int64_t>(std::min(least, usual / 2), 1),
                                     std::max<int64_t>(usual, 1));
     if (pattern == full) length = is_sum ? bound / count : limit;
     if (pattern == shortest) length = 1;
-    if (pattern == at_edges || pattern == past_edges || pattern == before_edges) {
+    if (seeks_edges) {
       const Dims tiles = tiles_for(tensor, sizes, is_sum ? bound - count + 1 : limit);
-      const int64_t tile = tiles[i % std::ssize(tiles)];
-      length = tile * random.between(1, std::max<int64_t>((usual - 1) / tile, 1)) +
-               (pattern == past_edges ? 1 : 0) - (pattern == before_edges ? 1 : 0);
+      length =
+          near_an_edge(pattern.value_or(at_edges), tiles[i % std::ssize(tiles)], usual, random);
     }
-    lengths[i] = pattern == empty && i % 2 == 0 && count > 1
-                     ? 0
-                     : std::min(std::max<int64_t>(length, 1), limit);
+    lengths[i] = has_gaps && i % 2 == 0 ? 0 : std::min(std::max<int64_t>(length, 1), limit);
   }
-  if (is_sum && !settle_sum(lengths, bound, limits, random)) return {};
-  if (!is_sum && tensor.order != Order::any && tensor.within < 0) std::ranges::sort(lengths);
-  return lengths;
+  return settled(tensor, std::move(lengths), bound, limits, random);
 }
 
 bool are_legal_lengths(const TensorModel& tensor, const AxisSizes& sizes, const Dims& lengths,

@@ -30,19 +30,23 @@ bool is_open(const TensorModel& tensor) {
   return tensor.content == Content::index && tensor.bound.empty();
 }
 
+void find_sizes(Model& model, const Teacher& teacher) {
+  std::set pinned(teacher.lesson().held_sizes.begin(), teacher.lesson().held_sizes.end());
+  for (const TensorModel& tensor : model.tensors) {
+    if (tensor.content == Content::given) pinned.insert(tensor.shape.begin(), tensor.shape.end());
+  }
+  guess_ties(model, pinned);
+  for (TensorModel& tensor : model.tensors) {
+    if (is_open(tensor)) tensor = harmless(tensor);
+  }
+  find_axes(model, pinned, teacher);
+}
+
 // The axes, and the roles of whole numbers. A tensor whose role stays unknown is kept as it is.
 Model with_structure(Model start, const Teacher& teacher) {
   for (;;) {
     Model model = start;
-    std::set pinned(teacher.lesson().held_sizes.begin(), teacher.lesson().held_sizes.end());
-    for (TensorModel& tensor : model.tensors) {
-      if (tensor.content == Content::given) pinned.insert(tensor.shape.begin(), tensor.shape.end());
-    }
-    guess_ties(model, pinned);
-    for (TensorModel& tensor : model.tensors) {
-      if (is_open(tensor)) tensor = harmless(tensor);
-    }
-    find_axes(model, pinned, teacher);
+    find_sizes(model, teacher);
     std::vector<int> open;
     for (int place = 0; place < std::ssize(model.tensors); ++place) {
       if (is_open(start.tensors[place]) && start.tensors[place].twin < 0) open.push_back(place);

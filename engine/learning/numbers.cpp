@@ -83,7 +83,8 @@ std::vector<std::vector<double>> other_reals(double number) {
   if (number == 0) return {{0.25}};
   std::vector<std::vector<double>> lists(2);
   // A round factor would hide what a kernel rounds the wrong way.
-  for (double factor = 2.7; factor < 0x1p30; factor *= 8) {
+  for (int bits = 0; bits < 29; bits += 3) {
+    const double factor = std::ldexp(2.7, bits);
     if (factor < 0x1p8) lists[0].push_back(number / factor);
     if (std::fabs(number) >= 1 ? factor < 0x1p8 : std::fabs(number * factor) < 1)
       lists[1].push_back(number * factor);
@@ -91,6 +92,52 @@ std::vector<std::vector<double>> other_reals(double number) {
   if (std::fabs(number) < 1) lists[1].push_back(std::copysign((1 + std::fabs(number)) / 2, number));
   return lists;
 }
+
+// Finds the other values of one argument that change the results.
+struct Mover {
+  const Model& model;
+  const Teacher& teacher;
+  const std::string& name;
+  const Answer& usual;
+  std::vector<Departure> moved;
+
+  bool attempt(const Literal& other, double least, const AxisSizes& sizes = {}) {
+    const Departure departure{.sizes = sizes, .values = {{name, other}}};
+    const auto answer = std::ranges::count(moved, departure) == 0
+                            ? teacher.ask(model, departure, Question::probe)
+                            : std::nullopt;
+    // Another value may make the reference random.
+    if (!answer || usual.distance_to(*answer) <= least ||
+        !are_alike(answer, teacher.ask(model, departure)))
+      return false;
+    moved.push_back(departure);
+    return true;
+  }
+
+  void move_whole(int64_t number) {
+    int64_t most = INT32_MAX;
+    for (const FreeAxis& axis : model.axes) {
+      if (number < 2) break;
+      if (axis.low == number) most = std::min(most, axis.base);
+      if (axis.step != number) continue;
+      // It is the size of a block, which the axis must hold a whole number of times.
+      for (const int64_t other : {2 * number, 3 * number / 2}) {
+        const int64_t size = std::lcm(other, number);
+        if (!attempt(other, 0) && axis.legal(size) == size) attempt(other, 0, {{axis.name, size}});
+      }
+    }
+    for (const int64_t other : other_wholes(number)) {
+      if (other <= most && moved.size() < kMostWholes) attempt(other, 0);
+    }
+  }
+
+  void move_real(double number) {
+    for (const std::vector<double>& list : other_reals(number)) {
+      const auto matters = [&](double other) { return attempt(rounded(other), kMatters); };
+      if (std::ranges::none_of(list, matters) && !list.empty()) attempt(rounded(list.back()), 0);
+    }
+  }
+};
 
 }  // namespace
 
@@ -147,44 +194,15 @@ std::vector<Departure> moved_numbers(const Model& model, const Teacher& teacher)
         teacher.lesson().declarations.values.contains(name) ||
         std::ranges::any_of(model.tensors, is_padding))
       continue;
-    const auto attempt = [&](const Literal& other, double least, const AxisSizes& sizes = {}) {
-      const Departure departure{.sizes = sizes, .values = {{name, other}}};
-      const auto answer = std::ranges::count(moved, departure) == 0
-                              ? teacher.ask(model, departure, Question::probe)
-                              : std::nullopt;
-      // Another value may make the reference random.
-      if (!answer || usual->distance_to(*answer) <= least ||
-          !are_alike(answer, teacher.ask(model, departure)))
-        return false;
-      moved.push_back(departure);
-      return true;
-    };
-    const std::size_t before = moved.size();
+    Mover mover{model, teacher, name, *usual};
     if (const auto* flag = std::get_if<bool>(&value.value)) {
-      attempt(!*flag, 0);
+      mover.attempt(!*flag, 0);
     } else if (const int64_t* number = whole_in(value)) {
-      int64_t most = INT32_MAX;
-      for (const FreeAxis& axis : model.axes) {
-        if (axis.low == *number && *number > 1) most = std::min(most, axis.base);
-      }
-      // Of the size of a block, which an axis must hold a whole number of times.
-      for (const FreeAxis& axis : model.axes) {
-        for (const int64_t other :
-             axis.step == *number && *number > 1 ? Dims{2 * *number, 3 * *number / 2} : Dims()) {
-          const int64_t size = std::lcm(other, *number);
-          if (!attempt(other, 0) && axis.legal(size) == size)
-            attempt(other, 0, {{axis.name, size}});
-        }
-      }
-      for (const int64_t other : other_wholes(*number)) {
-        if (other <= most && moved.size() < before + kMostWholes) attempt(other, 0);
-      }
+      mover.move_whole(*number);
     } else if (std::isfinite(value.number().value_or(0))) {
-      for (const std::vector<double>& list : other_reals(value.number().value_or(0))) {
-        const auto matters = [&](double other) { return attempt(rounded(other), kMatters); };
-        if (std::ranges::none_of(list, matters) && !list.empty()) attempt(rounded(list.back()), 0);
-      }
+      mover.move_real(value.number().value_or(0));
     }
+    std::ranges::move(mover.moved, std::back_inserter(moved));
   }
   return moved;
 }

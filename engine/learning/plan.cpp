@@ -178,7 +178,7 @@ class Planner {
           std::ranges::any_of(model_.tensors, must_stay))
         continue;
       const auto answer = teacher_.ask(model_, departure, Question::probe);
-      if (answer && !(answer->is_interpreted && dtype == DType::bfloat16))
+      if (answer && (!answer->is_interpreted || dtype != DType::bfloat16))
         found.push_back(departure);
     }
     return found;
@@ -201,8 +201,9 @@ class Planner {
   // In each tensor where the reference makes something finite of them, and then in all of those.
   void add_infinities() {
     const auto usual = teacher_.ask(model_, Departure(), Question::probe);
+    if (!usual || !usual->tests_infinity) return;
     Departure all;
-    for (const int place : usual && usual->tests_infinity ? free_data() : std::vector<int>()) {
+    for (const int place : free_data()) {
       const Departure one{.patterns = {{place, Pattern::infinite}}};
       const auto answer = teacher_.ask(model_, one);
       if (!answer || !std::isfinite(usual->distance_to(*answer))) continue;

@@ -101,11 +101,11 @@ Along along_axis(const TensorModel& tensor, std::size_t axis, double equal_by_ch
   if (size < 2) return Along::repeated;
   const Neighbours near(tensor, axis, 1);
   const Neighbours far(tensor, axis, size / 2);
-  if (near.equal == near.pairs && near.pairs >= kFew / 2) return Along::stretched;
+  if (near.equal == near.pairs && 2 * near.pairs >= kFew) return Along::stretched;
   // Two halves, or neighbours in pairs, that are the same: a kernel may read only one of them.
   const Neighbours paired(tensor, axis, 1, 2);
   if ((size > 3 && far.are_often_equal(equal_by_chance)) || near.are_often_equal(equal_by_chance) ||
-      (paired.equal == paired.pairs && paired.pairs >= kFew / 2))
+      (paired.equal == paired.pairs && 2 * paired.pairs >= kFew))
     return Along::fixed;
   // A table of sines is smooth.
   const bool is_smooth = size >= kFew && 2 * near.distance / near.pairs < far.distance / far.pairs;
@@ -145,7 +145,8 @@ bool find_triangle(TensorModel& tensor) {
   std::vector<double> diagonal;
   for (int64_t i = 0; i < std::ssize(tensor.values); ++i) {
     const int64_t shift = i % width - i / width % height;
-    (shift < 0 ? lower : shift > 0 ? upper : diagonal).push_back(tensor.values[i]);
+    std::vector<double>& side = shift < 0 ? lower : upper;
+    (shift == 0 ? diagonal : side).push_back(tensor.values[i]);
   }
   for (const bool is_lower : {true, false}) {
     const std::vector<double>& live = is_lower ? lower : upper;

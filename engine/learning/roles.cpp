@@ -84,8 +84,8 @@ class RoleFinder {
       return true;
     // So is a single one, such as a step's, that still tells just beyond them.
     int64_t beyond = 1;
-    for (const Dims& shape : drawn_->shapes)
-      beyond = std::clamp<int64_t>(element_count(shape) + 1, beyond, 100);
+    for (const TensorModel& each : model_.tensors)
+      beyond = std::clamp<int64_t>(element_count(each.shape_at(sizes_)) + 1, beyond, 100);
     if (element_count(tensor.shape) == 1 && with(kFar) && with(beyond) &&
         !are_alike(with(beyond), with(kFar))) {
       tensor.content = Content::levels;
@@ -126,10 +126,9 @@ class RoleFinder {
       const bool is_sum = std::ranges::any_of(model_.tensors, [&](const TensorModel& each) {
         return each.content > Content::lengths && each.bound == axis.name;
       });
-      other[axis.name] =
-          axis.legal(axis.step * (is_sum          ? 37
-                                  : axis.is_ratio ? 2
-                                                  : kPrimes.at(next++ % kPrimes.size())));
+      int64_t size = is_sum ? 37 : 2;
+      if (!is_sum && !axis.is_ratio) size = kPrimes.at(next++ % kPrimes.size());
+      other[axis.name] = axis.legal(axis.step * size);
       if (teacher_.ask(roomy, Departure{.sizes = other})) sizes = other;
     }
     return sizes;
@@ -374,6 +373,27 @@ bool may_repeat(const Model& model, int place, const Teacher& teacher) {
   return reversed && usual->distance_to(*reversed) < 0.02;
 }
 
+void relate_to_others(Model& model, int place) {
+  TensorModel& tensor = model.tensors[place];
+  const bool is_index = tensor.content == Content::index && !tensor.bound.empty();
+  for (int other = 0; other < std::ssize(model.tensors) &&
+                      std::max({tensor.twin, tensor.within, tensor.apart_from}) < 0;
+       ++other) {
+    const TensorModel& second = model.tensors[other];
+    if (other == place || second.twin >= 0 || second.within >= 0 || second.apart_from >= 0)
+      continue;
+    if (tensor.has_lengths() && second.has_lengths() &&
+        std::ranges::equal(tensor.lengths_in(tensor.values), second.lengths_in(second.values),
+                           std::less_equal()))
+      tensor.within = other;
+    const std::set own(tensor.values.begin(), tensor.values.end());
+    if (is_index && second.content == Content::index && second.bound == tensor.bound &&
+        writes_arguments(model) &&
+        std::ranges::none_of(second.values, [&](double x) { return x >= 0 && own.contains(x); }))
+      tensor.apart_from = other;
+  }
+}
+
 }  // namespace
 
 void find_sums(Model& model) {
@@ -426,22 +446,7 @@ void find_relations(Model& model, const Teacher& teacher) {
   for (int place = 0; place < std::ssize(model.tensors); ++place) {
     TensorModel& tensor = model.tensors[place];
     const bool is_index = tensor.content == Content::index && !tensor.bound.empty();
-    for (int other = 0; other < std::ssize(model.tensors) &&
-                        std::max({tensor.twin, tensor.within, tensor.apart_from}) < 0;
-         ++other) {
-      const TensorModel& second = model.tensors[other];
-      if (other == place || second.twin >= 0 || second.within >= 0 || second.apart_from >= 0)
-        continue;
-      if (tensor.has_lengths() && second.has_lengths() &&
-          std::ranges::equal(tensor.lengths_in(tensor.values), second.lengths_in(second.values),
-                             std::less_equal()))
-        tensor.within = other;
-      const std::set own(tensor.values.begin(), tensor.values.end());
-      if (is_index && second.content == Content::index && second.bound == tensor.bound &&
-          writes_arguments(model) &&
-          std::ranges::none_of(second.values, [&](double x) { return x >= 0 && own.contains(x); }))
-        tensor.apart_from = other;
-    }
+    relate_to_others(model, place);
     const bool is_declared =
         declared.contains(tensor.name) && !declared.at(tensor.name).bound.empty();
     if (is_index && !is_declared && tensor.twin < 0 && tensor.repeats == Repeats::never &&

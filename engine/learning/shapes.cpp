@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include "engine/cases/steering.h"
 
@@ -221,6 +222,20 @@ bool invites_broadcast(const Model& model, const AxisSizes& sizes) {
   });
 }
 
+// The reference may need that, as of a table and its rows.
+AxisSizes in_the_examples_order(const Model& model, const AxisSizes& kept, AxisSizes sizes) {
+  for (const auto& [name, size] : kept) {
+    for (const FreeAxis& other : model.axes) {
+      const int64_t difference = other.example - model.axis(name).example;
+      const int64_t now = sizes.at(other.name);
+      if (!kept.contains(other.name) && !is_width(model, other) &&
+          (difference > 0 ? now < size : difference < 0 && now > size))
+        sizes[other.name] = other.legal(size);
+    }
+  }
+  return sizes;
+}
+
 using Axes = std::vector<const FreeAxis*>;
 
 // Each axis alone, and those together that are equal in the example, as a kernel may need them.
@@ -265,36 +280,38 @@ class ShapeChooser {
     return true;
   }
 
+  static AxisSizes at(const Axes& axes, int64_t size) {
+    AxisSizes moved;
+    for (const FreeAxis* axis : axes) moved[axis->name] = axis->legal(size);
+    return moved;
+  }
+
   void add_single(const Axes& axes, std::size_t round) {
-    const auto at = [&](int64_t size) {
-      AxisSizes moved;
-      for (const FreeAxis* axis : axes) moved[axis->name] = axis->legal(size);
-      return moved;
-    };
-    const FreeAxis& first = *axes.front();
-    if (first.is_ratio && first.example <= kRatios.back()) {
-      if (round < kRatios.size()) add(at(kRatios.at(round)));
-    } else if (kSizes.at(round) > 0) {
-      if (const int64_t size = kSizes.at(round);
-          size < too_large_.try_emplace(axes, INT32_MAX).first->second)
-        add(at(size));
-    } else {
-      // From below, since a reference's work may grow with the square of a size.
-      std::optional<Shape> largest;
-      for (auto size = kLargeSizes.rbegin(); size != kLargeSizes.rend(); ++size) {
-        auto shape = shape_with(model_, teacher_, at(*size));
-        if (!shape && largest) too_large_[axes] = *size;
-        if (!shape && largest) break;
-        if (shape) largest = std::move(shape);
-        // Among so many axes a width is a head's, and kernels refuse longer ones.
-        if (largest && *size > 256 && model_.axes.size() > 5 && is_width(model_, first)) break;
-        if (largest && 4 * largest->steps > kMost.steps && 2 * largest->steps > *size) {
-          too_large_[axes] = kLargeSizes.back() / 4;
-          break;
-        }
-      }
-      if (largest) add(largest->sizes);
+    if (axes.front()->is_ratio && axes.front()->example <= kRatios.back()) {
+      if (round < kRatios.size()) add(at(axes, kRatios.at(round)));
+    } else if (kSizes.at(round) == 0) {
+      add_largest(axes);
+    } else if (kSizes.at(round) < too_large_.try_emplace(axes, INT32_MAX).first->second) {
+      add(at(axes, kSizes.at(round)));
     }
+  }
+
+  // From below, since a reference's work may grow with the square of a size.
+  void add_largest(const Axes& axes) {
+    std::optional<Shape> largest;
+    for (const int64_t size : std::views::reverse(kLargeSizes)) {
+      auto shape = shape_with(model_, teacher_, at(axes, size));
+      if (!shape && largest) too_large_[axes] = size;
+      if (!shape && largest) break;
+      if (shape) largest = std::move(shape);
+      // Among so many axes a width is a head's, and kernels refuse longer ones.
+      if (largest && size > 256 && model_.axes.size() > 5 && is_width(model_, *axes.front())) break;
+      if (largest && 4 * largest->steps > kMost.steps && 2 * largest->steps > size) {
+        too_large_[axes] = kLargeSizes.back() / 4;
+        break;
+      }
+    }
+    if (largest) add(largest->sizes);
   }
 
   // The first axis of the first tensor, if it leaves the call nothing to do.
@@ -373,7 +390,9 @@ std::vector<Shape> choose_common_shapes(const Model& model, const Teacher& teach
 }
 
 std::vector<Shape> choose_long_shapes(const Model& model, const Teacher& teacher) {
-  constexpr int64_t kTile = 16, kAsked = 64, kMostElements = 1 << 24;
+  constexpr int64_t kTile = 16;
+  constexpr int64_t kAsked = 64;
+  constexpr int64_t kMostElements = 1 << 24;
   std::vector<Shape> shapes;
   for (const FreeAxis& axis : model.axes) {
     AxisSizes sizes;
@@ -414,22 +433,11 @@ std::optional<Shape> shape_with(const Model& model, const Teacher& teacher,
     }
     if (shape || std::ranges::count(tried, kept) > 0) continue;
     tried.push_back(kept);
-    AxisSizes sizes = Departure{.sizes = kept}.sizes_in(model);
+    const AxisSizes sizes = Departure{.sizes = kept}.sizes_in(model);
     shape = fitter.fit(sizes, kept);
     if (shape || multiple > 1) continue;
-    // The reference may need the axes in the order that the example has, as of a table and its
-    // rows.
-    const AxisSizes unordered = sizes;
-    for (const auto& [name, size] : kept) {
-      for (const FreeAxis& other : model.axes) {
-        const int64_t difference = other.example - model.axis(name).example;
-        const int64_t now = sizes.at(other.name);
-        if (!kept.contains(other.name) && !is_width(model, other) &&
-            (difference > 0 ? now < size : difference < 0 && now > size))
-          sizes[other.name] = other.legal(size);
-      }
-    }
-    if (sizes != unordered) shape = fitter.fit(sizes, kept, sizes);
+    if (const AxisSizes ordered = in_the_examples_order(model, kept, sizes); ordered != sizes)
+      shape = fitter.fit(ordered, kept, ordered);
   }
   if (shape && invites_broadcast(model, shape->sizes)) return {};
   if (shape)

@@ -61,6 +61,13 @@ void normalise(const TensorModel& tensor, std::span<double> row) {
   }
 }
 
+double other_than(double x, DType dtype, Random& random) {
+  const auto share = static_cast<double>(random.between(1, 256)) / 256;
+  if (dtype == DType::boolean) return std::round(share);
+  if (!is_float(dtype)) return x > 1 ? std::floor(x / 2) : x + 1;
+  return x == 0 ? share / 2 : x * (1 + share) / 2;
+}
+
 void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& random, Data& data) {
   using enum Pattern;
   const Data& sorted = tensor.sorted;
@@ -110,12 +117,8 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
       case highest:
         return sorted.back();
       default:
-        break;
+        return other_than(x, tensor.dtype, random);
     }
-    const auto share = static_cast<double>(random.between(1, 256)) / 256;
-    if (tensor.dtype == DType::boolean) return std::round(share);
-    if (!is_float(tensor.dtype)) return x > 1 ? std::floor(x / 2) : x + 1;
-    return x == 0 ? share / 2 : x * (1 + share) / 2;
   };
   for (int64_t i = 0; i < std::ssize(data); ++i) data[i] = changed(i);
 }
