@@ -68,8 +68,11 @@ LegResult run_case(const BoundCase& bound, Path& path, const RunSettings& settin
     result.tainted = true;
   };
   const auto abandon_call = [&](const ExecutionError& error) {
-    if (trial.has_failed()) trial.conclude();
-    const std::string findings = trial.has_failed() ? ". " + result.reason : "";
+    std::string findings;
+    if (trial.has_failed()) {
+      trial.conclude();
+      findings = ". " + result.reason;
+    }
     const bool is_sound = error.is_ordinary && !result.tainted;
     abandon(Outcome::error, "EXECUTE_FAILED", error);
     result.reason += findings;

@@ -74,6 +74,14 @@ TEST(Cause, SeesThatOnlyOneSizeWorks) {
   EXPECT_EQ(cause.sentence(model), "fails when `a.shape[1]` is not 64; passes at 64");
 }
 
+TEST(Cause, TriesNothingFarLargerThanTheFailure) {
+  const Model model = learn(lesson_of(product, {noise({16, 16}), noise({16, 16}, -900)}));
+  cause_of(model, {.sizes = {{"B", 4099}}}, 0, [&](const Departure& each) {
+    EXPECT_LE(model.elements_at(each.sizes_in(model)), 1 << 19);
+    return each.sizes_in(model).at("B") > 128 ? Reaction::fails : Reaction::passes;
+  });
+}
+
 TEST(Cause, KeepsOnlyTheValuesThatMatter) {
   const Model model = of_a_product();
   const Cause cause = cause_in(model, [](const Departure& departure, const Drawn& /*drawn*/) {

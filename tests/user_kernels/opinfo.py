@@ -50,7 +50,7 @@ CRASHES = {
 CAUSES_WITH_PROBES = CRASHES | {
     "nn.functional.ctc_loss": "PyTorch's fault: it reads outside its input for a target that is "
     "no class, where it should raise",
-    "nn.functional.linear_cross_entropy.chunked_none broadcast_shapes": (
+    "nn.functional.linear_cross_entropy.chunked_none broadcast_shapes linalg.pinv.singular": (
         "The sample itself does not pass, as above"
     ),
 }

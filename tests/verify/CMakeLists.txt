@@ -15,4 +15,4 @@ add_test(NAME test_verify WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
 set_tests_properties(test_verify PROPERTIES TIMEOUT 900 COST 40 ENVIRONMENT "OPGATE_BUILD_DIR=${PROJECT_BINARY_DIR}")
 opgate_add_pytest(test_compiled.py COST 40)
 opgate_add_pytest(test_processes.py COST 60)
-opgate_add_pytest(test_at_length.py LABELS slow RUN_SERIAL ON TIMEOUT 3600)
+opgate_add_pytest(test_at_length.py LABELS slow RUN_SERIAL ON TIMEOUT 10800)

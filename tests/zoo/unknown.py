@@ -26,9 +26,9 @@ from zoo.c_calls import ZOO
 from zoo.callables import DELTA, OPERATORS
 from zoo.catalogue import FAMILY_OPERATORS, FAULTS, Fault
 
-CHILDREN, SECONDS = 2, 60
-# Not "undecided" or "error", which say nothing against the kernel.
-CAUGHT = ("fail", "crash", "hang")
+CHILDREN, SECONDS = 2, 300
+# The others say nothing against the kernel: none of the zoo hangs, so "hang" is only a slow verdict.
+CAUGHT = ("fail", "crash")
 # The correct kernel, in each way in which a faulty one is run.
 PLAIN = [
     Fault("plain", ""),
