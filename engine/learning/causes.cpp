@@ -17,7 +17,7 @@ constexpr std::size_t kMostTrials = 150;
 constexpr std::size_t kMostSpelled = 12;
 constexpr int64_t kMostSingled = 24;
 // Of a trial, unless the failing probe is nearly as large.
-constexpr int64_t kMostElements = 1 << 19;
+constexpr int64_t kMostTried = 1 << 19;
 
 using enum Need::Kind;
 
@@ -123,9 +123,8 @@ class CauseFinder {
       return size.second == model_.axis(size.first).legal(size.second) ||
              size.second == now_.sizes_in(model_).at(size.first);
     });
-    const bool is_too_large =
-        model_.elements_at(departure.sizes_in(model_)) >
-        std::max(kMostElements, 2 * model_.elements_at(now_.sizes_in(model_)));
+    const bool is_too_large = model_.elements_at(departure.sizes_in(model_)) >
+                              std::max(kMostTried, 4 * model_.elements_at(now_.sizes_in(model_)));
     if (!is_legal || is_too_large || trials_.size() >= kMostTrials ||
         !draw(model_, departure, key_))
       return Reaction::unknown;

@@ -27,7 +27,7 @@ from zoo.callables import DELTA, OPERATORS
 from zoo.catalogue import FAMILY_OPERATORS, FAULTS, Fault
 
 CHILDREN, SECONDS = 2, 300
-# The others say nothing against the kernel: none of the zoo hangs, so "hang" is only a slow verdict.
+# The others say nothing against the kernel: no fault here hangs, so "hang" is a slow verdict.
 CAUGHT = ("fail", "crash")
 # The correct kernel, in each way in which a faulty one is run.
 PLAIN = [
