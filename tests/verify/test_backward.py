@@ -100,12 +100,14 @@ def test_pytorchs_fused_kernels_pass_with_their_gradients(dtype):
     q, k, v, x, weight = normal(dtype, *[(2, 2, 48, 32)] * 3, (24, 64), (64,))
     opgate.verify(F.scaled_dot_product_attention, attention, (q, k, v), backward=True)
     # On a CPU it sums the weight's gradient in the inputs' dtype, which many rows would show.
+    # In 16 bits its input's gradient also loses digits on data far from zero.
     opgate.verify(
         lambda x, weight: F.layer_norm(x, weight.shape, weight),
         layer_norm,
         (x, weight),
         backward=True,
         assume=lambda x, weight: len(x) < 64 or x.dtype == torch.float32,
+        skip=["far_above", "far_below"] * (dtype != torch.float32),
     )
     opgate.verify(F.cross_entropy, loss, (x, torch.arange(24)), backward=True)
 
