@@ -90,6 +90,13 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     if has_products and _err_by_less(2**-5, example, failed):
         return True
     given = list(filter(is_inexact, example.arguments.values()))
+    # A result of zeros gives no scale, as where a norm scales a flat row before it centres it.
+    residue = 2**-12 * max(map(_largest, given), default=0)
+    if _are_finite(failed) and all(
+        is_inexact(each) and not _largest(example.run.outputs[label]) and _largest(each) < residue
+        for label, each in failed.items()
+    ):
+        return True
     # The product of two large factors may then overflow as an operand, unlike a softmax of it.
     large = [each for each in given if each.dtype == torch.float16 and _largest(each) >= 32]
     if has_products and len(large) > 1 and not (record.takes_softmax or _are_finite(failed)):
