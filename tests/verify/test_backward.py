@@ -109,7 +109,14 @@ def test_pytorchs_fused_kernels_pass_with_their_gradients(dtype):
         assume=lambda x, weight: len(x) < 64 or x.dtype == torch.float32,
         skip=["far_above", "far_below"] * (dtype != torch.float32),
     )
-    opgate.verify(F.cross_entropy, loss, (x, torch.arange(24)), backward=True)
+    # bfloat16 cannot hold a larger count of rows, and its gradient is then biased.
+    opgate.verify(
+        F.cross_entropy,
+        loss,
+        (x, torch.arange(24)),
+        backward=True,
+        assume=lambda logits, target: len(logits) <= 256 or logits.dtype != torch.bfloat16,
+    )
 
 
 @pytest.mark.parametrize("rows", [2, 4, 64])
