@@ -62,6 +62,22 @@ TEST_P(Launch, AllocatesNothing) {
   EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
 }
 
+TEST_P(Launch, AllocatesNothingWhenTheStreamFallsBehind) {
+  if (is_gpu()) GTEST_SKIP() << "the driver has a queue of its own";
+  Halver call;
+  ASSERT_OK(call.plan());
+  ASSERT_OK(aclSetAclOpExecutorRepeatable(call.executor));
+  ASSERT_OK(call.launch(stream) + aclrtSynchronizeStream(stream));
+
+  Blockage blockage(stream);
+  const int64_t before = allocations;
+  for (int step = 0; step < 200; ++step) EXPECT_OK(call.launch(stream));
+  EXPECT_EQ(allocations, before);
+  blockage.release();
+  EXPECT_OK(aclrtSynchronizeStream(stream));
+  EXPECT_OK(aclDestroyAclOpExecutor(call.executor));
+}
+
 OPGATE_ON_EACH_TARGET(Launch);
 
 TEST(GraphStep, AllocatesNothingWhenItIsReplayed) {

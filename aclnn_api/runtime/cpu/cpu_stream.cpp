@@ -161,7 +161,10 @@ void CpuStream::wait(Event& event) {
 void CpuStream::submit(Run run, const void* arguments, std::size_t bytes,
                        std::shared_ptr<void> subject) {
   std::unique_lock lock(mutex_);
-  if (mode_ == Mode::queued && !thread_.joinable()) thread_ = std::thread([this] { serve(); });
+  if (mode_ == Mode::queued && !thread_.joinable()) {
+    spare_.resize(kQueueDepth);
+    thread_ = std::thread([this] { serve(); });
+  }
   if (spare_.empty()) spare_.emplace_back();
   Task& task = spare_.front();
   task.run = run;
