@@ -8,13 +8,13 @@ Each kernel hands out a result that was made before, so that its own cost is lef
 import ctypes
 import gc
 import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from measures import seconds
 
 import opgate
 
@@ -68,12 +68,6 @@ CASES: dict[str, tuple[Function, Function, list[tuple[int, ...]]]] = {
     "RMS norm": (norm, eager_norm, [(1024, 1024), (1024,)]),
     "SwiGLU": (swiglu, eager_swiglu, [(1024, 1024)] * 2),
 }
-
-
-def seconds(work: Callable[[], Any]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def kibibytes(field: str) -> int:

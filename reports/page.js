@@ -226,8 +226,40 @@ function showDrift() {
   fill(byId("drift"), {}, [html("h2", {}, "Drift from the free-running golden"), html("div", {class: "figures"}, plots)]);
 }
 
+// A mark for each site of a watched model, in running order, on a scale of powers of ten.
+function sitePlot(caption, entries, key, limit) {
+  const left = 40, width = 520, top = 6, height = 130;
+  const sizes = entries.map((entry) => entry.site[key]);
+  const powers = [...sizes, limit].filter((size) => typeof size === "number" && size > 0).map(Math.log10);
+  const low = Math.ceil(Math.min(...powers, 0)) - 1, high = Math.floor(Math.max(...powers, low)) + 1;
+  const x = (index) => left + width * (index + 0.5) / entries.length;
+  const y = (size) => top + height * Math.min(1, Math.max(0, (high - Math.log10(sizeOf(size))) / (high - low)));
+  const label = (place, text, anchor) => svg("text", {...place, "text-anchor": anchor}, String(text));
+  const marks = entries.flatMap((entry, index) => sizes[index] === null ? [] : [
+    svg("circle", {class: kindOf(entry.outcome), cx: x(index), cy: y(sizes[index]), r: 3.5},
+      svg("title", {}, `${entry.name}: ${figure(sizes[index])}`))]);
+  return html("figure", {class: "sites"}, html("figcaption", {}, caption),
+    svg("svg", {width: left + width + 4, height: top + height + 16, role: "img", "aria-label": caption},
+      svg("rect", {class: "frame", x: left, y: top, width, height}),
+      limit ? [svg("line", {class: "limit", x1: left, x2: left + width, y1: y(limit), y2: y(limit)})] : [], marks,
+      label({x: left - 4, y: top + 6}, `1e${high}`, "end"), label({x: left - 4, y: top + height}, `1e${low}`, "end"),
+      label({x: left, y: top + height + 12}, entries[0].name, "start"),
+      label({x: left + width, y: top + height + 12}, entries.at(-1).name, "end")));
+}
+
+function showSites() {
+  const entries = report.cases.filter((entry) => entry.site?.judged);
+  if (!entries.length) return;
+  const hasDrift = entries.some((entry) => entry.site.drift !== null);
+  byId("sites").hidden = false;
+  fill(byId("sites"), {}, [html("h2", {}, "The layers, in running order"), html("div", {class: "figures"},
+    sitePlot("Each layer's own error over its allowance; above the line it fails", entries, "severity", 1),
+    hasDrift ? sitePlot("Drift between the two models in step 1, relative to the layer's result", entries, "drift", null) : [])]);
+}
+
 showHeader();
 showDrift();
+showSites();
 if (report.timings.length) showTimings();
 if (report.baseline) showBaseline();
 for (const [outcome, count] of [["all", cases.length], ...Object.entries(report.counts)]) {

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from opgate.api.report import GateFailure, Report, Row
     from opgate.api.testing import Case, parametrize
     from opgate.api.verification import verify, verify_result
+    from opgate.watching.watcher import watch
 
 __all__ = [
     "Case",
@@ -23,14 +24,16 @@ __all__ = [
     "parametrize",
     "verify",
     "verify_result",
+    "watch",
 ]
 
 _MODULES = {
-    "check": "gate",
-    **dict.fromkeys(("verify", "verify_result"), "verification"),
-    **dict.fromkeys(("GateFailure", "Report", "Row"), "report"),
-    **dict.fromkeys(("Expected", "assert_close", "generate_inputs", "golden"), "operators"),
-    **dict.fromkeys(("Case", "parametrize"), "testing"),
+    "check": "api.gate",
+    **dict.fromkeys(("verify", "verify_result"), "api.verification"),
+    **dict.fromkeys(("GateFailure", "Report", "Row"), "api.report"),
+    **dict.fromkeys(("Expected", "assert_close", "generate_inputs", "golden"), "api.operators"),
+    **dict.fromkeys(("Case", "parametrize"), "api.testing"),
+    "watch": "watching.watcher",
 }
 
 
@@ -38,4 +41,4 @@ def __getattr__(name: str) -> Any:
     """Imports on demand, since a worker must set its environment before it imports torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'opgate' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"opgate.api.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"opgate.{_MODULES[name]}"), name)

@@ -33,14 +33,20 @@ COMPILES = {
 }
 
 
-def _word(name: str, value: str | torch.dtype | None, words: Sequence[str]) -> str | None:
+def word_of(name: str, value: str | torch.dtype | None, words: Sequence[str]) -> str | None:
     word = name_of(value) if isinstance(value, torch.dtype) else value
     if word is not None and word not in words:
         raise ValueError(f"{name} is {value!r}; it must be None, or one of {', '.join(words)}")
     return word
 
 
-def _listed(value: Any) -> list[Any]:
+def checked_seed(seed: Any) -> int:
+    if not isinstance(seed, int) or not 0 <= seed < 2**48:
+        raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**48 - 1")
+    return seed
+
+
+def listed(value: Any) -> list[Any]:
     return (
         []
         if value is None
@@ -51,7 +57,7 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _words(value: Any) -> list[str]:
-    return [word.strip() for each in _listed(value) for word in str(each).split(",")]
+    return [word.strip() for each in listed(value) for word in str(each).split(",")]
 
 
 def _kinds(probe: Any) -> list[str]:
@@ -124,10 +130,11 @@ def _failure_of(plan: Plan, row: Row, settings: dict[str, Any]) -> Failure:
         "use_the_callers_settings": functools.partial(write_settings, settings),
         "assume": options.assume,
         "spec": options.spec,
+        "backward": options.incoming or None,
     }
     plain = {
         "only": row.name,
-        "backward": pair.reference.backward,
+        "backward": pair.reference.backward and not options.incoming,
         "compile": "both" if len(options.compiles) > 1 else "".join(options.compiles),
         **{
             name: getattr(options, name)
@@ -180,7 +187,7 @@ def verify(
     *,
     probe: bool | Names = True,
     skip: Names = (),
-    backward: bool = False,
+    backward: bool | Mapping[str, torch.Tensor] = False,
     compile: bool | str = False,
     compute_dtype: str | torch.dtype | None = None,
     accumulate: str | torch.dtype | None = None,
@@ -198,7 +205,8 @@ def verify(
 
     probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out,
         or words of their labels.
-    backward: also judges the gradients of the arguments and parameters.
+    backward: also judges the gradients of the arguments and parameters. It may give the incoming
+        ones, as {"grad_output": ...}.
     compile: also runs the kernel under torch.compile: True or "static", "dynamic", or "both".
     compute_dtype, accumulate: declare another precision than the default.
     assume: gets the arguments of a probe, and leaves it out by returning False.
@@ -215,8 +223,6 @@ def verify(
         )
     if assume is not None and not callable(assume):
         raise TypeError(f"assume is {assume!r}; it must be callable")
-    if not isinstance(seed, int) or not 0 <= seed < 2**48:
-        raise ValueError(f"seed is {seed!r}; it must be a whole number from 0 to 2**48 - 1")
     kinds = _kinds(probe)
     if observers.probe is not None:
         probe = observers.probe
@@ -226,19 +232,20 @@ def verify(
         skipped=_skipped(skip),
         is_thorough=probe == "thorough",
         compiles=COMPILES[compile],
-        compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
-        accumulate=_word("accumulate", accumulate, engine.accumulators()),
+        compute_dtype=word_of("compute_dtype", compute_dtype, engine.compute_dtypes()),
+        accumulate=word_of("accumulate", accumulate, engine.accumulators()),
         assume=assume,
-        scratch=_listed(scratch),
+        scratch=listed(scratch),
         spec=spec,
         isolate=isolate,
-        seed=seed,
+        seed=checked_seed(seed),
         only=[
-            name if str(name).startswith(EXAMPLE) else f"{EXAMPLE}@{name}" for name in _listed(only)
+            name if str(name).startswith(EXAMPLE) else f"{EXAMPLE}@{name}" for name in listed(only)
         ],
         caller=str(sys._getframe(1).f_globals.get("__name__", "__main__")),
+        incoming=copies_of(dict(backward)) if isinstance(backward, Mapping) else {},
     )
-    return _report_on(lambda: Pair(kernel, reference, args, kwargs or {}, backward), options)
+    return _report_on(lambda: Pair(kernel, reference, args, kwargs or {}, bool(backward)), options)
 
 
 def verify_result(
@@ -261,8 +268,8 @@ def verify_result(
     _require_call(Recording, reference, args, kwargs)
     recording = Recording(result, dict(written or {}))
     options = Options(
-        compute_dtype=_word("compute_dtype", compute_dtype, engine.compute_dtypes()),
-        accumulate=_word("accumulate", accumulate, engine.accumulators()),
+        compute_dtype=word_of("compute_dtype", compute_dtype, engine.compute_dtypes()),
+        accumulate=word_of("accumulate", accumulate, engine.accumulators()),
         seed=seed,
         recording=recording,
     )

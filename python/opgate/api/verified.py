@@ -13,6 +13,7 @@ from opgate.core.errors import in_a_line
 from opgate.core.tensors import Tensors
 
 FAILURES_IN_FULL, NAMES_SHOWN = 3, 6
+OPTIONS = ("assume", "spec", "backward")  # that may be objects
 HEADER = (
     '"""Repeats a failure of opgate.verify. tensors.pt has its inputs, results and goldens."""\n'
 )
@@ -38,11 +39,34 @@ class Failure:
     caller: str
 
 
-def _names(rows: list[Row]) -> str:
-    labels = [row.name.partition("@")[2] or row.name for row in rows]
-    return ", ".join(labels[:NAMES_SHOWN]) + f" and {len(rows) - NAMES_SHOWN} more" * (
-        len(rows) > NAMES_SHOWN
-    )
+def some_of(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" * (len(names) > NAMES_SHOWN)
+    return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def names_of(rows: list[Row]) -> str:
+    return some_of([row.name.partition("@")[2] or row.name for row in rows])
+
+
+def begin_saving(report: Report, folder: Path, files: dict[str, str]) -> None:
+    """Writes report.html, if no file of another's is in the way. `files` has how each begins."""
+    page = folder / "report.html"
+    is_ours = page.is_file() and b"opgate-results" in page.read_bytes()
+    for name, start in ({page.name: ""} | files).items():
+        if (file := folder / name).exists() and not (
+            is_ours and (not start or file.read_bytes().startswith(start.encode()))
+        ):
+            raise FileExistsError(f"{file} is not from an earlier report; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    page.write_text(report.html(), "utf-8", "replace")
+
+
+def save_tensors(tensors: dict[str, Tensors], folder: Path) -> None:
+    on_host = {
+        kind: {label: each.cpu().clone() for label, each in some.items()}
+        for kind, some in tensors.items()
+    }
+    torch.save(on_host, folder / "tensors.pt")
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +98,7 @@ class Verified(Report):
         first = [row for i, row in enumerate(failed) if causes[i] not in causes[:i]]
         shown = [row for row in failed if any(row is each for each in first)][:FAILURES_IN_FULL]
         rest = [row for row in failed if all(row is not each for each in shown)]
-        return [row.diagnosis() for row in shown] + [f"also failed: {_names(rest)}"] * bool(rest)
+        return [row.diagnosis() for row in shown] + [f"also failed: {names_of(rest)}"] * bool(rest)
 
     def __str__(self) -> str:
         if lines := self._failures():
@@ -88,39 +112,19 @@ class Verified(Report):
                 reasons.setdefault(
                     row.reason.partition(" (")[0].rpartition(": ")[2][:40], []
                 ).append(row)
-        lines += [f"skipped {_names(rows)}: {rows[0].reason}" for rows in reasons.values()]
+        lines += [f"skipped {names_of(rows)}: {rows[0].reason}" for rows in reasons.values()]
         lines += [*self.notes, *(f"not checked: {line}" for line in self.unchecked)]
         return "\n  ".join([f"{first.outcome.upper()} {first.name}: {first.reason}", *lines])
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """Writes report.html, and for a failure tensors.pt and repeat.py. Returns the folder."""
         folder = Path(folder)
-        script, page = folder / "repeat.py", folder / "report.html"
-        names = (
-            script.name,
-            page.name,
-            "tensors.pt",
-            f"{shipping.MODULE}.py",
-            f"{shipping.MODULE}.pickle",
-        )
-        is_ours = page.is_file() and b"opgate-results" in page.read_bytes()
-        is_ours &= not script.exists() or script.read_bytes().startswith(HEADER.encode())
-        for file in (folder / name for name in names):
-            if file.exists() and not is_ours:
-                raise FileExistsError(
-                    f"{file} is not from an earlier report; choose another folder"
-                )
-        folder.mkdir(parents=True, exist_ok=True)
-        page.write_text(self.html(), "utf-8", "replace")
+        script = folder / "repeat.py"
+        others = "tensors.pt", f"{shipping.MODULE}.py", f"{shipping.MODULE}.pickle"
+        begin_saving(self, folder, {script.name: HEADER} | dict.fromkeys(others, ""))
         if (failure := self.failure) is None:
             return folder
-        torch.save(
-            {
-                kind: {label: each.cpu().clone() for label, each in tensors.items()}
-                for kind, tensors in failure.tensors.items()
-            },
-            folder / "tensors.pt",
-        )
+        save_tensors(failure.tensors, folder)
         modules = shipping.modules_behind(
             list(failure.objects.values()), failure.caller, may_run_script=False
         )
@@ -132,7 +136,7 @@ class Verified(Report):
                 f"({in_a_line(error)})"
             ) from error
         options = [f"{name}={value!r}" for name, value in failure.options.items()]
-        options += [f"{name}={name}" for name in failure.objects if name in ("assume", "spec")]
+        options += [f"{name}={name}" for name in failure.objects if name in OPTIONS]
         script.write_text(
             HEADER
             + SCRIPT.format(

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 SEQUENCES = (list, tuple, deque)
+INDEXED = (*SEQUENCES, dict, Mapping)
 
 
 def _is_library_object(value: Any) -> bool:
@@ -42,7 +43,7 @@ def parts_of(value: Any) -> dict[Any, Any] | None:
 
 def label_of(key: Any, container: Any, label: str) -> str:
     """How Python would reach that part."""
-    if isinstance(container, (Mapping, *SEQUENCES)):
+    if issubclass(type(container), INDEXED):
         return f"{label}[{key!r}]"
     return f"{label}.{key}" if label else str(key)
 
@@ -63,6 +64,19 @@ def with_parts(container: Any, parts: dict[Any, Any]) -> Any:
         else:
             object.__setattr__(made, key, part)
     return made
+
+
+def with_own_containers(value: Any, depth: int, met: dict[int, Any] | None = None) -> Any:
+    """A copy that shares all but the containers, down to so many objects within objects."""
+    met = {} if met is None else met
+    if id(value) not in met:
+        met[id(value)] = value
+        depth -= not isinstance(value, INDEXED)
+        if depth >= 0 and (parts := parts_of(value)) is not None:
+            met[id(value)] = with_parts(
+                value, {key: with_own_containers(each, depth, met) for key, each in parts.items()}
+            )
+    return met[id(value)]
 
 
 def labelled(value: Any, label: str, within: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:

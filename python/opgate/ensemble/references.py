@@ -13,7 +13,7 @@ from opgate.ensemble.noise import Noise
 from opgate.ensemble.opaque import OpaqueReference, attempt_plain_run
 from opgate.ensemble.roundings import Precision, Record, Rounding
 from opgate.ensemble.run import Function, Reference, Run
-from opgate.ensemble.shadows import Unwatchable
+from opgate.ensemble.shadows import Unwatchable, Widened
 from opgate.ensemble.surroundings import Surroundings, attention_by_its_formula
 from opgate.ensemble.watch import Watch
 
@@ -34,6 +34,7 @@ class WatchedReference:
         self._function = function
         self._arguments = arguments
         self._device = device
+        self._widened: Widened = {}
 
     def as_written(self) -> dict[str, torch.Tensor]:
         return attempt_plain_run(self._function, self._arguments, self._device)
@@ -55,7 +56,7 @@ class WatchedReference:
         return self._run(Jumps(choices, golden.sites), golden.record, noise)
 
     def _run(self, jumps: Jumps, record: Record, noise: Noise | None) -> Run:
-        watch = Watch(jumps, self.precision, record, noise, self.keeps_casts)
+        watch = Watch(jumps, self.precision, record, noise, self.keeps_casts, self._widened)
         try:
             return self._run_under(watch, jumps, noise is None)
         finally:

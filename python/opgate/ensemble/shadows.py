@@ -17,6 +17,9 @@ from opgate.ensemble.binding import is_dense
 # About so many float64 copies of the largest tensor live at once, over the runs and their judging.
 COPIES = 6
 
+# The arguments' storages in float64, which all runs of a reference share.
+Widened = dict[tuple[torch.UntypedStorage, torch.dtype], torch.Tensor]
+
 
 class Unwatchable(Exception):
     """The reference does what float64 shadows cannot follow."""
@@ -51,7 +54,7 @@ class Shadow:
     is_written: bool = False
     # Such as a cache, of which a step has written only some.
     has_exact_parts: bool = False
-    # A cast that rounds nothing shares its values, until one side is written.
+    # An argument shares its values, as does a cast that rounds nothing, until it is written.
     is_shared: bool = False
 
     def is_temporary(self) -> bool:
@@ -59,7 +62,8 @@ class Shadow:
 
 
 class Shadows:
-    def __init__(self) -> None:
+    def __init__(self, widened: Widened) -> None:
+        self._widened = widened
         self._shadows = weakref.WeakKeyDictionary[torch.UntypedStorage, Shadow]()
         self._stand_ins = weakref.WeakSet[torch.UntypedStorage]()
         self._given = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.UntypedStorage]()
@@ -76,9 +80,11 @@ class Shadows:
         storage = tensor.untyped_storage()
         shadow = self._shadows.get(storage)
         if shadow is None:
-            dtype = tensor.dtype.to_real()
-            given = whole_storage(self._given.get(storage, storage), dtype)
-            shadow = Shadow(given.to(torch.float64, copy=True), Lineage(frozenset([dtype])))
+            key = source, dtype = self._given.get(storage, storage), tensor.dtype.to_real()
+            widened = self._widened if storage in self._given else {}
+            if key not in widened:
+                widened[key] = whole_storage(source, dtype).to(torch.float64, copy=True)
+            shadow = Shadow(widened[key], Lineage(frozenset([dtype])), is_shared=True)
             self._shadows[storage] = shadow
         return shadow
 

@@ -25,7 +25,7 @@ from opgate.ensemble.operations import (
     operation_of,
 )
 from opgate.ensemble.roundings import Precision, Record, Rounding, roundings_of
-from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable
+from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, Widened
 from opgate.ensemble.step import NARROW, Step
 
 Call = Callable[[], Any]
@@ -84,9 +84,10 @@ class Watch(Mode):
         record: Record,
         noise: Noise | None,
         keeps_casts: bool,
+        widened: Widened,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.shadows = Shadows()
+        self.shadows = Shadows(widened)
         self.record = record
         self._jumps = jumps
         self._precision = precision

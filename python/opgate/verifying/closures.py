@@ -15,7 +15,7 @@ from torch._library.custom_ops import CustomOpDef
 
 from opgate.core.nests import SEQUENCES, attributes_of, label_of, parts_of
 
-MOST_DEPTH, MOST_PARTS = 4, 64
+MOST_DEPTH, MOST_PARTS, MOST_CODES = 4, 64, 512
 INSTALLED = tuple({sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")})
 
 
@@ -25,6 +25,15 @@ def is_users(value: Any) -> bool:
     file = getattr(sys.modules.get(str(name)), "__file__", None)
     is_ours = str(name).partition(".")[0] in ("opgate", "torch")
     return name == "__main__" or not (file is None or is_ours or file.startswith(INSTALLED))
+
+
+@functools.lru_cache(MOST_CODES)
+def _stores_outside(code: CodeType) -> bool:
+    return any(
+        step.opname == "STORE_GLOBAL"
+        or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars)
+        for step in dis.get_instructions(code)
+    )
 
 
 def names_in(code: CodeType) -> set[str]:
@@ -102,12 +111,7 @@ class Reach:
         return any(
             hasattr(type(each), "cache_info") or isinstance(each, dict | list)
             for _, each in self.values
-        ) or any(
-            step.opname == "STORE_GLOBAL"
-            or (step.opname == "STORE_DEREF" and step.argval in each.__code__.co_freevars)
-            for each in functions
-            for step in dis.get_instructions(each)
-        )
+        ) or any(_stores_outside(each.__code__) for each in functions)
 
 
 def globals_behind(function: Any) -> dict[tuple[str, str], Any]:

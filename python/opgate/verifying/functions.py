@@ -1,13 +1,13 @@
 """A user's callable as a function from labelled tensors to labelled results, gradients included."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from opgate.core.nests import labelled
+from opgate.core.nests import label_of, labelled, parts_of
 from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors
 from opgate.verifying.interrupts import take_interrupt
@@ -19,7 +19,11 @@ INCOMING = "grad_output"
 
 
 class NoGradient(Exception):
-    pass
+    @classmethod
+    def of(cls, label: str) -> "NoGradient":
+        return cls(
+            f"{label} has no gradient, but the reference's has; if that is meant, detach it there"
+        )
 
 
 def gradient_label(label: str) -> str:
@@ -80,6 +84,7 @@ class Remarks:
     # The results that are arguments, with those arguments' labels.
     returned_arguments: dict[str, str] = field(default_factory=dict)
     without_gradient: list[str] = field(default_factory=list)
+    omitted: set[str] = field(default_factory=set)  # the results that are None
     # What it has put into a container or a module, and which of that is a module's own affair.
     replaced: set[str] = field(default_factory=set)
     private: set[str] = field(default_factory=set)
@@ -117,23 +122,27 @@ class Function:
             torch.clear_autocast_cache()
         return results | replacements
 
-    def _call(
-        self, args: list[Any], kwargs: dict[str, Any]
-    ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What it returns, and what it puts into its arguments' containers or its modules."""
+    def surveys(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Survey, Survey]:
+        """Before a call: of its arguments, and of its modules."""
         named = dict(zip(self.template.arguments, args, strict=False)) | kwargs
-        surveys = Survey(named), self.state.survey()
-        try:
-            returned = self.callee(*args, **kwargs)
-            (passed, private), (held, own) = (each.replacements() for each in surveys)
-            # A word among the results, such as a back end's name, is not judged.
-            results = {
-                label: each
-                for label, each in labelled(returned, "result")
-                if label == "result" or not isinstance(each, str | torch.dtype | torch.device)
-            }
-        finally:
-            surveys[0].restore()
+        return Survey(named), self.state.survey()
+
+    def outcome(
+        self, returned: Any, surveys: tuple[Survey, Survey]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What a call has returned, and has put into its arguments' containers or its modules."""
+        (passed, private), (held, own) = (each.replacements() for each in surveys)
+        # A word among the results, such as a back end's name, is not judged.
+        results = {
+            label: each
+            for label, each in labelled(returned, "result")
+            if label == "result" or not isinstance(each, str | torch.dtype | torch.device)
+        }
+        self.remarks.omitted = {
+            label_of(key, returned, "result")
+            for key, each in (parts_of(returned) or {}).items()
+            if each is None
+        }
         labels = self.state.labels
         replacements = {labels.get(label, label): each for label, each in (passed | held).items()}
         self.remarks.replaced = set(replacements)
@@ -144,7 +153,11 @@ class Function:
         passed, leaves = _with_histories(tensors, self.differentiated)
         histories = {label: passed[label].grad_fn for label in leaves}
         args, kwargs = self.template.filled(passed)
-        results, replacements = self._call(args, kwargs)
+        surveys = self.surveys(args, kwargs)
+        try:
+            results, replacements = self.outcome(self.callee(*args, **kwargs), surveys)
+        finally:
+            surveys[0].restore()
         labels = {id(each): label for label, each in passed.items()}
         self.remarks.returned_arguments = {
             label: labels[id(each)] for label, each in results.items() if id(each) in labels
@@ -181,10 +194,7 @@ class Function:
         roots = {label: each for label, each in outputs.items() if incoming_label(label) in tensors}
         for label, root in roots.items():
             if not getattr(root, "requires_grad", False):
-                raise NoGradient(
-                    f"{label} has no gradient, but the reference's has; "
-                    "if that is meant, detach it there"
-                )
+                raise NoGradient.of(label)
         incoming = [tensors[incoming_label(label)] for label in roots]
         # The judge says what is wrong with such results.
         if not roots or [each.shape for each in roots.values()] != [

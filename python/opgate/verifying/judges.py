@@ -31,6 +31,7 @@ class Rules:
     accumulate: str | None
     seed: int
     hooks: Hooks
+    tells_smallest_seen: bool
 
 
 @functools.cache
@@ -62,12 +63,13 @@ class Judge:
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
         self.device = self._home if _has_float64(self._home) else torch.device("cpu")
-        self._is_of_a_probe = probe is not None
+        self._tells_smallest_seen = probe is None and rules.tells_smallest_seen
         self._is_learnt = probe is not None and probe.is_learnt
         self._is_extreme = probe is not None and probe.is_extreme
         self._slices: Slices | None = None
         self._verdicts: dict[int, Comparisons] = {}
-        if sum(each.numel() for each in inputs.values()) >= LARGE:
+        state = reference.state.tensors  # which no slice cuts
+        if sum(each.numel() for label, each in inputs.items() if label not in state) >= LARGE:
             self._find_slices()
         try:
             self.first = self._example_in(self._spans()[0])
@@ -207,7 +209,7 @@ class Judge:
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
                 verdict_on_learnt(example, parts, self._is_extreme)
                 if self._is_learnt and not places
-                else example.judge(parts, places, not self._is_of_a_probe),
+                else example.judge(parts, places, self._tells_smallest_seen),
                 parts,
                 example.reference.remark,
             )
@@ -240,6 +242,7 @@ def _with_figures(verdict: Verdict, results: Tensors, remark: str) -> Comparison
     for label, each in comparisons.items():
         each.label, each.judged = label, results[label].numel()
         each.warning = each.warning or remark
+        each.figures |= {"severity": verdict.judgements[label].severity}
         errors = verdict.golden.outputs[label].largest_errors(results[label])
         each.max_absolute_error, each.max_relative_error = errors
         # It is what a reader needs first.
@@ -254,8 +257,10 @@ def _worse(earlier: engine.Comparison | None, later: engine.Comparison) -> engin
         return later
     both = earlier, later
     worse = max(both, key=lambda each: (each.verdict != "pass", LEVELS.index(each.level)))
-    seen = [each.figures["smallest_seen"] for each in both if each.figures]
-    worse.figures = {"smallest_seen": max(seen)} if seen else {}
+    worse.figures = {
+        name: max(each.figures.get(name, 0) for each in both)
+        for name in earlier.figures | later.figures
+    }
     worse.judged = earlier.judged + later.judged
     worse.max_absolute_error = max(each.max_absolute_error for each in both)
     worse.max_relative_error = max(each.max_relative_error for each in both)

@@ -78,6 +78,8 @@ class Launched:
     has_broken_device: bool = False
     has_crashed: bool = False
     is_recorded: bool = False
+    # A model has gone on with them, so a None among them stands for what nobody needs.
+    may_omit_results: bool = False
 
 
 @dataclass
@@ -341,7 +343,7 @@ class Launcher:
                 or not self._is_in_a_buffer(each)
                 or each.shape != source.shape
             ):
-                findings += _changes(label, launched.results.get(label, each), source)
+                findings += changes_to(label, launched.results.get(label, each), source)
         for buffer in self._retired:
             assert buffer.retired_with is not None
             if not torch.equal(whole_storage(buffer.storage), buffer.retired_with):
@@ -349,7 +351,7 @@ class Launcher:
                 findings.append(Finding(buffer.label, "retired", text, is_stray_write=True))
 
 
-def _changes(label: str, now: torch.Tensor, before: torch.Tensor) -> list[Finding]:
+def changes_to(label: str, now: torch.Tensor, before: torch.Tensor) -> list[Finding]:
     if not differ(now, before):
         return []
     text = f"the kernel changes {label}, which the reference leaves alone"
@@ -382,7 +384,7 @@ def _stray_writes(buffer: Buffer, views: Tensors, writable: set[str]) -> list[Fi
         write(now[label], views[label])
     findings = []
     if not torch.equal(whole_storage(buffer.storage), source):
-        findings = [each for label in views for each in _changes(label, now[label], views[label])]
+        findings = [each for label in views for each in changes_to(label, now[label], views[label])]
         count = int((whole_storage(buffer.storage) != source).sum())
         text = f"{count:,} bytes of its storage were written that lie outside the view"
         findings = findings or [Finding(buffer.label, "gap", text, is_stray_write=True)]

@@ -32,6 +32,15 @@ def matched(
         if gradient_label(label) in results
     ]
     wanted = [label for label in judge.labels if label not in alone and label not in scratch]
+    omitted = launched.remarks.omitted | judge.remarks.omitted
+    if launched.may_omit_results and any(is_result(each) and each in results for each in wanted):
+        unchecked += [
+            f"{label}, for which one side gives None"
+            for label in dict.fromkeys([*wanted, *results])
+            if label in omitted
+        ]
+        wanted = [label for label in wanted if label not in omitted]
+        results = {label: each for label, each in results.items() if label not in omitted}
     expected, returned = (list(filter(is_result, each)) for each in (wanted, results))
     # Where the reference returns nothing, or only what it has written, the kernel need not.
     only_writes = all(judge.remarks.returned_arguments.get(label) in wanted for label in expected)

@@ -1,9 +1,10 @@
 """What the caller of verify has asked for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from opgate.core.tensors import Tensors
 from opgate.verifying.subject import Launches
 
 
@@ -23,6 +24,11 @@ class Options:
     only: Sequence[str] = ()
     caller: str = ""
     recording: Launches | None = None
+    # Gradients to take in place of those that are drawn, and outputs that a recording lacks.
+    incoming: Tensors = field(default_factory=dict)
+    unjudged: Sequence[str] = ()
+    tells_smallest_seen: bool = True
+    is_single: bool = False  # no row follows the example's, not even for other gradients
 
     @property
     def wants_all(self) -> bool:

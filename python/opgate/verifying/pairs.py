@@ -47,10 +47,10 @@ class Pair:
         backward: bool,
     ) -> None:
         self._own_names = parameters_of(kernel)
-        self._names = max(
+        self.names = max(
             parameters_of(reference)[: len(args)], self._own_names[: len(args)], key=len
         )
-        arguments = Arguments(self._names, args, kwargs)
+        arguments = Arguments(self.names, args, kwargs)
         self.arrays = arguments.arrays
         for label, each in arguments.tensors.items():
             if each.is_meta:

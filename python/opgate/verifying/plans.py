@@ -25,6 +25,7 @@ from opgate.verifying.unusual import unusual_at
 
 # After so many causes no further probe runs.
 MOST_CAUSES = 3
+NO_GRADIENT = "no result of the reference has a gradient, so backward=True has nothing to judge"
 Entry = dict[str, Any]
 
 
@@ -70,7 +71,13 @@ class Plan:
             pair.defaults(pair.reference.callee),
             pair.shared_defaults(),
         )
-        rules = Rules(options.compute_dtype, options.accumulate, options.seed, hooks)
+        rules = Rules(
+            options.compute_dtype,
+            options.accumulate,
+            options.seed,
+            hooks,
+            options.tells_smallest_seen,
+        )
         inputs = pair.arguments | pair.references_state
         pair.add_optionals(hooks.absent)
         try:
@@ -78,7 +85,7 @@ class Plan:
             if pair.reference.state.may_fill_a_cache:
                 attempt_plain_run(pair.reference, inputs, device_of(inputs))
             if pair.reference.backward:
-                inputs |= pair.incoming_gradients(pair.reference, inputs)
+                inputs |= self._incoming(pair.incoming_gradients(pair.reference, inputs))
             has_gradients = any(self.pair.reference.is_incoming(label) for label in inputs)
             judge = (
                 Judge(pair.reference, inputs, rules)
@@ -86,17 +93,21 @@ class Plan:
                 else None
             )
         except Exception as error:
-            if is_out_of_memory(error) or isinstance(error, BdbQuit):
+            if is_out_of_memory(error) or isinstance(error, BdbQuit | Stop):
                 raise
             reason = f"the reference raised {in_a_line(error)}"
             if "not differentiable" in str(error) and not pair.has_chosen_gradients:
                 reason += " Set requires_grad on the arguments whose gradients are to be judged"
             raise Stop(reason) from error
         if judge is None:
+            raise Stop(NO_GRADIENT)
+        if options.recording and judge.is_random:
             raise Stop(
-                "no result of the reference has a gradient, so backward=True has nothing to judge"
+                "the reference is random, so one result cannot be judged; "
+                "if that is dropout, turn it off"
             )
         scratch = pair.labels_named(options.scratch, list(inputs | pair.kernels_state))
+        scratch += options.unjudged
         if all(
             label in scratch or label in pair.references_state.keys() - pair.kernels_state.keys()
             for label in judge.labels
@@ -110,6 +121,14 @@ class Plan:
             pair.reference.state.has_changed or pair.references_state.keys() & judge.labels
         )
         return Subject(pair, self._launcher(), judge, rules, scratch, options.assume)
+
+    def _incoming(self, drawn: Tensors) -> Tensors:
+        given = self.options.incoming
+        for label, each in given.items() if not self.options.recording else ():
+            if label not in drawn or each.shape != drawn[label].shape:
+                wanted = ", ".join(f"{name} {tuple(one.shape)}" for name, one in drawn.items())
+                raise Stop(f"backward has {label} {tuple(each.shape)}; it must be any of {wanted}")
+        return {label: given.get(label, each) for label, each in drawn.items()}
 
     def _launcher(self) -> Launches:
         if not self.options.isolate:
@@ -304,9 +323,10 @@ class Plan:
         elif kinds and not is_explained and "huge" not in name and not is_stale:
             yield f'the example passes; if the kernel is never called so, pass skip="{min(kinds)}"'
         worst = [each for output in outputs for each in output.get("worst", [])]
-        if filled := [label for label in wrong if label in subject.fills]:
+        has_poison = not subject.launched.is_recorded
+        if has_poison and (filled := [label for label in wrong if label in subject.fills]):
             yield f"`{filled[0]}` was poisoned first, since the reference fills it unread"
-        elif any(each["actual"] == "nan" != each["golden"] for each in worst):
+        elif has_poison and any(each["actual"] == "nan" != each["golden"] for each in worst):
             yield "a NaN may be the poison that fills new tensors and surrounds the arguments"
         ours, theirs = self.pair.kernels_state.keys(), self.pair.references_state.keys()
         if wrong and ours - theirs and theirs - ours - self.pair.reference.state.named.keys():

@@ -69,6 +69,8 @@ class Probes:
             return Planned(name, self._verification(name, given), Turn(compiles, is_demanded=True))
 
         yield demanded(EXAMPLE, tensors)
+        if options.is_single:
+            return
         for how in ("expanded", "strided") if self.pair.reference.backward else ():
             given = [
                 _incoming(each, how) if self.pair.reference.is_incoming(each.name) else each

@@ -55,7 +55,7 @@ class Axis:
     shared: int  # those of the largest tensor that does not have the axis
 
 
-def _agree(a: torch.Tensor, b: torch.Tensor) -> bool:
+def agree_in_slices(a: torch.Tensor, b: torch.Tensor) -> bool:
     """Roughly, since a sum may take another order at another size."""
     x, y = (as_doubles(each).nan_to_num(0, 0, 0) for each in (a, b))
     return a.shape == b.shape and bool((x - y).norm() <= 2**-6 * x.norm())
@@ -104,7 +104,7 @@ def _axis_of(
             return None
         outputs[label] = axes[0], each.shape[axes[0]] // counts[0]
     last = narrowed(many, outputs, counts[0] - counts[1], counts[1])
-    if not all(_agree(last[label], few[label]) for label in few):
+    if not all(agree_in_slices(last[label], few[label]) for label in few):
         return None
     if size > counts[0]:
         with OnDevice(device), attention_by_its_formula():
@@ -140,7 +140,7 @@ def _ways_to_share(
         yield {label: pick for label, pick in zip(tensors, picks, strict=True) if pick}, size
 
 
-def _guesses(tensors: Tensors, fixed: Sequence[str]) -> list[tuple[Cuts, int]]:
+def guesses_of(tensors: Tensors, fixed: Sequence[str]) -> list[tuple[Cuts, int]]:
     """The axes of the larger tensors, each with every way in which others may share it."""
     tensors = {
         label: each for label, each in tensors.items() if label not in fixed and is_plain(each)
@@ -172,7 +172,7 @@ class Slices:
         self.axes: list[Axis] = []
         while not self.axes or self.axes[-1].largest > 2 * max(SLICE, self.axes[-1].shared):
             found = (
-                _axis_of(function, tensors, device, *guess) for guess in _guesses(tensors, fixed)
+                _axis_of(function, tensors, device, *guess) for guess in guesses_of(tensors, fixed)
             )
             axis = next((each for each in found if each and 2 * each.step <= each.size), None)
             if axis is None:

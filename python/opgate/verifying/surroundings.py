@@ -114,6 +114,16 @@ def _saved() -> list[Callable[[], Any]]:
 
 
 @contextlib.contextmanager
+def with_settings(values: dict[str, Any]) -> Iterator[None]:
+    earlier = read_settings()
+    try:
+        write_settings(values)
+        yield
+    finally:
+        write_settings(earlier)
+
+
+@contextlib.contextmanager
 def restored_surroundings() -> Iterator[list[Callable[[], Any]]]:
     """Gives the list of what is called at the end, however that comes."""
     with _turn, Interrupts() as interrupts:

@@ -12,6 +12,7 @@ from opgate.core.nests import SEQUENCES, attributes_of, label_of, parts_of
 MOST_DEPTH = 4
 # What every module has, such as its hooks.
 MACHINERY = set(vars(torch.nn.Module())) - {"training"}
+LEAVES, INERT = (int, torch.Tensor), {str, float, type(None)}
 
 
 def _contents_of(container: Any) -> dict[Any, Any]:
@@ -51,7 +52,7 @@ class Survey:
     def _add(
         self, value: Any, label: str, depth: int, is_private: bool, is_root: bool = False
     ) -> None:
-        if isinstance(value, torch.Tensor | int):
+        if isinstance(value, LEAVES):
             self.leaves[label] = value
             self.private |= {label} if is_private else set()
             if isinstance(value, torch.nn.Parameter) and value.grad is not None:
@@ -63,7 +64,7 @@ class Survey:
             self._add_optimizer(value, label)
         elif isinstance(value, set):
             self._note(value)
-        elif depth < MOST_DEPTH and not isinstance(value, str | float | None):
+        elif depth < MOST_DEPTH:
             is_callee = is_root and bool(self._used)
             parts = parts_of(value)
             if is_callee:
@@ -73,7 +74,9 @@ class Survey:
             if parts is not None and self._note(value):
                 depth += not isinstance(value, (MutableMapping, *SEQUENCES))
                 for key, each in parts.items():
-                    self._add(each, label_of(key, value, label), depth, is_private or is_callee)
+                    if type(each) not in INERT:
+                        inner = label_of(key, value, label)
+                        self._add(each, inner, depth, is_private or is_callee)
 
     def _add_module(self, module: torch.nn.Module, label: str, depth: int) -> None:
         for table in (module._parameters, module._buffers, module._modules):
@@ -87,7 +90,7 @@ class Survey:
                     is_private=False,
                 )
         for name, each in vars(module).items():
-            if name not in MACHINERY:
+            if name not in MACHINERY and type(each) not in INERT:
                 self._add(each, label_of(name, module, label), depth + 1, is_private=True)
 
     def _add_optimizer(self, optimizer: torch.optim.Optimizer, label: str) -> None:

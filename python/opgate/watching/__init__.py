@@ -1,0 +1,1 @@
+"""What opgate.watch does: it judges the calls that a running model makes."""
