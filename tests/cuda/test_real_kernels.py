@@ -100,3 +100,16 @@ def test_an_autotuned_product_in_triton(monkeypatch):
     )
     opgate.verify(tuned_product, product, args)
     failure_of(functools.partial(tuned_product, drops_the_tail=True), product, args)
+
+
+@pytest.mark.skipif(not HAS_GPU, reason="a CUDA graph needs a GPU")
+def test_a_replay_from_a_graph():
+    def escapes_the_capture(x):
+        out = torch.empty_like(x)
+        return out if torch.cuda.is_current_stream_capturing() else torch.mul(x, 2, out=out)
+
+    args, only = tensors(torch.float32, (8, 64)), "graph_replay"
+    assert (
+        opgate.verify(lambda x: x + x, lambda x: 2 * x, args, only=only).rows[0].outcome == "pass"
+    )
+    failure_of(escapes_the_capture, lambda x: 2 * x, args, only=only)

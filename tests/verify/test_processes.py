@@ -187,3 +187,45 @@ def test_the_real_kernels_of_the_examples_and_of_the_gpu_check():
     status, output = python(*PYTEST, f"--basetemp={Path.cwd()}/temporary", *files, path=[PUBLISHED])
     assert status == 0, output
     assert "could not import" not in output
+
+
+TUNED = """
+import torch, triton, triton.language as tl, opgate
+
+ARGS = (torch.randn(200),)
+TILES = [triton.Config({"TILE": size}) for size in (64, 128, 32)]
+
+
+@triton.autotune(TILES, key=[], do_bench=lambda call, **_: [1.0] * 3)
+@triton.jit
+def doubling(source, target, count, STEP: tl.constexpr, TILE: tl.constexpr):
+    places = tl.program_id(0) * (STEP or TILE) + tl.arange(0, TILE)
+    tl.store(target + places, 2 * tl.load(source + places, places < count), places < count)
+
+
+def kernel_with(step):
+    def kernel(x):
+        out = torch.empty_like(x)
+        doubling[lambda meta: (triton.cdiv(len(x), step or meta["TILE"]),)](x, out, len(x), step)
+        return out
+
+    return kernel
+
+
+for step in (0, 64):
+    try:
+        report = opgate.verify(kernel_with(step), lambda x: 2 * x, ARGS, probe="procedures")
+    except opgate.GateFailure as failure:
+        report = failure.report
+    print(*(f"{row.outcome} {row.name} {row.reason}" for row in report.rows), sep="\\n")
+"""
+
+
+@pytest.mark.skipif(not PUBLISHED.exists(), reason="./dev has not installed the published kernels")
+def test_a_configuration_that_the_autotuner_does_not_choose_is_tried(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    Path("tuned.py").write_text(TUNED)
+    _, output = python("tuned.py", path=[PUBLISHED])
+    assert re.findall(r"(\w+) example@other_configs", output) == ["pass", "fail"], output
+    assert output.count("fail ") == 1
+    assert "configuration 2" in output

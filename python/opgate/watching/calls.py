@@ -52,7 +52,7 @@ class Call:
         self.settings = read_settings()
         self._given: tuple[Any, Any] = with_own_containers((args, kwargs), MOST_DEPTH)
         with target.twin.following() if target.twin else contextlib.nullcontext():
-            pair = self.pair = Pair(target.kernel, target.reference, *self._given, backward=False)
+            pair = self.pair = Pair(target.kernel, target.reference, *self._given, False)
             self._as_before = self._saved()
         pair.restorers.clear()
         pair.reference.has_grad = False
