@@ -207,3 +207,16 @@ def test_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         seen = watched(model, [rows()], references)
     assert outcomes(seen.check()) == {"1": "pass", "3": "pass"}
+
+
+@pytest.mark.parametrize("option", ["other", 0.1, True])
+def test_a_call_with_a_new_option_is_judged(option):
+    class Layer(nn.Module):
+        def forward(self, x, option):
+            return x + (option not in ("usual", 1.5, False))
+
+    layer, usual = Layer(), {str: "usual", float: 1.5, bool: False}[type(option)]
+    with opgate.watch(layer, {Layer: lambda _, x, option: x + 0}) as seen:
+        for each in [usual] * 20 + [option]:
+            layer(rows(), each)
+    assert failure_of(seen).step == 21

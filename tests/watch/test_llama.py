@@ -1,7 +1,5 @@
 """A small Llama of transformers: registries of functions, a static cache, padding and training."""
 
-import copy
-
 import pytest
 import torch
 from watch.layers import failure_of, opgate
@@ -33,8 +31,8 @@ def attention(module, q, k, v, attention_mask, scaling, is_causal=True, **_):
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 def test_attention_from_a_registry_and_its_layer_with_the_cache(cache):
     model = small_llama(torch.bfloat16)
-    references = {SDPA: attention, llama.LlamaAttention: None}
-    with opgate.watch(model, references, like=copy.deepcopy(model)) as seen:
+    references = {SDPA: attention, llama.LlamaAttention: llama.LlamaAttention.forward}
+    with opgate.watch(model, references) as seen:
         generated(model, 6, cache_implementation=cache)
     assert [row.name for row in seen.check().rows][:2] == [
         "model.layers.0.self_attn",
@@ -58,7 +56,16 @@ def test_a_batch_with_padding_on_the_left():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_a_step_of_training(dtype):
     model, ids = small_llama(dtype).train(), torch.arange(32).view(2, 16)
-    keys = [llama.LlamaRMSNorm, llama.LlamaMLP, llama.LlamaAttention]
-    with opgate.watch(model, keys, like=copy.deepcopy(model), backward=True) as seen:
+    kinds = llama.LlamaRMSNorm, llama.LlamaMLP, llama.LlamaAttention
+    with opgate.watch(model, {each: each.forward for each in kinds}, backward=True) as seen:
         model(ids, labels=ids).loss.backward()
     assert all("1 with their gradients" in row.reason for row in seen.check().rows)
+
+
+def test_a_namesake_that_is_given_another_mask_is_no_reference():
+    model, eager = small_llama(torch.float32), small_llama(torch.float32)
+    eager.set_attn_implementation("eager")
+    with opgate.watch(model, ["*_attn"], like=eager) as seen:
+        generated(model, 1)
+    text = "ERROR model.layers.0.self_attn: in step 1, the two models call it differently"
+    assert str(failure_of(seen)).startswith(f"{text} (attention_mask is None here")

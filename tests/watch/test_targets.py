@@ -1,7 +1,9 @@
 """What a key names, and that the model is left as it was."""
 
 import copy
+import functools
 import pickle
+import pkgutil
 import re
 import types
 
@@ -199,3 +201,55 @@ def test_a_compiled_layer_and_an_operator_in_compiled_code_are_watched():
     assert outcomes(watched(model, [rows()]).report) == {"0": "fail"}
     model = torch.compile(stack(Norm(custom_rms)), backend="aot_eager")
     assert failure_of(watched(model, [rows(3)], {OPERATOR: rms})).first_failure.outcome == "fail"
+
+
+def test_a_layer_that_has_compiled_itself_is_watched():
+    model = stack(Norm(too_large))
+    model[0].compile(backend="aot_eager")
+    assert outcomes(watched(model, [rows()]).report) == {"0": "fail"}
+
+
+class Scaling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        return too_large(x, weight)
+
+
+def in_a_closure(kernel):
+    return lambda x, weight: kernel(x, weight)
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        functools.partial,
+        in_a_closure,
+        lambda kernel: lambda x, weight, own=kernel: own(x, weight),
+        lambda kernel: lambda x, weight, all=[kernel]: all[0](x, weight),
+    ],
+)
+@pytest.mark.parametrize(
+    "key", ["watch.test_targets.too_large", "watch.test_targets.Scaling.apply"]
+)
+def test_a_function_is_seen_behind_what_holds_it(hold, key):
+    model = stack(Norm(hold(pkgutil.resolve_name(key))))
+    seen = watched(model, [rows()], {key: rms})
+    assert failure_of(seen).first_failure.outcome == "fail"
+    seen.save("saved", cases=True)
+    model(rows())
+    assert seen.report.rows[0].details["site"]["calls"] == 1
+
+
+def test_a_namesake_with_the_same_code_is_refused(monkeypatch):
+    monkeypatch.setattr(PlainNorm, "forward", lambda self, x: too_large(x, self.weight))
+    with pytest.raises(ValueError, match="runs the same code as its namesake"):
+        opgate.watch(stack(PlainNorm()), ["0"], like=stack(PlainNorm()))
+
+
+def test_a_reference_fires_only_the_hooks_that_change_a_value():
+    block, collected = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32)), []
+    block[0].register_forward_hook(lambda _, args, result: collected.append(result))
+    block[0].register_forward_hook(lambda _, args, result: result * 2)
+    block[1].register_forward_pre_hook(lambda _, args: args[0].add_(1) is None or None)
+    watched(block, [rows()], {nn.Sequential: lambda own, x: own[1](own[0](x))}).check()
+    assert len(collected) == 1

@@ -131,3 +131,47 @@ def test_a_function_and_no_backward_pass():
         loss = model(rows()).sum()
     loss.backward()
     assert "no gradient was judged" in str(failure_of(seen))
+
+
+def test_each_pass_through_a_call_is_judged():
+    model = stack(Norm(with_backward(lambda x, weight: (x, 1.1 * weight))))
+    with opgate.watch(model, REFERENCES, backward=True) as seen:
+        loss = model(x := rows().requires_grad_()).square().sum()
+        torch.autograd.grad(loss, x, retain_graph=True)
+        loss.backward()
+    assert "the gradient of `weight`" in failure_of(seen).first_failure.reason
+
+
+def test_a_parameters_hook_and_a_later_thaw_are_not_the_kernels():
+    model = stack(Norm(), Norm())
+    model[0].weight.register_hook(lambda gradient: gradient / 2)
+    model[2].weight.requires_grad_(False)
+    with opgate.watch(model, REFERENCES, backward=True) as seen:
+        model(rows()).sum().backward()
+        model[2].weight.requires_grad_()
+    assert outcomes(seen.check()) == {"0": "pass", "2": "pass"}
+    assert model[2].weight.requires_grad
+
+
+def test_a_gradient_that_comes_in_by_another_way_is_not_checked():
+    class Router(PlainNorm):
+        def forward(self, x):
+            self.loss = (y := rms(x, self.weight)).square().mean()
+            return y.softmax(-1)
+
+    model = stack(Router(), Norm())
+    references = REFERENCES | {Router: Router.forward}
+    report = trained(model, references, run=lambda x: model(x) + model[0].loss).check()
+    assert "a gradient came in otherwise than through a result (0)" in str(report)
+
+
+def test_like_follows_a_weight_of_another_name():
+    class Renamed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gamma = PlainNorm().weight
+
+        def forward(self, x):
+            return rms(x, self.gamma)
+
+    trained(stack(Renamed()), None, like=stack(PlainNorm())).check()

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -20,6 +21,7 @@ from opgate.verifying.states import State
 from opgate.verifying.surroundings import read_settings, restored_surroundings, write_settings
 from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import MOST_DEPTH, Arguments, compacted
+from opgate.watching.hooks import UsersHooks
 from opgate.watching.targets import Target
 
 
@@ -50,10 +52,13 @@ class Call:
         self, target: Target, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
     ) -> None:
         self.settings = read_settings()
-        self._given: tuple[Any, Any] = with_own_containers((args, kwargs), MOST_DEPTH)
+        self._given = with_own_containers((args, kwargs), MOST_DEPTH)
         with target.twin.following() if target.twin else contextlib.nullcontext():
-            pair = self.pair = Pair(target.kernel, target.reference, *self._given, False)
+            own_args, own_kwargs = self._given
+            pair = self.pair = Pair(target.kernel, target.reference, own_args, own_kwargs, False)
             self._as_before = self._saved()
+            states = [pair.kernel.state, pair.reference.state]
+            self.hooks = UsersHooks(states, [*args, *kwargs.values()])
         pair.restorers.clear()
         pair.reference.has_grad = False
         self._surveys = [pair.kernel.surveys(args, kwargs)]
@@ -96,7 +101,14 @@ class Call:
         pair = self.pair
         args, kwargs = pair.kernel.template.filled({})
         passed = Survey({"args": args, "kwargs": kwargs})
-        return [passed.restore, pair.kernel.state.saved(), pair.reference.state.saved()]
+        states = pair.kernel.state, pair.reference.state
+        freezers = [
+            functools.partial(each.requires_grad_, each.requires_grad)
+            for state in states
+            for each in state.tensors.values()
+            if isinstance(each, torch.nn.Parameter) and not each.is_inference()
+        ]
+        return [passed.restore, *(each.saved() for each in states), *freezers]
 
     def live_tensors(self) -> Tensors:
         """The model's own, as they are now. Only until the call has ended."""
@@ -149,7 +161,7 @@ class Call:
             write_settings(self.settings)
             for restore in self._as_before:
                 restore()
-            with aside(), self._own_graph():
+            with aside(), self._own_graph(), self.hooks.muted():
                 yield
 
     def _own_graph(self) -> contextlib.AbstractContextManager[Any]:

@@ -97,7 +97,7 @@ class OfTensors:
 def _importable_path(function: Any) -> str | None:
     module, name = (getattr(function, each, "") for each in ("__module__", "__qualname__"))
     is_found = getattr(inspect.getmodule(function), name, None) is function
-    is_public = module != "__main__" and "._" not in module
+    is_public = module != "__main__" and "._" not in str(module)
     return operator_path(function) or (f"{module}.{name}" if is_found and is_public else None)
 
 

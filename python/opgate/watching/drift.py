@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ import torch
 from opgate.core.errors import in_a_line
 from opgate.core.nests import labelled
 from opgate.core.storages import copies_of, is_plain
-from opgate.core.tensors import as_doubles, is_inexact
+from opgate.core.tensors import as_doubles, is_inexact, name_of
 from opgate.verifying.pairs import Pair
 from opgate.verifying.surroundings import restored_surroundings
 from opgate.watching.calls import aside, weights_of
@@ -43,22 +43,34 @@ def _distance(sample: torch.Tensor, other: torch.Tensor) -> float | None:
     return gap and (gap / size if size and math.isfinite(gap) else math.inf)
 
 
+def _kinds_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
+    """Of the arguments that are tensors."""
+    named = {f"args[{index}]": each for index, each in enumerate(args)} | kwargs
+    return {
+        name: f"{name_of(each.dtype)} {tuple(each.shape)}"
+        for name, each in named.items()
+        if isinstance(each, torch.Tensor)
+    }
+
+
 @dataclass
-class _FirstResult:
+class _FirstCall:
     sample: torch.Tensor | None = None
+    arguments: dict[str, str] = field(default_factory=dict)
     was_traced: bool = False
 
     def __call__(self, call: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         returned = call(*args, **kwargs)
-        self.sample = _sample_of(returned) if self.sample is None else self.sample
+        if self.sample is None:
+            self.sample, self.arguments = _sample_of(returned), _kinds_of(args, kwargs)
         return returned
 
 
-def _samples_of(
+def _first_calls(
     modules: Mapping[str, torch.nn.Module], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> dict[str, torch.Tensor]:
-    """By path: of each module's first result, as the one with the empty path runs on copies."""
-    firsts = {path: _FirstResult() for path in modules}
+) -> dict[str, _FirstCall]:
+    """By path, as the module with the empty path runs on copies."""
+    firsts = {path: _FirstCall() for path in modules}
     with restored_surroundings(), aside(), ExitStack() as taps:
         for path, module in modules.items():
             tap_module(taps, module, firsts[path])
@@ -68,7 +80,7 @@ def _samples_of(
         pair.reference(
             weights | copies_of({label: others[label] for label in others.keys() - weights.keys()})
         )
-    return {path: each.sample for path, each in firsts.items() if each.sample is not None}
+    return {path: each for path, each in firsts.items() if each.sample is not None}
 
 
 class Drift:
@@ -78,23 +90,33 @@ class Drift:
         self._modules = {each.path: each.twin.namesake for each in targets.found if each.twin}
         if self._modules:
             self._modules[""] = targets.namesakes[""]
-        self._samples: dict[str, torch.Tensor] = {}
+        self._firsts: dict[str, _FirstCall] = {}
+        # By path: an argument that the namesake gets in another form, such as a mask.
+        self.other_arguments: dict[str, str] = {}
         self.notes: list[str] = []
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         try:
-            self._samples = _samples_of(self._modules, args, kwargs) if self._modules else {}
+            self._firsts = _first_calls(self._modules, args, kwargs) if self._modules else {}
         except Exception as error:
             self.notes.append(f"no drift was measured, as like= raised {in_a_line(error)}")
 
+    def compare_arguments(self, path: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if path not in self._firsts:
+            return
+        ours, theirs = _kinds_of(args, kwargs), self._firsts[path].arguments
+        for name in ours | theirs:
+            if (own := ours.get(name)) != (other := theirs.get(name)):
+                self.other_arguments.setdefault(path, f"{name} is {own} here, and {other} in like=")
+
     def measure(self, path: str, returned: Any) -> float | None:
-        if (other := self._samples.pop(path, None)) is None:
+        if (other := self._firsts.pop(path, None)) is None or other.sample is None:
             return None
         with aside():
-            found = _distance(_sample_of(returned), other)
+            found = _distance(_sample_of(returned), other.sample)
         if not path and found is not None:
             self.notes.append(f"in step 1, the two models' results differ by {100 * found:.2g}%")
         return found
 
     def end(self) -> None:
-        self._samples = {}
+        self._firsts = {}

@@ -2,17 +2,20 @@
 
 import math
 import weakref
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from opgate.core.storages import is_plain
+from opgate.verifying.surveys import Survey
 
 # An input is a new extreme from a new power of two up, or from so many of them down.
 SMALLER_BY = 4
 # Beyond so many elements, a tensor that a site gets again is taken for a weight or a cache.
 LARGE = 2**16
+# An argument that has had more strings than these is a name, and no option.
+MOST_WORDS = 8
 
 
 def size_class(number: int) -> int:
@@ -25,7 +28,7 @@ def _kind_of(tensor: torch.Tensor) -> tuple[Hashable, ...]:
     return tensor.dtype, tensor.device, tensor.requires_grad, is_dense
 
 
-def shape_class(leaves: Mapping[str, Any]) -> Hashable:
+def _shape_class(leaves: Mapping[str, Any]) -> Hashable:
     return tuple(
         (label, size_class(each))
         if isinstance(each, int)
@@ -59,6 +62,7 @@ class Sampler:
         self._every = every
         self._last_judged = 0
         self._classes: set[Hashable] = set()
+        self._words: dict[str, set[str]] = {}
         self._reaches: dict[tuple[str, str], float] = {}
         self._storages = weakref.WeakValueDictionary[str, torch.UntypedStorage]()
 
@@ -85,14 +89,27 @@ class Sampler:
         self._reaches |= further
         return bool(further)
 
-    def takes(self, leaves: Mapping[str, Any], kind: Hashable) -> bool:
-        """Of the next call, by the tensors and whole numbers in it, and its class."""
+    def _options_in(self, named: Mapping[str, Any]) -> Iterator[Hashable]:
+        for name, each in named.items():
+            if isinstance(each, float):
+                yield name, math.frexp(each)[1]
+            elif isinstance(each, str):
+                words = self._words.setdefault(name, set())
+                words.update([each] * (len(words) < MOST_WORDS))
+                yield name, each in words and each
+
+    def class_if_due(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], manner: Hashable
+    ) -> Hashable | None:
+        """Of the next call. `manner` is what else tells it from others."""
         self.calls += 1
-        is_due = self.calls >= (
-            self._last_judged + self._every if self._every else 2 * self._last_judged
-        )
-        if self._every == 1 or self._reaches_further(leaves) or kind not in self._classes or is_due:
-            self._classes.add(kind)
-            self._last_judged = self.calls
-            return True
-        return False
+        named = {str(key): each for key, each in (*enumerate(args), *kwargs.items())}
+        leaves = Survey(named).leaves
+        kind = _shape_class(leaves), *self._options_in(named), manner
+        gap = self._every or self._last_judged
+        is_extreme = self._every == 1 or self._reaches_further(leaves)
+        if not is_extreme and kind in self._classes and self.calls < self._last_judged + gap:
+            return None
+        self._classes.add(kind)
+        self._last_judged = self.calls
+        return kind

@@ -21,14 +21,13 @@ from opgate.core.errors import in_a_line
 from opgate.core.tensors import as_doubles, is_inexact
 from opgate.verifying.functions import gradient_label
 from opgate.verifying.options import Options
-from opgate.verifying.plans import NO_GRADIENT
-from opgate.verifying.surveys import Survey
+from opgate.verifying.plans import NO_GRADIENT, Entry
 from opgate.watching import taps
 from opgate.watching.calls import Call, aside
 from opgate.watching.drift import Drift
-from opgate.watching.gradients import Backward
+from opgate.watching.gradients import Backward, Pass
 from opgate.watching.kept import Kept
-from opgate.watching.sampling import Sampler, shape_class
+from opgate.watching.sampling import Sampler
 from opgate.watching.sites import Site, entry_saying
 from opgate.watching.targets import Target, Targets
 
@@ -153,11 +152,14 @@ class Session:
         thread = self._thread
         if not self._is_on or thread.is_judging or target in thread.entered:
             return call(*args, **kwargs)
+        self.judge_gradients()
         thread.entered.add(target)
         try:
             with self._turn:
                 path, place = (target.path, None) if target.module is not None else self._place()
                 site = self._site_of(target, path)
+                if target.twin:
+                    self._drift.compare_arguments(path, args, kwargs)
                 returned = self._run(site, place, follows, call, args, kwargs)
                 if target.twin and (drift := self._drift.measure(path, returned)) is not None:
                     site.drift = drift
@@ -176,22 +178,21 @@ class Session:
     ) -> Any:
         call, backward, target = None, None, site.target
         step = self._steps or site.sampler.calls + 1
-        with self._blaming(site, step):
-            leaves = Survey({str(key): each for key, each in (*enumerate(args), *kwargs.items())})
+        with self._blaming(site, step), torch.utils._python_dispatch._disable_current_modes():
             has_grad = follows and torch.is_grad_enabled()
-            kind = (
-                shape_class(leaves.leaves),
-                place,
-                has_grad,
-                getattr(target.module, "training", 0),
-            )
-            with torch.utils._python_dispatch._disable_current_modes():
-                is_due = site.sampler.takes(leaves.leaves, kind)
-                if is_due and site.outcome != "fail":
-                    call = Call(target, args, kwargs, self._options)
-                    backward = Backward(call.live_tensors()) if has_grad else None
-            del leaves
-        returned = run(*args, **kwargs)
+            manner = place, has_grad, getattr(target.module, "training", None)
+            kind = site.sampler.class_if_due(args, kwargs, manner)
+            if kind is not None and site.outcome != "fail":
+                call = Call(target, args, kwargs, self._options)
+                backward = Backward(call.live_tensors()) if has_grad else None
+        try:
+            with call.hooks.observed() if call else contextlib.nullcontext():
+                returned = run(*args, **kwargs)
+        except Exception as error:
+            # A checkpoint ends its second run so.
+            if not type(error).__name__.startswith("_"):
+                site.passed_over[f"it raised {type(error).__name__}"] += 1
+            raise
         if call is not None:
             with self._blaming(site, step):
                 self._end(site, step, kind, call, returned, backward)
@@ -225,20 +226,32 @@ class Session:
             return
         plan = call.judged(tells_smallest_seen=not site.judged)
         site.judged += 1
+        self._explain(site, plan.entries[0])
         site.note(plan.entries[0], step, next(self._clock))
         if site.outcome != "fail" and backward and backward.labels:
             with aside():
                 call.keep_results([each["name"] for each in plan.entries[0]["outputs"]])
-            arrive = functools.partial(self._arrive, site, step, call, weakref.ref(backward))
-            backward.on_arrival = arrive
+            own = weakref.ref(backward)
+            backward.on_arrival = functools.partial(self._arrive, site, step, call, own)
             self._followed.add(backward)
             with torch.utils._python_dispatch._disable_current_modes():
-                if not backward.follow(results, inputs):
-                    arrive()
+                backward.follow(results, inputs)
         else:
             call.forget_results()
         with aside():
             self.kept.take(site, step, kind, call, plan)
+
+    def _explain(self, site: Site, entry: Entry) -> None:
+        """Where the fault may be that the reference does not fit the call."""
+        target = site.target
+        if entry["outcome"] != "pass" and (other := self._drift.other_arguments.get(target.path)):
+            entry["outcome"] = "error"
+            entry["reason"] = (
+                f"the two models call it differently ({other}), so its namesake is no reference; "
+                f"load both alike, or give a reference of your own. As it is, {entry['reason']}"
+            )
+        elif target.module is not None and not target.twin and "TypeError" in entry["reason"]:
+            entry["remark"] = "a module's reference gets the module, and then the call's arguments"
 
     def _arrive(self, site: Site, step: int, call: Call, backward: weakref.ref[Backward]) -> None:
         own = backward()
@@ -250,21 +263,25 @@ class Session:
         while self._arrived and torch._C._current_graph_task_id() == -1:
             time, site, step, call, backward = self._arrived.pop(0)
             backward.remove_hooks()
-            if site.outcome != "fail":
-                with self._blaming(site, step):
-                    self._judge_backward(site, step, time, call, backward)
+            for each in backward.passes.values():
+                if site.outcome != "fail":
+                    with self._blaming(site, step):
+                        self._judge_backward(site, step, time, call, backward, each)
             call.forget_results()
 
     def _judge_backward(
-        self, site: Site, step: int, time: int, call: Call, backward: Backward
+        self, site: Site, step: int, time: int, call: Call, backward: Backward, of: Pass
     ) -> None:
+        if of.has_leak:
+            site.passed_over["a gradient came in otherwise than through a result"] += 1
+            return
         with aside():
-            call.incoming, call.gradients = backward.incoming(), backward.gradients()
-            call.pair.kernel.remarks.without_gradient = backward.missing()
+            call.incoming, call.gradients = backward.incoming(of), backward.gradients(of)
+            call.pair.kernel.remarks.without_gradient = backward.missing(of)
             if not all(as_doubles(each).isfinite().all() for each in call.incoming.values()):
                 site.passed_over["its incoming gradient was not finite"] += 1
                 return
-        unseen = list(map(gradient_label, sorted(backward.unseen)))
+        unseen = list(map(gradient_label, sorted(of.unseen)))
         plan = call.judged(tells_smallest_seen=False, unjudged=unseen)
         if plan.entries[0]["reason"] != NO_GRADIENT or call.incoming:
             site.backward_passes += 1
@@ -290,4 +307,9 @@ class Session:
         notes = [f"not watched: the compiled, traced or captured calls of {key}" for key in traced]
         if outer := [each or "the model" for each in self._targets.outer]:
             notes.append(f"not watched, as they hold watched modules: {some_of(outer)}")
+        notes += {
+            f"{each.key} is its own reference, so only its rounding was judged"
+            for each in self._targets.found
+            if each.kernel == each.reference
+        }
         return sorted(notes) + self._drift.notes

@@ -7,9 +7,10 @@ import contextlib
 import functools
 import gc
 import inspect
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from types import MethodType
+from types import CellType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any, Protocol
 
 import torch
@@ -41,10 +42,6 @@ def _is_traced() -> bool:
     )
 
 
-def _itself(value: Any) -> Any:
-    return value
-
-
 class Tap:
     def __init__(self, original: Callee, listener: Listener) -> None:
         self.__wrapped__, self._listener = original, listener
@@ -62,7 +59,7 @@ class Tap:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the model is not watched."""
-        return _itself, (self.__wrapped__,)
+        return operator.getitem, ([self.__wrapped__], 0)
 
 
 class MethodTap(Tap):
@@ -86,17 +83,39 @@ def _attribute_set(owner: Any, name: str, value: Any) -> Iterator[None]:
                 write(owner, name, earlier)
 
 
+def entrance_of(module: torch.nn.Module) -> str:
+    """After module.compile(), its forward runs only under the compiler."""
+    return "_compiled_call_impl" if vars(module).get("_compiled_call_impl") else "forward"
+
+
 def tap_module(stack: ExitStack, module: torch.nn.Module, listener: Listener) -> None:
-    stack.enter_context(_attribute_set(module, "forward", Tap(module.forward, listener)))
+    name = entrance_of(module)
+    stack.enter_context(_attribute_set(module, name, Tap(getattr(module, name), listener)))
 
 
-def _replace_in_dicts(old: Callee, new: Callee) -> None:
-    """Modules that have imported it by its name are such dicts, as are registries and layers."""
-    for table in gc.get_referrers(old):
-        if type(table) is not dict or "__module__" in table or "__wrapped__" in table:
-            continue
-        if str(table.get("__name__")).partition(".")[0] not in ("torch", "opgate"):
-            table.update({name: new for name, each in table.items() if each is old})
+def _replace_in_holders(old: list[Callee], new: Callee) -> None:
+    """Such as the modules that have imported it by its name, registries, layers and closures."""
+    known = set(map(id, old))
+
+    def swapped(values: Any) -> list[Any]:
+        return [new if id(each) in known else each for each in values]
+
+    tuples = []
+    for holder in gc.get_referrers(*old):
+        if type(holder) is dict and "__module__" not in holder and "__wrapped__" not in holder:
+            if str(holder.get("__name__")).partition(".")[0] not in ("torch", "opgate"):
+                holder.update({name: new for name, each in holder.items() if id(each) in known})
+        elif type(holder) is list and holder is not old:
+            holder[:] = swapped(holder)
+        elif type(holder) is CellType:
+            holder.cell_contents = new
+        elif type(holder) is functools.partial:
+            holder.__setstate__((new, holder.args, holder.keywords, vars(holder)))  # type: ignore[attr-defined]
+        elif type(holder) is tuple:
+            tuples.append(holder)
+    for user in gc.get_referrers(*tuples):
+        if type(user) is FunctionType and user.__defaults__:
+            user.__defaults__ = tuple(swapped(user.__defaults__))
 
 
 def tap_function(
@@ -104,20 +123,27 @@ def tap_function(
 ) -> None:
     """`owner` has it under `name`, or is None."""
     is_method = isinstance(owner, type) and isinstance(
-        inspect.getattr_static(owner, name), type(_itself) | type(torch.Tensor.add)
+        inspect.getattr_static(owner, name), FunctionType | MethodDescriptorType
     )
     tap = (MethodTap if is_method else Tap)(function, listener)
     if owner is not None:
         stack.enter_context(_attribute_set(owner, name, tap))
-    stack.callback(_replace_in_dicts, tap, function)
-    _replace_in_dicts(function, tap)
+    aliases = [function]
+    # A bound method is made anew each time that it is named.
+    if getattr(function, "__self__", None) is owner is not None:
+        others = gc.get_referrers(owner)
+        aliases += filter(
+            function.__eq__, [each for each in others if type(each) is type(function)]
+        )
+    stack.callback(lambda: _replace_in_holders([tap], tap.__wrapped__))
+    _replace_in_holders(aliases, tap)
 
 
 def tap_operator(
-    stack: ExitStack, operator: Callee, from_python: Listener, from_anywhere: Listener
+    stack: ExitStack, callee: Callee, from_python: Listener, from_anywhere: Listener
 ) -> None:
     """Python's calls are taken above autograd. Others, as from C++, are taken below it."""
-    overloads = overloads_of(operator)
+    overloads = overloads_of(callee)
     packet = overloads[0].overloadpacket
     for each in [*overloads, *[packet] * (len(overloads) == len(packet.overloads()))]:
         stack.enter_context(_attribute_set(each, "_op", Tap(each._op, from_python)))

@@ -14,7 +14,7 @@ from torch.nn import Module
 
 from opgate.core.environment import overloads_of
 from opgate.core.pickling import operator_path
-from opgate.watching.taps import Callee
+from opgate.watching.taps import Callee, entrance_of
 from opgate.watching.twins import Twin
 
 
@@ -45,13 +45,15 @@ def class_of(module: Module) -> type:
 def _forward_of(module: Module) -> Callee:
     """Without the caller's hooks, which have made the arguments already."""
     forward = module.forward
-    return forward if inspect.ismethod(forward) and forward.__self__ is module else module
+    is_own = inspect.ismethod(forward) and forward.__self__ is module
+    return forward if is_own and entrance_of(module) == "forward" else module
 
 
 def _differs(module: Module, namesake: Module) -> bool:
     """Libraries also swap a kernel in by setting one module's `forward`."""
     forwards = [getattr(each.forward, "__func__", each.forward) for each in (module, namesake)]
-    return type(module) is not type(namesake) or forwards[0] is not forwards[1]
+    kinds = [(type(each), entrance_of(each)) for each in (module, namesake)]
+    return kinds[0] != kinds[1] or forwards[0] is not forwards[1]
 
 
 def _names(key: Any, path: str, module: Module) -> bool:
@@ -120,10 +122,16 @@ class Targets:
     def _of_module(self, key: str, path: str, reference: Callee | None) -> Target:
         module = self.modules[path]
         if reference is not None:
-            return Target(key, _forward_of(module), MethodType(reference, module), path, module)
+            kernel, bound = _forward_of(module), MethodType(reference, module)
+            return Target(key, kernel, bound, path, module)
         if (namesake := self.namesakes.get(path)) is None or namesake is module:
             raise ValueError(f"{key} names {path!r}, but like= has no module of its own there")
         twin = Twin(modules_of(module), modules_of(namesake))
+        if twin.is_copy and not any(map(_differs, module.modules(), namesake.modules())):
+            raise ValueError(
+                f"{key} names {path!r}, which runs the same code as its namesake in like=. "
+                "A patch of a class changes both models, so give a reference of your own"
+            )
         return Target(key, _forward_of(module), _forward_of(namesake), path, module, twin)
 
     def _named_by(self, key: Any, reference: Callee | None) -> Iterator[Target]:
@@ -137,7 +145,11 @@ class Targets:
         elif reference is None:
             raise TypeError(f"{text} is no module, so it needs a reference of its own")
         else:
-            yield Target(text, key, reference, operator_path(key) or text, owner=owner)
+            if owner is None and isinstance(getattr(key, "__self__", None), type):
+                owner = key.__self__
+                text = f"{owner.__qualname__}.{key.__name__}"
+            path = operator_path(key) or text
+            yield Target(text, key, reference, path, owner=owner)
 
     def _imported(self, path: str) -> tuple[Any, Any]:
         """With what has it."""

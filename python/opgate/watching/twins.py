@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn import Module
@@ -30,6 +30,26 @@ def _are_equal(ours: Any, theirs: Any) -> bool:
     )
 
 
+class Place(NamedTuple):
+    table: dict[str, Any]
+    name: str
+
+    @property
+    def value(self) -> Any:
+        return self.table.get(self.name)
+
+
+def _places_in(modules: dict[str, Module]) -> dict[tuple[str, str], Place]:
+    return {
+        (path, name): Place(table, name)
+        for path, module in modules.items()
+        for kind in TABLES
+        for table in [getattr(getattr(module, "_orig_mod", module), kind)]
+        for name in table.keys()  # noqa: SIM118 (that of a scripted module is no dict)
+        if name not in MACHINERY
+    }
+
+
 class Twin:
     """What the two have equal at the start, the namesake takes from the module for each call.
 
@@ -38,23 +58,27 @@ class Twin:
 
     def __init__(self, modules: dict[str, Module], namesakes: dict[str, Module]) -> None:
         self.namesake = namesakes[""]
+        ours, theirs = _places_in(modules), _places_in(namesakes)
         self._lent = [
-            (getattr(module, table), getattr(namesakes[path], table), name)
-            for path, module in modules.items()
-            if path in namesakes
-            for table in TABLES
-            for name, each in getattr(module, table).items()
-            if name not in MACHINERY
-            and name in (theirs := getattr(namesakes[path], table))
-            and (name == "training" or _are_equal(each, theirs[name]))
+            (ours.pop(key), theirs.pop(key))
+            for key in list(ours)
+            if key in theirs
+            and (key[1] == "training" or _are_equal(ours[key].value, theirs[key].value))
         ]
+        # No attribute tells them apart, such as a configuration.
+        self.is_copy = not (ours or theirs)
+        # A weight may have another name.
+        for own in (each for each in ours.values() if isinstance(each.value, torch.nn.Parameter)):
+            equal = (key for key, each in theirs.items() if _are_equal(own.value, each.value))
+            if key := next(equal, None):
+                self._lent.append((own, theirs.pop(key)))
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         before = Survey({"": self.namesake})
         try:
-            for ours, theirs, name in self._lent:
-                theirs[name] = ours.get(name)
+            for ours, theirs in self._lent:
+                theirs.table[theirs.name] = ours.value
             yield
         finally:
             before.restore()

@@ -62,7 +62,9 @@ class Watcher:
             if all(row.outcome == "skip" for row in own)
         ]
         if session.wants_gradients and not any(site.backward_passes for site in sites):
-            problems.append("no gradient was judged; call backward() inside the block")
+            has_reason = any(site.passed_over for site in sites)
+            hint = "" if has_reason else "; call backward() inside the block"
+            problems.append(f"no gradient was judged{hint}")
         first = min(
             (site for site in sites if rows[site].failed),
             key=lambda site: (site.outcome != "fail", site.time),
