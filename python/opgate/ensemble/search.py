@@ -4,6 +4,7 @@ Nothing here can pass a wrong kernel. A choice is followed only if it is legal, 
 then judged against one whole run of the reference that made all those choices.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -204,19 +205,22 @@ class Search:
                     urge += torch.zeros_like(urge).scatter_(1, places, sign)
                 yield urge
 
-    def _proposals(self) -> Iterator[Proposal]:
-        """First those that the results suggest, then the two usual ways to break ties."""
+    def _suggested(self) -> Iterator[Proposal]:
+        """By the results."""
         for number, site, _ in self._open_sites(list(self._run.sites)[:8]):
             for urge in list(self._hints(site)) if site.ranks else ():
                 # An earlier proposal may have changed the site.
                 for _, now, tolerance in self._open_sites({number} - self._shown_sites):
                     if urge.any() and urge.shape == now.value.shape:
                         yield {number: _ranked(now, tolerance, urge)}
-        for sign in (1, -1):
+
+    def _usual(self) -> Iterator[Proposal]:
+        """The two ways to break ties; also among keys that tie only once a kernel rounds them."""
+        for reach, sign in itertools.product((0, 1), (1, -1)):
             yield {
                 number: _ranked(
                     site,
-                    tolerance * 0,
+                    tolerance * reach,
                     torch.linspace(sign, -sign, site.value.shape[1]).double().expand_as(tolerance),
                 )
                 for number, site, tolerance in self._open_sites()
@@ -281,9 +285,12 @@ class Search:
 
     def find(self) -> Choices:
         self._follow_what_is_shown()
-        for proposal in self._proposals():
+        for proposal in self._suggested():
             if not self._is_explained() and (units := self._units(proposal)):
                 self._take_the_good_part(units)
+        # Where the noise is wide, a wrong choice has no gross error, and still fails.
+        for units in filter(None, map(self._units, self._usual())):
+            self._take_the_good_part(units)
         idle = 0
         for count in range(MOST_ROUNDS):
             if idle == IDLE_ROUNDS or (count > 0 and self._is_explained()):
