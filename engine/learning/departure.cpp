@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <set>
 
+#include "core/number_text.h"
 #include "core/text.h"
 
 namespace opgate::learning {
@@ -47,14 +47,6 @@ static_assert(kMeanings.size() == kPatternNames.size());
 std::string word_of(std::string text) {
   std::erase_if(text, [](char letter) { return letter == ',' || letter == '+' || letter == ' '; });
   return text;
-}
-
-template <class Number>
-std::optional<Number> number_in(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
 }
 
 std::optional<Literal> literal_in(std::string_view text) {

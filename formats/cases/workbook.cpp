@@ -3,12 +3,12 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <pugixml.hpp>
 #include <utility>
 
 #include "core/errors.h"
+#include "core/number_text.h"
 #include "core/text.h"
 #include "formats/cases/table.h"
 #include "formats/files/file.h"
@@ -49,14 +49,6 @@ std::string rich_text(Node item) {
   for (std::size_t at = 0; (at = text.find(kReturn, at)) != std::string::npos;)
     std::fill_n(text.begin() + static_cast<std::ptrdiff_t>(at), kReturn.size(), ' ');
   return text;
-}
-
-template <class Number>
-std::optional<Number> whole_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(number)
-                                                                  : std::nullopt;
 }
 
 struct Address {
@@ -103,7 +95,7 @@ class WorkbookReader {
     int line = 0;
     for (const Node row : children(child(root, "sheetData"), "row")) {
       const int previous = line;
-      line = whole_number<int>(attribute(row, "r")).value_or(line + 1);
+      line = number_in<int>(attribute(row, "r")).value_or(line + 1);
       if (line <= previous || line == INT32_MAX) throw damaged("its rows are out of order");
       read_row(row, line);
     }
@@ -129,7 +121,7 @@ class WorkbookReader {
   Address address(std::string_view text) const {
     const std::size_t letters = text.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
     const auto row =
-        letters >= 1 && letters <= 3 ? whole_number<int>(text.substr(letters)) : std::nullopt;
+        letters >= 1 && letters <= 3 ? number_in<int>(text.substr(letters)) : std::nullopt;
     if (!row) throw damaged(fmt::format("'{}' is no cell", excerpt(text)));
     std::size_t column = 0;
     for (const char letter : text.substr(0, letters)) column = 26 * column + (letter - 'A' + 1);
@@ -148,7 +140,7 @@ class WorkbookReader {
     if (value.empty()) return "";
     if (type == "b") return value == "0" || value == "false" ? "False" : "True";
     if (type != "s") return std::string(value);
-    const auto index = whole_number<std::size_t>(value);
+    const auto index = number_in<std::size_t>(value);
     if (!index || *index >= strings_.size()) throw damaged("a cell names a string that it lacks");
     return strings_[*index];
   }

@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "core/errors.h"
+#include "core/number_text.h"
 #include "core/parallel.h"
 #include "core/text.h"
 #include "core/version.h"
@@ -42,13 +42,6 @@ Json outputs_in(const std::string& cell, Api api) {
   return outputs;
 }
 
-template <class Number>
-Number number_in(const std::string& cell) {
-  Number number{};
-  std::from_chars(cell.data(), cell.data() + cell.size(), number);
-  return number;
-}
-
 // A library's message may be in any encoding.
 Json in_utf8(const Json& value) {
   return Json::parse(value.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -60,8 +53,8 @@ bool is_of_a_case(const Cells& cells) { return !cells.at("rerun").empty(); }
 Json case_of(const Cells& cells, Api api) {
   Json entry{{"name", title_of(without_inert_mark(cells.at("testcase_name")),
                                {without_inert_mark(cells.at("provider"))})},
-             {"seed", number_in<uint64_t>(cells.at("seed"))},
-             {"seconds", number_in<double>(cells.at("case_perf_us")) / 1e6},
+             {"seed", number_in<uint64_t>(cells.at("seed")).value_or(0)},
+             {"seconds", number_in<double>(cells.at("case_perf_us")).value_or(0) / 1e6},
              {"outputs", outputs_in(cells.at("precision_metrics"), api)}};
   for (const char* column : {"api_name", "provider", "target", "outcome", "reason",
                              "implementation", "golden_source", "warning", "unchecked", "rerun",
