@@ -56,6 +56,7 @@ class Score:
     reason: str
     passes_allclose: bool
     passes_flash_attentions_rule: bool
+    remark: str
 
     @property
     def is_right(self):
@@ -78,7 +79,8 @@ def scores_of(job):
             is_close = all(torch.allclose(a, p, 1e-2, 1e-2) for a, p, _ in found)
             is_within = all(largest_error(a, w) <= 2 * largest_error(p, w) for a, p, w in found)
             names = (*key, kernel.__name__, kind)
-            scores.append(Score(*names, dtype, seed, row.outcome, row.reason, is_close, is_within))
+            verdicts = row.outcome, row.reason, is_close, is_within
+            scores.append(Score(*names, dtype, seed, *verdicts, row.details["remark"]))
     return scores
 
 

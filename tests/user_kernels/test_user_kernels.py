@@ -15,6 +15,10 @@ torch.set_num_threads(1)
 def test_correct_kernels_pass_and_wrong_ones_fail(number, key):
     found = scores.scores_of((key, DTYPES[number % 2], 0))
     assert [score for score in found if not score.is_right] == []
+    # No fault of arithmetic is blamed on a mix-up.
+    assert {score.kernel for score in found if "it matches" in score.remark} <= {
+        "gate_and_up_swapped"
+    }
 
 
 def test_random_sizes_raise_no_false_alarm():

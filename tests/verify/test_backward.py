@@ -100,7 +100,7 @@ def test_pytorchs_fused_kernels_pass_with_their_gradients(dtype):
     q, k, v, x, weight = normal(dtype, *[(2, 2, 48, 32)] * 3, (24, 64), (64,))
     opgate.verify(F.scaled_dot_product_attention, attention, (q, k, v), backward=True)
     # On a CPU it sums the weight's gradient in the inputs' dtype, which many rows would show.
-    # In 16 bits its input's gradient also loses digits on data far from zero.
+    # Its input's gradient has twice the plain formula's error on 16-bit data far from zero.
     opgate.verify(
         lambda x, weight: F.layer_norm(x, weight.shape, weight),
         layer_norm,

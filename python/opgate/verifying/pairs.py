@@ -27,7 +27,7 @@ def _history_of(tensor: torch.Tensor) -> str:
     )
 
 
-def _defaults_of(callee: Callable[..., Any]) -> dict[str, Any]:
+def defaults_of(callee: Callable[..., Any]) -> dict[str, Any]:
     try:
         parameters = inspect.signature(getattr(callee, "forward", callee)).parameters
     except (TypeError, ValueError):
@@ -100,13 +100,13 @@ class Pair:
 
     def optional_tensors(self) -> set[str]:
         """Those of the example whose default is None on both sides."""
-        own, other = (_defaults_of(each.callee) for each in (self.kernel, self.reference))
+        own, other = (defaults_of(each.callee) for each in (self.kernel, self.reference))
         return {name for name in self.arguments if own.get(name, 0) is None is other.get(name, 0)}
 
     def defaults(self, callee: Callable[..., Any]) -> dict[str, Any]:
         """Of the parameters that the caller has left out."""
         given = self.reference.template.arguments
-        return {name: each for name, each in _defaults_of(callee).items() if name not in given}
+        return {name: each for name, each in defaults_of(callee).items() if name not in given}
 
     def add_optionals(self, names: Collection[str]) -> None:
         """Tensors that the example lacks, and that probes may give."""

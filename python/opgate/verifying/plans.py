@@ -17,8 +17,9 @@ from opgate.paths.autotuners import NOT_TUNED
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launcher
+from opgate.verifying.mixups import mixup_behind
 from opgate.verifying.options import Options
-from opgate.verifying.pairs import Pair
+from opgate.verifying.pairs import Pair, defaults_of
 from opgate.verifying.probes import EXAMPLE, Planned, Probes
 from opgate.verifying.subject import Launches, Subject
 from opgate.verifying.unusual import unusual_at
@@ -308,6 +309,10 @@ class Plan:
     def _advice(self, subject: Subject, row: Planned, outputs: list[Entry]) -> Iterator[str]:
         wrong, name, kinds = [each["name"] for each in outputs], row.name, row.kinds
         is_explained = row.is_learnt and not kinds <= {"layouts", "procedures"}
+        if wrong and row.name == EXAMPLE:
+            defaults = defaults_of(self.pair.reference.callee)
+            if mixup := mixup_behind(subject.judged_by, subject.results, defaults):
+                yield f"it matches if {mixup}"
         is_stale = any(each.check == "fresh" for each in subject.launched.findings)
         if kinds == {"layouts"} and subject.relaid and "huge" not in name and not is_stale:
             layout = (

@@ -94,7 +94,7 @@ class Subject(engine.Subject):
         self._further: dict[str, Any] = {}  # what the next one does otherwise
         self.judged_by, self.launched, self.relaid = judge, Launched(), list[str]()
         self._order: Order | None = None
-        self._results: Tensors = {}
+        self.results: Tensors = {}
         self._digest = 0
 
     @cached_property
@@ -164,7 +164,7 @@ class Subject(engine.Subject):
 
     def begin(self, name: str, procedure: str, may_be_refused: bool) -> None:
         self.name, self._procedure, self._may_be_refused = name, procedure, may_be_refused
-        self.relaid, self.launched, self._results, self._further = [], Launched(), {}, {}
+        self.relaid, self.launched, self.results, self._further = [], Launched(), {}, {}
         self.judged_by = self.example
 
     def answer(self, call: engine.PythonCall, question: str) -> engine.PythonAnswer | None:
@@ -246,9 +246,9 @@ class Subject(engine.Subject):
         self._is_unforeseen = launch.call.is_unforeseen
 
         carried = {
-            label: self._results[label].to(self.judged_by.inputs[label].dtype)
+            label: self.results[label].to(self.judged_by.inputs[label].dtype)
             for label in self._written(self.judged_by)
-            if launch.carries_state and label not in self.fills and label in self._results
+            if launch.carries_state and label not in self.fills and label in self.results
         }
         if launch.carries_state and (
             any(each.shape != self.judged_by.inputs[label].shape for label, each in carried.items())
@@ -310,7 +310,7 @@ class Subject(engine.Subject):
     def launch(self, launch: engine.SubjectLaunch) -> engine.SubjectFacts:
         judge, order = self._prepare(launch)
         # The earlier results may be large.
-        self._results, self.launched = {}, Launched()
+        self.results, self.launched = {}, Launched()
         self.judged_by, self._order = judge, order
         launched = self.launched = self._launcher.launch(order)
         self.has_compiled_code |= launched.has_compiled_code
@@ -327,7 +327,7 @@ class Subject(engine.Subject):
                 raise Unable(f"the kernel refuses it ({failure})")
             findings.insert(0, Finding("", "call", failure, is_stray_write=True))
             results = {}
-        self._results, self._digest = results, digest_of(results)
+        self.results, self._digest = results, digest_of(results)
         return engine.SubjectFacts(
             findings=[engine.Finding(*each) for each in findings],
             unchecked=unchecked,
@@ -359,9 +359,9 @@ class Subject(engine.Subject):
         }
 
     def judge(self) -> list[engine.Comparison]:
-        if not self._results:
+        if not self.results:
             return []
-        comparisons = self.judged_by.comparisons(self._results, self._digest, self._draw)
+        comparisons = self.judged_by.comparisons(self.results, self._digest, self._draw)
         for label in self.launched.remarks.without_gradient:
             if label in comparisons and comparisons[label].verdict == "fail":
                 advice = (
