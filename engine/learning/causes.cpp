@@ -8,6 +8,7 @@
 #include <set>
 
 #include "engine/learning/drawing.h"
+#include "engine/learning/shapes.h"
 
 namespace opgate::learning {
 namespace {
@@ -132,6 +133,8 @@ class CauseFinder {
   }
 
   bool attempt(const Departure& departure) {
+    // There it could fail for another cause.
+    if (invites_broadcast(model_, departure.sizes_in(model_))) return false;
     const bool fails = trial(departure) == Reaction::fails;
     if (fails) now_ = departure;
     return fails;

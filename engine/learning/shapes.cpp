@@ -207,21 +207,6 @@ class Fitter {
   Budget budget_;
 };
 
-// A kernel that counts on as many keys as queries raises on others, unless one of the two is 1.
-bool invites_broadcast(const Model& model, const AxisSizes& sizes) {
-  return std::ranges::any_of(model.parted_axes(sizes), [&](const auto& pair) {
-    bool are_alike = false;
-    for (const TensorModel& a : model.tensors) {
-      if (a.has_axis(pair.first) && a.has_axis(pair.second)) return false;
-      for (const TensorModel& b : model.tensors) {
-        for (std::size_t dim = 0; dim < a.axes.size() && a.axes.size() == b.axes.size(); ++dim)
-          are_alike |= a.axes[dim] == pair.first && b.axes[dim] == pair.second;
-      }
-    }
-    return are_alike && std::min(sizes.at(pair.first), sizes.at(pair.second)) == 1;
-  });
-}
-
 // The reference may need that, as of a table and its rows.
 AxisSizes in_the_examples_order(const Model& model, const AxisSizes& kept, AxisSizes sizes) {
   for (const auto& [name, size] : kept) {
@@ -352,6 +337,20 @@ class ShapeChooser {
 };
 
 }  // namespace
+
+bool invites_broadcast(const Model& model, const AxisSizes& sizes) {
+  return std::ranges::any_of(model.parted_axes(sizes), [&](const auto& pair) {
+    bool are_alike = false;
+    for (const TensorModel& a : model.tensors) {
+      if (a.has_axis(pair.first) && a.has_axis(pair.second)) return false;
+      for (const TensorModel& b : model.tensors) {
+        for (std::size_t dim = 0; dim < a.axes.size() && a.axes.size() == b.axes.size(); ++dim)
+          are_alike |= a.axes[dim] == pair.first && b.axes[dim] == pair.second;
+      }
+    }
+    return are_alike && std::min(sizes.at(pair.first), sizes.at(pair.second)) == 1;
+  });
+}
 
 std::optional<int64_t> choose_base(Model& model, const Teacher& teacher) {
   const AxisSizes small = model.sizes(&FreeAxis::base);

@@ -25,6 +25,9 @@ inline constexpr int64_t kLongSize = (1 << 16) + 33;
 // One for each axis with which the reference's work grows no more than its size does.
 std::vector<Shape> choose_long_shapes(const Model& model, const Teacher& teacher);
 
+// A kernel that counts on as many keys as queries raises on others, unless one of the two is 1.
+bool invites_broadcast(const Model& model, const AxisSizes& sizes);
+
 // With one axis at that size or the nearest that is taken, and others where it needs them.
 std::optional<Shape> shape_with(const Model& model, const Teacher& teacher, const AxisSizes& moved);
 

@@ -254,6 +254,7 @@ std::map<std::string, double> Statistics::figures() const {
           {"worst_slice_error", worst_slice_error},
           {"slope", slope.value},
           {"slope_severity", slope.severity},
+          {"severity_without_lean", severity()},
           {"worst_slice_slope", slice_slope.value}};
 }
 

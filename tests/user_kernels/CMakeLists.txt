@@ -2,7 +2,7 @@
 if(OPGATE_SANITIZE OR NOT OPGATE_TORCH)
   return()
 endif()
-foreach(name IN ITEMS doors jumps levels references)
+foreach(name IN ITEMS doors jumps levels probed references)
   opgate_add_pytest(test_${name}.py COST 20)
 endforeach()
 opgate_add_pytest(test_user_kernels.py COST 80)

@@ -3,7 +3,6 @@
 import pytest
 import torch
 from user_kernels.first.common import top_k
-from user_kernels.scores import all_families
 from user_kernels.zoo import normal, row_of
 
 
@@ -233,11 +232,3 @@ def test_a_random_result_is_judged_by_its_support_and_distribution():
     assert outcome(lambda x: by_gumbel(x, rows=1), sample, same) == "fail"
     row = row_of(torch.clone, lambda x: torch.dropout(x, 0.1, True), (logits,))
     assert (row.outcome, "as an argument" in row.reason) == ("undecided", True)
-
-
-@pytest.mark.parametrize("probe", ["B=8+D=1+far_below:w_router", "A=32+D=1+far_above:w_router"])
-def test_three_keys_that_tie_only_once_they_are_rounded(probe):
-    family = all_families()["first", "mixture_of_experts"]
-    torch.manual_seed(2)
-    args = family.example(torch.bfloat16)
-    assert not row_of(family.correct[1], family.reference, args, seed=2, only=probe).failed

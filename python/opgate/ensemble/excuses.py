@@ -110,7 +110,18 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     )
 
 
-def _excuse(example: Example, results: Results, failed: set[str], is_extreme: bool) -> str:
+def _only_leans(example: Example, verdict: Verdict) -> bool:
+    """An operand that is scaled by nearly 1 rounds back, which only a long sum averages out."""
+    return Rounding.OPERANDS in example.run.record.roundings() and all(
+        each.passes or (not each.errors and each.figures.get("severity_without_lean", 2) <= 1)
+        for each in verdict.judgements.values()
+    )
+
+
+def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bool) -> str:
+    if _only_leans(example, verdict):
+        return "its errors lean to one side, by less than its operands' rounding may cause"
+    failed = {label for label, each in verdict.judgements.items() if not each.passes}
     are_finite = _are_finite(results)
     if example.run.record.averages_nothing and are_finite:
         return "the reference takes a softmax over nothing there, on which kernels do not agree"
@@ -134,8 +145,7 @@ def verdict_on_learnt(example: Example, results: Results, is_extreme: bool) -> V
         verdict = example.judge(results, tells_smallest_seen=False)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
         raise Unable(f"the reference does not take it once rounded ({in_a_line(error)})") from error
-    failed = {label for label, each in verdict.judgements.items() if not each.passes}
-    if verdict.outcome == "fail" and (excuse := _excuse(example, results, failed, is_extreme)):
+    if verdict.outcome == "fail" and (excuse := _excuse(example, results, verdict, is_extreme)):
         verdict.outcome, verdict.advice = "undecided", ""
         verdict.judgements = {
             label: each.with_reason(excuse) for label, each in verdict.judgements.items()

@@ -36,6 +36,14 @@ def _root_mean_square(values: torch.Tensor) -> float:
     return float(torch.linalg.vector_norm(values)) / math.sqrt(max(values.numel(), 1))
 
 
+def _share_of_means(values: torch.Tensor, dim: int) -> float:
+    """Of their size: what the values along an axis have in common, beyond chance."""
+    if not values.dim() or not (size := _root_mean_square(values)):
+        return 0
+    share = (_root_mean_square(values.mean(dim)) / size) ** 2 - 1 / values.shape[dim]
+    return math.sqrt(share) if share > 0 else 0
+
+
 def _starts_constant(values: torch.Tensor) -> bool:
     corner = values[tuple(slice(16) for _ in values.shape)].flatten()
     return len(corner) > 1 and bool(corner[0] == corner[-1] != 0 and (corner == corner[0]).all())
@@ -146,11 +154,17 @@ class Noise:
     def _reassociate(self, step: Step) -> None:
         """A weighted sum of a product's results may be found as another product, of other operands.
 
-        FlashAttention's backward pass takes sum(P * dP) from the 16-bit output in this way.
+        FlashAttention's backward pass takes sum(P * dP) from the 16-bit output in this way. As far
+        as the terms of a row agree, that error does not average out over them.
         """
         for name, operand in step.operands.items():
             if operand.product_noise:
                 self._perturb_operands(step, [name], Perturbation(0, operand.product_noise))
+                values = step.arguments[name]
+                if shared := operand.product_noise * _share_of_means(values, -1):
+                    rows = values.new_zeros(*values.shape[:-1], 1)
+                    rows = self._perturb(rows, Perturbation(0, shared), in_place=True)
+                    step.arguments[name] = values + rows
 
     def _before_function(self, step: Step) -> None:
         size = STEP * self.precision.unit
@@ -267,14 +281,9 @@ class Noise:
         share = 1.0
         for name in names:
             values = step.arguments[name]
-            size = _root_mean_square(values) or 1
             # Terms agree too where each row or column has a sign of its own.
-            shares = [
-                (_root_mean_square(values.mean(dim)) / size) ** 2 - 1 / values.shape[dim]
-                for dim in range(-min(values.dim(), 2), 0)
-                if values.shape[dim] >= 16
-            ]
-            share *= math.sqrt(max(0, *shares)) if shares else 1
+            dims = [dim for dim in range(-min(values.dim(), 2), 0) if values.shape[dim] >= 16]
+            share *= max((_share_of_means(values, dim) for dim in dims), default=1)
         return share if math.isfinite(share) else 1.0
 
     def _grid_of_results(self, step: Step) -> Grid | None:
