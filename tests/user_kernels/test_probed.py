@@ -7,6 +7,10 @@ from user_kernels.zoo import row_of
 
 EXPERTS = "first", "mixture_of_experts", "separate_launches"
 HARD = {
+    "a scale comes out as a power of two": (
+        *("first", "int8_per_token", "multiplies_by_reciprocal"),
+        *(10, "large:x"),
+    ),
     "three keys tie once they are rounded": (*EXPERTS, 2, "A=32+D=1+far_above:w_router"),
     "a sum is taken from an output far from zero": (
         *("first", "attention_backward", "flash"),

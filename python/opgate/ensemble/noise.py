@@ -103,8 +103,8 @@ class Noise:
         )
         return by_size[1:] if is_other_better else by_size[:1]
 
-    def _are_whole(self, step: Step, names: list[str]) -> bool:
-        return all(binding.are_whole(step.arguments[name], 2**11) for name in names)
+    def _are_whole(self, step: Step, names: list[str], bits: int = 11) -> bool:
+        return all(binding.are_whole(step.arguments[name], 2**bits) for name in names)
 
     def before(self, step: Step) -> None:
         kind = step.kind
@@ -139,7 +139,9 @@ class Noise:
         if step.operation.name in ("div", "floor_divide"):
             # A kernel may multiply by the reciprocal, which even an exact quotient shows.
             is_whole = isinstance(divisor, torch.Tensor) or divisor == round(divisor.real, 0)
-            if is_whole and self._are_whole(step, list(step.operands)):
+            # A large 16-bit value is whole for want of digits, and is no count.
+            bits = (grid_of(each).fraction_bits for each in step.origins() if each in NARROW)
+            if is_whole and self._are_whole(step, list(step.operands), min(bits, default=11)):
                 step.after = [Perturbation(size, dependence=Dependence.ALIKE_UNLESS_WHOLE)]
             elif "other" in step.operands:
                 self._perturb_operands(step, ["other"], Perturbation(size, 0, 0, Dependence.ALIKE))
