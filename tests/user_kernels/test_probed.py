@@ -7,6 +7,7 @@ from user_kernels.zoo import row_of
 
 EXPERTS = "first", "mixture_of_experts", "separate_launches"
 HARD = {
+    "rounding decides the router's choices": (*EXPERTS, 6, "D=16+far_below:w_router"),
     "a scale comes out as a power of two": (
         *("first", "int8_per_token", "multiplies_by_reciprocal"),
         *(10, "large:x"),

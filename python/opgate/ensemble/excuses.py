@@ -110,6 +110,24 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     )
 
 
+def _choices_are_noise(
+    example: Example, results: Results, plain: Results, failed: set[str]
+) -> bool:
+    """As where a router's scores have few digits after the point. No sigma describes that."""
+
+    def errs_as_much(label: str) -> bool:
+        golden, *both = (
+            as_doubles(each[label].cpu()) for each in (example.run.outputs, results, plain)
+        )
+        if not is_inexact(results[label]) or any(each.shape != golden.shape for each in both):
+            return False
+        own, written = (_largest(each - golden) for each in both)
+        return max(own / 2, _largest(golden) / 8) < written
+
+    has_order = any(site.kind is Kind.ORDER for site in example.run.sites.values())
+    return has_order and failed <= plain.keys() and all(map(errs_as_much, failed))
+
+
 def _only_leans(example: Example, verdict: Verdict) -> bool:
     """An operand that is scaled by nearly 1 rounds back, which only a long sum averages out."""
     return Rounding.OPERANDS in example.run.record.roundings() and all(
@@ -135,6 +153,8 @@ def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bo
     plain = {label: each for label, each in plain.items() if label in results}
     if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
         return "the reference as written does not pass it either"
+    if is_extreme and are_finite and _choices_are_noise(example, results, plain, failed):
+        return "rounding changes the reference's own choices there, and its results by as much"
     if _is_only_rough(example, results, {label: results[label] for label in failed}, is_extreme):
         return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
     return ""
