@@ -52,7 +52,8 @@ def time_it(dtype: torch.dtype) -> None:
 
 def memory(tokens: int, is_watched: bool) -> tuple[float, float]:
     """At the peak, and afterwards with the watch still held."""
-    _held = generation(torch.float32)(tokens, is_watched)
+    run = generation(torch.float32)
+    _held = run(tokens, is_watched)
     return mebibytes("VmHWM"), mebibytes("VmRSS")
 
 

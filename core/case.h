@@ -100,7 +100,8 @@ struct Case {
   Procedure procedure = Procedure::plain;
 
   bool has_golden = true;
-  std::string golden_api;  // empty for the usual golden
+  std::string golden_api;      // empty for the usual golden
+  NamedValues golden_options;  // those that it has in brackets, as a contract takes them
   std::optional<ComputeType> compute;
   std::string accumulate;  // one of kAccumulatorNames, or empty
   // Their slots are the outputs.

@@ -40,8 +40,9 @@ OPGATE_FIELDS(StoredFile, path, dtypes)
 OPGATE_FIELDS(StoredData, inputs, scalars, goldens, exempt, bounds)
 OPGATE_EXPORTED_FIELDS(Case, name, api_name, slots, attributes, scalars, output_slots,
                        in_place_indexes, expected_status, procedure, has_golden, golden_api,
-                       compute, accumulate, relative_tolerances, absolute_tolerances, own_data_key,
-                       stored, dump_name, provider, place, learnt, patterns)
+                       golden_options, compute, accumulate, relative_tolerances,
+                       absolute_tolerances, own_data_key, stored, dump_name, provider, place,
+                       learnt, patterns)
 
 OPGATE_FIELDS(Tolerance, rtol, atol, miss_fraction)
 OPGATE_FIELDS(Criteria, standard, tolerance, stated_by_case, compute, promoted, limit)

@@ -39,6 +39,8 @@ struct Declarations {
   std::vector<std::string> constraints;
   std::map<std::string, std::vector<Literal>> values;
   bool repeatable = false;
+  // They say which calls are legal, and the kernel has not promised to take them all.
+  bool may_refuse = false;
 };
 
 }  // namespace opgate

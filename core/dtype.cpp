@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "compat/highway.h"
+#include "core/layout.h"
 
 namespace opgate {
 namespace {
@@ -48,6 +49,17 @@ constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {DType::complex64, "complex64", "c64", 8, 16, 23, -126, -FLT_MAX, FLT_MAX, 0xFFA5A5A5},
     {DType::complex128, "complex128", "c128", 16, 17, 52, -1022, -DBL_MAX, DBL_MAX,
      0xFFF5A5A5A5A5A5A5},
+    {DType::float8_e4m3fnuz, "float8_e4m3fnuz", "f8_e4m3fnuz fp8_e4m3fnuz", 1, 4, 3, -7, -240, 240,
+     0x80},
+    {DType::float8_e5m2fnuz, "float8_e5m2fnuz", "f8_e5m2fnuz fp8_e5m2fnuz", 1, 4, 2, -15, -57344,
+     57344, 0x80},
+    {DType::float8_e8m0fnu, "float8_e8m0fnu", "float8_e8m0 f8_e8m0 fp8_e8m0", 1, 37, 0, -127,
+     0x1p-127, 0x1p127, 0xFF},
+    {DType::float4_e2m1fn_x2, "float4_e2m1fn_x2", "", 1, 4, 0, 0, 0, UINT8_MAX, kIntegerPoison},
+    {DType::float4_e2m1fn, "float4_e2m1fn", "float4_e2m1 f4_e2m1 fp4_e2m1 f4_e2m1fn fp4_e2m1fn", 1,
+     40, 1, 0, -6, 6, 5},
+    {DType::int4, "int4", "s4", 1, 29, 0, 0, -8, 7, 5},
+    {DType::uint4, "uint4", "", 1, 29, 0, 0, 0, 15, 5},
 });
 
 // Calls visit with a value of the C++ type that stores the dtype.
@@ -95,20 +107,41 @@ double round_to_narrow_float(const DTypeInfo& type, double value) {
   return std::copysign(rounded > type.highest ? HUGE_VAL : rounded, value);
 }
 
-double decode_float8(const DTypeInfo& type, unsigned code) {
-  const unsigned exponent = (code & 0x7F) >> type.fraction_bits;
+// Its one NaN has the place of minus zero.
+bool is_fnuz(DType dtype) {
+  return dtype == DType::float8_e4m3fnuz || dtype == DType::float8_e5m2fnuz;
+}
+
+unsigned sign_bit_of(DType dtype) { return is_packed(dtype) ? 0x8 : 0x80; }
+
+double round_to_power_of_two(const DTypeInfo& type, double value) {
+  if (!(value < 1.5 * type.highest)) return std::nan("");
+  value = std::max(value, type.lowest);
+  const double below = std::ldexp(1, std::ilogb(value));
+  return value < 1.5 * below ? below : 2 * below;
+}
+
+double decode_minifloat(const DTypeInfo& type, unsigned code) {
+  if (type.dtype == DType::float8_e8m0fnu)
+    return code == type.poison ? std::nan("") : std::ldexp(type.lowest, static_cast<int>(code));
+  if (is_fnuz(type.dtype) && code == type.poison) return std::nan("");
+  const unsigned sign = sign_bit_of(type.dtype);
+  const unsigned exponent = (code & (sign - 1)) >> type.fraction_bits;
   const unsigned one = 1U << type.fraction_bits;
   double size = std::ldexp(
       (code & (one - 1)) + (exponent > 0 ? one : 0),
       static_cast<int>(std::max(exponent, 1U)) - 1 + type.min_exponent - type.fraction_bits);
   if (size > type.highest)
     size = type.dtype == DType::float8_e5m2 && (code & (one - 1)) == 0 ? HUGE_VAL : std::nan("");
-  return (code & 0x80) != 0 ? -size : size;
+  return (code & sign) != 0 ? -size : size;
 }
 
 // The value is one of the type's.
-uint8_t encode_float8(const DTypeInfo& type, double value) {
-  const int sign = std::signbit(value) ? 0x80 : 0;
+uint8_t encode_minifloat(const DTypeInfo& type, double value) {
+  if (std::isnan(value) && (is_fnuz(type.dtype) || type.dtype == DType::float8_e8m0fnu))
+    return type.poison;
+  if (type.dtype == DType::float8_e8m0fnu) return std::ilogb(value) - type.min_exponent;
+  const unsigned sign = std::signbit(value) ? sign_bit_of(type.dtype) : 0;
   if (!std::isfinite(value)) return sign | (std::isnan(value) ? 0x7F : 0x7C);
   const int exponent = std::max(std::ilogb(value), type.min_exponent);
   const auto steps = static_cast<int>(std::ldexp(std::fabs(value), type.fraction_bits - exponent));
@@ -134,6 +167,11 @@ DType part_of(DType dtype) {
   return dtype == DType::complex128 ? DType::float64 : dtype;
 }
 
+int64_t stored_bytes(DType dtype, int64_t elements) {
+  return is_packed(dtype) ? elements - elements / 2
+                          : element_count({elements, element_bytes(dtype)});
+}
+
 std::span<const DTypeInfo> all_dtypes() { return kDTypes; }
 
 const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<std::size_t>(dtype)]; }
@@ -151,15 +189,23 @@ std::optional<DType> find_dtype(std::string_view name_or_alias) {
 double round_to(DType dtype, double value) {
   const DTypeInfo& type = info(dtype);
   if (dtype == DType::float64 || dtype == DType::complex128) return value;
-  // It has no infinity.
-  if (dtype == DType::float8_e4m3fn) value = std::clamp(value, type.lowest, type.highest);
+  if (dtype == DType::float8_e8m0fnu) return round_to_power_of_two(type, value);
+  if (is_fnuz(dtype)) {
+    value = round_to_narrow_float(type, value);
+    return std::isinf(value) ? std::nan("") : value + 0.0;
+  }
+  if (dtype == DType::float4_e2m1fn && std::isnan(value)) return type.highest;
+  if (dtype == DType::float8_e4m3fn || dtype == DType::float4_e2m1fn)
+    value = std::clamp(value, type.lowest, type.highest);
   if (is_float(dtype)) return round_to_narrow_float(type, value);
   return std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), type.lowest, type.highest);
 }
 
 double load_element(DType dtype, const void* data, int64_t index) {
   if (is_complex(dtype)) return load_element(part_of(dtype), data, 2 * index);
-  if (is_float8(dtype)) return decode_float8(info(dtype), static_cast<const uint8_t*>(data)[index]);
+  if (is_minifloat(dtype))
+    return decode_minifloat(info(dtype), static_cast<const uint8_t*>(data)[index]);
+  if (dtype == DType::int4) return (static_cast<const uint8_t*>(data)[index] ^ 8) - 8;
   return with_type(dtype, [&]<class Element>(Element element) {
     hwy::CopyBytes<sizeof element>(static_cast<const std::byte*>(data) + index * sizeof element,
                                    &element);
@@ -174,8 +220,9 @@ void store_element(DType dtype, void* data, int64_t index, double value) {
     store_element(part_of(dtype), data, 2 * index + 1, 0);
     return;
   }
-  if (is_float8(dtype)) {
-    static_cast<uint8_t*>(data)[index] = encode_float8(info(dtype), value);
+  if (is_minifloat(dtype) || is_packed(dtype)) {
+    static_cast<uint8_t*>(data)[index] =
+        is_float(dtype) ? encode_minifloat(info(dtype), value) : static_cast<int>(value) & 0xF;
     return;
   }
   with_type(dtype, [&]<class Element>(Element element) {
@@ -190,6 +237,21 @@ void store_element(DType dtype, void* data, int64_t index, double value) {
   });
 }
 
+void pack_nibbles(std::span<const std::byte> codes, std::byte* packed, int64_t first) {
+  for (const std::byte code : codes) {
+    const int shift = first % 2 == 0 ? 0 : 4;
+    std::byte& pair = packed[first++ / 2];
+    pair = (pair & (std::byte{0xF0} >> shift)) | (code << shift);
+  }
+}
+
+void unpack_nibbles(const std::byte* packed, std::span<std::byte> codes, int64_t first) {
+  for (std::byte& code : codes) {
+    code = (packed[first / 2] >> (first % 2 == 0 ? 0 : 4)) & std::byte{0xF};
+    ++first;
+  }
+}
+
 void fill_poison(DType dtype, void* data, int64_t count, int mark) {
   if (count == 0) return;
   if (is_complex(dtype)) {
@@ -198,6 +260,9 @@ void fill_poison(DType dtype, void* data, int64_t count, int mark) {
   }
   auto* bytes = static_cast<std::byte*>(data);
   const int64_t total = count * element_bytes(dtype);
+  // Such types have no NaN to vary, and their poison must not become zero.
+  if (is_packed(dtype)) mark %= 4;
+  if (is_fnuz(dtype) || dtype == DType::float8_e8m0fnu) mark = 0;
   const uint64_t poison = info(dtype).poison ^ mark;
   std::memcpy(bytes, &poison, element_bytes(dtype));
   for (int64_t done = element_bytes(dtype); done < total; done *= 2) {

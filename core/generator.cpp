@@ -102,8 +102,8 @@ class RandomSource final : public Source {
         key_(key),
         uneven_row_(row_length),
         is_normal_(distribution == Distribution::normal),
-        spans_dtype_(is_float(dtype) && dtype != DType::float64 && !is_normal_ &&
-                     std::min(-low, high) >= 0.99 * info(dtype).highest) {}
+        spans_dtype_(is_float(dtype) && dtype != DType::float64 && !is_packed(dtype) &&
+                     !is_normal_ && std::min(-low, high) >= 0.99 * info(dtype).highest) {}
 
   void read(Interval part, void* out) const override {
     const int64_t bytes = element_bytes(dtype());

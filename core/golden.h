@@ -24,6 +24,15 @@ enum class Condition : std::uint8_t {
   unspecified,
 };
 
+// The standard deviations of a correct kernel's errors, as docs/verdict.md has them.
+struct RoundingNoise {
+  std::span<const double> float32;
+  // These are in units of one rounding to 16 bits. All of the region shares the second, a relative
+  // one.
+  std::span<const double> operands;
+  double shared = 0;
+};
+
 // Consecutive elements of one output, unrounded. Each part of a complex number counts as one.
 struct GoldenRegion {
   TensorId tensor{};
@@ -38,6 +47,7 @@ struct GoldenRegion {
   std::span<const double> others;
   // The bits of 64-bit integers.
   std::span<const uint64_t> exact;
+  RoundingNoise noise;  // empty, unless the golden is a contract's
 };
 
 class GoldenSink {

@@ -84,6 +84,19 @@ void copy_bytes(std::byte* to, const std::byte* from, int64_t count) {
   }
 }
 
+class ConvertedSource final : public Source {
+ public:
+  ConvertedSource(DType dtype, SourcePtr source) : Source(dtype), source_(std::move(source)) {}
+
+  void read(Interval part, void* out) const override {
+    const std::vector<double> values = source_->read_as_double(part);
+    for (int64_t i = 0; i < part.count; ++i) store_element(dtype(), out, i, values[i]);
+  }
+
+ private:
+  SourcePtr source_;
+};
+
 class PoisonSource final : public Source {
  public:
   using Source::Source;
@@ -181,6 +194,11 @@ SourcePtr make_complex_source(DType dtype, SourcePtr parts) {
 SourcePtr parts_of(SourcePtr source) {
   return source && is_complex(source->dtype()) ? std::make_shared<SplitParts>(std::move(source))
                                                : source;
+}
+
+SourcePtr make_converted_source(DType dtype, SourcePtr source) {
+  if (source->dtype() == dtype) return source;
+  return std::make_shared<ConvertedSource>(dtype, std::move(source));
 }
 
 SourcePtr make_poison_source(DType dtype) { return std::make_shared<PoisonSource>(dtype); }

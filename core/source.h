@@ -40,6 +40,9 @@ SourcePtr make_repeating_source(DType dtype, std::vector<std::byte> bytes);
 // A copy of the first elements of another source, as they are now.
 SourcePtr make_stored_source(const Source& source, int64_t elements);
 
+// The same values, rounded to another dtype. Neither is complex.
+SourcePtr make_converted_source(DType dtype, SourcePtr source);
+
 // Between complex numbers and their parts, real and imaginary in turn. Other numbers are their own
 // parts.
 SourcePtr make_complex_source(DType dtype, SourcePtr parts);

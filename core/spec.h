@@ -175,6 +175,13 @@ struct DrawRequest {
   const std::function<void(Call&)>&customize, &poison_unread;
 };
 
+// The Eigen golden that a case has named for a function of its own. It tells its rounding noise.
+struct ContractGolden {
+  std::string source;
+  std::function<std::unique_ptr<Golden>(const Call&)> make;
+  std::vector<std::string> warnings;
+};
+
 struct OpSpec {
   std::string name;
   std::vector<Parameter> parameters;
@@ -212,6 +219,7 @@ struct OpSpec {
   std::function<int64_t(const Call&)> in_place_bytes;
   // Deferred, so that a process that only reads cases loads no golden.
   std::function<GoldenFactory()> golden;
+  std::optional<ContractGolden> contract;
 
   // Replaces the data that ranges and `fill_indices` have given, and runs the hooks itself.
   std::function<void(Call&, const DrawRequest&)> draw;

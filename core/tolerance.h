@@ -42,8 +42,10 @@ constexpr Tolerance default_tolerance(DType dtype) {
       return {0x1p-10, 2.5e-5, 0.005};
     // So may an 8-bit one, down to the spacing of its subnormals.
     case DType::float8_e4m3fn:
+    case DType::float8_e4m3fnuz:
       return {0x1p-3, 0x1p-9, 0.005};
     case DType::float8_e5m2:
+    case DType::float8_e5m2fnuz:
       return {0x1p-2, 0x1p-16, 0.005};
     // A wide result shows the rounding of its own sums, so it gets 2^10 last places.
     case DType::float32:

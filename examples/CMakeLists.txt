@@ -25,13 +25,16 @@ endif()
 add_library(example_consumer OBJECT EXCLUDE_FROM_ALL consumer/delta_rule.cpp)
 target_link_libraries(example_consumer PRIVATE opgate::acl_headers)
 
-# tests/user_operators/ gates these two.
-foreach(name IN ITEMS rms_norm faulty_rms_norm)
-  add_library(example_${name} MODULE own_library/rms_norm.c)
-  set_target_properties(example_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
-  target_link_libraries(example_${name} PRIVATE opgate::aclnn m)
+# tests/user_operators/ and tests/contracts/ gate these, each right and faulty.
+foreach(source IN ITEMS own_library/rms_norm.c contracts/kernels.c)
+  cmake_path(GET source STEM name)
+  foreach(target IN ITEMS example_${name} example_faulty_${name})
+    add_library(${target} MODULE ${source})
+    set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+    target_link_libraries(${target} PRIVATE opgate::aclnn m)
+  endforeach()
+  target_compile_definitions(example_faulty_${name} PRIVATE FAULTY)
 endforeach()
-target_compile_definitions(example_faulty_rms_norm PRIVATE FAULTY)
 
 # tests/graph/ and bench/ use the mixer too.
 add_library(example_mixer_graph STATIC qwen3_next_mixer/mixer.cpp)

@@ -5,8 +5,10 @@
 
 #include "core/library.h"
 #include "core/text.h"
+#include "engine/contracts/contract.h"
 #include "formats/cases/case_cells.h"
 #include "formats/cases/columns.h"
+#include "formats/cases/literal_parser.h"
 #include "formats/cases/support_file.h"
 #include "paths/python/interpreter.h"
 #include "reports/console.h"
@@ -91,13 +93,18 @@ int list_cases(const CaseFile& file, const Options& options) {
 }
 
 // Whether Python is needed to read the case.
-bool needs_python(const CaseRow& row, const Program& program, const UserSettings& user) {
+bool needs_python(const CaseRow& row, const Program& program, const UserSettings& user) try {
   if (!user.plugins.empty()) return true;
-  if (program.api == Api::aclnn || is_enabled(row) == false || row.api_name().empty() ||
-      find_operator(program.operators, Api::aclnn, row.api_name()) != nullptr)
-    return false;
-  return find_operator(program.operators, program.api, row.api_name()) == nullptr ||
-         !golden_api_of(row).empty();
+  if (is_enabled(row) == false || row.api_name().empty()) return false;
+  const std::string golden_api = golden_api_of(row);
+  if (program.api == Api::aclnn)
+    return !golden_api.empty() &&
+           contracts::find(with_plain_signs(golden_api), golden_options_of(row)) == nullptr;
+  return find_operator(program.operators, Api::aclnn, row.api_name()) == nullptr &&
+         (find_operator(program.operators, program.api, row.api_name()) == nullptr ||
+          !golden_api.empty());
+} catch (const InvalidCase&) {
+  return false;  // its row will say so
 }
 
 // Lets a plugin's describe hook give the shapes and dtypes that a row lacks. Says whether it did.

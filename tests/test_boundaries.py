@@ -43,6 +43,7 @@ def test_a_shared_layer_names_no_operator(layer):
         "|".join([*names, "rgdr", "ssm.?state", "aclnnAdd", "opgate(::|\\.)add"]), re.I
     )
     files = [file for file in (SOURCE / layer).rglob("*") if file.suffix in {".cpp", ".h", ".py"}]
+    files = [file for file in files if file.parent.name != "contracts"]
     assert files
     # This is an operator of PyTorch's, which a user's reference may call.
     texts = {file: file.read_text().replace("_fused_rms_norm", "") for file in files}

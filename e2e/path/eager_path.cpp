@@ -19,21 +19,23 @@
 namespace opgate {
 namespace {
 
+// In the order of the enum, as far as a built-in operator takes them.
+constexpr std::array kTorchTypes{
+    at::kBFloat16,    at::kHalf,         at::kFloat,        at::kDouble,        at::kChar,
+    at::kByte,        at::kShort,        at::kInt,          at::kLong,          at::kBool,
+    at::kUInt16,      at::kUInt32,       at::kUInt64,       at::kFloat8_e4m3fn, at::kFloat8_e5m2,
+    at::kComplexHalf, at::kComplexFloat, at::kComplexDouble};
+
 at::ScalarType torch_dtype(DType dtype) {
-  // In the order of the enum.
-  constexpr std::array kTypes{
-      at::kBFloat16,    at::kHalf,         at::kFloat,        at::kDouble,        at::kChar,
-      at::kByte,        at::kShort,        at::kInt,          at::kLong,          at::kBool,
-      at::kUInt16,      at::kUInt32,       at::kUInt64,       at::kFloat8_e4m3fn, at::kFloat8_e5m2,
-      at::kComplexHalf, at::kComplexFloat, at::kComplexDouble};
-  return kTypes.at(static_cast<std::size_t>(dtype));
+  if (static_cast<std::size_t>(dtype) >= kTorchTypes.size())
+    throw Unable(fmt::format("{} needs a worker in Python; name one with --python", dtype));
+  return kTorchTypes.at(static_cast<std::size_t>(dtype));
 }
 
 std::string dtype_name(at::ScalarType dtype) {
-  for (const DTypeInfo& type : all_dtypes()) {
-    if (torch_dtype(type.dtype) == dtype) return std::string(type.name);
-  }
-  return c10::toString(dtype);
+  const auto* const found = std::ranges::find(kTorchTypes, dtype);
+  return found != kTorchTypes.end() ? std::string(all_dtypes()[found - kTorchTypes.begin()].name)
+                                    : c10::toString(dtype);
 }
 
 // "aten::add.Tensor" names the overload Tensor of aten::add.

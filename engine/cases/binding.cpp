@@ -60,6 +60,27 @@ void require_sound_layouts(const Case& test) {
   }
 }
 
+// Whether no byte is shared by two runs of its 4-bit elements, or with what lies beyond.
+bool fills_whole_bytes(const Layout& layout) {
+  int runs = 0;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] == 1) continue;
+    const bool is_run = layout.strides[axis] == 1;
+    if ((is_run ? layout.shape[axis] : layout.strides[axis]) % 2 != 0) return false;
+    runs += static_cast<int>(is_run);
+  }
+  return layout.elements() == 0 ||
+         (runs == 1 && layout.offset % 2 == 0 && layout.storage_elements() % 2 == 0);
+}
+
+// A few values about zero would leave most 4-bit codes untried.
+ValueRange usual_range(const Parameter& parameter, DType dtype) {
+  if (!is_packed(dtype) && dtype != DType::float4_e2m1fn_x2) return parameter.range;
+  const bool is_stated =
+      parameter.range.low != ValueRange().low || parameter.range.high != ValueRange().high;
+  return is_stated ? parameter.range : ValueRange{info(dtype).lowest, info(dtype).highest};
+}
+
 class Binder {
  public:
   Binder(const Case& test, const Operator& found, const CaseSettings& settings)
@@ -255,7 +276,7 @@ class Binder {
                      .data = member.data,
                      .given = member.given}));
       flat_slots_.push_back({ids.back(), is_output});
-      ranges_[ids.back()] = member.range.value_or(parameter.range);
+      ranges_[ids.back()] = member.range.value_or(usual_range(parameter, member.dtype));
     }
     return slot.is_list ? Argument::Value(ids) : Argument::Value(ids.front());
   }
@@ -328,6 +349,17 @@ class Binder {
                            tensor.label, tuple_text(layout.shape), tuple_text(layout.strides),
                            layout.offset, rule);
       };
+      if (is_packed(tensor.dtype) && !is_aclnn())
+        throw InvalidCase("TENSOR_DTYPES_INVALID",
+                          "{} has dtype {}, which PyTorch holds in pairs; it must be {}, with the "
+                          "last axis halved",
+                          tensor.label, tensor.dtype,
+                          is_float(tensor.dtype) ? "float4_e2m1fn_x2" : "uint8");
+      if (is_packed(tensor.dtype) && !fills_whole_bytes(layout))
+        throw refuse(
+            fmt::format("a byte holds two elements of {}, so one axis must have stride 1 and an "
+                        "even size, and the other strides and the offset must be even",
+                        tensor.dtype));
       if (layout.extent() > layout.storage_elements()) {
         throw refuse(
             fmt::format("it spans {} elements, and must fit its tensor_storage_shapes entry, {}",

@@ -94,9 +94,15 @@ void attach_golden(BoundCase& bound) {
     const auto reference = hooks->reference(bound.call);
     add_results(bound, *reference);
     if (reference->is_callee) bound.make_golden = nullptr;
+    return;
+  }
+  if ((spec->golden || spec->contract) && !bound.call.accumulate.empty())
+    bound.warnings.emplace_back("accumulate is not acted on by a built-in golden");
+  if (spec->contract) {
+    bound.golden_source = spec->contract->source;
+    bound.make_golden = spec->contract->make;
+    std::ranges::copy(spec->contract->warnings, std::back_inserter(bound.warnings));
   } else if (spec->golden) {
-    if (!bound.call.accumulate.empty())
-      bound.warnings.emplace_back("accumulate is not acted on by a built-in golden");
     bound.golden_source = "builtin";
     bound.make_golden = [spec](const Call& call) {
       return std::unique_ptr<Golden>(spec->golden()(call));

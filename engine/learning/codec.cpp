@@ -4,7 +4,7 @@
 
 namespace opgate::learning {
 
-OPGATE_FIELDS(FreeAxis, name, example, base, low, high, step, is_declared, is_ratio)
+OPGATE_FIELDS(FreeAxis, name, example, base, low, high, step, is_declared, is_promised, is_ratio)
 OPGATE_FIELDS(Triangle, is_lower, filler, diagonal)
 OPGATE_FIELDS(TensorModel, name, role, dtype, shape, axes, content, sorted, corner, values, along,
               triangle, rows, row_norm, has_declared_range, has_declared_dtype, bound, repeats,

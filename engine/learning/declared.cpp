@@ -11,6 +11,16 @@ namespace {
 
 std::string in_quotes(const std::string& text) { return repr(Literal(text)); }
 
+// As G is in "G*H".
+bool is_only_a_factor(const Model& model, const std::string& axis) {
+  return std::ranges::all_of(model.tensors, [&](const TensorModel& tensor) {
+    return std::ranges::all_of(tensor.axes, [&](const std::string& size) {
+      return size.starts_with(axis + "*") ||
+             std::ranges::count(AxisExpression(size).names(), axis) == 0;
+    });
+  });
+}
+
 std::string entry_of(const TensorModel& tensor) {
   std::vector<std::string> keys{fmt::format("'shape': '{}'", fmt::join(tensor.axes, " "))};
   if (tensor.content == Content::given) return "{'fixed': True}";
@@ -78,13 +88,16 @@ void declare(Model& model, const Declarations& declarations, const AxisSizes& si
     const bool is_held = std::ranges::any_of(model.tensors, [&](const TensorModel& each) {
       return each.content == Content::given && each.has_axis(axis.name);
     });
-    model.axes.push_back({.name = axis.name,
-                          .example = size,
-                          .base = size,
-                          .low = is_held ? size : axis.low,
-                          .high = is_held ? size : axis.high,
-                          .step = axis.step,
-                          .is_declared = true});
+    model.axes.push_back(
+        {.name = axis.name,
+         .example = size,
+         .base = size,
+         .low = is_held ? size : axis.low,
+         .high = is_held ? size : axis.high,
+         .step = axis.step,
+         .is_declared = true,
+         .is_promised = !declarations.may_refuse,
+         .is_ratio = declarations.may_refuse && is_only_a_factor(model, axis.name)});
   }
 }
 

@@ -85,6 +85,7 @@ class Drawing {
     if (drawn_.data[place] || tensor.content == Content::given) return true;
     const int other = std::max({tensor.twin, tensor.within, tensor.apart_from});
     if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; }) ||
+        (is_packed(tensor.dtype) && !shape.empty() && shape.back() % 2 != 0) ||
         (tensor.triangle && shape.back() != shape[shape.size() - 2]) ||
         (other >= 0 && !draw_tensor(other)))
       return false;

@@ -49,7 +49,7 @@ void draw_into(const Model& model, Call& call, const DrawRequest& request) {
 // A kernel has promised to take the sizes that are declared.
 bool may_refuse(const Model& model, const Case& test, const AxisSizes& sizes) {
   return test.patterns != kDrawn || std::ranges::any_of(model.axes, [&](const FreeAxis& axis) {
-           return !axis.is_declared && sizes.contains(axis.name) &&
+           return !axis.is_promised && sizes.contains(axis.name) &&
                   sizes.at(axis.name) != axis.example;
          });
 }

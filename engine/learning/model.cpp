@@ -67,7 +67,7 @@ std::vector<std::pair<std::string, std::string>> Model::parted_axes(const AxisSi
   for (auto first = axes.begin(); first != axes.end(); ++first) {
     for (auto second = first + 1; second != axes.end(); ++second) {
       if (first->example == second->example && first->example > 1 && !first->is_ratio &&
-          !second->is_ratio && !(first->is_declared && second->is_declared) &&
+          !second->is_ratio && !(first->is_promised && second->is_promised) &&
           sizes.at(first->name) != sizes.at(second->name))
         pairs.emplace_back(first->name, second->name);
     }

@@ -17,7 +17,8 @@ struct FreeAxis {
   int64_t low = 1, high = INT32_MAX;
   int64_t step = 1;  // of which each size is a multiple
   bool is_declared = false;
-  bool is_ratio = false;  // of two other sizes, such as the heads of a group
+  bool is_promised = false;  // the kernel must take each size that is declared
+  bool is_ratio = false;     // of two other sizes, such as the heads of a group
 
   // The least legal size from this one on, or else the largest.
   int64_t legal(int64_t size) const;

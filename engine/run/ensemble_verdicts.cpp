@@ -69,12 +69,18 @@ bool has_ensemble(const BoundCase& bound) {
 }
 
 void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& actuals,
+                            const std::vector<ModelledOutput>& modelled,
                             std::vector<Comparison>& comparisons) {
   const auto waits = [](const Comparison& each) {
     return each.criteria.has_ensemble && each.criteria.standard == Standard::strict &&
            each.verdict == Verdict::pass;
   };
   if (std::ranges::none_of(comparisons, waits)) return;
+  for (std::size_t i = 0; i < modelled.size(); ++i) {
+    if (waits(comparisons[i]))
+      take_verdict(comparisons[i], modelled[i].judge(bound.call, actuals[i]), actuals[i].shape);
+  }
+  if (!modelled.empty()) return;
   // The ensemble judges all outputs together.
   const bool has_types = std::ranges::count(comparisons, "type", &Comparison::check) == 0;
   const auto verdicts =

@@ -26,20 +26,25 @@ constexpr int64_t kStretch = int64_t{1} << 18;
 // One thread's golden, and the comparators that it feeds.
 class ThreadJudge final : public GoldenSink {
  public:
-  ThreadJudge(const BoundCase& bound, std::vector<Comparator> fresh)
+  ThreadJudge(const BoundCase& bound, std::vector<Comparator> fresh,
+              std::vector<ModelledOutput>& modelled)
       : comparators(std::move(fresh)),
+        modelled_(modelled),
         outputs_(bound.call.outputs),
         golden_(bound.make_golden(bound.call)) {}
 
   Golden& golden() { return *golden_; }
 
   void emit(const GoldenRegion& region) override {
-    comparators.at(std::ranges::find(outputs_, region.tensor) - outputs_.begin()).compare(region);
+    const auto output = std::ranges::find(outputs_, region.tensor) - outputs_.begin();
+    comparators.at(output).compare(region);
+    if (!modelled_.empty()) modelled_.at(output).add(region);
   }
 
   std::vector<Comparator> comparators;
 
  private:
+  std::vector<ModelledOutput>& modelled_;
   const TensorList& outputs_;
   std::unique_ptr<Golden> golden_;
 };
@@ -84,11 +89,15 @@ std::vector<Comparison> judge_by(const BoundCase& bound, const std::vector<Crite
         bound.stored_goldens.contains(id) ? parts_of(bound.stored_goldens.at(id)) : nullptr);
   }
 
+  std::vector<ModelledOutput> modelled;
+  for (std::size_t i = 0; i < expected.size() && has_modelled_noise(bound); ++i)
+    modelled.emplace_back(expected[i]);
+
   threads = threads_for(call.bytes(), threads);
   // Each is made by its own thread, so that no two threads' scratch shares a cache line.
   std::vector<std::unique_ptr<ThreadJudge>> judges(threads);
   const auto judge_of = [&](int thread) -> ThreadJudge& {
-    if (!judges[thread]) judges[thread] = std::make_unique<ThreadJudge>(bound, fresh);
+    if (!judges[thread]) judges[thread] = std::make_unique<ThreadJudge>(bound, fresh, modelled);
     return *judges[thread];
   };
   parallel_for(judge_of(0).golden().tile_count(), threads, [&](int thread, int64_t tile) {
@@ -119,7 +128,8 @@ std::vector<Comparison> judge_by(const BoundCase& bound, const std::vector<Crite
           .reason = fmt::format("it is {}, but must be {}", actuals[i].data->dtype(), dtype),
           .check = "type"};
   }
-  take_ensemble_verdicts(bound, actuals, results);
+  judges.clear();
+  take_ensemble_verdicts(bound, actuals, modelled, results);
   return results;
 }
 
@@ -157,7 +167,7 @@ std::vector<Comparison> judge(const BoundCase& bound, const std::vector<Actual>&
     return judge(*adapted, actuals, threads);
   std::vector<Criteria> strict;
   std::vector<Criteria> native = bound.criteria;
-  const bool defers = has_ensemble(bound);
+  const bool defers = has_ensemble(bound) || has_modelled_noise(bound);
   for (Criteria& criteria : native) {
     const DType dtype = bound.call[bound.call.outputs[strict.size()]].dtype;
     strict.push_back({.standard = Standard::strict,

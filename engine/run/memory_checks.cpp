@@ -45,9 +45,10 @@ void check_guards(Path& path, TensorId id, const Tensor& tensor, std::vector<Fin
     const Bytes filler = poison_bytes(tensor, guard.count);
     Bytes found(filler.size());
     path.read(id, guard.first * element_bytes(tensor.dtype), found);
-    Damage::between(found, filler, guard.first < 0)
-        .in_elements_of(element_bytes(tensor.dtype))
-        .report(tensor.label, guard.first < 0, findings);
+    Damage damage =
+        Damage::between(found, filler, guard.first < 0).in_elements_of(element_bytes(tensor.dtype));
+    if (is_packed(tensor.dtype)) damage = {damage.first >> 1, damage.last >> 1};
+    damage.report(tensor.label, guard.first < 0, findings);
   }
 }
 

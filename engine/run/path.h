@@ -129,7 +129,7 @@ class Path {
   virtual void keep_storage(int64_t bytes) = 0;
 
   // Offsets count bytes from the start of a tensor's storage, and reach into its guard bands.
-  // Threads may call these at once.
+  // A 4-bit element counts as a byte, and the path packs it. Threads may call these at once.
   virtual void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) = 0;
   virtual void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) = 0;
 

@@ -222,11 +222,13 @@ void apply_declarations(OpSpec& spec, const Declarations& declarations, const Ru
   for (const std::string& rule : declarations.constraints)
     spec.constraints.push_back({rule, std::bind_front(holds, rule), /*steers=*/true});
   spec.repeatable = declarations.repeatable;
+  if (declarations.may_refuse)
+    spec.may_refuse = [](const Case& test, const AxisSizes& /*sizes*/) { return test.is_probe(); };
   if (std::ranges::any_of(spec.parameters, &Parameter::is_index))
     set_data_rules(spec, declarations.tensors);
   if (!has_all_shapes) return;
   add_probe_hints(spec, declarations.tensors);
-  add_breaches(spec);
+  if (!declarations.may_refuse) add_breaches(spec);
 }
 
 }  // namespace opgate

@@ -27,6 +27,7 @@ struct CallPattern {
   NamedValues attributes;
   Dims outputs, in_place;
   std::string golden_api;
+  NamedValues golden_options;
   std::vector<PatternParameter> parameters;  // where a spec or a header gives them
 };
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/text.h"
+#include "engine/contracts/contract.h"
 #include "engine/learning/learnt_spec.h"
 #include "engine/specs/declarations.h"
 #include "engine/specs/roles.h"
@@ -16,7 +18,8 @@ CallPattern pattern_of(const Case& test, Api api, bool has_spec) {
                       .attributes = {test.attributes.begin(), test.attributes.end()},
                       .outputs = test.output_slots,
                       .in_place = test.in_place_indexes,
-                      .golden_api = test.golden_api};
+                      .golden_api = test.golden_api,
+                      .golden_options = test.golden_options};
   for (const Slot& slot : test.slots) {
     pattern.slots.emplace_back();
     if (!slot.members.empty())
@@ -108,7 +111,18 @@ std::unique_ptr<UserSpecs::Made> UserSpecs::make(const CallPattern& pattern,
     for (const Parameter& parameter : spec.parameters)
       signature.entries.push_back({parameter.name});
   }
-  if (!pattern.is_aclnn || origins_.has_plugins) add_description(*made, pattern);
+  const contracts::Contract* contract =
+      pattern.is_aclnn && !origins_.has_plugins
+          ? contracts::find(pattern.golden_api, pattern.golden_options)
+          : nullptr;
+  if (contract != nullptr && built_in != nullptr)
+    throw InvalidCase("GOLDEN_FAILURE", "golden_api is '{}'; {} has a golden of its own",
+                      excerpt(pattern.golden_api), name);
+  if (contract != nullptr) {
+    contracts::attach(*contract, pattern, spec);
+  } else if (!pattern.is_aclnn || origins_.has_plugins || !pattern.golden_api.empty()) {
+    add_description(*made, pattern);
+  }
   if (built_in == nullptr) {
     allow_absent(spec, signature, pattern);
     return made;
@@ -122,8 +136,10 @@ std::unique_ptr<UserSpecs::Made> UserSpecs::make(const CallPattern& pattern,
 void UserSpecs::add_description(Made& made, CallPattern pattern) const {
   OpSpec& spec = made.spec;
   Signature& signature = pattern.is_aclnn ? spec.aclnn : spec.torch;
-  for (const Signature::Entry& entry : signature.entries)
-    pattern.parameters.push_back({std::string(entry.name()), spec.parameter(entry.parameter).kind});
+  for (const Signature::Entry& entry : signature.entries) {
+    const Parameter& parameter = spec.parameter(entry.parameter);
+    pattern.parameters.push_back({std::string(entry.name()), parameter.kind, parameter.role});
+  }
   const Description description = origins_.python->describe(pattern);
   for (const auto& [name, kind, role, by_keyword] : description.parameters) {
     spec.parameters.push_back(

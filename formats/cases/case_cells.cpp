@@ -328,6 +328,17 @@ std::string golden_api_of(const CaseRow& row) {
   return std::string(lower_case(word) == "disable" ? "" : word);
 }
 
+NamedValues golden_options_of(const CaseRow& row) {
+  const std::string text = with_plain_signs(golden_api_of(row));
+  const std::size_t bracket = text.find('(');
+  try {
+    return bracket == std::string::npos ? NamedValues() : parse_options(text.substr(bracket));
+  } catch (const SyntaxError& error) {
+    throw InvalidCase("CASE_SYNTAX_ERROR", "golden_api is '{}'; in its options: {}", excerpt(text),
+                      error.what());
+  }
+}
+
 // A lone file may lack its quotes.
 std::vector<std::string> files_named(const CaseRow& row, std::string_view name,
                                      const std::filesystem::path& beside) {
@@ -377,7 +388,8 @@ Case parse_case(const CaseRow& row, Api api, const Registry& registry) {
           .expected_status = read_expected_status(row),
           .procedure = read_procedure(row),
           .has_golden = read_word(row, "golden_api") == golden_api,
-          .golden_api = golden_api,
+          .golden_api = with_plain_signs(golden_api),
+          .golden_options = golden_options_of(row),
           .compute = read_compute_type(row),
           .accumulate = read_accumulator(row),
           .relative_tolerances =

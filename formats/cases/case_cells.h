@@ -30,6 +30,8 @@ bool suits_soc(const CaseRow& row, std::string_view soc);
 bool must_be_refused(const CaseRow& row);
 // Empty for the usual golden, and for none.
 std::string golden_api_of(const CaseRow& row);
+// Those in its brackets. Throws InvalidCase.
+NamedValues golden_options_of(const CaseRow& row);
 
 inline constexpr const char* kReadFailure = "MANUAL_DATA_READ_FAILURE";
 // What a manual_*_binaries column names, with an empty name for None. A file is looked for in the

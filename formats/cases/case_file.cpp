@@ -56,7 +56,8 @@ constexpr auto kAclnnColumns = std::to_array<std::string_view>({"my_rank",
                                                                 "targets",
                                                                 "exclude_targets",
                                                                 "known_failing_targets",
-                                                                "markers"});
+                                                                "markers",
+                                                                "golden_api"});
 
 constexpr auto kTorchColumns = std::to_array<std::string_view>({"tensor_view_shapes",
                                                                 "tensor_dtypes",

@@ -35,16 +35,10 @@ std::string why_no_dtype(std::string_view name) {
   const auto is_any = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, bare) > 0;
   };
-  const auto starts = [&](std::initializer_list<std::string_view> prefixes) {
-    return std::ranges::any_of(prefixes,
-                               [&](std::string_view each) { return bare.starts_with(each); });
-  };
   if (is_any({"int", "float"})) return "its width is not the same in PyTorch and NumPy, so name it";
-  if (is_any({"int4", "s4", "uint4", "uint1", "u1", "s1", "int1"}) ||
-      starts({"float4", "f4_", "fp4", "hif"}))
-    return "4-bit, 1-bit and hifloat dtypes are not supported";
-  if (bare.find("e8m0") != std::string::npos || bare.ends_with("fnuz"))
-    return "the only 8-bit floats are float8_e4m3fn and float8_e5m2";
+  if (is_any({"uint1", "u1", "s1", "int1"}) || bare.starts_with("hif") ||
+      bare.find("e1m2") != std::string::npos)
+    return "1-bit, e1m2 and hifloat dtypes are not supported";
   std::vector<std::string_view> names;
   for (const DTypeInfo& type : all_dtypes()) names.push_back(type.name);
   return fmt::format("a dtype must be one of {}{}", fmt::join(names, ", "),

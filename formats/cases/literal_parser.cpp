@@ -47,6 +47,21 @@ class Parser {
 
   Literal parse() { return items('\0', false); }
 
+  NamedValues options() {
+    words_are_text_ = true;
+    NamedValues found;
+    if (!take("(")) fail("expected '('");
+    while (!take(")")) {
+      Literal value = sum();
+      std::string key = "preset";
+      if (value.string() != nullptr && take("=")) key = *std::exchange(value, sum()).string();
+      if (!found.emplace(key, value).second) fail(fmt::format("{} is given twice", key));
+      if (!take(",") && peek() != ')') fail("expected ',' or ')'");
+    }
+    if (!take_closer('\0')) fail("expected the end");
+    return found;
+  }
+
  private:
   [[noreturn]] void fail(std::string_view problem) const {
     const std::string place = at_ < text_.size() ? fmt::format("at character {}, {}", at_ + 1,
@@ -176,6 +191,7 @@ class Parser {
     for (const std::string_view function : {"float", "int", "bool", "str", "tuple", "list"}) {
       if (word == function && take("(")) return convert(function, items(')', true));
     }
+    if (words_are_text_) return word;
     at_ = start;
     fail(fmt::format("the name '{}' is unknown (text needs quotes)", excerpt(word)));
   }
@@ -320,6 +336,7 @@ class Parser {
   int depth_;
   std::size_t at_ = 0;
   int64_t copied_ = 0;
+  bool words_are_text_ = false;
 };
 
 // What word processors and Chinese keyboards put for the signs that a cell needs.
@@ -358,6 +375,10 @@ Literal parse_literal(std::string_view text) {
   } catch (const SyntaxError&) {
     return Parser(with_plain_signs(text), 0).parse();
   }
+}
+
+NamedValues parse_options(std::string_view text) {
+  return Parser(with_plain_signs(text), 0).options();
 }
 
 Literal literal_or_text(std::string_view text) try {

@@ -15,6 +15,9 @@ struct SyntaxError : std::runtime_error {
 
 // Throws SyntaxError, which gives the place and what was expected there.
 Literal parse_literal(std::string_view text);
+// Such as "(flash, causal=True, scale=alpha)". A bare word is text, and a value without a key is
+// the "preset". Throws SyntaxError.
+NamedValues parse_options(std::string_view text);
 // The text itself, if it spells no value.
 Literal literal_or_text(std::string_view text);
 

@@ -19,7 +19,7 @@ std::string type_code(DType dtype) {
   if (dtype == DType::boolean) return "b1";
   if (dtype == DType::complex32) return "V4";
   if (is_complex(dtype)) return fmt::format("c{}", element_bytes(dtype));
-  if (is_float8(dtype)) return "V1";
+  if (is_minifloat(dtype) || is_packed(dtype)) return "V1";
   const char* integer = info(dtype).lowest < 0 ? "i" : "u";
   return fmt::format("{}{}", is_float(dtype) ? "f" : integer, element_bytes(dtype));
 }

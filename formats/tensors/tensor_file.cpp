@@ -35,11 +35,12 @@ int64_t bytes_of(int64_t elements, DType dtype) {
 RawTensor parse_bin(const SharedBytes& bytes, const std::string& file,
                     const std::vector<DType>& dtypes, const Dims& shape) {
   for (const DType dtype : dtypes) {
-    if (bytes_of(element_count(shape), dtype) == std::ssize(bytes.view))
-      return {bytes, dtype, Layout::dense(shape)};
+    if (stored_bytes(dtype, element_count(shape)) != std::ssize(bytes.view)) continue;
+    if (is_packed(dtype)) return {bytes, DType::uint8, Layout::dense({std::ssize(bytes.view)})};
+    return {bytes, dtype, Layout::dense(shape)};
   }
   throw UsageError("{}: it has {} bytes; {} {} needs {}", file, bytes.view.size(), dtypes.front(),
-                   tuple_text(shape), bytes_of(element_count(shape), dtypes.front()));
+                   tuple_text(shape), stored_bytes(dtypes.front(), element_count(shape)));
 }
 
 // A tensor may be stored flat, or without its axes of size 1.
@@ -61,30 +62,75 @@ SharedBytes row_major_elements(const RawTensor& tensor) {
   return SharedBytes::of(std::move(dense));
 }
 
+// From bytes that hold two 4-bit elements each, or one. Their number tells which.
+RawTensor with_nibbles(const RawTensor& tensor, const std::string& file, DType dtype,
+                       int64_t elements) {
+  const SharedBytes held = row_major_elements(tensor);
+  std::string codes(held.view.substr(0, tensor.layout.elements()));
+  Dims shape = tensor.layout.shape;
+  if (!shape.empty() && 2 * std::ssize(codes) == elements) {
+    shape.back() *= 2;
+    codes.resize(elements);
+    unpack_nibbles(std::as_bytes(std::span(held.view)).data(),
+                   std::as_writable_bytes(std::span(codes)));
+  }
+  for (char& code : codes) {
+    const auto number = static_cast<int8_t>(code);
+    const bool is_signed = dtype == DType::int4 && tensor.dtype != DType::uint8;
+    if (number < (is_signed ? -8 : 0) ||
+        number > (is_signed && tensor.dtype == DType::int8 ? 7 : 15))
+      throw UsageError("{}: it holds the byte {}, which is no code of {}", file,
+                       static_cast<uint8_t>(code), dtype);
+    code = static_cast<char>(number & 0xF);
+  }
+  return {SharedBytes::of(std::move(codes)), dtype, Layout::dense(shape)};
+}
+
+std::string packed_bytes(std::string_view codes) {
+  std::string pairs((codes.size() + 1) / 2, '\0');
+  pack_nibbles(std::as_bytes(std::span(codes)), std::as_writable_bytes(std::span(pairs)).data());
+  return pairs;
+}
+
+// As PyTorch holds them: in bytes, with the last axis halved.
+void write_packed_torch_file(const std::filesystem::path& file, DType dtype, Dims shape,
+                             std::string_view codes) {
+  if (shape.empty() || shape.back() % 2 != 0) shape = {std::ssize(codes)};
+  shape.back() = stored_bytes(dtype, shape.back());
+  write_torch_file(file, is_float(dtype) ? DType::float4_e2m1fn_x2 : DType::uint8, shape,
+                   packed_bytes(codes));
+}
+
 }  // namespace
 
 SourcePtr read_tensor(const SharedBytes& bytes, const std::string& file,
                       const std::vector<DType>& dtypes, const Layout& layout) {
+  const bool is_npy = file.ends_with(".npy");
   RawTensor tensor = [&] {
-    if (file.ends_with(".npy")) return parse_npy(bytes, file);
+    if (is_npy) return parse_npy(bytes, file);
     if (file.ends_with(".pt") || file.ends_with(".pth")) return parse_torch_file(bytes.view, file);
     return parse_bin(bytes, file, dtypes, layout.storage_shape);
   }();
+  const int64_t needed = bytes_of(tensor.layout.extent(), tensor.dtype);
+  if (needed > std::ssize(tensor.storage.view))
+    throw UsageError("{}: it is cut short, with {} of {} bytes of data", file,
+                     tensor.storage.view.size(), needed);
   // NumPy lacks these dtypes, so its files hold them as raw bytes or as unsigned integers.
   const DType wanted = dtypes.front();
-  if (file.ends_with(".npy") && ((wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
-                                 (is_float8(wanted) && (tensor.dtype == DType::uint8 ||
-                                                        tensor.dtype == DType::float8_e4m3fn))))
+  const bool is_raw =
+      is_npy && (tensor.dtype == DType::uint8 || tensor.dtype == DType::float8_e4m3fn);
+  if (is_packed(wanted)) {
+    if (is_raw || (element_bytes(tensor.dtype) == 1 && !is_float(tensor.dtype)))
+      tensor = with_nibbles(tensor, file, wanted, layout.storage_elements());
+  } else if ((is_npy && wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
+             (is_raw && (is_minifloat(wanted) || wanted == DType::float4_e2m1fn_x2))) {
     tensor.dtype = wanted;
+  }
   if (std::ranges::count(dtypes, tensor.dtype) == 0 ||
       !has_shape(tensor.layout.shape, layout.storage_shape))
     throw UsageError("{}: it holds {} {}; the case needs {} {}", file, tensor.dtype,
                      tuple_text(tensor.layout.shape), fmt::join(dtypes, " or "),
                      tuple_text(layout.storage_shape));
-  const int64_t needed = bytes_of(tensor.layout.extent(), tensor.dtype);
-  if (needed > std::ssize(tensor.storage.view))
-    throw UsageError("{}: it is cut short, with {} of {} bytes of data", file,
-                     tensor.storage.view.size(), needed);
   return std::make_shared<ViewSource>(row_major_elements(tensor), tensor.dtype, layout);
 }
 
@@ -102,7 +148,11 @@ void TensorWriter::write(int64_t offset, std::span<const std::byte> bytes) const
 }
 
 void TensorWriter::commit() {
-  if (format_ == DumpFormat::pt) {
+  if (is_packed(dtype_) && format_ == DumpFormat::bin) {
+    write_file(file_, packed_bytes(map_file(draft_.draft()).view));
+  } else if (is_packed(dtype_) && format_ == DumpFormat::pt) {
+    write_packed_torch_file(file_, dtype_, shape_, map_file(draft_.draft()).view);
+  } else if (format_ == DumpFormat::pt) {
     write_torch_file(file_, dtype_, shape_, map_file(draft_.draft()).view);
   } else if (format_ == DumpFormat::print) {
     const int64_t elements = element_count(shape_);

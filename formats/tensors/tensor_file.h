@@ -29,7 +29,8 @@ class TensorWriter {
   TensorWriter(const std::filesystem::path& file, DumpFormat format, DType dtype, Dims shape);
 
   DType dtype() const { return dtype_; }
-  // The offset counts bytes from the first element. Threads may call this at once.
+  // The offset counts bytes from the first element, as the engine holds it. Threads may call this
+  // at once.
   void write(int64_t offset, std::span<const std::byte> bytes) const;
   void commit();
 

@@ -233,10 +233,11 @@ void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interva
   }
 }
 
-// Poison is a NaN, but it must not pass for the golden's NaN. float8_e4m3fn has no NaN to spare.
+// Poison is a NaN, but it must not pass for the golden's NaN. Most 8-bit floats have none to spare.
 bool Comparator::is_unwritten(int64_t place_in_piece, double actual, double golden) const {
   return std::isnan(actual) && is_poison(expected_.dtype, piece_.data(), place_in_piece) &&
-         (expected_.dtype != DType::float8_e4m3fn || !std::isnan(golden));
+         (!is_minifloat(expected_.dtype) || expected_.dtype == DType::float8_e5m2 ||
+          !std::isnan(golden));
 }
 
 // Integers that differ, but are equal as doubles. Every other rule sees only the doubles.

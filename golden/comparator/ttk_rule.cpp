@@ -19,8 +19,10 @@ struct Numbers {
 Numbers numbers_for(DType dtype) {
   if (dtype == DType::float16) return {0x1p-9, 0x1p-9, 0.1, 0x1p-10, 1e-3};
   if (dtype == DType::bfloat16) return {0x1p-6, 0x1p-6, 1.0, 0x1p-7, 1e-3};
-  if (dtype == DType::float8_e4m3fn) return {0x1p-2, 0x1p-4, 1.0, 0x1p-3, 0x1p-2};
-  if (dtype == DType::float8_e5m2) return {0x1p-1, 0x1p-3, 0.1, 0x1p-2, 0x1p-1};
+  if (dtype == DType::float8_e4m3fn || dtype == DType::float8_e4m3fnuz)
+    return {0x1p-2, 0x1p-4, 1.0, 0x1p-3, 0x1p-2};
+  if (dtype == DType::float8_e5m2 || dtype == DType::float8_e5m2fnuz)
+    return {0x1p-1, 0x1p-3, 0.1, 0x1p-2, 0x1p-1};
   // TTK gives float64 the limits of float32. Here they shrink with its 29 further bits.
   const double scale = dtype == DType::float64 ? 0x1p-29 : 1;
   return {0x1p-10 * scale, 0x1p-16 * scale, 0.01 * scale, 0x1p-13 * scale, 1e-4 * scale};
@@ -33,7 +35,8 @@ bool is_same(double a, double b) { return a == b || (std::isnan(a) && std::isnan
 Criteria ttk_criteria(Standard standard, DType dtype, bool promote) {
   if (is_complex(dtype) && standard != Standard::binary) standard = Standard::close;
   dtype = part_of(dtype);
-  Criteria criteria{.standard = is_float(dtype) ? standard : Standard::binary};
+  const bool is_exact = !is_float(dtype) || is_packed(dtype) || dtype == DType::float8_e8m0fnu;
+  Criteria criteria{.standard = is_exact ? Standard::binary : standard};
   const Numbers numbers = numbers_for(dtype);
   if (criteria.standard == Standard::mixed)
     criteria.tolerance = {numbers.mixed_rtol, numbers.mixed_atol, 0.01};
@@ -81,7 +84,7 @@ bool TtkRule::add_finite(double actual, double golden) {
     largest_relative_ = std::max(largest_relative_, relative);
     return relative < 10 * threshold();
   }
-  if (criteria_.standard == Standard::requant && is_float8(dtype_)) {
+  if (criteria_.standard == Standard::requant && is_minifloat(dtype_)) {
     std::array<int8_t, 2> codes{};
     store_element(dtype_, codes.data(), 0, actual);
     store_element(dtype_, codes.data(), 1, golden);

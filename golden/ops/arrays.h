@@ -14,6 +14,10 @@ using Array = Eigen::ArrayXd;
 // Times the unit roundoff this is float32's smallest normal, so it covers flushing to zero.
 inline constexpr double kEta = 0x1p-102;
 inline constexpr double kOverflow = 0x1p127;
+inline constexpr double kFloat32Roundoff = 0x1p-24;
+// Tensor cores cut their sums toward zero. For each term, in those roundoffs: the loss where signs
+// are random, and the further loss where they agree.
+inline constexpr double kCutPerTerm = 0.03, kCutPerTermOfOneSign = 0.45;
 // Of a tile whose elements do not depend on each other.
 inline constexpr int64_t kTileElements = 4096;
 
@@ -32,6 +36,16 @@ inline Array read_array(const Tensor& tensor, int64_t first, int64_t count) {
   Array values(count);
   tensor.data->read_as_double({first, count}, values.data());
   return values;
+}
+
+// Null, or empty, where the call has no such argument.
+inline const Tensor* optional_tensor(const Call& call, const std::string& name) {
+  return call.has_argument(name) ? call.tensor(name) : nullptr;
+}
+
+inline Array read_optional(const Call& call, const std::string& name) {
+  const Tensor* tensor = optional_tensor(call, name);
+  return tensor != nullptr ? read_array(*tensor, 0, tensor->layout.elements()) : Array();
 }
 
 inline Dims read_integers(const Tensor* tensor) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <future>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -63,10 +64,23 @@ class AclnnPath final : public Path {
   void keep_storage(int64_t bytes) override { arena_.keep(bytes); }
 
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override {
-    runtime_.write(storage(tensor) + offset, bytes);
+    if (!is_packed((*call_)[tensor].dtype)) {
+      runtime_.write(storage(tensor) + offset, bytes);
+      return;
+    }
+    // Two threads may each have a half of one byte.
+    const std::scoped_lock lock(packing_);
+    std::vector<std::byte> pairs = read_pairs(tensor, {offset, std::ssize(bytes)});
+    pack_nibbles(bytes, pairs.data(), offset & 1);
+    runtime_.write(storage(tensor) + (offset >> 1), pairs);
   }
+
   void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) override {
-    runtime_.read(storage(tensor) + offset, bytes);
+    if (is_packed((*call_)[tensor].dtype)) {
+      unpack_nibbles(read_pairs(tensor, {offset, std::ssize(bytes)}).data(), bytes, offset & 1);
+    } else {
+      runtime_.read(storage(tensor) + offset, bytes);
+    }
   }
 
   void plan() override {
@@ -202,6 +216,13 @@ class AclnnPath final : public Path {
   std::byte*& storage(TensorId tensor) { return storages_.at(static_cast<std::size_t>(tensor)); }
   uint64_t workspace_bytes() const { return workspace_ ? workspace_->bytes() : 0; }
 
+  // The bytes in which these 4-bit elements lie.
+  std::vector<std::byte> read_pairs(TensorId tensor, Interval elements) {
+    std::vector<std::byte> pairs(((elements.first & 1) + elements.count + 1) / 2);
+    runtime_.read(storage(tensor) + (elements.first >> 1), pairs);
+    return pairs;
+  }
+
   void set_workspace(uint64_t bytes) {
     if (bytes == workspace_bytes()) return;
     workspace_.reset();
@@ -259,7 +280,7 @@ class AclnnPath final : public Path {
           "opgateLaunchHostFunc");
     }
     const std::size_t bytes =
-        (*call_)[tensor].layout.storage_elements() * element_bytes((*call_)[tensor].dtype);
+        stored_bytes((*call_)[tensor].dtype, (*call_)[tensor].layout.storage_elements());
     if (bytes == 0) return;
     runtime_.check(
         OPGATE_ACL(runtime_, aclrtMemcpyAsync)(storage(tensor), bytes, storage(spare), bytes,
@@ -272,6 +293,7 @@ class AclnnPath final : public Path {
   AclRuntime runtime_;
   decltype(&aclrtSynchronizeStream) synchronize_;
   Arena arena_;
+  std::mutex packing_;
 
   std::map<std::string, LibraryStack::Operator> operators_;
   const Call* call_ = nullptr;

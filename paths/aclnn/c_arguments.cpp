@@ -43,7 +43,7 @@ aclTensor* CArguments::create_tensor(TensorId id) {
       layout.shape.data(), layout.shape.size(), static_cast<aclDataType>(info(tensor.dtype).acl_id),
       layout.strides.data(), layout.offset, static_cast<aclFormat>(tensor.acl_format),
       layout.storage_shape.data(), layout.storage_shape.size(),
-      storages_[static_cast<std::size_t>(id)] - lead * element_bytes(tensor.dtype));
+      storages_[static_cast<std::size_t>(id)] - stored_bytes(tensor.dtype, lead));
   if (descriptor == nullptr)
     throw Refused(runtime_.explained("aclCreateTensor refused " + tensor.label));
   tensors_[id] = descriptor;

@@ -4,6 +4,12 @@
 namespace opgate {
 namespace {
 
+// PyTorch cannot compute on 4-bit elements, so it gets their values in a dtype that has them all.
+DType holder_of(DType dtype) {
+  if (!is_packed(dtype)) return dtype;
+  return is_float(dtype) ? DType::float8_e4m3fn : DType::int8;
+}
+
 Literal literal_of(const Scalar& scalar) {
   if (scalar.dtype == DType::boolean) return {scalar.value != 0};
   int64_t whole = 0;
@@ -65,6 +71,10 @@ PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>
 TensorView LentTensors::lend(Tensor tensor) {
   tensor = learning::without_reach(tensor);
   tensor.layout = Layout::dense(tensor.layout.shape);
+  if (is_packed(tensor.dtype)) {
+    tensor.dtype = holder_of(tensor.dtype);
+    tensor.data = make_converted_source(tensor.dtype, tensor.data);
+  }
   if (tensor.given) {
     copies_.emplace_back();
     return view_of(tensor, nullptr);
@@ -74,7 +84,8 @@ TensorView LentTensors::lend(Tensor tensor) {
 }
 
 SourcePtr LentTensors::take(std::size_t index, DType dtype) {
-  return make_repeating_source(dtype, std::move(copies_.at(index)));
+  return make_converted_source(
+      dtype, make_repeating_source(holder_of(dtype), std::move(copies_.at(index))));
 }
 
 LentCall::LentCall(const Call& original)

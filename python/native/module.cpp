@@ -16,7 +16,10 @@ namespace {
 // What Python would otherwise have to know too.
 void bind_facts(nb::module_& module) {
   std::map<int, DType> by_acl_id;
-  for (const DTypeInfo& each : all_dtypes()) by_acl_id[each.acl_id] = each.dtype;
+  std::vector<DType> dtypes;
+  for (const DTypeInfo& each : all_dtypes())
+    by_acl_id.emplace(each.acl_id, dtypes.emplace_back(each.dtype));
+  module.def("dtypes", [=] { return dtypes; });
   module.def("dtypes_by_acl_id", [=] { return by_acl_id; });
   module.def("find_dtype", [](const std::string& name) { return find_dtype(name); });
   module.def("letters_of", [](const std::string& word) { return letters_of(word); });

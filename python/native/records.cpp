@@ -17,17 +17,20 @@ void bind_settings(nb::module_& module) {
 void bind_descriptions(nb::module_& module) {
   OPGATE_RECORD(module, PatternParameter, name, kind, role, by_keyword);
   OPGATE_RECORD(module, CallPattern, api_name, is_aclnn, has_spec, slots, attributes, outputs,
-                in_place, golden_api, parameters);
+                in_place, golden_api, golden_options, parameters);
   OPGATE_RECORD(module, ValueRange, low, high);
   OPGATE_RECORD(module, Axis, name, low, high, is_width, step);
   OPGATE_RECORD(module, TensorDeclaration, axes, shape_like, dtype_like, dtypes, role, range,
                 optional, holds, bound, distinct, distinct_in_rows, padding, rows, is_fixed);
   module.def("axes_in", [](const std::string& size) { return AxisExpression(size).names(); });
+  module.def("size_of", [](const std::string& size, const std::map<std::string, int64_t>& sizes) {
+    return AxisExpression(size).at({sizes.begin(), sizes.end()});
+  });
   module.def("bound_names",
              [] { return std::vector<std::string>(kBoundNames.begin(), kBoundNames.end()); });
   module.def("row_names",
              [] { return std::vector<std::string>(kRowNames.begin(), kRowNames.end()); });
-  OPGATE_RECORD(module, Declarations, tensors, axes, constraints, values, repeatable);
+  OPGATE_RECORD(module, Declarations, tensors, axes, constraints, values, repeatable, may_refuse);
   OPGATE_RECORD(module, ToleranceRule, standard, is_quant, rtol, atol, miss_fraction, limit);
   OPGATE_RECORD(module, HookFacts, pattern, has_plugin, rules, golden_source, has_customize,
                 has_compare, has_pre_compare, may_autotune, may_capture);

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opgate import contracts
     from opgate.api.gate import check
     from opgate.api.operators import Expected, assert_close, generate_inputs, golden
     from opgate.api.report import GateFailure, Report, Row
@@ -19,6 +20,7 @@ __all__ = [
     "Row",
     "assert_close",
     "check",
+    "contracts",
     "generate_inputs",
     "golden",
     "parametrize",
@@ -39,6 +41,8 @@ _MODULES = {
 
 def __getattr__(name: str) -> Any:
     """Imports on demand, since a worker must set its environment before it imports torch."""
+    if name == "contracts":
+        return importlib.import_module("opgate.contracts")
     if name not in _MODULES:
         raise AttributeError(f"module 'opgate' has no attribute {name!r}")
     return getattr(importlib.import_module(f"opgate.{_MODULES[name]}"), name)

@@ -12,6 +12,7 @@ import torch
 from opgate.api import observers
 from opgate.api.report import GateFailure, Row
 from opgate.api.verified import Failure, Verified
+from opgate.contracts import Contract
 from opgate.core.storages import copies_of
 from opgate.core.tensors import name_of
 from opgate.native.binding import engine
@@ -86,6 +87,8 @@ def _require_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
     for name, function in (("kernel", kernel), ("reference", reference)):
         if not callable(function):
             raise TypeError(f"{name} is a {type(function).__name__}; it must be callable")
+    if isinstance(reference, type) and issubclass(reference, Contract):
+        raise TypeError(f"reference is a class; call it, as in contracts.{reference().name}()")
     if not isinstance(args, list | tuple):
         raise TypeError(f"args is a {type(args).__name__}; it must be a tuple, such as (x,)")
     if not isinstance(kwargs, Mapping | None):
@@ -94,6 +97,19 @@ def _require_call(kernel: Any, reference: Any, args: Any, kwargs: Any) -> None:
         raise RuntimeError(
             "opgate.verify ran while a worker imported its module; call it in a test or a function"
         )
+
+
+def _completed(
+    contract: Contract, args: Sequence[Any], kwargs: dict[str, Any], spec: type | None, seed: int
+) -> tuple[Sequence[Any], dict[str, Any], type | None]:
+    """With the contract's example and its declaration, where the caller has given none."""
+    if not args and not any(isinstance(each, torch.Tensor) for each in kwargs.values()):
+        args, drawn = contract.example(seed)
+        kwargs = drawn | kwargs
+    declared = None if hasattr(spec, "tensors") else contract.declaration((args, kwargs))
+    if spec is None or declared is None:
+        return args, kwargs, spec or declared
+    return args, kwargs, type(spec.__name__, (spec, declared), {})
 
 
 def _row_of(entry: Entry) -> Row:
@@ -202,6 +218,7 @@ def verify(
 
     Both get copies of the arguments. What the reference returns is judged, and each argument that
     it writes. The kernel must leave the others alone, and stay inside its memory.
+    One of opgate.contracts may be the reference, and then needs no arguments.
 
     probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out,
         or words of their labels.
@@ -223,13 +240,17 @@ def verify(
         )
     if assume is not None and not callable(assume):
         raise TypeError(f"assume is {assume!r}; it must be callable")
+    skipped = _skipped(skip)
+    if isinstance(reference, Contract):
+        args, kwargs, spec = _completed(reference, args, dict(kwargs or {}), spec, checked_seed(seed))
+        skipped += reference.unprobed()
     kinds = _kinds(probe)
     if observers.probe is not None:
         probe = observers.probe
         kinds = (kinds or engine.probe_kinds()) if probe else []
     options = Options(
         kinds=kinds,
-        skipped=_skipped(skip),
+        skipped=skipped,
         is_thorough=probe == "thorough",
         compiles=COMPILES[compile],
         compute_dtype=word_of("compute_dtype", compute_dtype, engine.compute_dtypes()),

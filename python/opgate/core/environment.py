@@ -55,7 +55,8 @@ def find(path: str) -> Any:
         else:
             found = importlib.import_module(first)
     if found is None:
-        raise LookupError(f"{sys.executable} has no module {first}")
+        advice = "; a contract is named as in opgate.contracts.attention" * (first == "contracts")
+        raise LookupError(f"{sys.executable} has no module {first}{advice}")
     for count, part in enumerate(rest):
         if not hasattr(found, part) and "__path__" in getattr(found, "__dict__", {}):
             with blamed_on(f"importing {path}", "API_PARSE_FAIL", Invalid):

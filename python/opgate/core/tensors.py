@@ -26,6 +26,10 @@ ORDINARY = (
 )
 
 
+# PyTorch can do no arithmetic on it, so it counts as bytes until a result is judged.
+FLOAT4_PAIR: torch.dtype | None = getattr(torch, "float4_e2m1fn_x2", None)
+
+
 def name_of(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
 
@@ -36,8 +40,16 @@ def device_of(tensors: Tensors) -> torch.device:
     return next(devices, torch.device("cpu"))
 
 
+def is_inexact_dtype(dtype: torch.dtype) -> bool:
+    return (dtype.is_floating_point or dtype.is_complex) and dtype != FLOAT4_PAIR
+
+
 def is_inexact(tensor: torch.Tensor) -> bool:
-    return tensor.is_floating_point() or tensor.is_complex()
+    return is_inexact_dtype(tensor.dtype)
+
+
+def is_float(tensor: torch.Tensor) -> bool:
+    return is_inexact(tensor) and not tensor.is_complex()
 
 
 @contextmanager
@@ -74,6 +86,11 @@ def as_tensor(value: Any) -> torch.Tensor:
         array = np.array(value)
         # The package ml_dtypes gives NumPy the narrow floats, under PyTorch's names for them.
         if array.dtype.type.__module__ == "ml_dtypes":
+            # A 4-bit element comes as its value, in a dtype that holds them all.
+            if array.dtype.name.startswith("float4"):
+                return torch.from_numpy(array.astype("f4")).to(torch.float8_e4m3fn)
+            if "int" in array.dtype.name:
+                return torch.from_numpy(array.astype("i1"))
             bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
             return bits.view(getattr(torch, array.dtype.name))
         value = torch.from_numpy(array)
@@ -125,4 +142,4 @@ def as_doubles(tensor: torch.Tensor) -> torch.Tensor:
     """In float64. A complex number becomes its two parts."""
     if tensor.is_complex():
         return torch.view_as_real(tensor.to(torch.complex128))
-    return tensor.to(torch.float64)
+    return (tensor.view(torch.uint8) if tensor.dtype == FLOAT4_PAIR else tensor).to(torch.float64)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from opgate.core.tensors import as_doubles, name_of
+from opgate.core.tensors import FLOAT4_PAIR, as_doubles, name_of
 from opgate.native.binding import engine
 
 Allowance = engine.Allowance
@@ -100,11 +100,19 @@ def is_discrete(dtype: torch.dtype) -> bool:
 
 
 def codes_of(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """Integers as they are, and 8-bit floats by their place in the order of all."""
+    """Integers as they are, and narrow floats by their place in the order of all.
+
+    A pair of 4-bit floats becomes two elements.
+    """
     if not dtype.is_floating_point:
         return values.to(torch.int64)
     bits = values.to(dtype).view(torch.uint8).to(torch.int64)
-    return torch.where(values.float().isnan(), 256, torch.where(bits < 128, bits, 128 - bits))
+    if dtype == FLOAT4_PAIR:
+        bits = torch.stack([bits & 15, bits >> 4], -1).flatten(-min(2, bits.dim() + 1))
+        return torch.where(bits < 8, bits, 8 - bits)
+    # This one has no sign.
+    places = bits if "e8m0" in name_of(dtype) else torch.where(bits < 128, bits, 128 - bits)
+    return torch.where(values.float().isnan(), 256, places)
 
 
 class Comparator:
@@ -132,6 +140,8 @@ class Comparator:
 
     def place_in(self, whole: Sequence[int], origin: Sequence[int]) -> None:
         parts = self.golden.dim() - len(whole)  # of a complex number
+        if self.dtype == FLOAT4_PAIR:
+            whole, origin = ([*each[:-1], 2 * each[-1]] for each in (whole, origin))
         self._native.place_in([*whole, *[2] * parts], [*origin, *[0] * parts])
 
     def largest_errors(self, actual: torch.Tensor) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import torch
 
 from opgate.core.errors import Unable, in_a_line
-from opgate.core.tensors import as_doubles, is_inexact, name_of
+from opgate.core.tensors import is_float, as_doubles, is_inexact, name_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Results
 from opgate.ensemble.ladder import Verdict
@@ -17,9 +17,9 @@ def why_illegal(example: Example) -> str:
     run = example.run
     if run.record.averages_masked:
         return "the reference's softmax has a row that is all masked, on which kernels do not agree"
-    given = [each for each in example.arguments.values() if each.is_floating_point()]
+    given = [each for each in example.arguments.values() if is_float(each)]
     for label, each in run.outputs.items():
-        if not each.is_floating_point() or not each.numel():
+        if not is_float(each) or not each.numel():
             continue
         dtype, sizes = run.dtypes.get(label, each.dtype), each.abs()
         largest = torch.finfo(dtype).max if dtype.is_floating_point else torch.inf

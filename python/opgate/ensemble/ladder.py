@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from opgate.core.storages import differ
+from opgate.core.tensors import as_doubles
 from opgate.ensemble import scrutiny
 from opgate.ensemble.binding import Judgement
 from opgate.ensemble.golden import Golden, Level, Results
@@ -124,7 +125,7 @@ def _following_its_codes(golden: Golden, level: Level, results: Results) -> dict
         for label, comparator in golden.outputs.items():
             if site.kind is not Kind.STAIRCASE or not comparator.is_discrete:
                 continue
-            own, theirs = golden.run.outputs[label].cpu().double(), results[label].double()
+            own, theirs = as_doubles(golden.run.outputs[label].cpu()), as_doubles(results[label])
             if own.numel() != site.choice.numel() or torch.equal(own, theirs):
                 continue
             # Those that differ were clamped.

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from opgate.core.storages import copies_of, differ
-from opgate.core.tensors import Tensors, as_doubles, as_tensor, is_inexact, name_of
+from opgate.core.tensors import is_float, Tensors, as_doubles, as_tensor, is_inexact, name_of
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
 from opgate.ensemble.jumps import Choices
@@ -163,6 +163,6 @@ class OpaqueReference:
         """Whether a float64 output has only values that the arguments have."""
         if values.dtype != torch.float64:
             return False
-        given = [each for each in self._arguments.values() if each.is_floating_point()]
+        given = [each for each in self._arguments.values() if is_float(each)]
         pool = torch.cat([values.new_zeros(1), *(as_tensor(each).flatten() for each in given)])
         return bool(torch.isin(values.flatten()[:8], pool).all() and torch.isin(values, pool).all())

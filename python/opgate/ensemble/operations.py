@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from opgate.core.tensors import is_inexact_dtype
+
 
 class Kind(enum.Enum):
     VIEW = enum.auto()
@@ -160,10 +162,6 @@ def operation_of(func: Any) -> Operation:
         {each.name: each.default_value for each in arguments if each.has_default_value()},
         tuple(each.name for each in arguments if each.alias_info and each.alias_info.is_write),
     )
-
-
-def is_inexact_dtype(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
 
 
 def nominal_dtype(

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from opgate.core.storages import as_integers, is_plain, write
-from opgate.core.tensors import Tensors, as_doubles, leaves_of
+from opgate.core.tensors import FLOAT4_PAIR, is_float, Tensors, as_doubles, leaves_of
 from opgate.ensemble.opaque import Outputs, attempt_plain_run
 from opgate.ensemble.run import Function
 from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula
@@ -70,7 +70,9 @@ class Precautions(TorchFunctionMode):
                 func(*given[0], **given[1])
         made = func(*args, **kwargs)
         if name in ("empty", "empty_like", "new_empty", "empty_strided"):
-            made.detach().fill_(torch.nan if made.is_floating_point() else 0)
+            plain = made.detach()
+            plain = plain.view(torch.uint8) if plain.dtype == FLOAT4_PAIR else plain
+            plain.fill_(torch.nan if is_float(plain) else 0)
         return made
 
 
@@ -83,7 +85,7 @@ def _run(function: Function, tensors: Tensors) -> Outputs:
 def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bool) -> Tensors:
     """NaN flows back from all that it returns or changes, also through a product with zero."""
     given = {
-        label: each.double() if wide and each.is_floating_point() else each
+        label: each.double() if wide and is_float(each) else each
         for label, each in tensors.items()
     }
     with torch.enable_grad(), OnDevice(CPU), attention_by_its_formula():
@@ -106,7 +108,7 @@ def _poison_unread(function: Function, tensors: Tensors, open_labels: Collection
     labels = [
         label
         for label in open_labels
-        if is_plain(tensors[label]) and tensors[label].is_floating_point()
+        if is_plain(tensors[label]) and is_float(tensors[label])
     ]
     for wide in (True, False):
         try:

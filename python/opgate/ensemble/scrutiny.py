@@ -2,7 +2,7 @@
 
 import torch
 
-from opgate.core.tensors import as_doubles, name_of
+from opgate.core.tensors import as_doubles, is_inexact, name_of
 from opgate.ensemble.binding import Judgement, failure
 from opgate.ensemble.golden import LARGE, Golden, Level, Results
 from opgate.ensemble.roundings import Rounding
@@ -36,7 +36,8 @@ def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[
 
 
 def _is_nan(values: torch.Tensor) -> bool:
-    return bool(values.flatten()[:1].isnan().all() and values.isnan().all())
+    is_nan = is_inexact(values) and values.flatten()[:1].isnan().all() and values.isnan().all()
+    return bool(is_nan) or not values.numel()
 
 
 def blind_outputs(

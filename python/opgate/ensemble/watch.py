@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opgate.core.storages import whole_storage
-from opgate.core.tensors import default_dtype, is_inexact
+from opgate.core.tensors import default_dtype, is_float, is_inexact, is_inexact_dtype
 from opgate.ensemble import decompositions
 from opgate.ensemble.binding import is_dense, is_discrete, unspecified
 from opgate.ensemble.jumps import Jumps
@@ -20,7 +20,6 @@ from opgate.ensemble.operations import (
     KINKS,
     Kind,
     Operation,
-    is_inexact_dtype,
     nominal_dtype,
     operation_of,
 )
@@ -255,7 +254,7 @@ class Watch(Mode):
         call = functools.partial(_call, func, step, written, positional)
         shares = self._may_share(step, shadows)
         results = step.arguments["self"] if shares else self._through_jumps(step, call)
-        if "empty" in operation.name and results.is_floating_point():
+        if "empty" in operation.name and is_float(results):
             results.copy_(unspecified())
         changed = [each for value in written.values() for each in _tensors_in(value)]
         unread = {step.number} | (set() if is_used else made_by) if self._noise is None else set()

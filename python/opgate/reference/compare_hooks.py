@@ -10,6 +10,7 @@ import torch
 from opgate.core.arguments import Argument
 from opgate.core.errors import HookFailure, blamed_on
 from opgate.core.tensors import (
+    FLOAT4_PAIR,
     as_doubles,
     as_tensor,
     is_inexact,
@@ -28,7 +29,8 @@ MAX_INDICES = 1000
 
 
 def as_array(tensor: torch.Tensor) -> Any:
-    """What NumPy lacks becomes float32 or complex64."""
+    """What NumPy lacks becomes float32, complex64 or bytes."""
+    tensor = tensor.view(torch.uint8) if tensor.dtype == FLOAT4_PAIR else tensor
     lacking = is_inexact(tensor) and tensor.dtype.itemsize <= 2 and tensor.dtype != torch.float16
     return (
         widened(tensor, torch.float32)

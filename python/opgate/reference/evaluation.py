@@ -9,7 +9,7 @@ import torch
 from opgate.core.arguments import Argument, labelled_tensors
 from opgate.core.errors import HookFailure
 from opgate.core.outlines import Outline
-from opgate.core.tensors import as_tensor, bits_of, is_inexact, is_same_view, leaves_of
+from opgate.core.tensors import FLOAT4_PAIR, as_tensor, bits_of, is_inexact, is_same_view, leaves_of
 from opgate.native.binding import engine
 
 NOTHING = "a result, or change an argument that inplace_input_indexes declares"
@@ -54,7 +54,9 @@ class Evaluation:
         def private(tensor: torch.Tensor, view: engine.TensorView) -> torch.Tensor:
             # A golden may read what it is to overwrite, and must not meet poison there.
             if view.role == "output":
-                tensor = torch.ones(()).to(tensor.dtype).expand(tensor.shape)
+                one = torch.ones((), dtype=torch.uint8)
+                one = one.view(tensor.dtype) if tensor.dtype == FLOAT4_PAIR else one.to(tensor.dtype)
+                tensor = one.expand(tensor.shape)
             return widened(tensor, real)
 
         return [each.mapped(private) for each in self.arguments]

@@ -19,6 +19,7 @@ from opgate.native.binding import engine
 from opgate.reference.bounds import Bound, bounds_of
 from opgate.reference.evaluation import Evaluation, Results, picked
 from opgate.reference.verdicts import Ensemble
+from opgate.spec.named_contracts import names_a_contract
 from opgate.spec.pattern import ITSELF, Pattern, Patterns
 
 SELF_COMPARISON = "the call is compared with itself on the CPU, so a fault in its logic cannot show"
@@ -189,7 +190,7 @@ def _reference_of(
         if call.is_learnt and (reason := why_illegal(example)):
             raise Unable(reason)
         # A plugin's golden may well compute in float32 and never convert back.
-        is_open = golden.is_plugin or not is_as_given
+        is_open = golden.is_plugin or names_a_contract(source) or not is_as_given
         dtypes = {
             label: example.dtypes_of(label)[: None if is_open else 1]
             if target is None
@@ -209,6 +210,7 @@ def _reference_of(
         for i, label in enumerate(labels)
     ]
     warnings = [SELF_COMPARISON] * pattern.is_under_test(golden, call.provider)
+    warnings += pattern.warnings(arguments)
     warnings += [example.reference.remark] * (not example.reference.is_in_float64)
     if source == ITSELF:
         warnings += [

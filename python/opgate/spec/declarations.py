@@ -12,7 +12,7 @@ from opgate.core.literals import plain
 from opgate.core.tensors import name_of
 from opgate.native.binding import engine
 from opgate.spec.plugins import Spec
-from opgate.spec.signatures import ACL_DTYPES, dtype_of
+from opgate.spec.signatures import dtype_of
 
 Declaration = engine.TensorDeclaration
 
@@ -36,9 +36,7 @@ TENSOR_KEYS = (
     *engine.bound_names(),
 )
 # TTK's dtypes that no case here can have.
-ABSENT_DTYPES = re.compile(
-    r"hif(loat|p)?\d+|u?int[14]|[su][14]|(float|fp|f)(8_e8m0(fnu)?|4_e(2m1|1m2)(fn)?(_x2)?)"
-)
+ABSENT_DTYPES = re.compile(r"hif(loat|p)?\d+|u?int1|[su]1|u4|(float|fp|f)4_e1m2(fn)?(_x2)?")
 LARGEST_SIZE = 2**31 - 1
 
 
@@ -69,11 +67,8 @@ class Reader:
 
     def dtype(self, value: Any, place: str) -> str:
         found = dtype_of(value)
-        return self.choice(
-            name_of(found) if isinstance(found, torch.dtype) else value,
-            place,
-            list(ACL_DTYPES.values()),
-        )
+        name = name_of(found) if isinstance(found, torch.dtype) else engine.find_dtype(str(value))
+        return self.choice(name or value, place, engine.dtypes())
 
     def axes_in(self, size: str, fact: str = "") -> list[str]:
         try:
@@ -256,4 +251,5 @@ def read_declarations(spec: Spec, parameters: dict[str, bool]) -> engine.Declara
         constraints=list(map(str, constraints)),
         values=values,
         repeatable=bool(spec.member("repeatable")),
+        may_refuse=bool(spec.member("may_refuse")),
     )

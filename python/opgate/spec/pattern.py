@@ -4,8 +4,10 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from opgate import contracts
 from opgate.core.arguments import Argument, as_passed
 from opgate.core.environment import AUTOTUNERS, BACKWARD, Environment, overloads_of
 from opgate.core.gradients import with_gradients
@@ -15,6 +17,7 @@ from opgate.spec import signatures
 from opgate.spec.context import Context
 from opgate.spec.declarations import read_declarations, read_tolerance
 from opgate.spec.hook_calls import Keywords, call_hook, may_take
+from opgate.spec.named_contracts import NamedContract, names_a_contract
 from opgate.spec.plugins import Plugins, Spec
 
 ITSELF = "the same call, on the CPU in float64"
@@ -72,9 +75,42 @@ class Pattern:
     def _plugins_golden(self) -> str:
         return f"the golden of {self.spec.owner_of('golden')}"
 
+    def contract_for(self, arguments: list[Argument]) -> NamedContract:
+        inputs = [each.name for each in arguments if each.views and each.role != "output"]
+        values = {each.name: each.value for each in arguments if not each.views and each.value is not None}
+        return NamedContract.of(self._pattern, inputs, values)
+
+    def warnings(self, arguments: list[Argument]) -> list[str]:
+        is_contract = names_a_contract(self._pattern.golden_api)
+        return self.contract_for(arguments).warnings if is_contract else []
+
+    def _run_contract(self, arguments: list[Argument]) -> Any:
+        inputs = {each.name: each.value for each in arguments if each.views and each.role != "output"}
+        return self.contract_for(arguments).contract(**inputs)
+
+    def _contracts_spec(self, parameters: list[engine.PatternParameter]) -> Spec:
+        slots = iter(self._pattern.slots)
+        given = [each for each in parameters if each.kind != "value" and next(slots, None)]
+        values = {
+            each.name: self._attributes[each.name]
+            for each in parameters
+            if each.kind == "value" and self._attributes.get(each.name) is not None
+        }
+        # A scalar that the case does not state is drawn.
+        drawn = {each.name for each in parameters if each.kind == "value"} - self._attributes.keys()
+        named = NamedContract.of(
+            self._pattern,
+            [each.name for each in given if each.role != "output"],
+            values | dict.fromkeys(drawn, 1.0),
+        )
+        outputs = [each.name for each in given if each.role == "output"]
+        return Spec(named.declaration(outputs), Path("golden_api"))
+
     def golden(self) -> Golden | None:
         """From golden_api, else from the plugin, else the call itself."""
-        if name := self._pattern.golden_api:
+        if names_a_contract(name := self._pattern.golden_api):
+            return Golden(name, contracts.Contract, self._with_backward(self._run_contract))
+        if name:
             other = self._environment.resolve(name, "golden_api")
             return Golden(name, other, self.runner("golden_api", other))
         if hook := self.spec.hook("golden"):
@@ -91,7 +127,7 @@ class Pattern:
 
     def tells_case_name(self, golden: Golden) -> bool:
         through_kwargs = golden.is_plugin and self.spec.takes_context("golden")
-        return may_take(golden.function, "testcase_name", through_kwargs)
+        return golden.function is not contracts.Contract and may_take(golden.function, "testcase_name", through_kwargs)
 
     def is_under_test(self, golden: Golden, provider: str) -> bool:
         if self.is_aclnn or (self._pattern.has_spec and not provider):
@@ -133,7 +169,11 @@ class Pattern:
                 pattern.in_place,
             )
             parameters = {each.name: each.kind != "value" for each in binding.parameters}
-        if source := pattern.golden_api:
+        declaring = spec
+        if names_a_contract(source := pattern.golden_api):
+            own = self._contracts_spec(binding.parameters or pattern.parameters)
+            declaring = spec if spec.member("tensors") else own
+        elif source:
             self._environment.resolve(source, "golden_api")
         elif spec.member("golden") is not None:
             source = self._plugins_golden()
@@ -151,7 +191,7 @@ class Pattern:
         )
         description = engine.Description(parameters=binding.parameters, hooks=hooks)
         if not pattern.has_spec:
-            description.declarations = read_declarations(spec, parameters)
+            description.declarations = read_declarations(declaring, parameters)
         return description, binding
 
 

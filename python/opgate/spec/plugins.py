@@ -22,6 +22,7 @@ MEMBERS = (
     "constraints",
     "values",
     "repeatable",
+    "may_refuse",
 )
 ANY_API = "*"
 

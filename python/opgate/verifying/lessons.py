@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from opgate.core.storages import copies_of
-from opgate.core.tensors import Tensors, is_inexact, name_of, view_of
+from opgate.core.tensors import Tensors, as_doubles, is_inexact, name_of, view_of
 from opgate.ensemble.questions import CPU, answer
 from opgate.native.binding import engine
 from opgate.verifying.functions import is_gradient
@@ -73,7 +73,7 @@ class Teacher:
         corners = {}
         for each in filter(self._may_draw, tensors):
             corner = tuple(map(slice, engine.corner_of(each.layout.shape)))
-            corners[each.name] = self._given[each.name][corner].cpu().double().contiguous()
+            corners[each.name] = as_doubles(self._given[each.name][corner].cpu()).contiguous()
         outputs = self._example.first.run.outputs
         shapes = self._example.shapes_of_results()
         return engine.GivenLesson(

@@ -1,10 +1,20 @@
 """Decides which of a kernel's results stand for which of the reference's."""
 
-from opgate.core.tensors import Tensors
+import torch
+
+from opgate.core.storages import is_plain
+from opgate.core.tensors import Tensors, name_of
 from opgate.verifying.functions import gradient_label, is_result
 from opgate.verifying.judges import Judge
 from opgate.verifying.launcher import Launched
 from opgate.verifying.pairs import Pair
+
+
+def _as_codes(result: torch.Tensor, wanted: torch.dtype | None) -> torch.Tensor:
+    """Libraries give 4-bit floats and their scales as plain bytes."""
+    is_raw = result.dtype == torch.uint8 and is_plain(result)
+    has_codes = wanted is not None and name_of(wanted) in ("float4_e2m1fn_x2", "float8_e8m0fnu")
+    return result.view(wanted) if wanted and is_raw and has_codes else result
 
 
 def matched(
@@ -51,5 +61,7 @@ def matched(
     ):
         wanted, returned = [label for label in wanted if not is_result(label)], []
     return {
-        label: each for label, each in results.items() if label in wanted or label in returned
+        label: _as_codes(each, judge.first.run.dtypes.get(label))
+        for label, each in results.items()
+        if label in wanted or label in returned
     }, wanted

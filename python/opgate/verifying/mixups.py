@@ -74,7 +74,7 @@ def _of_tensors(tensors: Tensors, defaults: Mapping[str, Any]) -> Iterator[Mixup
     yield from (Mixup(text, tensors=each) for text, each in _with_axes_swapped(data))
 
 
-def _error(results: Tensors, wanted: Tensors) -> float:
+def relative_error(results: Tensors, wanted: Tensors) -> float:
     """The largest of any result, relative to its size."""
     errors = [0.0]
     for label, each in results.items():
@@ -92,7 +92,7 @@ def _explains(mixup: Mixup, judge: Judge, results: Tensors, error: float) -> boo
     inputs = {label: each for label, each in changed.items() if each is not None}
     results = {**results, **mixup.results}
     plain = attempt_plain_run(function, inputs, judge.device)
-    if not plain or _error(results, plain) > LEFT * error:
+    if not plain or relative_error(results, plain) > LEFT * error:
         return False
     rules = replace(judge.rules, tells_smallest_seen=False)
     if mixup.rounds_to in ("bfloat16", "float16"):
@@ -106,14 +106,16 @@ def _explains(mixup: Mixup, judge: Judge, results: Tensors, error: float) -> boo
     return all(each.verdict == "pass" for each in found.values()) and not is_vague
 
 
+def is_small(judge: Judge, results: Tensors) -> bool:
+    return sum(each.numel() for each in (*judge.inputs.values(), *results.values())) <= MOST_ELEMENTS
+
+
 def mixup_behind(judge: Judge, results: Tensors, defaults: Mapping[str, Any]) -> str:
     """Empty unless all results pass under one. `defaults` are those of the reference."""
-    sizes = [each.numel() for each in results.values()]
-    is_fit = sum(sizes) >= LEAST_ELEMENTS and any(
+    is_fit = sum(each.numel() for each in results.values()) >= LEAST_ELEMENTS and any(
         each.any() for each in map(as_doubles, results.values())
     )
-    is_small = sum(sizes) + sum(each.numel() for each in judge.inputs.values()) <= MOST_ELEMENTS
-    if not (is_fit and is_small) or judge.is_random or judge.first.reference.runs_native_code:
+    if not (is_fit and is_small(judge, results)) or judge.is_random or judge.first.reference.runs_native_code:
         return ""
     function = judge.reference
     tensors = {
@@ -126,7 +128,7 @@ def mixup_behind(judge: Judge, results: Tensors, defaults: Mapping[str, Any]) ->
         _of_tensors(tensors, defaults),
         (Mixup(text, results=each) for text, each in _with_axes_swapped(results)),
     )
-    error = _error(results, judge.first.run.outputs)
+    error = relative_error(results, judge.first.run.outputs)
     found = (
         each.text
         for each in itertools.islice(mixups, MOST_TRIED)

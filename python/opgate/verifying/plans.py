@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from opgate.contracts import Contract
 from opgate.core.errors import Problem, in_a_line
 from opgate.core.memory import TooLarge, is_out_of_memory, require_memory
 from opgate.core.storages import copies_of, is_plain
@@ -14,10 +15,11 @@ from opgate.core.tensors import Tensors, device_of, name_of
 from opgate.ensemble.opaque import attempt_plain_run
 from opgate.native.binding import engine
 from opgate.paths.autotuners import NOT_TUNED
+from opgate.verifying.conventions import Witness, convention_behind
 from opgate.verifying.hooks import Hooks
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launcher
-from opgate.verifying.mixups import mixup_behind
+from opgate.verifying.mixups import is_small, mixup_behind
 from opgate.verifying.options import Options
 from opgate.verifying.pairs import Pair, defaults_of
 from opgate.verifying.probes import EXAMPLE, Planned, Probes
@@ -46,6 +48,7 @@ class Plan:
     cause: BaseException | None = None
     tensors: dict[str, Tensors] = field(default_factory=dict)
     _causes: int = 0
+    _passes: list[Witness] = field(default_factory=list)
 
     def run(self) -> None:
         try:
@@ -185,6 +188,21 @@ class Plan:
         smallest["cause"] = entry["cause"] = smallest["name"]
         return [smallest] if smallest["name"] == entry["name"] else [smallest, entry]
 
+    def _likeness(self, subject: Subject, row: Planned, entry: Entry) -> str:
+        """What a kernel that has failed computes instead, if that can be told."""
+        judge, callee = subject.judged_by, self.pair.reference.callee
+        witness = Witness(judge, subject.given_results)
+        if entry["outcome"] == "pass" and row.name == EXAMPLE and isinstance(callee, Contract):
+            self._passes = [Witness(judge, copies_of(subject.results))] if is_small(judge, subject.results) else []
+        if entry["outcome"] != "fail" or subject.relaid:
+            return ""
+        has_wrong_values = any(not each["pass"] for each in entry["outputs"])
+        is_open = (has_wrong_values or not subject.results) and not self.has_failed()
+        found = convention_behind(witness, self._passes) if is_open else ""
+        if not found and has_wrong_values and row.name == EXAMPLE:
+            found = mixup_behind(judge, subject.results, defaults_of(callee))
+        return found and f"it matches if {found}"
+
     def has_failed(self) -> bool:
         return any(map(is_failure, self.entries))
 
@@ -203,8 +221,10 @@ class Plan:
             if entry["reason"] == NOT_TUNED and not options.only:
                 continue
             tested |= row.kinds if entry["outcome"] != "skip" else set()
+            likeness = self._likeness(subject, row, entry)
             explains = is_failure(entry) and row.is_learnt and not options.only
             entries = self._explained(subject, row, entry) if explains else [entry]
+            entries[0]["remark"] = "\n".join(filter(None, [likeness, entries[0].get("remark")]))
             self.entries += entries
             names |= dict.fromkeys(each["name"] for each in entries)
             # Probes would only say the same again, and a device that has faulted takes no more.
@@ -309,10 +329,6 @@ class Plan:
     def _advice(self, subject: Subject, row: Planned, outputs: list[Entry]) -> Iterator[str]:
         wrong, name, kinds = [each["name"] for each in outputs], row.name, row.kinds
         is_explained = row.is_learnt and not kinds <= {"layouts", "procedures"}
-        if wrong and row.name == EXAMPLE:
-            defaults = defaults_of(self.pair.reference.callee)
-            if mixup := mixup_behind(subject.judged_by, subject.results, defaults):
-                yield f"it matches if {mixup}"
         is_stale = any(each.check == "fresh" for each in subject.launched.findings)
         if kinds == {"layouts"} and subject.relaid and "huge" not in name and not is_stale:
             layout = (

@@ -95,6 +95,7 @@ class Subject(engine.Subject):
         self.judged_by, self.launched, self.relaid = judge, Launched(), list[str]()
         self._order: Order | None = None
         self.results: Tensors = {}
+        self.given_results: Tensors = {}  # even if they do not fit
         self._digest = 0
 
     @cached_property
@@ -310,7 +311,7 @@ class Subject(engine.Subject):
     def launch(self, launch: engine.SubjectLaunch) -> engine.SubjectFacts:
         judge, order = self._prepare(launch)
         # The earlier results may be large.
-        self.results, self.launched = {}, Launched()
+        self.results, self.given_results, self.launched = {}, {}, Launched()
         self.judged_by, self._order = judge, order
         launched = self.launched = self._launcher.launch(order)
         self.has_compiled_code |= launched.has_compiled_code
@@ -322,6 +323,7 @@ class Subject(engine.Subject):
                 f"the kernel refuses it ({launched.failure.removeprefix('the kernel raised ')})"
             )
         results, wanted = matched(self._pair, judge, launched, self._scratch, unchecked)
+        self.given_results = results
         if failure := launched.failure or judge.misfit(results, wanted, launched.is_recorded):
             if self._is_unforeseen and not findings and " has the shape " in failure:
                 raise Unable(f"the kernel refuses it ({failure})")
@@ -343,7 +345,9 @@ class Subject(engine.Subject):
                 launched.has_broken_device or launched.has_crashed
             )
             return self._may_be_refused and (launched.is_refusal or is_excused)
-        is_unpromised = judge is not self.example and not self.rules.hooks.spec
+        hooks = self.rules.hooks
+        may_refuse = not hooks.spec or hooks.declarations.may_refuse
+        is_unpromised = judge is not self.example and may_refuse
         return launched.is_refusal and bool(self.relaid or is_unpromised)
 
     def _draw(self) -> Tensors:

@@ -15,7 +15,7 @@ from opgate.core.literals import plain
 from opgate.core.nests import labelled
 from opgate.core.pickling import operator_path
 from opgate.core.storages import is_plain
-from opgate.core.tensors import Tensors, as_doubles, name_of
+from opgate.core.tensors import is_float, Tensors, as_doubles, name_of
 from opgate.verifying.plans import Plan
 from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Slot, Template
@@ -52,7 +52,7 @@ def outline_of(site: Site, call: Call, plan: Plan) -> Outline:
         values = as_doubles(each)
         low, high = map(float, values.aminmax()) if values.numel() else (0, 0)
         # A mask of numbers has the least that its dtype holds, or less.
-        is_data = each.is_floating_point() and low > torch.finfo(each.dtype).min
+        is_data = is_float(each) and low > torch.finfo(each.dtype).min
         if not is_plain(each) or (not is_data and each.numel() <= MOST_FIXED):
             fixed[label] = each.clone()
         else:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from opgate.core.storages import is_plain
+from opgate.core.tensors import as_doubles
 from opgate.verifying.surveys import Survey
 
 # An input is a new extreme from a new power of two up, or from so many of them down.
@@ -44,7 +45,7 @@ def _sides_of(tensor: torch.Tensor) -> Iterator[tuple[str, float]]:
     if values.is_complex():
         values = values.abs()
     elif values.element_size() == 1 or not values.dtype.is_signed:
-        values = values.float()
+        values = as_doubles(values)
     low, high = torch.stack(values.aminmax()).tolist()
     if not (math.isfinite(low) and math.isfinite(high)):
         yield from ((str(each), 0) for each in (low, high) if not math.isfinite(each))
