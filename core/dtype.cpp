@@ -96,7 +96,7 @@ auto with_type(DType dtype, Visit visit) {
 
 // Going through float would round twice. Adding a power of two whose last place is the target's
 // makes the hardware round once.
-double round_to_narrow_float(const DTypeInfo& type, double value) {
+HWY_INLINE double round_to_narrow_float(const DTypeInfo& type, double value) {
   const double size = std::fabs(value);
   if (!(size < 0x1p200)) return value * HUGE_VAL;
   const int exponent =
@@ -235,6 +235,26 @@ void store_element(DType dtype, void* data, int64_t index, double value) {
     hwy::CopyBytes<sizeof element>(&element,
                                    static_cast<std::byte*>(data) + index * sizeof element);
   });
+}
+
+void store_elements(DType dtype, void* data, std::span<const double> values) {
+  // With the type known, the usual ones need no call and no branch.
+  const auto store_floats = [&]<DType kType, class Element>() {
+    auto* to = static_cast<std::byte*>(data);
+    for (const double value : values) {
+      const auto rounded = static_cast<float>(
+          round_to_narrow_float(std::get<static_cast<std::size_t>(kType)>(kDTypes), value));
+      const auto element = compat::ConvertScalarTo<Element>(rounded);
+      hwy::CopyBytes<sizeof element>(&element, std::exchange(to, to + sizeof element));
+    }
+  };
+  if (dtype == DType::bfloat16) {
+    store_floats.operator()<DType::bfloat16, hwy::bfloat16_t>();
+  } else if (dtype == DType::float16) {
+    store_floats.operator()<DType::float16, hwy::float16_t>();
+  } else {
+    for (int64_t i = 0; i < std::ssize(values); ++i) store_element(dtype, data, i, values[i]);
+  }
 }
 
 void pack_nibbles(std::span<const std::byte> codes, std::byte* packed, int64_t first) {

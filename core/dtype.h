@@ -84,6 +84,7 @@ double round_to(DType dtype, double value);
 double load_element(DType dtype, const void* data, int64_t index);
 // Stores round_to(dtype, value).
 void store_element(DType dtype, void* data, int64_t index, double value);
+void store_elements(DType dtype, void* data, std::span<const double> values);
 
 // Between codes that have a byte each, and the nibbles of `packed` from number `first` on.
 void pack_nibbles(std::span<const std::byte> codes, std::byte* packed, int64_t first = 0);

@@ -101,6 +101,7 @@ class RandomSource final : public Source {
         forced_(std::move(forced)),
         key_(key),
         uneven_row_(row_length),
+        is_float_(is_float(dtype)),
         is_normal_(distribution == Distribution::normal),
         spans_dtype_(is_float(dtype) && dtype != DType::float64 && !is_packed(dtype) &&
                      !is_normal_ && std::min(-low, high) >= 0.99 * info(dtype).highest) {}
@@ -113,34 +114,53 @@ class RandomSource final : public Source {
     } else if (is_wide_integer(dtype())) {
       read_wide_integers(part, out);
     } else {
-      for (int64_t i = 0; i < part.count; ++i)
-        store_element(dtype(), out, i, wide_value(part.first + i));
+      read_others(part, out);
     }
     forced_.overlay(dtype(), part, out);
   }
 
  private:
-  double wide_value(int64_t index) const {
+  void read_others(Interval part, void* out) const {
+    constexpr int64_t kPiece = 256;
+    std::array<double, kPiece> values;  // NOLINT(*-member-init): reads may be short and many
+    for (int64_t first = part.first; first < part.end(); first += kPiece) {
+      const std::span piece(values.data(), std::min(kPiece, part.end() - first));
+      for (int64_t i = 0; i < std::ssize(piece); ++i) piece[i] = even_value(first + i);
+      if (uneven_row_ > 0 && !spans_dtype_) make_uneven(first, piece);
+      for (double& value : piece) value = std::min(std::max(value, low_), high_);
+      store_elements(dtype(),
+                     static_cast<std::byte*>(out) + (first - part.first) * element_bytes(dtype()),
+                     piece);
+    }
+  }
+
+  double even_value(int64_t index) const {
     const uint64_t bits = hash(key_, index);
-    if (!is_float(dtype())) {
+    if (!is_float_) {
       const auto low = static_cast<int64_t>(low_);
       return static_cast<double>(low + scale_below(bits, static_cast<int64_t>(high_) - low + 1));
     }
-    if (spans_dtype_) return std::clamp(of_any_magnitude(info(dtype()), bits), low_, high_);
+    if (spans_dtype_) return of_any_magnitude(info(dtype()), bits);
     const double fraction = is_normal_ ? truncated_normal(bits)
                                        : static_cast<double>(static_cast<int64_t>(bits)) * 0x1p-63;
-    double value = (low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2);
-    if (uneven_row_ > 0) {
-      const double anchor = std::clamp(0.0, low_, high_);
-      value = anchor + (value - anchor) * size_of(2 * (index / uneven_row_)) *
-                           size_of(2 * (index % uneven_row_) + 1);
-    }
-    return std::clamp(value, low_, high_);
+    return (low_ / 2 + high_ / 2) + fraction * (high_ / 2 - low_ / 2);
   }
 
-  // Of a row or a column, from a half to one.
-  double size_of(int64_t line) const {
-    return 1 - static_cast<double>(hash(hash(~key_, 1), line) >> 11) * 0x1p-54;
+  // Each row and each column gets a size, from a half to one.
+  void make_uneven(int64_t first, std::span<double> values) const {
+    const auto size_of = [key = hash(~key_, 1)](int64_t line) {
+      return 1 - static_cast<double>(static_cast<int64_t>(hash(key, line) >> 11)) * 0x1p-54;
+    };
+    const double anchor = std::clamp(0.0, low_, high_);
+    int64_t row = first / uneven_row_;
+    int64_t column = first % uneven_row_;
+    double row_size = size_of(2 * row);
+    for (double& value : values) {
+      value = anchor + (value - anchor) * row_size * size_of(2 * column + 1);
+      if (++column < uneven_row_) continue;
+      column = 0;
+      row_size = size_of(2 * ++row);
+    }
   }
 
   // In unsigned arithmetic, since a double would lose their low bits.
@@ -177,7 +197,7 @@ class RandomSource final : public Source {
   ForcedValues forced_;
   uint64_t key_;
   int64_t uneven_row_;  // its length, or 0
-  bool is_normal_, spans_dtype_;
+  bool is_float_, is_normal_, spans_dtype_;
 };
 
 }  // namespace

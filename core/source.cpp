@@ -89,8 +89,7 @@ class ConvertedSource final : public Source {
   ConvertedSource(DType dtype, SourcePtr source) : Source(dtype), source_(std::move(source)) {}
 
   void read(Interval part, void* out) const override {
-    const std::vector<double> values = source_->read_as_double(part);
-    for (int64_t i = 0; i < part.count; ++i) store_element(dtype(), out, i, values[i]);
+    store_elements(dtype(), out, source_->read_as_double(part));
   }
 
  private:

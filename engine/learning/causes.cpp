@@ -19,6 +19,7 @@ constexpr std::size_t kMostSpelled = 12;
 constexpr int64_t kMostSingled = 24;
 // Of a trial, unless the failing probe is nearly as large.
 constexpr int64_t kMostTried = 1 << 19;
+constexpr int64_t kLongestPair = 512;
 
 using enum Need::Kind;
 
@@ -144,9 +145,12 @@ class CauseFinder {
   std::set<std::string> note_parted_axes(std::vector<Need>& needs) {
     const AxisSizes sizes = now_.sizes_in(model_);
     for (const auto& [first, second] : model_.parted_axes(sizes)) {
-      if (trial(with({first}, sizes.at(second))) != Reaction::passes ||
-          trial(with({second}, sizes.at(first))) != Reaction::passes)
-        continue;
+      // The work may grow with their product, so both are not made as long as one may be.
+      const auto passes_at = [&, axes = std::array{first, second}](int64_t size) {
+        size = std::min(size, std::max(kLongestPair, model_.axis(axes[0]).base));
+        return trial(now_.with({.sizes = {{axes[0], size}, {axes[1], size}}})) == Reaction::passes;
+      };
+      if (!passes_at(sizes.at(second)) || !passes_at(sizes.at(first))) continue;
       needs.push_back({.axis = first, .kind = unlike, .other = second});
       return {first, second};
     }

@@ -80,7 +80,8 @@ class AttentionGolden final : public Golden {
       seen.first = seen.count > 0 ? seen.first - first : 0;
       p.col(row).head(seen.first).setZero();
       p.col(row).tail(count - seen.end()).setZero();
-      weights.col(row).setZero();
+      weights.col(row).head(seen.first).setZero();
+      weights.col(row).tail(count - seen.end()).setZero();
       facts.push_back(softmax(tile, row, terms[row], p.col(row).segment(seen.first, seen.count),
                               weights.col(row).segment(seen.first, seen.count)));
     }
@@ -99,7 +100,7 @@ class AttentionGolden final : public Golden {
   }
 
  private:
-  static constexpr int64_t kRows = 128;
+  static constexpr int64_t kRows = 256;
 
   struct Tile {
     int64_t sequence, head;

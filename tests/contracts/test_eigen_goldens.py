@@ -16,7 +16,7 @@ GIVEN = [f"--headers={Path(__file__).parent}", f"--lib={BUILD}/tests/libgiven_re
 EXAMPLE = SOURCE / "examples/contracts"
 NO_PYTHON = "--python=/no/such/python"
 FOUR_BITS = {"int4": "int4", "uint4": "uint4", "mxfp4": "float4_e2m1", "nvfp4": "float4_e2m1"}
-UNEVEN = {"B": 3, "H": 2, "G": 2, "Q": 140, "K": 190, "D": 24, "E": 40}
+UNEVEN = {"B": 3, "H": 2, "G": 2, "Q": 270, "K": 290, "D": 24, "E": 40}
 
 
 @dataclass
@@ -226,10 +226,10 @@ def test_a_case_that_does_not_fit_its_contract_says_why(is_native):
         "sinks=True": r"inputs are \(q, k, v, sink_logits\); those of the case are \(t0, t1, t2\)",
         "scale=alpha": "scale .*'alpha'; it must be .*a number",
         "causal=True True": "expected ',' or '\\)'",
-        "lse=True": "out",
+        "lse=True": r"outputs are \(out, \w+\); those of the case are \(out\)",
     }
     rows = [row | {"testcase_name": f"case{len(each)}{each[0]}", "golden_api": f"opgate.contracts.attention({each}{more})"} for each in wrong]
     result = run(ACLNN_RUNNER, rows, *GIVEN)
-    assert result.column("outcome") == ["error"] * len(wrong)
+    assert result.column("outcome") == ["invalid"] * len(wrong)
     for reason, pattern in zip(result.column("reason"), wrong.values(), strict=True):
         assert re.search(pattern, reason), reason

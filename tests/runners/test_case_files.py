@@ -89,8 +89,8 @@ def test_a_misspelt_header_stops_the_run():
         ({"tensor_dtypes": "'bflaot16'"}, "did you mean 'bfloat16'?"),
         ({"tensor_dtypes": "'int'"}, "not the same in PyTorch and NumPy"),
         *[
-            ({"tensor_dtypes": repr(name)}, f"'{name}'; 4-bit, 1-bit and hifloat dtypes are not")
-            for name in ("int4", "u1", "hifloat8", "float4_e2m1")
+            ({"tensor_dtypes": repr(name)}, f"'{name}'; 1-bit, e1m2 and hifloat dtypes are not")
+            for name in ("u1", "hifloat8", "float4_e1m2")
         ],
     ],
 )

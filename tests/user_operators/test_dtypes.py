@@ -3,16 +3,22 @@
 import ctypes
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from support import BUILD, E2E_RUNNER, run
+from contracts.proofs import published
+from support import ACLNN_RUNNER, BUILD, E2E_RUNNER, SOURCE, read_rows, run, torch_row
 
 NATIVE = ctypes.CDLL(str(BUILD / "tests/libconversions.so"))
-FLOATS = ["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"]
+FLOATS = ["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
+E8M0 = "float8_e8m0fnu"
+NIBBLES = ["int4", "uint4", "float4_e2m1fn"]
 INTEGERS = ["int8", "uint8", "int16", "uint16"]
 ALL = [
     *FLOATS,
     *INTEGERS,
+    E8M0,
+    "float4_e2m1fn_x2",
     "bool",
     "int32",
     "uint32",
@@ -52,7 +58,7 @@ def assert_same(ours, theirs):
     )
 
 
-@pytest.mark.parametrize("name", FLOATS + INTEGERS)
+@pytest.mark.parametrize("name", [*FLOATS, *INTEGERS, E8M0])
 def test_every_code_is_read_and_written_as_pytorch_does(name):
     values = every_value(name)
     assert_same(convert(NATIVE.opgate_load, name, values, torch.float64), values)
@@ -70,6 +76,55 @@ def test_every_rounding_boundary_is_pytorchs(name):
     far = torch.tensor([torch.inf, -torch.inf, 3e38, -3e38, 1e-44, -1e-44])
     tried = torch.cat([ties, ties.nextafter(far[0]), ties.nextafter(far[1]), far])
     assert_same(convert(NATIVE.opgate_store, name, tried.double(), dtype), tried.to(dtype))
+
+
+def test_every_boundary_between_powers_of_two_is_pytorchs():
+    ties = 1.5 * torch.arange(-126.0, 128).exp2()
+    tried = torch.cat([ties, ties.nextafter(ties * 0), ties.nextafter(ties * 2), torch.zeros(1)])
+    dtype = getattr(torch, E8M0)
+    assert_same(convert(NATIVE.opgate_store, E8M0, tried.double(), dtype), tried.to(dtype))
+
+
+@pytest.mark.parametrize("name", NIBBLES)
+def test_every_4_bit_code_and_boundary_is_that_of_ml_dtypes(name):
+    dtype, codes = getattr(published("ml_dtypes"), name), torch.arange(16, dtype=torch.uint8)
+    values = torch.from_numpy(codes.numpy().view(dtype).astype("f8"))
+    assert_same(convert(NATIVE.opgate_load, name, codes, torch.float64), values)
+    assert torch.equal(convert(NATIVE.opgate_store, name, values, torch.uint8), codes)
+    tried = torch.arange(-20, 20, 0.125).double()
+    wanted = tried if "float" in name else tried.round().clamp(values.min(), values.max())
+    wanted = wanted.numpy().astype(dtype).view("u1").tolist()
+    assert convert(NATIVE.opgate_store, name, tried, torch.uint8).tolist() == wanted
+
+
+def test_4_bit_tensors_are_packed_in_raw_files_and_on_the_c_path():
+    example = SOURCE / "examples/contracts"
+    rows = read_rows(example / "cases.csv")[-1:]
+    flags = f"--headers={example}", f"--lib={BUILD}/examples/libexample_kernels.so"
+    for form in ("bin", "npy", "pt"):
+        place = f"--manual-data-dirs={form}"
+        prepare = "--no-prof", "--dump=in,golden", f"--dump-format={form}"
+        assert run(ACLNN_RUNNER, rows, *flags, *prepare, place).status == 0
+        assert run(ACLNN_RUNNER, rows, *flags, place, "--seed=9").column("outcome") == ["pass"]
+    codes = np.load("npy/int4/input_1_int4.npy").view("u1")
+    assert (codes.shape, set(codes.flat)) == ((512, 96), set(range(16)))
+    pairs = codes[:, ::2] | codes[:, 1::2] << 4
+    assert Path("bin/int4/input_1_int4.bin").read_bytes() == pairs.tobytes()
+    assert np.array_equal(torch.load("pt/int4/input_1_int4.pt"), pairs)
+
+    values = (codes.astype("i1") ^ 8) - 8
+    np.save("npy/int4/input_1_int4.npy", values)
+    assert run(ACLNN_RUNNER, rows, *flags, "--manual-data-dirs=npy").status == 0
+    np.save("npy/int4/input_1_int4.npy", values + 1)
+    result = run(ACLNN_RUNNER, rows, *flags, "--manual-data-dirs=npy")
+    assert "the byte 8, which is no code of int4" in result.rows[0]["reason"]
+    odd = [rows[0] | {"tensor_view_shapes": "((5,32),(32,7),(1,7),(5,7))"}]
+    assert "a byte holds two elements of int4" in run(ACLNN_RUNNER, odd, *flags).rows[0]["reason"]
+
+
+def test_the_framework_path_asks_for_pairs():
+    result = run(E2E_RUNNER, [torch_row("case", "torch.clone", tensor_dtypes="'fp4_e2m1'")])
+    assert "it must be float4_e2m1fn_x2, with the last axis halved" in result.rows[0]["reason"]
 
 
 def test_every_dtype_is_judged_to_its_last_element_and_goes_through_files():

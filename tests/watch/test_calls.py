@@ -186,6 +186,18 @@ def test_a_long_run_keeps_no_more_tensors_than_a_short_one():
     assert tensors_after(5)[1] == tensors_after(50)[1]
 
 
+def test_a_growing_length_keeps_no_more_calls():
+    def tensors_after(steps):
+        model = stack(torch.nn.Softmax(-1))
+        with opgate.watch(model, {torch.nn.Softmax: lambda _, x: x.softmax(-1)}) as seen:
+            for length in range(2, 2 + steps):
+                model(torch.randn(4, length))
+        gc.collect()
+        return seen.check(), seen, sum(type(each) is torch.Tensor for each in gc.get_objects())
+
+    assert tensors_after(5)[-1] == tensors_after(50)[-1]
+
+
 def test_threads_that_share_a_model_get_their_own_results():
     model, found = stack(Norm()), {}
     wanted = {seed: model(rows(4, seed)) for seed in range(4)}

@@ -34,13 +34,13 @@ class CrossEntropy(Contract):
         "megatron": {"reduction": "none", "smooths_label": False},
     }
     CONVENTIONS = {
+        "the mean of no tokens is 0": {"all_ignored": "zero"},
+        "the mean of no tokens is NaN": {"all_ignored": "nan"},
         "the losses are summed": {"reduction": "sum"},
         "the losses are averaged": {"reduction": "mean"},
         "each token has a loss of its own": {"reduction": "none"},
         "the mean is over the kept tokens": {"mean_over": "kept"},
         "the mean is over all tokens": {"mean_over": "all"},
-        "the mean of no tokens is 0": {"all_ignored": "zero"},
-        "the mean of no tokens is NaN": {"all_ignored": "nan"},
         "the labels are shifted by one": {"shifts_labels": True},
         "the labels are not shifted": {"shifts_labels": False},
         "the smoothing goes to all V classes": {"smooths_label": True},

@@ -128,7 +128,7 @@ def _poison_unread(function: Function, tensors: Tensors, open_labels: Collection
         expected = dict(usual)
         if label in usual:
             is_left = mask & (as_integers(usual[label]) == as_integers(own))
-            is_left &= found[label].double().isnan()
+            is_left &= as_doubles(found[label]).isnan()
             expected[label] = usual[label].double().masked_fill(is_left, torch.nan)
         pairs = [(as_doubles(found[each]), as_doubles(expected[each])) for each in found]
         if all(a.shape == b.shape and ((a == b) | (a.isnan() & b.isnan())).all() for a, b in pairs):

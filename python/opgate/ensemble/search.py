@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from opgate.core.storages import differ
-from opgate.core.tensors import as_doubles, is_inexact
+from opgate.core.tensors import FLOAT4_PAIR, as_doubles, is_inexact
 from opgate.ensemble.binding import grid_of
 from opgate.ensemble.golden import Golden, Level
 from opgate.ensemble.jumps import Choices, Site, is_ambiguous, legal_rows
@@ -152,7 +152,8 @@ class Search:
         for label, result in self._results.items():
             golden = self._run.outputs[label].cpu()
             if golden.shape == result.shape and golden.numel() and not result.is_complex():
-                yield golden, result
+                is_packed = golden.dtype == FLOAT4_PAIR
+                yield (golden.view(torch.uint8), result.view(torch.uint8)) if is_packed else (golden, result)
 
     def _shown(self, site: Site) -> torch.Tensor | None:
         """The kernel's choice, if the reference returns the site's own, or its first places."""

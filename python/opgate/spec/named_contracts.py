@@ -73,7 +73,14 @@ class NamedContract:
             [f"no option of the contract takes the parameter {each}" for each in sorted(unused)],
         )
 
-    def declaration(self, outputs: Sequence[str]) -> type | None:
+    def declaration(self, pattern: engine.CallPattern, outputs: Sequence[str]) -> type | None:
+        """`outputs` are those that are passed."""
+        if pattern.is_aclnn and len(outputs) != len(wanted := self.contract.results()):
+            raise Invalid(
+                f"golden_api is {pattern.golden_api!r}: its outputs are ({', '.join(wanted)}); "
+                f"those of the case are ({', '.join(outputs)})",
+                "GOLDEN_FAILURE",
+            )
         declared: Any = self.contract.declaration()
         for name, each in zip(outputs, self.contract.results().values(), strict=False):
             declared.tensors[name] = each.shape

@@ -104,7 +104,7 @@ class Pattern:
             values | dict.fromkeys(drawn, 1.0),
         )
         outputs = [each.name for each in given if each.role == "output"]
-        return Spec(named.declaration(outputs), Path("golden_api"))
+        return Spec(named.declaration(self._pattern, outputs), Path("golden_api"))
 
     def golden(self) -> Golden | None:
         """From golden_api, else from the plugin, else the call itself."""

@@ -45,9 +45,8 @@ def _settings_of(site: Site, call: Call) -> Hashable:
 
 
 def _form_of(label: str, tensor: torch.Tensor) -> Hashable:
-    """Probes vary the sizes anyway. But a prefill is no decoding step, nor one width another."""
-    width = size_class(tensor.shape[-1]) if tensor.dim() else 0
-    return label, tensor.dtype, width, *(min(size, 2) for size in tensor.shape)
+    """Probes vary the sizes anyway. But a prefill is no decoding step."""
+    return label, tensor.dtype, *(min(size, 2) for size in tensor.shape)
 
 
 class Kept:
@@ -56,6 +55,7 @@ class Kept:
         # The first of each distinct call, for probes. Only its site, where there was no room.
         self.calls: dict[Hashable, KeptCall | Site] = {}
         self.outlines: dict[Hashable, Outline] = {}
+        self._first_steps: dict[Hashable, int] = {}
         self._bytes = 0
 
     def take_failure(self, site: Site, step: int, call: Call, plan: Plan) -> None:
@@ -69,8 +69,11 @@ class Kept:
             return
         if (settings, kind) not in self.outlines:
             self.outlines[settings, kind] = outline_of(site, call, plan)
-        key = settings, *(_form_of(*each) for each in arguments.items())
-        if key not in self.calls:
+        form = settings, *(_form_of(*each) for each in arguments.items())
+        key = form, *(size_class(each.shape[-1]) for each in arguments.values() if each.dim())
+        # A last size that changes from step to step is a length, as a mask's is, and no width.
+        is_first = self._first_steps.setdefault((site.name, form), step) == step
+        if is_first and key not in self.calls:
             light = call.without_weights()
             size = sum(each.nbytes for each in light.own_tensors() if is_plain(each))
             fits = self._bytes + size <= MOST_KEPT_BYTES
