@@ -27,7 +27,7 @@ bool agrees(const Source& stored, const Reference::Output& golden) {
 
 // `own` holds the elements that a float32 kernel would not give. It knows more of where they lie,
 // but a kernel that rounds more has them everywhere.
-void take_verdict(Comparison& own, const Comparison& verdict, const Dims& shape) {
+void take_verdict(Comparison& own, const Comparison& verdict, const Tensor& tensor) {
   const bool is_failure = verdict.verdict == Verdict::fail;
   if (!is_failure || (verdict.errors > 0 && own.errors > 2 * verdict.errors) || own.errors == 0) {
     own.errors = is_failure ? verdict.errors : 0;
@@ -35,7 +35,9 @@ void take_verdict(Comparison& own, const Comparison& verdict, const Dims& shape)
     own.worst = verdict.worst;
     own.first_indices.clear();
     for (Difference& each : own.worst) {
-      each.coordinates = coordinates(shape, each.index);
+      // Python has counted the elements of such pairs.
+      if (tensor.dtype == DType::float4_e2m1fn_x2) each.index /= 2;
+      each.coordinates = coordinates(tensor.layout.shape, each.index);
       own.first_indices.push_back(each.index);
     }
     if (own.errors == 0) own.first_indices.clear();
@@ -78,7 +80,7 @@ void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& a
   if (std::ranges::none_of(comparisons, waits)) return;
   for (std::size_t i = 0; i < modelled.size(); ++i) {
     if (waits(comparisons[i]))
-      take_verdict(comparisons[i], modelled[i].judge(bound.call, actuals[i]), actuals[i].shape);
+      take_verdict(comparisons[i], modelled[i].judge(bound.call, actuals[i]), bound.call[bound.call.outputs[i]]);
   }
   if (!modelled.empty()) return;
   // The ensemble judges all outputs together.
@@ -93,7 +95,7 @@ void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& a
   for (std::size_t i = 0; i < comparisons.size(); ++i) {
     if (const auto& verdict = verdicts.at(i); verdict && waits(comparisons[i]))
       take_verdict(comparisons[i], *verdict,
-                   as_parts(bound.call[bound.call.outputs[i]]).layout.shape);
+                   as_parts(bound.call[bound.call.outputs[i]]));
   }
 }
 

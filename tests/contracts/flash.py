@@ -23,7 +23,9 @@ def _scores(q, k, first, keys, fault, causal, left, softcap, slopes):
     return scores if left is None else scores.masked_fill(behind > left, -math.inf)
 
 
-def flash(q, k, v, slopes=None, sinks=None, *, causal=None, left=None, softcap=0, lse=False, fault=""):
+def flash(
+    q, k, v, slopes=None, sinks=None, *, causal=None, left=None, softcap=0, lse=False, fault=""
+):
     k, v = (each.repeat_interleave(q.shape[-3] // each.shape[-3], -3) for each in (k, v))
     keys = k.shape[-2]
     top = torch.full((*q.shape[:-1], 1), -math.inf)
@@ -44,7 +46,11 @@ def flash(q, k, v, slopes=None, sinks=None, *, causal=None, left=None, softcap=0
         sums = sums * (1 if fault == "no_rescale" else kept)
         if fault == "narrow_sum":
             for key in range(end - first):
-                sums = (sums + weights[..., key, None] * v[..., first + key, None, :]).bfloat16().float()
+                sums = (
+                    (sums + weights[..., key, None] * v[..., first + key, None, :])
+                    .bfloat16()
+                    .float()
+                )
         else:
             sums = sums + weights @ v[..., first:end, :].float()
     out = sums / total.masked_fill(total == 0, 1)
@@ -63,7 +69,8 @@ def packed(q, k, v, query_starts, key_starts, lse=False, **options):
     spans = zip(pairwise(query_starts.tolist()), pairwise(key_starts.tolist()), strict=True)
     q, k, v = (each.transpose(0, 1) for each in (q, k, v))
     return _joined(
-        [flash(q[:, a:b], k[:, c:d], v[:, c:d], lse=lse, **options) for (a, b), (c, d) in spans], lse
+        [flash(q[:, a:b], k[:, c:d], v[:, c:d], lse=lse, **options) for (a, b), (c, d) in spans],
+        lse,
     )
 
 
@@ -71,7 +78,11 @@ def paged(q, k, v, table, lengths, **options):
     """Pages are [P, S, H, D], and queries [B, H, Q, D]."""
 
     def own(pages, row, length):
-        return pages[row[: -(-length // pages.shape[1])].long()].flatten(0, 1)[:length].transpose(0, 1)
+        return (
+            pages[row[: -(-length // pages.shape[1])].long()].flatten(0, 1)[:length].transpose(0, 1)
+        )
 
     rows = zip(q, table, lengths.tolist(), strict=True)
-    return torch.stack([flash(each, own(k, *rest), own(v, *rest), **options) for each, *rest in rows])
+    return torch.stack(
+        [flash(each, own(k, *rest), own(v, *rest), **options) for each, *rest in rows]
+    )

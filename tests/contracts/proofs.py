@@ -23,7 +23,9 @@ def assert_right(kernel, contract, *call, dtypes=FLOATS, is_probed=False, **opti
     """The full tests probe each dtype. The others probe at most the first."""
     for number, dtype in enumerate(dtypes):
         probe = IS_FULL or (is_probed and not number)
-        report = opgate.verify(kernel, contract.with_options(dtype=dtype), *call, probe=probe, **options)
+        report = opgate.verify(
+            kernel, contract.with_options(dtype=dtype), *call, probe=probe, **options
+        )
         passed = sum(row.outcome == "pass" for row in report.rows)
         assert passed >= (max(30, 0.7 * len(report.rows)) if probe else 1), report
 
@@ -51,7 +53,10 @@ def _results_of(contract, args):
     except (ValueError, TypeError, RuntimeError, IndexError):
         return None
     results = results if isinstance(results, tuple) else (results,)
-    return [(each.shape, each.flatten().contiguous().view(torch.uint8).tolist()) for each in results]
+    return [
+        (each.dtype, each.shape, each.flatten().contiguous().view(torch.uint8).tolist())
+        for each in results
+    ]
 
 
 def assert_each_convention_is_named(*settings, unseen=()):
@@ -60,14 +65,25 @@ def assert_each_convention_is_named(*settings, unseen=()):
     missed = []
     for text, options in settings[0][0].CONVENTIONS.items():
         for contract, args in settings:
-            named = [each for each, _ in contract.alternatives() if each.startswith(f"{text}, as with")]
+            named = [
+                each for each, _ in contract.alternatives() if each.startswith(f"{text}, as with")
+            ]
             kernel = named and contract.with_options(**options)
-            if not named or _results_of(kernel, args) in (None, _results_of(contract, args)):
+            own, other = _results_of(contract, args), named and _results_of(kernel, args)
+            if (
+                not other
+                or other == own
+                or [each[0] for each in other] != [each[0] for each in own]
+            ):
                 continue
             try:
                 opgate.verify(kernel, contract, args, probe=False)
             except opgate.GateFailure as failure:
-                assert f"it matches if {named[0]}\n" in f"{failure}\n", (contract, text, str(failure))  # noqa: PT017
+                assert f"it matches if {named[0]}\n" in f"{failure}\n", (
+                    contract,
+                    text,
+                    str(failure),
+                )  # noqa: PT017
                 break
         else:
             missed.append(text)

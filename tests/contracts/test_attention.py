@@ -42,13 +42,17 @@ def test_a_tiled_kernel_passes(name):
 def test_gradients_are_judged():
     kernel, contract = RIGHT["causal"]
     assert_right(kernel, contract, backward=True)
+    # One query has keys, and its gradient is a difference of two rounded products.
+    opgate.verify(kernel, contract, backward=True, only="example@B=1+D=3+E=2+K=2+Q=1024")
     forgetful = lambda q, k, v: kernel(q, k.detach() + 0.9 * (k - k.detach()), v)  # noqa: E731
     assert "the gradient of `k`" in failure_of(forgetful, contract, backward=True)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_kernel_fails(fault):
-    assert_wrong(partial(flash, causal="bottom_right", fault=fault), attention(causal="bottom_right"))
+    assert_wrong(
+        partial(flash, causal="bottom_right", fault=fault), attention(causal="bottom_right")
+    )
 
 
 def test_pytorchs_function_needs_no_mapping_and_may_refuse_grouped_heads():
@@ -59,9 +63,16 @@ def test_pytorchs_function_needs_no_mapping_and_may_refuse_grouped_heads():
 def test_it_agrees_with_pytorchs_attention():
     sdpa = partial(F.scaled_dot_product_attention, enable_gqa=True)
     shapes = UNEVEN | {"E": 24}
-    assert_agrees(partial(sdpa, is_causal=True), attention("sdpa", causal=True, shapes=shapes), backward=True)
-    assert_agrees(partial(sdpa, attn_mask=causal_lower_right(24, 40)), attention(causal="bottom_right", shapes=shapes))
-    assert_agrees(sdpa, attention("sdpa", scale=0.3, shapes=shapes).mapped("q", "k", "v", scale="scale"))
+    assert_agrees(
+        partial(sdpa, is_causal=True), attention("sdpa", causal=True, shapes=shapes), backward=True
+    )
+    assert_agrees(
+        partial(sdpa, attn_mask=causal_lower_right(24, 40)),
+        attention(causal="bottom_right", shapes=shapes),
+    )
+    assert_agrees(
+        sdpa, attention("sdpa", scale=0.3, shapes=shapes).mapped("q", "k", "v", scale="scale")
+    )
 
 
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
@@ -71,7 +82,9 @@ def test_it_agrees_with_flex_attention():
             score = 5 * (score / 5).tanh() - slopes[head] * (i - j).abs()
             return torch.where((j <= i) & (j >= i - 7), score, -torch.inf)
 
-        out, more = flex_attention(q, k, v, changed, enable_gqa=True, return_aux=AuxRequest(lse=True))
+        out, more = flex_attention(
+            q, k, v, changed, enable_gqa=True, return_aux=AuxRequest(lse=True)
+        )
         return out, more.lse
 
     options = {"causal": True, "window": 7, "softcap": 5.0, "alibi": True, "lse": True}
@@ -93,7 +106,9 @@ def test_its_sinks_agree_with_transformers():
 
 
 def test_an_alignment_that_only_a_probe_shows_is_named():
-    text = failure_of(partial(flash, causal="top_left"), attention(causal="bottom_right"), probe="sizes")
+    text = failure_of(
+        partial(flash, causal="top_left"), attention(causal="bottom_right"), probe="sizes"
+    )
     assert "FAIL example@" in text
     assert "it matches if the causal mask is aligned top-left" in text
 

@@ -48,7 +48,9 @@ def test_a_mapping_fits_names_orders_layouts_and_outputs():
     contract = contracts.attention(scale=0.2, lse=True).mapped(
         "k", "q.permute(0, 2, 1, 3)", value="v", sm_scale="scale", result="out", sums="lse.T"
     )
-    report = opgate.verify(kernel, contract, probe="values", skip=["large", "far_above", "far_below"])
+    report = opgate.verify(
+        kernel, contract, probe="values", skip=["large", "far_above", "far_below"]
+    )
     assert any("sm_scale=" in row.name for row in report.rows)
     assert "result" in failure_of(lambda *args, **kwargs: None, contract, probe=False)
 
@@ -69,8 +71,14 @@ def test_an_example_of_ones_own_may_have_other_ranks_and_options():
     ("make", "text"),
     [
         (lambda: contracts.attention(casual=True), "'casual'; .* did you mean 'causal'"),
-        (lambda: contracts.attention(causal="br"), "one of True, False, 'top_left', 'bottom_right'"),
-        (lambda: contracts.attention("flash"), "preset of attention is 'flash'; .* flash_attention"),
+        (
+            lambda: contracts.attention(causal="br"),
+            "one of True, False, 'top_left', 'bottom_right'",
+        ),
+        (
+            lambda: contracts.attention("flash"),
+            "preset of attention is 'flash'; .* flash_attention",
+        ),
         (lambda: contracts.attention(window=0, window_counts_query=True), "window is 0"),
         (lambda: contracts.attention(shapes={"S_q": 1}).example(), "axis in shapes .* 'S_q'"),
         (lambda: contracts.attention(shapes="llama").example(), "llama3_8b_decode"),
@@ -94,17 +102,36 @@ def test_a_saved_failure_repeats(tmp_path):
     with pytest.raises(opgate.GateFailure) as raised:
         opgate.verify(torch.sigmoid, contracts.softmax())
     script = raised.value.report.save(tmp_path / "saved") / "repeat.py"
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, env={"PYTHONPATH": str(LIB / "python")}, check=False)
+    done = subprocess.run(
+        [sys.executable, script],
+        capture_output=True,
+        text=True,
+        env={"PYTHONPATH": str(LIB / "python")},
+        check=False,
+    )
     assert "FAIL example: result" in done.stderr
 
 
 def test_a_case_file_names_one_for_a_torch_callable():
     shapes = "((1, 2, 9, 8), (1, 2, 20, 8), (1, 2, 20, 8))"
     rows = [
-        torch_row(each, "torch.nn.functional.scaled_dot_product_attention", shapes, attributes="{'is_causal': True}", golden_api=f"opgate.contracts.attention(causal=is_causal, diagonal={each})")
+        torch_row(
+            each,
+            "torch.nn.functional.scaled_dot_product_attention",
+            shapes,
+            attributes="{'is_causal': True}",
+            golden_api=f"opgate.contracts.attention(causal=is_causal, diagonal={each})",
+        )
         for each in ("top_left", "bottom_right")
     ]
-    rows.append(torch_row("linear", "torch.nn.functional.linear", "((5, 8), (3, 8))", golden_api="opgate.contracts.matmul(b='weight.T')"))
+    rows.append(
+        torch_row(
+            "linear",
+            "torch.nn.functional.linear",
+            "((5, 8), (3, 8))",
+            golden_api="opgate.contracts.matmul(b='weight.T')",
+        )
+    )
     assert run(E2E_RUNNER, rows).column("outcome") == ["pass", "fail", "pass"]
 
 

@@ -22,10 +22,14 @@ def online(logits, target, fault="", is_mean=False):
     for tile in logits.float().split(1 if fault == "narrow_sum" else 50, -1):
         if fault == "tail" and tile.shape[1] < 50 < logits.shape[1]:
             break
-        lse = lse.logaddexp(tile.exp().sum(-1).log() if fault == "no_maximum" else tile.logsumexp(-1))
+        lse = lse.logaddexp(
+            tile.exp().sum(-1).log() if fault == "no_maximum" else tile.logsumexp(-1)
+        )
         lse = lse.bfloat16().float() if fault == "narrow_sum" else lse
     labels = (target + (fault == "next_label")).clamp(0, logits.shape[1] - 1)
-    loss = (lse - logits.float().gather(1, labels[:, None])[:, 0]) * (1.4427 if fault == "base_2" else 1)
+    loss = (lse - logits.float().gather(1, labels[:, None])[:, 0]) * (
+        1.4427 if fault == "base_2" else 1
+    )
     loss = torch.where((target != -100) | (fault == "counts_ignored"), loss, 0)
     return loss.sum() / (target != -100).sum() if is_mean else loss
 
@@ -58,7 +62,9 @@ def test_each_convention_is_named():
     ignored = logits, torch.full_like(target, -100)
     assert_each_convention_is_named(
         cross_entropy(label_smoothing=0.2, z_loss=1e-3, softcap=4.0),
-        cross_entropy(reduction="none", shifts_labels=True, label_smoothing=0.2, smooths_label=False),
+        cross_entropy(
+            reduction="none", shifts_labels=True, label_smoothing=0.2, smooths_label=False
+        ),
         cross_entropy(mean_over="all"),
         (cross_entropy(), ignored),
         (cross_entropy("liger"), ignored),

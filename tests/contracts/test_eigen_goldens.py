@@ -39,13 +39,17 @@ class Case:
 
     def row(self, title, first_bytes=0):
         sizes = self.contract.sizes()
-        inputs, outputs = (list(each.items()) for each in (self.contract.operands(), self.contract.results()))
+        inputs, outputs = (
+            list(each.items()) for each in (self.contract.operands(), self.contract.results())
+        )
         slots = inputs + [None] * (8 - len(inputs)) + outputs + [None] * (2 - len(outputs))
         options = ", ".join(f"{key}={value!r}" for key, value in self.options.items())
         return self.cells | {
             "testcase_name": title,
             "api_name": "aclnnGiven",
-            "tensor_view_shapes": repr([each and tuple(each[1].shape_at(sizes) or [1]) for each in slots]),
+            "tensor_view_shapes": repr(
+                [each and tuple(each[1].shape_at(sizes) or [1]) for each in slots]
+            ),
             "tensor_dtypes": repr([self._dtype_of(*each) if each else "float32" for each in slots]),
             "attributes": repr({"file": f"{title}.bin", "firstBytes": first_bytes}),
             "golden_api": f"opgate.contracts.{self.name}({options})",
@@ -58,7 +62,11 @@ class Case:
             (file,) = Path("data", title).glob(f"input_{number}_*")
             tensor = torch.load(file)
             if kind := FOUR_BITS.get(self.options.get(f"{name}_format")):
-                codes = torch.stack([tensor.view(torch.uint8) >> shift & 15 for shift in (0, 4)], -1).flatten(-2).long()
+                codes = (
+                    torch.stack([tensor.view(torch.uint8) >> shift & 15 for shift in (0, 4)], -1)
+                    .flatten(-2)
+                    .long()
+                )
                 values = {"int4": (codes ^ 8) - 8, "uint4": codes}.get(kind, products.E2M1[codes])
                 tensor = values.to(operand.dtype)
             tensors.append(tensor)
@@ -92,16 +100,25 @@ ATTENTIONS = [
     {"layout": "THD", "causal": "bottom_right", "lse": True, "empty_lse": torch.inf},
     {"layout": "THD", "pages": "PHSD", "causal": "bottom_right", "lse": True, "lse_layout": "SH"},
     {"layout": "BSHD", "pages": "PSHD"},
-    *({"alibi": True, "alibi_bias": each, "softcap": 9.0, "diagonal": "bottom_right", "lse": True} for each in ("distance", "key", "key_less_query", "key_less_last")),
+    *(
+        {"alibi": True, "alibi_bias": each, "softcap": 9.0, "diagonal": "bottom_right", "lse": True}
+        for each in ("distance", "key", "key_less_query", "key_less_last")
+    ),
 ]
 PRODUCTS = [
     {"batched": True, "biased": True},
     {"grouped": True, "biased": True, "b_format": "int4", "b_block": 64},
     *({"activation": each} for each in ("relu", "silu", "gelu", "gelu_tanh", "gelu_quick")),
-    *({"a_format": each, "b_format": each} for each in ("int8", "fp8", "fp8_e5m2", "fp8_fnuz", "mxfp8", "mxfp4", "nvfp4")),
+    *(
+        {"a_format": each, "b_format": each}
+        for each in ("int8", "fp8", "fp8_e5m2", "fp8_fnuz", "mxfp8", "mxfp4", "nvfp4")
+    ),
     {"a_format": "fp8", "b_format": "fp8", "a_block": 128, "b_block": (128, 128), "batched": True},
     {"a_format": "int8", "b_format": "uint4", "a_block": "vector", "b_block": "vector"},
-    *({"b_format": "uint4", "zeros": each} for each in ("subtracted", "subtracted_less_one", "added", "minimum")),
+    *(
+        {"b_format": "uint4", "zeros": each}
+        for each in ("subtracted", "subtracted_less_one", "added", "minimum")
+    ),
 ]
 
 
@@ -112,11 +129,16 @@ def test_each_gives_what_its_python_twin_does():
     cases = {f"case{number}": each for number, each in enumerate(cases)}
     prepare(cases, "in,golden")
     for title, case in cases.items():
-        inputs = [each.double() if each.is_floating_point() or each.dtype == torch.int8 else each for each in case.inputs(title)]
+        inputs = [
+            each.double() if each.is_floating_point() or each.dtype == torch.int8 else each
+            for each in case.inputs(title)
+        ]
         twin = case.contract(*inputs)
         for number, each in enumerate(twin if isinstance(twin, tuple) else [twin]):
             (file,) = Path("data", title).glob(f"golden_{number}_*")
-            torch.testing.assert_close(torch.load(file), each, rtol=1e-10, atol=1e-10, msg=lambda text: f"{case}: {text}")  # noqa: B023
+            torch.testing.assert_close(
+                torch.load(file), each, rtol=1e-10, atol=1e-10, msg=lambda text: f"{case}: {text}"
+            )  # noqa: B023
 
 
 def ranges(*given):
@@ -132,7 +154,9 @@ def eager(q, k, v):
 
 
 def split(a, b):
-    return sum(products.plain(*each).float() for each in zip(a.chunk(4, 1), b.chunk(4), strict=True))
+    return sum(
+        products.plain(*each).float() for each in zip(a.chunk(4, 1), b.chunk(4), strict=True)
+    )
 
 
 def test_correct_kernels_pass():
@@ -141,7 +165,11 @@ def test_correct_kernels_pass():
     attentions = [
         (causal, UNEVEN, partial(flash.flash, **causal)),
         (everything, UNEVEN, partial(flash.flash, **causal, left=20, softcap=5.0, lse=True)),
-        ({"layout": "THD", "lse": True} | causal, UNEVEN, partial(flash.packed, **causal, lse=True)),
+        (
+            {"layout": "THD", "lse": True} | causal,
+            UNEVEN,
+            partial(flash.packed, **causal, lse=True),
+        ),
         ({"pages": "PSHD"}, {"Q": 1, "G": 4}, flash.paged),
         ({}, {"B": 1, "H": 1, "Q": 8, "K": 4099}, sdpa),
         ({}, {"K": 3}, eager),
@@ -153,22 +181,35 @@ def test_correct_kernels_pass():
         ({}, {"K": 1}, torch.matmul),
         ({"biased": True, "activation": "gelu_tanh"}, {}, products.with_epilogue),
         ({"biased": True, "activation": "relu"}, {}, lambda a, b, bias: (a @ b + bias).relu()),
-        ({"a_format": "fp8", "b_format": "fp8", "a_block": 128, "b_block": (128, 128)}, {}, products.by_blocks),
+        (
+            {"a_format": "fp8", "b_format": "fp8", "a_block": 128, "b_block": (128, 128)},
+            {},
+            products.by_blocks,
+        ),
     ]
     kernels = []
     for dtype in (torch.bfloat16, torch.float16, torch.float32) * (8 if IS_FULL else 1):
         for cells in ({}, ranges((0, 3), (0, 3), (0, 1)), ranges((-12, 12), (-12, 12), (1, 2))):
-            kernels += [(Case("attention", *each[:2], dtype, cells), each[2]) for each in attentions]
+            kernels += [
+                (Case("attention", *each[:2], dtype, cells), each[2]) for each in attentions
+            ]
         for cells in ({}, ranges((0, 1), (0, 1))):
             kernels += [(Case("matmul", *each[:2], dtype, cells), each[2]) for each in matmuls]
     rows = judged({f"case{number}": each for number, each in enumerate(kernels)})
-    assert [(case, row["reason"]) for (case, _), row in zip(kernels, rows.values(), strict=True) if row["outcome"] != "pass"] == []
+    assert [
+        (case, row["reason"])
+        for (case, _), row in zip(kernels, rows.values(), strict=True)
+        if row["outcome"] != "pass"
+    ] == []
 
 
 def test_wrong_kernels_fail():
     causal = {"causal": "bottom_right"}
     kernels = {
-        f"attention_{fault}": (Case("attention", causal, UNEVEN), partial(flash.flash, **causal, fault=fault))
+        f"attention_{fault}": (
+            Case("attention", causal, UNEVEN),
+            partial(flash.flash, **causal, fault=fault),
+        )
         for fault in flash.FAULTS
     }
     large = Case("attention", causal, UNEVEN, cells=ranges((-20, 20), (-20, 20)))
@@ -177,8 +218,12 @@ def test_wrong_kernels_fail():
         f"matmul_{fault}": (Case("matmul", {}, {"K": 1000}), partial(products.plain, fault=fault))
         for fault in products.FAULTS
     }
-    kernels["narrow_result"] = Case("attention", causal | {"lse": True}, UNEVEN), lambda *each: (
-        flash.flash(*each, **causal), flash.flash(*each, **causal, lse=True)[1].bfloat16().float()
+    kernels["narrow_result"] = (
+        Case("attention", causal | {"lse": True}, UNEVEN),
+        lambda *each: (
+            flash.flash(*each, **causal),
+            flash.flash(*each, **causal, lse=True)[1].bfloat16().float(),
+        ),
     )
     rows = judged(kernels)
     assert {title: row["outcome"] for title, row in rows.items()} == dict.fromkeys(kernels, "fail")
@@ -186,14 +231,19 @@ def test_wrong_kernels_fail():
 
 def test_a_declared_precision_is_held_to():
     def tf32(a, b):
-        return torch.matmul(*((each.view(torch.int32) & -0x2000).view(torch.float32) for each in (a, b)))
+        return torch.matmul(
+            *((each.view(torch.int32) & -0x2000).view(torch.float32) for each in (a, b))
+        )
 
     rows = judged(
         {
             "undeclared": (Case("matmul", {}, dtype=torch.float32), tf32),
             "tf32": (Case("matmul", {}, {}, torch.float32, {"compute_dtype": "tf32"}), tf32),
             "pinned": (Case("attention", {}, cells={"compute_dtype": "float32"}), flash.flash),
-            "narrow": (Case("matmul", {}, {"K": 64}, cells={"compute_dtype": "bfloat16"}), partial(products.plain, fault="narrow_sum")),
+            "narrow": (
+                Case("matmul", {}, {"K": 64}, cells={"compute_dtype": "bfloat16"}),
+                partial(products.plain, fault="narrow_sum"),
+            ),
         }
     )
     assert [row["outcome"] for row in rows.values()] == ["fail", "pass", "fail", "pass"]
@@ -228,7 +278,14 @@ def test_a_case_that_does_not_fit_its_contract_says_why(is_native):
         "causal=True True": "expected ',' or '\\)'",
         "lse=True": r"outputs are \(out, \w+\); those of the case are \(out\)",
     }
-    rows = [row | {"testcase_name": f"case{len(each)}{each[0]}", "golden_api": f"opgate.contracts.attention({each}{more})"} for each in wrong]
+    rows = [
+        row
+        | {
+            "testcase_name": f"case{len(each)}{each[0]}",
+            "golden_api": f"opgate.contracts.attention({each}{more})",
+        }
+        for each in wrong
+    ]
     result = run(ACLNN_RUNNER, rows, *GIVEN)
     assert result.column("outcome") == ["invalid"] * len(wrong)
     for reason, pattern in zip(result.column("reason"), wrong.values(), strict=True):

@@ -52,6 +52,11 @@ def test_a_chunked_kernel_passes():
     assert_right(chunked, rule())
 
 
+def test_a_probe_of_one_token_allows_for_chunks():
+    report = opgate.verify(chunked, rule(shapes=SMALL), only=["example", "example@T=1"])
+    assert [row.outcome for row in report.rows] == ["pass", "skip"]
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_kernel_fails(fault):
     assert_wrong(partial(chunked, fault=fault), rule(shapes=SMALL), probe=False)
@@ -89,4 +94,6 @@ def test_it_is_the_recurrence_of_the_built_in_golden():
 def test_each_convention_is_named():
     small = partial(rule, shapes=SMALL | {"T": 6})
     other = {"gate": "linear", "strength": "sigmoid", "head_order": "interleaved"}
-    assert_each_convention_is_named(small(), small(state_layout="VK", scale=1.0, l2norm=True, **other))
+    assert_each_convention_is_named(
+        small(), small(state_layout="VK", scale=1.0, l2norm=True, **other)
+    )

@@ -54,7 +54,9 @@ def test_it_agrees_with_pytorch():
     assert_agrees(lambda x, *rest: F.layer_norm(x, x.shape[-1:], *rest), layer_norm("torch"))
     contract = layer_norm("torch_rms", dtype=torch.float32)
     x, weight = contract.example()[0]
-    assert_agrees(lambda x, weight: F.rms_norm(x, x.shape[-1:], weight), contract, (x / 1024, weight))
+    assert_agrees(
+        lambda x, weight: F.rms_norm(x, x.shape[-1:], weight), contract, (x / 1024, weight)
+    )
 
 
 @pytest.mark.parametrize("model", ["llama", "gemma"])

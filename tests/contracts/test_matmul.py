@@ -25,7 +25,10 @@ FLOATS = {
 }
 BY_ROWS = {"a_block": "row", "b_block": "row"}
 CODES = {
-    **{each: (products.by_rows, matmul(a_format=each, b_format=each, **BY_ROWS)) for each in ("int8", "fp8", "fp8_e5m2", "fp8_fnuz")},
+    **{
+        each: (products.by_rows, matmul(a_format=each, b_format=each, **BY_ROWS))
+        for each in ("int8", "fp8", "fp8_e5m2", "fp8_fnuz")
+    },
     "deepgemm": (products.by_blocks, matmul("deepgemm")),
     "mxfp8": (partial(products.by_blocks, terms=32, columns=1), matmul("mxfp8")),
     "mxfp4": (products.mxfp4, matmul("mxfp4")),
@@ -84,7 +87,9 @@ def test_it_agrees_with_torchaos_mx_tensors(name, swizzled):
     dtype = torch.float4_e2m1fn_x2 if name == "mxfp4" else torch.float8_e4m3fn
     torch.manual_seed(0)
     (a_scale, a), (b_scale, b) = (mx.to_mx(torch.randn(rows, 160), dtype, 32) for rows in (40, 136))
-    left, right = (mx.to_dtype(*each, dtype, 32, torch.float32) for each in ((a, a_scale), (b, b_scale)))
+    left, right = (
+        mx.to_dtype(*each, dtype, 32, torch.float32) for each in ((a, a_scale), (b, b_scale))
+    )
     scales = map(utils.to_blocked, (a_scale, b_scale)) if swizzled else (a_scale, b_scale.T)
     opgate.verify_result(left @ right.T, matmul(name, swizzled=swizzled), (a, b.T, *scales))
 
@@ -93,7 +98,9 @@ def test_it_agrees_with_torchaos_nvfp4_tensors():
     nvfp4 = published("torchao.prototype.mx_formats.nvfp4_tensor")
     torch.manual_seed(0)
     a, b = (
-        nvfp4.NVFP4Tensor.to_nvfp4(x, per_tensor_scale=nvfp4.per_tensor_amax_to_scale(x.abs().max()))
+        nvfp4.NVFP4Tensor.to_nvfp4(
+            x, per_tensor_scale=nvfp4.per_tensor_amax_to_scale(x.abs().max())
+        )
         for x in (torch.randn(40, 64), torch.randn(24, 64))
     )
     args = a.qdata, b.qdata.T, a.scale, b.scale.T, a.per_tensor_scale, b.per_tensor_scale

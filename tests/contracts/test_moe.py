@@ -10,6 +10,7 @@ from contracts.proofs import (
     assert_right,
     assert_wrong,
     contracts,
+    opgate,
     published,
 )
 
@@ -33,7 +34,9 @@ def experts(x, gate_up, down, weights, ids, fault=""):
             tokens = places // ids.shape[1]
             gate, up = (x[tokens].float() @ gate_up[expert].float().T).chunk(2, -1)
             rows = (F.silu(gate) * up).to(x.dtype).float() @ down[expert].float().T
-            rows *= (weights[tokens, 0] if fault == "first_weight" else weights.flatten()[places])[:, None]
+            rows *= (weights[tokens, 0] if fault == "first_weight" else weights.flatten()[places])[
+                :, None
+            ]
             out[tokens] = rows + (0 if fault == "overwrites" else out[tokens])
     return (out * (1.01 if fault == "scale" else 1)).to(x.dtype)
 
@@ -42,9 +45,18 @@ def fused(x, gate_up, down, logits, fault=""):
     return experts(x, gate_up, down, *routing(logits, fault), fault)
 
 
-@pytest.mark.parametrize(("kernel", "part"), [(routing, "routing"), (experts, "experts"), (fused, "all")])
+@pytest.mark.parametrize(
+    ("kernel", "part"), [(routing, "routing"), (experts, "experts"), (fused, "all")]
+)
 def test_a_tiled_kernel_passes(kernel, part):
     assert_right(kernel, moe(part=part), is_probed=part == "routing")
+
+
+def test_hidden_values_that_float16_does_not_hold_are_no_fault():
+    report = opgate.verify(
+        experts, moe(part="experts", dtype=torch.float16), only=["example", "example@large:x"]
+    )
+    assert [row.outcome for row in report.rows] == ["pass", "skip"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -76,16 +88,25 @@ def test_it_agrees_with_mixtral():
         config = {"name": "MixtralConfig", "hidden_size": 8, "intermediate_size": 8}
         router = their_module("mixtral", "MixtralTopKRouter", dict(config), weight=torch.eye(8))
         _, weights, ids = router(logits)
-        return their_module("mixtral", "MixtralExperts", config, gate_up_proj=gate_up, down_proj=down)(x, ids, weights)
+        return their_module(
+            "mixtral", "MixtralExperts", config, gate_up_proj=gate_up, down_proj=down
+        )(x, ids, weights)
 
     assert_agrees(theirs, moe("mixtral"))
 
 
 def test_it_agrees_with_gpt_oss():
     def theirs(x, gate_up, down, logits):
-        config = {"name": "GptOssConfig", "hidden_size": 64, "intermediate_size": 48, "num_local_experts": 8}
+        config = {
+            "name": "GptOssConfig",
+            "hidden_size": 64,
+            "intermediate_size": 48,
+            "num_local_experts": 8,
+        }
         zeros = {"gate_up_proj_bias": torch.zeros(8, 96), "down_proj_bias": torch.zeros(8, 64)}
-        module = their_module("gpt_oss", "GptOssExperts", config, gate_up_proj=gate_up.mT, down_proj=down.mT, **zeros)
+        module = their_module(
+            "gpt_oss", "GptOssExperts", config, gate_up_proj=gate_up.mT, down_proj=down.mT, **zeros
+        )
         values, ids = logits.topk(4)
         return module(x, ids, values.softmax(-1))
 
@@ -95,7 +116,13 @@ def test_it_agrees_with_gpt_oss():
 def test_it_agrees_with_deepseeks_router():
     def theirs(logits, bias):
         config = {"name": "DeepseekV3Config", "hidden_size": 32, "n_routed_experts": 32}
-        router = their_module("deepseek_v3", "DeepseekV3TopkRouter", config, weight=torch.eye(32), e_score_correction_bias=bias)
+        router = their_module(
+            "deepseek_v3",
+            "DeepseekV3TopkRouter",
+            config,
+            weight=torch.eye(32),
+            e_score_correction_bias=bias,
+        )
         return router(logits)[1:]
 
     assert_agrees(theirs, moe("deepseek_v3", part="routing"))

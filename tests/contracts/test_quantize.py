@@ -78,8 +78,14 @@ def int4(x, has_zeros):
 RIGHT = {
     "int8": (by_rows, quantize()),
     "fp8": (partial(by_rows, dtype=torch.float8_e4m3fn), quantize(format="fp8", block="row")),
-    "fp8_e5m2": (partial(by_rows, dtype=torch.float8_e5m2), quantize(format="fp8_e5m2", block="row")),
-    "fp8_fnuz": (partial(by_rows, dtype=torch.float8_e4m3fnuz), quantize(format="fp8_fnuz", block="row")),
+    "fp8_e5m2": (
+        partial(by_rows, dtype=torch.float8_e5m2),
+        quantize(format="fp8_e5m2", block="row"),
+    ),
+    "fp8_fnuz": (
+        partial(by_rows, dtype=torch.float8_e4m3fnuz),
+        quantize(format="fp8_fnuz", block="row"),
+    ),
     "mxfp8": (partial(mx, bits=8), quantize(format="mxfp8")),
     "mxfp4": (partial(mx, bits=4), quantize(format="mxfp4")),
     "nvfp4": (nvfp4, quantize(format="nvfp4")),
@@ -122,7 +128,9 @@ def test_it_agrees_with_torchaos_mx_code(name, rule):
     module = published("torchao.prototype.mx_formats.mx_tensor")
     dtype = torch.float4_e2m1fn_x2 if name == "mxfp4" else torch.float8_e4m3fn
     mode = module.ScaleCalculationMode[rule.upper()]
-    assert_agrees(lambda x: module.to_mx(x, dtype, 32, mode)[::-1], quantize(format=name, scale_rule=rule))
+    assert_agrees(
+        lambda x: module.to_mx(x, dtype, 32, mode)[::-1], quantize(format=name, scale_rule=rule)
+    )
 
 
 @pytest.mark.parametrize("swizzled", [False, True])
@@ -194,5 +202,8 @@ def test_each_convention_is_named():
         *(small(format="uint4", zeros=each) for each in ("added", "minimum")),
         (small(), (with_zeros,)),
         (small(min_amax=1e-4), (with_zeros,)),
-        *((small(format="uint4", zeros="subtracted", range_holds_zero=each), (positive,)) for each in (True, False)),
+        *(
+            (small(format="uint4", zeros="subtracted", range_holds_zero=each), (positive,))
+            for each in (True, False)
+        ),
     )

@@ -34,7 +34,12 @@ def filtered(logits, fault=""):
 
 
 def test_a_tiled_kernel_passes():
-    assert_right(filtered, sampling(**FILTERS), dtypes=[torch.float32, torch.bfloat16, torch.float16], is_probed=True)
+    assert_right(
+        filtered,
+        sampling(**FILTERS),
+        dtypes=[torch.float32, torch.bfloat16, torch.float16],
+        is_probed=True,
+    )
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -54,7 +59,9 @@ def test_it_agrees_with_transformers(gives):
         ]
     )
     last = {"logits": torch.clone, "probs": partial(torch.softmax, dim=-1), "mask": torch.isfinite}
-    assert_agrees(lambda x: last[gives](steps(None, x)), sampling("transformers", **FILTERS, gives=gives))
+    assert_agrees(
+        lambda x: last[gives](steps(None, x)), sampling("transformers", **FILTERS, gives=gives)
+    )
 
 
 def test_each_convention_is_named():

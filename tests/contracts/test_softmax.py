@@ -45,4 +45,6 @@ def test_it_agrees_with_pytorch():
 
 
 def test_each_convention_is_named():
-    assert_each_convention_is_named(contracts.softmax(), contracts.softmax(dim=0, log=True, scale=0.5))
+    assert_each_convention_is_named(
+        contracts.softmax(), contracts.softmax(dim=0, log=True, scale=0.5)
+    )

@@ -113,3 +113,52 @@ def test_a_replay_from_a_graph():
         opgate.verify(lambda x: x + x, lambda x: 2 * x, args, only=only).rows[0].outcome == "pass"
     )
     failure_of(escapes_the_capture, lambda x: 2 * x, args, only=only)
+
+
+@needs_gpu
+def test_the_contract_of_attention_agrees_with_flash_attention():
+    def packed(q, k, v, query_starts, key_starts):
+        longest = len(q), len(k)
+        return torch.ops.aten._flash_attention_forward(
+            q, k, v, query_starts, key_starts, *longest, 0, True, False, window_size_left=20
+        )[:2]
+
+    options = {"layout": "THD", "causal": True, "window": 20, "lse": True}
+    shapes = {"G": 2, "Q": 96}
+    opgate.verify(
+        packed, opgate.contracts.attention("flash_attention", **options, shapes=shapes), probe=False
+    )
+
+
+@needs_gpu
+def test_the_contract_of_attention_agrees_with_compiled_flex_attention():
+    from torch.nn.attention.flex_attention import flex_attention
+
+    def changed(score, batch, head, i, j):
+        return torch.where((j <= i) & (j >= i - 20), 5 * (score / 5).tanh(), -torch.inf)
+
+    kernel = functools.partial(torch.compile(flex_attention), score_mod=changed)
+    contract = opgate.contracts.attention("flex", causal=True, window=20, softcap=5.0)
+    opgate.verify(kernel, contract, probe=False, backward=True)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("preset", "options", "capability"),
+    [
+        ("scaled_mm", {"a_block": "row", "b_block": "row"}, (8, 9)),
+        ("mxfp8", {"swizzled": True}, (10, 0)),
+        ("nvfp4", {"swizzled": True}, (10, 0)),
+    ],
+)
+def test_the_contract_of_matmul_agrees_with_scaled_mm(preset, options, capability):
+    if torch.cuda.get_device_capability() < capability:
+        pytest.skip(f"the GPU has no {preset}")
+
+    def kernel(a, b, a_scale, b_scale, a_global=1, b_global=1):
+        out = torch._scaled_mm(a, b.T, a_scale, b_scale, out_dtype=torch.bfloat16)
+        return out * (a_global * b_global)
+
+    contract = opgate.contracts.matmul(preset, **options, shapes={"M": 128, "N": 256})
+    names = ["b.T" if each == "b" else each for each in contract.operands()]
+    opgate.verify(kernel, contract.mapped(*names), probe=False)

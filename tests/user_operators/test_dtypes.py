@@ -10,7 +10,14 @@ from contracts.proofs import published
 from support import ACLNN_RUNNER, BUILD, E2E_RUNNER, SOURCE, read_rows, run, torch_row
 
 NATIVE = ctypes.CDLL(str(BUILD / "tests/libconversions.so"))
-FLOATS = ["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz"]
+FLOATS = [
+    "bfloat16",
+    "float16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e4m3fnuz",
+    "float8_e5m2fnuz",
+]
 E8M0 = "float8_e8m0fnu"
 NIBBLES = ["int4", "uint4", "float4_e2m1fn"]
 INTEGERS = ["int8", "uint8", "int16", "uint16"]
@@ -113,10 +120,13 @@ def test_4_bit_tensors_are_packed_in_raw_files_and_on_the_c_path():
     assert np.array_equal(torch.load("pt/int4/input_1_int4.pt"), pairs)
 
     values = (codes.astype("i1") ^ 8) - 8
-    np.save("npy/int4/input_1_int4.npy", values)
-    assert run(ACLNN_RUNNER, rows, *flags, "--manual-data-dirs=npy").status == 0
-    np.save("npy/int4/input_1_int4.npy", values + 1)
-    result = run(ACLNN_RUNNER, rows, *flags, "--manual-data-dirs=npy")
+    x, _, scales = map(str, sorted(Path("npy/int4").glob("input_*")))
+    named = [rows[0] | {"manual_tensor_binaries": repr((x, "values.npy", scales))}]
+    np.save("values.npy", values)
+    assert run(ACLNN_RUNNER, named, *flags, "--dump=in").status == 0
+    assert Path("dump/int4/input_1_int4.bin").read_bytes() == pairs.tobytes()
+    np.save("values.npy", values + 1)
+    result = run(ACLNN_RUNNER, named, *flags)
     assert "the byte 8, which is no code of int4" in result.rows[0]["reason"]
     odd = [rows[0] | {"tensor_view_shapes": "((5,32),(32,7),(1,7),(5,7))"}]
     assert "a byte holds two elements of int4" in run(ACLNN_RUNNER, odd, *flags).rows[0]["reason"]

@@ -242,7 +242,9 @@ def verify(
         raise TypeError(f"assume is {assume!r}; it must be callable")
     skipped = _skipped(skip)
     if isinstance(reference, Contract):
-        args, kwargs, spec = _completed(reference, args, dict(kwargs or {}), spec, checked_seed(seed))
+        args, kwargs, spec = _completed(
+            reference, args, dict(kwargs or {}), spec, checked_seed(seed)
+        )
         skipped += reference.unprobed()
     kinds = _kinds(probe)
     if observers.probe is not None:

@@ -153,18 +153,31 @@ class Attention(Contract):
                 torch.cat(each, 1) if self.layout == "THD" else torch.stack(each)
                 for each in zip(*parts, strict=True)
             )
-        out = (out if self.layout == "BHSD" else out.transpose(-3, -2)).to(q.dtype if q.element_size() > 1 else out.dtype)
+        out = (out if self.layout == "BHSD" else out.transpose(-3, -2)).to(
+            q.dtype if q.element_size() > 1 else out.dtype
+        )
         return (out, lse if self.lse_layout == "HS" else lse.mT) if self.lse else out
 
-    def _attend(self, q: Tensor, k: Tensor, v: Tensor, more: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def _attend(
+        self, q: Tensor, k: Tensor, v: Tensor, more: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
         heads, queries, keys = q.shape[-3], q.shape[-2], k.shape[-2]
         k, v = (by_head(wide(each), heads, -3, self.head_order) for each in (k, v))
         scores = wide(q) @ k.mT * (q.shape[-1] ** -0.5 if self.scale is None else self.scale)
         i, j = torch.arange(queries, device=q.device)[:, None], torch.arange(keys, device=q.device)
         ahead = j - (i if self.diagonal == "top_left" else i + keys - queries)
 
-        places = {"distance": -ahead.abs(), "key": j, "key_less_query": j - i, "key_less_last": j - keys + 1}
-        bias = wide(more["alibi_slopes"])[:, None, None] * places[self.alibi_bias] if self.alibi else None
+        places = {
+            "distance": -ahead.abs(),
+            "key": j,
+            "key_less_query": j - i,
+            "key_less_last": j - keys + 1,
+        }
+        bias = (
+            wide(more["alibi_slopes"])[:, None, None] * places[self.alibi_bias]
+            if self.alibi
+            else None
+        )
         if bias is not None and self.alibi_before_cap:
             scores, bias = scores + bias, None
         if self.softcap:

@@ -46,7 +46,9 @@ def _described(kind: Any) -> str:
 
 def _require_one_of(what: str, name: Any, known: Collection[str]) -> None:
     if name not in known:
-        advice = (f"; did you mean {each!r}?" for each in difflib.get_close_matches(str(name), known, 1))
+        advice = (
+            f"; did you mean {each!r}?" for each in difflib.get_close_matches(str(name), known, 1)
+        )
         raise ValueError(
             f"{what} is {name!r}; it must be one of {', '.join(known) or 'none'}{''.join(advice)}"
         )
@@ -143,14 +145,21 @@ class Contract:
             arguments | {name: Passed.of(each) for name, each in kwargs.items()},
             len(passed),
         )
-        names = [*(each.name for each in passed), *(Passed.of(each).name for each in kwargs.values())]
+        names = [
+            *(each.name for each in passed),
+            *(Passed.of(each).name for each in kwargs.values()),
+        ]
         for name in names:
             known = [*self.operands(), *self.results(), *self.option_types()]
             _require_one_of(f"a name in the mapping of {self.name}", name, known)
         if wrong := [name for name in (*self.operands(), *names) if names.count(name) != 1]:
-            raise ValueError(f"the mapping has {wrong[0]} {names.count(wrong[0])} times; it must have it once")
+            raise ValueError(
+                f"the mapping has {wrong[0]} {names.count(wrong[0])} times; it must have it once"
+            )
         if returns is not None:
-            other._returns = list(map(Passed.of, [returns] if isinstance(returns, str) else returns))
+            other._returns = list(
+                map(Passed.of, [returns] if isinstance(returns, str) else returns)
+            )
             for each in other._returns:
                 _require_one_of(f"a name in returns of {self.name}", each.name, self.results())
         return other
@@ -175,7 +184,9 @@ class Contract:
             name: each for name, each in values.items() if name not in (*tensors, *self.operands())
         }
         contract = self.with_options(**options) if options else self
-        if len(args) > len(parameters) or tensors.keys() - contract.results() != set(contract.operands()):
+        if len(args) > len(parameters) or tensors.keys() - contract.results() != set(
+            contract.operands()
+        ):
             raise TypeError(
                 f"{self!r} takes ({', '.join(parameters)}), and the call has {len(args)} arguments "
                 f"and the keywords ({', '.join(kwargs)}); mapped() fits it to other calls"
@@ -185,11 +196,15 @@ class Contract:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         contract, tensors = self._bound(args, kwargs)
         made = contract.formula(**{name: tensors[name] for name in contract.operands()})
-        results = dict(zip(contract.results(), made if isinstance(made, tuple) else [made], strict=True))
+        results = dict(
+            zip(contract.results(), made if isinstance(made, tuple) else [made], strict=True)
+        )
         for name in results.keys() & tensors.keys() - contract.operands().keys():
             tensors[name].copy_(results.pop(name))
         returns = list(map(Passed, results)) if self._returns is None else self._returns
-        found = tuple(each.permuted(results.get(each.name, tensors.get(each.name))) for each in returns)
+        found = tuple(
+            each.permuted(results.get(each.name, tensors.get(each.name))) for each in returns
+        )
         return found if len(found) > 1 else next(iter(found), None)
 
     def _kernels_tensors(self) -> Iterator[tuple[str, Operand, bool]]:
@@ -235,7 +250,9 @@ class Contract:
         }
         given = dict(zip(self._parameters()[0], call[0], strict=False)) | call[1] if call else {}
         # A tensor that is given twice has only one name, and "result" is taken.
-        if call and (len({id(given.get(name)) for name in tensors}) < len(tensors) or "result" in given):
+        if call and (
+            len({id(given.get(name)) for name in tensors}) < len(tensors) or "result" in given
+        ):
             return None
         for name, each in tensors.items() if call else ():
             rank = given[name].dim() if isinstance(given.get(name), torch.Tensor) else -1

@@ -70,7 +70,9 @@ class CrossEntropy(Contract):
         x = wide(logits)
         x = self.softcap * torch.tanh(x / self.softcap) if self.softcap else x
         if self.shifts_labels:
-            target = torch.cat([target[..., 1:], torch.full_like(target[..., :1], self.ignore_index)], -1)
+            target = torch.cat(
+                [target[..., 1:], torch.full_like(target[..., :1], self.ignore_index)], -1
+            )
         is_ignored = target == self.ignore_index
         labels = target.masked_fill(is_ignored, 0).long()[..., None]
         surprise = -x.log_softmax(-1)
@@ -87,5 +89,7 @@ class CrossEntropy(Contract):
             return loss.sum() if self.reduction == "sum" else loss
         if self.mean_over != "kept":
             return loss.sum() / (loss.numel() if self.mean_over == "all" else self.mean_over)
-        count = (~is_ignored if weight is None else wide(weight)[labels[..., 0]] * ~is_ignored).sum()
+        count = (
+            ~is_ignored if weight is None else wide(weight)[labels[..., 0]] * ~is_ignored
+        ).sum()
         return loss.sum() / (count + is_ignored.all() if self.all_ignored == "zero" else count)

@@ -130,7 +130,9 @@ def spread_out(scales: Tensor, block: Block, shape: torch.Size) -> Tensor:
     scales = scales.reshape(*shape[:-2], *counts)
     if isinstance(block, str):
         return scales
-    return scales.repeat_interleave(height, -2).repeat_interleave(width, -1)[..., : shape[-2], : shape[-1]]
+    return scales.repeat_interleave(height, -2).repeat_interleave(width, -1)[
+        ..., : shape[-2], : shape[-1]
+    ]
 
 
 def swizzle(scales: Tensor) -> Tensor:

@@ -67,7 +67,9 @@ class GatedDeltaRule(Contract):
         if self.gate == "raw":
             found |= dict.fromkeys(("a_log", "dt_bias"), Operand("G*H", torch.float32, (-2, 0)))
         found |= {"initial_state": self.results()["state"]} if self.takes_state else {}
-        return found | ({"cu_seqlens": Operand("B+1", holds=("offsets", "T"))} if self.packed else {})
+        return found | (
+            {"cu_seqlens": Operand("B+1", holds=("offsets", "T"))} if self.packed else {}
+        )
 
     def results(self) -> Operands:
         return {
@@ -75,10 +77,14 @@ class GatedDeltaRule(Contract):
             "state": Operand(f"B G*H {' '.join(self.state_layout)}", torch.float32),
         }
 
-    def formula(self, q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, **more: Tensor) -> tuple[Tensor, Tensor]:
+    def formula(
+        self, q: Tensor, k: Tensor, v: Tensor, g: Tensor, beta: Tensor, **more: Tensor
+    ) -> tuple[Tensor, Tensor]:
         q, k, g, beta = map(wide, (q, k, g, beta))
         if self.l2norm:
-            q, k = (each * torch.rsqrt(each.square().sum(-1, keepdim=True) + 1e-6) for each in (q, k))
+            q, k = (
+                each * torch.rsqrt(each.square().sum(-1, keepdim=True) + 1e-6) for each in (q, k)
+            )
         q = q * (q.shape[-1] ** -0.5 if self.scale is None else self.scale)
         q, k = (by_head(each, v.shape[2], 2, self.head_order) for each in (q, k))
         if self.gate == "raw":
@@ -89,18 +95,29 @@ class GatedDeltaRule(Contract):
 
         starts = more["cu_seqlens"].tolist() if self.packed else [0, q.shape[1]]
         if self.takes_state:
-            state = wide(more["initial_state"] if self.state_layout == "KV" else more["initial_state"].mT)
+            state = wide(
+                more["initial_state"] if self.state_layout == "KV" else more["initial_state"].mT
+            )
         else:
-            state = q.new_zeros(len(starts) - 1 if self.packed else len(q), v.shape[2], k.shape[3], v.shape[3])
+            state = q.new_zeros(
+                len(starts) - 1 if self.packed else len(q), v.shape[2], k.shape[3], v.shape[3]
+            )
         parts = [
             _recurrence(own, *(each[:, first:end] for each in tokens))
-            for own, (first, end) in zip(state[:, None] if self.packed else [state], pairwise(starts), strict=True)
+            for own, (first, end) in zip(
+                state[:, None] if self.packed else [state], pairwise(starts), strict=True
+            )
         ]
-        out, state = torch.cat([each for each, _ in parts], 1), torch.cat([each for _, each in parts])
+        out, state = (
+            torch.cat([each for each, _ in parts], 1),
+            torch.cat([each for _, each in parts]),
+        )
         return out.to(v.dtype), state if self.state_layout == "KV" else state.mT
 
 
-def _recurrence(state: Tensor, q: Tensor, k: Tensor, v: Tensor, decay: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+def _recurrence(
+    state: Tensor, q: Tensor, k: Tensor, v: Tensor, decay: Tensor, beta: Tensor
+) -> tuple[Tensor, Tensor]:
     outs = [v[:, :0]]
     for t in range(q.shape[1]):
         state = state * decay[:, t, :, None, None]

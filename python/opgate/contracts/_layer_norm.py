@@ -63,7 +63,11 @@ class LayerNorm(Contract):
         y = total = wide(x) if residual is None else wide(x) + wide(residual)
         y = y - y.mean(-1, keepdim=True) if self.centers else y
         variance = y.square().sum(-1, keepdim=True) / (y.shape[-1] - self.correction)
-        y = y / (variance.sqrt() + self.eps) if self.eps_outside_root else y * torch.rsqrt(variance + self.eps)
+        y = (
+            y / (variance.sqrt() + self.eps)
+            if self.eps_outside_root
+            else y * torch.rsqrt(variance + self.eps)
+        )
         y = wide(y.to(x.dtype)) if self.casts_before_weight else y
         y = y * (wide(weight) + self.weight_offset if self.weight_offset else wide(weight))
         y = (y if bias is None else y + wide(bias)).to(x.dtype)

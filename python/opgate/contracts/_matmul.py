@@ -107,7 +107,9 @@ class Matmul(Contract):
         for side, form in ((side, form) for side in "ab" if (form := self._format(side))):
             steps["K"] = math.lcm(steps["K"], formats.block_sizes(form.block, 1, 1)[1])
             if axis := self._packed_axis(side, form):
-                steps[axis] = math.lcm(steps[axis], self.word_bits // 4, len(formats.ORDERS[self.nibbles]))
+                steps[axis] = math.lcm(
+                    steps[axis], self.word_bits // 4, len(formats.ORDERS[self.nibbles])
+                )
         return {axis: {"multiple": step} for axis, step in steps.items()}
 
     def unprobed(self) -> list[str]:
@@ -123,14 +125,22 @@ class Matmul(Contract):
         for side, rows in ("a", "M"), ("b", "N"):
             form = self._format(side)
             packed = self._packed_axis(side, form)
-            axes = [f"{each}/{self.word_bits // 4}" if each == packed else each for each in (rows, "K")]
+            axes = [
+                f"{each}/{self.word_bits // 4}" if each == packed else each for each in (rows, "K")
+            ]
             if form is None:
                 found[side] = Operand(self._shape(side, axes), spread=1 if side == "a" else "K")
                 continue
             limits = None if packed else (max(form.lowest, -127), min(form.highest, 127))
-            found[side] = Operand(self._shape(side, axes), formats.container_of(form, self.word_bits), limits)
+            found[side] = Operand(
+                self._shape(side, axes), formats.container_of(form, self.word_bits), limits
+            )
             # The product is then of about the size of a bias.
-            size = 8 if form.block == 16 and form.scales != "float32" else 1 / min(form.highest, 127) / (1 if side == "a" else 4)
+            size = (
+                8
+                if form.block == 16 and form.scales != "float32"
+                else 1 / min(form.highest, 127) / (1 if side == "a" else 4)
+            )
             is_weight = side == "b" and self.a_format is None and form.scales == "float32"
             scale = Operand(
                 self._shape(side, formats.scale_axes(form.block, rows, self.swizzled)),
@@ -141,7 +151,9 @@ class Matmul(Contract):
             if side == "b" and self.zeros:
                 found["b_zero"] = self._zero_points(scale, form)
             if getattr(self, f"{side}_format") == "nvfp4":
-                found[f"{side}_global"] = Operand("...", torch.float32, (20, 100) if self.global_divides else (0.01, 0.05))
+                found[f"{side}_global"] = Operand(
+                    "...", torch.float32, (20, 100) if self.global_divides else (0.01, 0.05)
+                )
         order = "a", "b", "a_scale", "b_scale", "b_zero", "a_global", "b_global"
         found = {name: found[name] for name in order if name in found}
         found |= {"bias": Operand("B N" if self.grouped else "N")} if self.biased else {}
@@ -149,7 +161,9 @@ class Matmul(Contract):
 
     def _zero_points(self, scale: Operand, form: Format) -> Operand:
         if self.packs_zeros:
-            return Operand(f"{scale.shape}/{self.word_bits // 4}", formats.container_of(form, self.word_bits))
+            return Operand(
+                f"{scale.shape}/{self.word_bits // 4}", formats.container_of(form, self.word_bits)
+            )
         if self.zeros in ("added", "minimum"):
             return Operand(scale.shape, scale.dtype, (-0.1, 0.1))
         return Operand(scale.shape, torch.int8, (form.lowest, form.highest))
@@ -177,7 +191,9 @@ class Matmul(Contract):
         scales = spread_out(formats.scale_values(tensors[f"{side}_scale"], form))
         scales = 1 / scales if self.scales_divide else scales
         if (whole := tensors.get(f"{side}_global")) is not None:
-            scales = scales / whole.reshape(()) if self.global_divides else scales * whole.reshape(())
+            scales = (
+                scales / whole.reshape(()) if self.global_divides else scales * whole.reshape(())
+            )
         zeros = tensors.get(f"{side}_zero")
         if zeros is None:
             return (codes - 8 if form.codes == "uint4" else codes) * scales, scales
@@ -199,7 +215,12 @@ class Matmul(Contract):
             ends = [0, *tensors["offs"].tolist()]
             if ends != sorted(ends) or ends[-1] != len(a):
                 raise ValueError(f"offs is {ends[1:]}; it must rise to {len(a)}")
-            out = torch.cat([a[first:end] @ each.mT for (first, end), each in zip(pairwise(ends), b, strict=True)])
+            out = torch.cat(
+                [
+                    a[first:end] @ each.mT
+                    for (first, end), each in zip(pairwise(ends), b, strict=True)
+                ]
+            )
             groups = torch.tensor(ends, device=a.device).diff()
             bias = None if bias is None else bias.repeat_interleave(groups, 0)
         else:

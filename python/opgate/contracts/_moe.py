@@ -116,7 +116,9 @@ class Moe(Contract):
             ranks = grouped.topk(2).values.sum(-1) if counts_two else grouped.amax(-1)
             winners = ranks.topk(self.top_groups, sorted=False).indices
             has_lost = torch.ones_like(ranks, dtype=torch.bool).scatter(-1, winners, False)
-            keys = grouped.masked_fill(has_lost[..., None], 0 if self.losers_get_zero else -math.inf).flatten(-2)
+            keys = grouped.masked_fill(
+                has_lost[..., None], 0 if self.losers_get_zero else -math.inf
+            ).flatten(-2)
         ids = keys.topk(self.top_k, sorted=False).indices
         weights = weights.gather(-1, ids)
         weights = weights / weights.sum(-1, keepdim=True) if self.renormalize else weights
@@ -124,11 +126,15 @@ class Moe(Contract):
 
     def _expert(self, x: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
         both = x @ wide(gate_up).T
-        gate, up = (both[:, ::2], both[:, 1::2]) if self.gate == "interleaved" else both.chunk(2, -1)
+        gate, up = (
+            (both[:, ::2], both[:, 1::2]) if self.gate == "interleaved" else both.chunk(2, -1)
+        )
         gate, up = (up, gate) if self.gate == "second" else (gate, up)
         if self.limit:
             gate, up = gate.clamp(max=self.limit), up.clamp(-self.limit, self.limit)
-        hidden: Tensor = ACTIVATIONS[self.activation](gate) * (up + self.up_offset if self.up_offset else up)
+        hidden: Tensor = ACTIVATIONS[self.activation](gate) * (
+            up + self.up_offset if self.up_offset else up
+        )
         return hidden @ wide(down).T
 
     def formula(self, **tensors: Tensor) -> Any:

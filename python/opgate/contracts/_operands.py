@@ -95,7 +95,9 @@ class Passed:
 
     def _axes(self, rank: int) -> list[int]:
         if (lead := rank - len(self.order)) < 0:
-            raise ValueError(f"the mapping orders {len(self.order)} axes of {self.name}; it has {rank}")
+            raise ValueError(
+                f"the mapping orders {len(self.order)} axes of {self.name}; it has {rank}"
+            )
         return [*range(lead), *(lead + each for each in self.order)]
 
     def permuted(self, tensor: Any) -> Any:

@@ -75,7 +75,10 @@ class Quantize(Contract):
         "ties go up": {"ties": "up"},
         "ties go toward zero": {"ties": "toward_zero"},
         "a block of zeros has the scale 0": {"min_amax": 0, "min_scale": 0},
-        **{f"amax is at least {each}": {"min_amax": each, "min_scale": 0} for each in (1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4)},
+        **{
+            f"amax is at least {each}": {"min_amax": each, "min_scale": 0}
+            for each in (1e-12, 1e-10, 1e-8, 1e-6, 1e-5, 1e-4)
+        },
         "the scale is at least float32's epsilon": {"min_amax": 0, "min_scale": EPSILON},
         "the scale is at least 1 / (448 * 512)": {"min_amax": 0, "min_scale": 1 / (448 * 512)},
         "the range is widened to hold zero": {"range_holds_zero": True},
@@ -118,10 +121,15 @@ class Quantize(Contract):
         shape = " ".join(formats.scale_axes(form.block, "M", self.swizzled))
         scale = Operand(shape, self.scale_dtype or getattr(torch, form.scales))
         codes = f"M K/{self.word_bits // 4}" if self._is_packed else "M K"
-        found = {"codes": Operand(codes, formats.container_of(form, self.word_bits)), "scale": scale}
+        found = {
+            "codes": Operand(codes, formats.container_of(form, self.word_bits)),
+            "scale": scale,
+        }
         if self.zeros:
             found["zero"] = Operand(shape, torch.int32) if "subtracted" in self.zeros else scale
-        return found | ({"global_scale": Operand("...", torch.float32)} if self.format == "nvfp4" else {})
+        return found | (
+            {"global_scale": Operand("...", torch.float32)} if self.format == "nvfp4" else {}
+        )
 
     def _extremes(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The least and the greatest element of each block."""
@@ -136,7 +144,12 @@ class Quantize(Contract):
     def _power_of_two(self, amax: Tensor, limit: float) -> Tensor:
         (fraction, exponent), (top_fraction, top) = amax.frexp(), math.frexp(limit)
         bits = {"e2m1": 1, "float8_e5m2": 2}.get(self._form.codes, 3)
-        beyond = {"floor": 1, "ceil": 0.5, "rceil": top_fraction, "even": 1 - 2.0 ** -(bits + 2) - 2.0**-24}
+        beyond = {
+            "floor": 1,
+            "ceil": 0.5,
+            "rceil": top_fraction,
+            "even": 1 - 2.0 ** -(bits + 2) - 2.0**-24,
+        }
         exponent = exponent - top + (fraction > beyond[self.scale_rule or "floor"]).int()
         biased = (exponent + 127).clamp(0, 254).masked_fill(amax == 0, 0)
         # 2 ** -127 is a subnormal.
@@ -146,7 +159,11 @@ class Quantize(Contract):
         """And the global one."""
         form = self._form
         limit = self.limit or (7 if form.codes == "uint4" else form.highest)
-        amax = torch.maximum(high, -low).clamp(min=self.min_amax) if self.min_amax else torch.maximum(high, -low)
+        amax = (
+            torch.maximum(high, -low).clamp(min=self.min_amax)
+            if self.min_amax
+            else torch.maximum(high, -low)
+        )
         if self.signed_scale:
             return torch.where(high > -low, high, low) / (-8 if form.is_packed else -128), None
         if self.scale_rule or form.scales == "float8_e8m0fnu":
@@ -170,7 +187,9 @@ class Quantize(Contract):
             if not self._is_packed:
                 return formats.decoded(form, codes).to(dtype)
         else:
-            codes = (rounded(y.clamp(-(2**24), 2**24)).int() + offset).clamp(int(form.lowest), int(form.highest))
+            codes = (rounded(y.clamp(-(2**24), 2**24)).int() + offset).clamp(
+                int(form.lowest), int(form.highest)
+            )
         return formats.packed(codes, self.nibbles, dtype) if self._is_packed else codes.to(dtype)
 
     def formula(self, x: Tensor) -> Any:
@@ -179,7 +198,11 @@ class Quantize(Contract):
         is_subtracted = "subtracted" in (self.zeros or "")
         if is_subtracted and self.range_holds_zero:
             low, high = low.clamp(max=0), high.clamp(min=0)
-        scale, whole = ((high - low) / (form.highest - form.lowest), None) if self.zeros else self._symmetric_scale(low, high)
+        scale, whole = (
+            ((high - low) / (form.highest - form.lowest), None)
+            if self.zeros
+            else self._symmetric_scale(low, high)
+        )
         scale = scale.clamp(min=self.min_scale) if self.min_scale else scale
         step = scale if whole is None else scale * whole
         step = step.masked_fill(step == 0, 1)
@@ -204,4 +227,6 @@ class Quantize(Contract):
 
         made = [codes, stored("scale", 1 / scale if self.scales_divide else scale)]
         made += [stored("zero", zero)] if self.zeros else []
-        return tuple(made if whole is None else [*made, 1 / whole if self.global_divides else whole])
+        return tuple(
+            made if whole is None else [*made, 1 / whole if self.global_divides else whole]
+        )

@@ -53,7 +53,12 @@ class Sampling(Contract):
     }
 
     def settle(self) -> None:
-        if not (self.top_k >= 0 and 0 < self.top_p <= 1 and 0 <= self.min_p <= 1 and self.temperature > 0):
+        if not (
+            self.top_k >= 0
+            and 0 < self.top_p <= 1
+            and 0 <= self.min_p <= 1
+            and self.temperature > 0
+        ):
             raise ValueError(
                 "top_k must be at least 0, top_p and min_p from 0 to 1, and top_p and temperature above 0"
             )
@@ -65,7 +70,11 @@ class Sampling(Contract):
         return {"logits": Operand("B V", self.dtype or torch.float32, spread=2)}
 
     def results(self) -> Operands:
-        return {"out": Operand("B V", torch.bool if self.gives == "mask" else self.dtype or torch.float32)}
+        return {
+            "out": Operand(
+                "B V", torch.bool if self.gives == "mask" else self.dtype or torch.float32
+            )
+        }
 
     def _by_k(self, x: Tensor) -> Tensor:
         if not 0 < self.top_k < x.shape[-1]:

@@ -81,6 +81,12 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     # What cancels exactly in the reference need not, as in attention's backward pass.
     if _err_by_less(2**-20, example, failed, of_all=has_products):
         return True
+    # A loop along an axis of size 1 does not show, and the kernel still works in chunks.
+    if record.has_thin_products and not record.has_loop:
+        is_short = any(1 in each.shape for each in example.arguments.values())
+        looped = is_short and example.as_one_turn_of_a_loop()
+        if looped and looped.judge(results, tells_smallest_seen=False).outcome != "fail":
+            return True
     if not is_extreme or example.has_declared_precision:
         return False
     # It may make the probabilities again from a saved sum, which float32 holds only roughly there.
@@ -99,7 +105,8 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
         return True
     # The product of two large factors may then overflow as an operand, unlike a softmax of it.
     large = [each for each in given if each.dtype == torch.float16 and _largest(each) >= 32]
-    if has_products and len(large) > 1 and not (record.takes_softmax or _are_finite(failed)):
+    may_overflow = has_products and len(large) > 1 and not record.takes_softmax
+    if (may_overflow or record.overflows_an_operand) and not _are_finite(failed):
         return True
     is_wide = all(each.element_size() > 2 for each in given)
     if is_wide and not has_products and not _err_by_less(2**-4, example, failed):

@@ -161,7 +161,8 @@ class Noise:
         """
         for name, operand in step.operands.items():
             if operand.product_noise:
-                self._perturb_operands(step, [name], Perturbation(0, operand.product_noise))
+                own = grid_of(self.precision.narrow).roundoff if self.precision.narrow else 0
+                self._perturb_operands(step, [name], Perturbation(own, operand.product_noise))
                 values = step.arguments[name]
                 if shared := operand.product_noise * _share_of_means(values, -1):
                     rows = values.new_zeros(*values.shape[:-1], 1)

@@ -85,8 +85,7 @@ def _run(function: Function, tensors: Tensors) -> Outputs:
 def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bool) -> Tensors:
     """NaN flows back from all that it returns or changes, also through a product with zero."""
     given = {
-        label: each.double() if wide and is_float(each) else each
-        for label, each in tensors.items()
+        label: each.double() if wide and is_float(each) else each for label, each in tensors.items()
     }
     with torch.enable_grad(), OnDevice(CPU), attention_by_its_formula():
         leaves = {label: given[label].detach().clone().requires_grad_() for label in labels}
@@ -106,9 +105,7 @@ def _gradients(function: Function, tensors: Tensors, labels: list[str], wide: bo
 def _poison_unread(function: Function, tensors: Tensors, open_labels: Collection[str]) -> bool:
     """An element without a gradient is unread, if the results stay the same with NaN there."""
     labels = [
-        label
-        for label in open_labels
-        if is_plain(tensors[label]) and is_float(tensors[label])
+        label for label in open_labels if is_plain(tensors[label]) and is_float(tensors[label])
     ]
     for wide in (True, False):
         try:

@@ -73,6 +73,9 @@ class Record:
     summed_steps: set[int] = field(default_factory=set)
     has_loop: bool = False
     has_products: bool = False
+    has_thin_products: bool = False
+    # A product has a computed operand that a kernel may round to float16, which does not hold it.
+    overflows_an_operand: bool = False
     # It calls a fused operator whose inner roundings are not known.
     has_unknown_steps: bool = False
     # Some step takes a computed operand of few elements, whose rounding many results then share.
@@ -91,7 +94,6 @@ class Record:
     used: Rounding = Rounding.NONE
     _results: dict[int, Rounding] = field(default_factory=dict)
     _weighings: set[int] = field(default_factory=set)
-    _has_thin_products: bool = False
 
     def _note_softmax(self, scores: torch.Tensor, dim: int, is_safe: bool) -> None:
         if not scores.numel():
@@ -124,7 +126,11 @@ class Record:
         )
         is_known = step.kind is not Kind.FUSED or step.operation.name in PLAIN_REDUCTIONS
         self.has_unknown_steps |= bool(step.operands) and not is_known
-        has_grid = operand_grid(step, precision, has_loop=False) is not None
+        grid = operand_grid(step, precision, has_loop=False)
+        has_grid = grid is not None
+        if grid == grid_of(torch.float16):
+            computed = (step.arguments[n] for n in step.factors() if not step.operands[n].is_exact)
+            self.overflows_an_operand |= any((each.abs() > HALF_MAX).any() for each in computed)
         if (step.kind is not Kind.ARITHMETIC and not has_grid) or step.given_wide():
             self.used |= Rounding.WIDE_STEPS
         if step.dtype in NARROW and isinstance(step.arguments.get("other"), float | int):
@@ -133,7 +139,7 @@ class Record:
             self.used |= Rounding.OPERANDS
             step.product_noise = 1
         elif operand_grid(step, precision, has_loop=True):
-            self._has_thin_products = True
+            self.has_thin_products = True
         if step.operation.name == "mul" and any(
             each.product_noise for each in step.operands.values()
         ):
@@ -141,7 +147,7 @@ class Record:
 
     def roundings(self) -> Rounding:
         """Those that would change anything."""
-        found = self.used | (Rounding.OPERANDS if self._has_thin_products and self.has_loop else 0)
+        found = self.used | (Rounding.OPERANDS if self.has_thin_products and self.has_loop else 0)
         for rounding in {self._results.get(step, Rounding.NONE) for step in self.read_steps}:
             found |= rounding
         return found

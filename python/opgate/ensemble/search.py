@@ -153,7 +153,11 @@ class Search:
             golden = self._run.outputs[label].cpu()
             if golden.shape == result.shape and golden.numel() and not result.is_complex():
                 is_packed = golden.dtype == FLOAT4_PAIR
-                yield (golden.view(torch.uint8), result.view(torch.uint8)) if is_packed else (golden, result)
+                yield (
+                    (golden.view(torch.uint8), result.view(torch.uint8))
+                    if is_packed
+                    else (golden, result)
+                )
 
     def _shown(self, site: Site) -> torch.Tensor | None:
         """The kernel's choice, if the reference returns the site's own, or its first places."""

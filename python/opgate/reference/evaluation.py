@@ -55,7 +55,9 @@ class Evaluation:
             # A golden may read what it is to overwrite, and must not meet poison there.
             if view.role == "output":
                 one = torch.ones((), dtype=torch.uint8)
-                one = one.view(tensor.dtype) if tensor.dtype == FLOAT4_PAIR else one.to(tensor.dtype)
+                one = (
+                    one.view(tensor.dtype) if tensor.dtype == FLOAT4_PAIR else one.to(tensor.dtype)
+                )
                 tensor = one.expand(tensor.shape)
             return widened(tensor, real)
 

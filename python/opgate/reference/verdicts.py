@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from opgate.core.errors import blamed_on
 from opgate.core.storages import differ
-from opgate.core.tensors import FLOAT4_PAIR, view_of
+from opgate.core.tensors import view_of
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.excuses import verdict_on_learnt
@@ -54,10 +54,4 @@ class Ensemble(engine.Ensemble):
                 else self._example.judge(results)
             )
         comparisons = comparisons_of(verdict)
-        for label in (label for label, each in results.items() if each.dtype == FLOAT4_PAIR):
-            # The engine counts pairs.
-            worst = comparisons[label].worst
-            for each in worst:
-                each.index //= 2
-            comparisons[label].worst = worst
         return [None if label is None else comparisons[label] for label in self._labels]

@@ -32,7 +32,9 @@ class NamedContract:
         try:
             return cls._of(pattern, list(inputs), values)
         except ValueError as error:
-            raise Invalid(f"golden_api is {pattern.golden_api!r}: {error}", "GOLDEN_FAILURE") from None
+            raise Invalid(
+                f"golden_api is {pattern.golden_api!r}: {error}", "GOLDEN_FAILURE"
+            ) from None
 
     @classmethod
     def _of(
@@ -47,22 +49,32 @@ class NamedContract:
         tensors = {
             key: each.partition(".")
             for key, each in given.items()
-            if key not in make.option_types() and isinstance(each, str) and key != "preset"
+            if key not in make.option_types()
+            and isinstance(each, str)
+            and key != "preset"
             and each.partition(".")[0] in inputs
         }
         options = {key: key for key in values if key in make.option_types()} | given
-        taken = {key: each for key, each in options.items() if isinstance(each, str) and each in values}
+        taken = {
+            key: each for key, each in options.items() if isinstance(each, str) and each in values
+        }
         options |= {key: values[each] for key, each in taken.items()}
         # On the C path a 4-bit tensor has a dtype of its own.
         if pattern.is_aclnn and "word_bits" in make.option_types():
             options = {"word_bits": 4} | options
         if "preset" in options and "word_bits" in make.PRESETS.get(options["preset"], ()):
-            options["word_bits"] = given.get("word_bits", make.PRESETS[options["preset"]]["word_bits"])
+            options["word_bits"] = given.get(
+                "word_bits", make.PRESETS[options["preset"]]["word_bits"]
+            )
         contract = make(**{key: each for key, each in options.items() if key not in tensors})
         wanted = list(contract.operands())
         if len(wanted) != len(inputs) or tensors.keys() - set(wanted):
-            raise ValueError(f"its inputs are ({', '.join(wanted)}); those of the case are ({', '.join(inputs)})")
-        rest = iter([each for each in inputs if each not in [parts[0] for parts in tensors.values()]])
+            raise ValueError(
+                f"its inputs are ({', '.join(wanted)}); those of the case are ({', '.join(inputs)})"
+            )
+        rest = iter(
+            [each for each in inputs if each not in [parts[0] for parts in tensors.values()]]
+        )
         mapping = {
             tensors[key][0] if key in tensors else next(rest): _inverted(key, tensors.get(key))
             for key in wanted

@@ -77,7 +77,9 @@ class Pattern:
 
     def contract_for(self, arguments: list[Argument]) -> NamedContract:
         inputs = [each.name for each in arguments if each.views and each.role != "output"]
-        values = {each.name: each.value for each in arguments if not each.views and each.value is not None}
+        values = {
+            each.name: each.value for each in arguments if not each.views and each.value is not None
+        }
         return NamedContract.of(self._pattern, inputs, values)
 
     def warnings(self, arguments: list[Argument]) -> list[str]:
@@ -85,7 +87,9 @@ class Pattern:
         return self.contract_for(arguments).warnings if is_contract else []
 
     def _run_contract(self, arguments: list[Argument]) -> Any:
-        inputs = {each.name: each.value for each in arguments if each.views and each.role != "output"}
+        inputs = {
+            each.name: each.value for each in arguments if each.views and each.role != "output"
+        }
         return self.contract_for(arguments).contract(**inputs)
 
     def _contracts_spec(self, parameters: list[engine.PatternParameter]) -> Spec:
@@ -127,7 +131,9 @@ class Pattern:
 
     def tells_case_name(self, golden: Golden) -> bool:
         through_kwargs = golden.is_plugin and self.spec.takes_context("golden")
-        return golden.function is not contracts.Contract and may_take(golden.function, "testcase_name", through_kwargs)
+        return golden.function is not contracts.Contract and may_take(
+            golden.function, "testcase_name", through_kwargs
+        )
 
     def is_under_test(self, golden: Golden, provider: str) -> bool:
         if self.is_aclnn or (self._pattern.has_spec and not provider):

@@ -1,13 +1,19 @@
 """After a failure: finds the option of a contract under which the kernel would have passed."""
 
+import math
 from dataclasses import dataclass, replace
+
+import torch
 
 from opgate.contracts import Contract
 from opgate.core.storages import differ
-from opgate.core.tensors import Tensors
+from opgate.core.tensors import Tensors, as_doubles, is_inexact
 from opgate.ensemble.opaque import attempt_plain_run
 from opgate.verifying.judges import Judge
 from opgate.verifying.mixups import is_small, relative_error
+
+# So many of the nearest, by each of two measures, get the ensemble's verdict.
+MOST_JUDGED = 2
 
 
 @dataclass(frozen=True)
@@ -17,22 +23,25 @@ class Witness:
     judge: Judge
     results: Tensors
 
-    def passes_under(self, contract: Contract, has_failed: bool) -> bool:
-        judge, results = self.judge, self.results
-        function = replace(judge.reference, callee=contract)
-        own, other = (
-            attempt_plain_run(each, judge.inputs, judge.device)
-            for each in (judge.reference, function)
-        )
-        if other.keys() != own.keys():
-            return False
-        if not any(differ(own[label], other[label]) for label in own):
-            return not has_failed
-        # This only spares the ensemble's runs.
-        if has_failed and relative_error(results, other) > 2 * relative_error(results, own):
-            return False
+    def plain_results(self, contract: Contract) -> Tensors:
+        function = replace(self.judge.reference, callee=contract)
+        return attempt_plain_run(function, self.judge.inputs, self.judge.device)
+
+    def distances(self, other: Tensors) -> tuple[float, float]:
+        """The second sees the few elements that a zero or an infinity gets wrong."""
+        if math.isinf(error := relative_error(self.results, other)):
+            return error, error
+        far = 0
+        for label, each in self.results.items():
+            pair = as_doubles(each.cpu()), as_doubles(other[label])
+            far += int((~torch.isclose(*pair, is_inexact(each) / 16, 0, equal_nan=True)).sum())
+        return error, far
+
+    def passes_under(self, contract: Contract) -> bool:
+        function, results = replace(self.judge.reference, callee=contract), self.results
+        rules = replace(self.judge.rules, tells_smallest_seen=False)
         try:
-            judge = Judge(function, judge.inputs, replace(judge.rules, tells_smallest_seen=False))
+            judge = Judge(function, self.judge.inputs, rules)
             return not judge.misfit(results, list(results), may_be_anywhere=True) and all(
                 each.verdict == "pass"
                 for each in judge.comparisons(results, 0, lambda: results).values()
@@ -44,12 +53,25 @@ class Witness:
 def convention_behind(failure: Witness, passes: list[Witness]) -> str:
     """Empty unless one explains the failure, and leaves what has passed a pass."""
     contract = failure.judge.reference.callee
-    if not isinstance(contract, Contract) or not failure.results:
+    if not (
+        isinstance(contract, Contract)
+        and failure.results
+        and is_small(failure.judge, failure.results)
+    ):
         return ""
+    own, others, distances = failure.plain_results(contract), dict(contract.alternatives()), {}
+    for text, other in others.items():
+        plain = failure.plain_results(other)
+        if plain.keys() == own.keys() and any(differ(own[each], plain[each]) for each in own):
+            distances[text] = failure.distances(plain)
+    nearest = {
+        text
+        for measure in (0, 1)
+        for text in sorted(distances, key=lambda each: distances[each][measure])[:MOST_JUDGED]
+    }
     found = (
         text
-        for text, other in contract.alternatives()
-        if failure.passes_under(other, has_failed=True)
-        and all(each.passes_under(other, has_failed=False) for each in passes)
+        for text, other in others.items()
+        if text in nearest and all(each.passes_under(other) for each in (failure, *passes))
     )
-    return next(found, "") if is_small(failure.judge, failure.results) else ""
+    return next(found, "")

@@ -107,7 +107,9 @@ def _explains(mixup: Mixup, judge: Judge, results: Tensors, error: float) -> boo
 
 
 def is_small(judge: Judge, results: Tensors) -> bool:
-    return sum(each.numel() for each in (*judge.inputs.values(), *results.values())) <= MOST_ELEMENTS
+    return (
+        sum(each.numel() for each in (*judge.inputs.values(), *results.values())) <= MOST_ELEMENTS
+    )
 
 
 def mixup_behind(judge: Judge, results: Tensors, defaults: Mapping[str, Any]) -> str:
@@ -115,7 +117,11 @@ def mixup_behind(judge: Judge, results: Tensors, defaults: Mapping[str, Any]) ->
     is_fit = sum(each.numel() for each in results.values()) >= LEAST_ELEMENTS and any(
         each.any() for each in map(as_doubles, results.values())
     )
-    if not (is_fit and is_small(judge, results)) or judge.is_random or judge.first.reference.runs_native_code:
+    if (
+        not (is_fit and is_small(judge, results))
+        or judge.is_random
+        or judge.first.reference.runs_native_code
+    ):
         return ""
     function = judge.reference
     tensors = {

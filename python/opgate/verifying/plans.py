@@ -193,7 +193,11 @@ class Plan:
         judge, callee = subject.judged_by, self.pair.reference.callee
         witness = Witness(judge, subject.given_results)
         if entry["outcome"] == "pass" and row.name == EXAMPLE and isinstance(callee, Contract):
-            self._passes = [Witness(judge, copies_of(subject.results))] if is_small(judge, subject.results) else []
+            self._passes = (
+                [Witness(judge, copies_of(subject.results))]
+                if is_small(judge, subject.results)
+                else []
+            )
         if entry["outcome"] != "fail" or subject.relaid:
             return ""
         has_wrong_values = any(not each["pass"] for each in entry["outputs"])
