@@ -80,7 +80,8 @@ void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& a
   if (std::ranges::none_of(comparisons, waits)) return;
   for (std::size_t i = 0; i < modelled.size(); ++i) {
     if (waits(comparisons[i]))
-      take_verdict(comparisons[i], modelled[i].judge(bound.call, actuals[i]), bound.call[bound.call.outputs[i]]);
+      take_verdict(comparisons[i], modelled[i].judge(bound.call, actuals[i]),
+                   bound.call[bound.call.outputs[i]]);
   }
   if (!modelled.empty()) return;
   // The ensemble judges all outputs together.
@@ -94,8 +95,7 @@ void take_ensemble_verdicts(const BoundCase& bound, const std::vector<Actual>& a
                            .reason = "it was not judged, since another output has the wrong type"});
   for (std::size_t i = 0; i < comparisons.size(); ++i) {
     if (const auto& verdict = verdicts.at(i); verdict && waits(comparisons[i]))
-      take_verdict(comparisons[i], *verdict,
-                   as_parts(bound.call[bound.call.outputs[i]]));
+      take_verdict(comparisons[i], *verdict, as_parts(bound.call[bound.call.outputs[i]]));
   }
 }
 

@@ -79,12 +79,11 @@ def assert_each_convention_is_named(*settings, unseen=()):
             try:
                 opgate.verify(kernel, contract, args, probe=False)
             except opgate.GateFailure as failure:
-                assert f"it matches if {named[0]}\n" in f"{failure}\n", (
-                    contract,
-                    text,
-                    str(failure),
-                )  # noqa: PT017
-                break
+                found = f"{failure}\n"
+            else:
+                continue
+            assert f"it matches if {named[0]}\n" in found, (contract, text, found)
+            break
         else:
             missed.append(text)
     assert missed == list(unseen)

@@ -3,9 +3,6 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-from torch.nn.attention.bias import causal_lower_right
-from torch.nn.attention.flex_attention import AuxRequest, flex_attention
-
 from contracts.flash import FAULTS, flash, packed, paged
 from contracts.proofs import (
     assert_agrees,
@@ -17,6 +14,8 @@ from contracts.proofs import (
     opgate,
     published,
 )
+from torch.nn.attention.bias import causal_lower_right
+from torch.nn.attention.flex_attention import AuxRequest, flex_attention
 
 attention = contracts.attention
 UNEVEN = {"B": 1, "H": 2, "G": 2, "Q": 24, "K": 40, "D": 16, "E": 16}

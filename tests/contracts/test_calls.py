@@ -7,9 +7,8 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from support import E2E_RUNNER, LIB, SOURCE, run, torch_row
-
 from contracts.proofs import assert_agrees, contracts, failure_of, opgate
+from support import E2E_RUNNER, LIB, SOURCE, run, torch_row
 
 ALL = [getattr(contracts, name) for name in contracts.__all__ if name.islower()]
 

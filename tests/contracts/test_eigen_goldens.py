@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import ACLNN_RUNNER, BUILD, IS_FULL, SOURCE, run
-
 from contracts import flash, products
 from contracts.proofs import contracts
+from support import ACLNN_RUNNER, BUILD, IS_FULL, SOURCE, run
 
 GIVEN = [f"--headers={Path(__file__).parent}", f"--lib={BUILD}/tests/libgiven_results.so"]
 EXAMPLE = SOURCE / "examples/contracts"
@@ -137,8 +136,8 @@ def test_each_gives_what_its_python_twin_does():
         for number, each in enumerate(twin if isinstance(twin, tuple) else [twin]):
             (file,) = Path("data", title).glob(f"golden_{number}_*")
             torch.testing.assert_close(
-                torch.load(file), each, rtol=1e-10, atol=1e-10, msg=lambda text: f"{case}: {text}"
-            )  # noqa: B023
+                torch.load(file), each, rtol=1e-10, atol=1e-10, msg=f"{title} is not its twin"
+            )
 
 
 def ranges(*given):

@@ -3,7 +3,6 @@ from functools import partial
 
 import pytest
 import torch
-
 from contracts.proofs import (
     assert_agrees,
     assert_each_convention_is_named,

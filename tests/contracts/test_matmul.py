@@ -3,7 +3,6 @@ from functools import partial
 import pytest
 import torch
 import torch.nn.functional as F
-
 from contracts import products
 from contracts.proofs import (
     assert_agrees,

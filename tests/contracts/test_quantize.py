@@ -2,7 +2,6 @@ from functools import partial
 
 import pytest
 import torch
-
 from contracts.products import E2M1
 from contracts.proofs import (
     assert_agrees,

@@ -9,8 +9,6 @@ import torch.nn.functional as F
 from support import SOURCE
 
 sys.path.append(str(SOURCE / "build/published"))
-# transformers would spend seconds on importing it.
-sys.modules.setdefault("torchao", None)
 
 import transformers
 from transformers.models.gpt2.modeling_gpt2 import GPT2MLP, GPT2Attention

@@ -36,8 +36,8 @@ class CpuStream final : public Stream {
   ~CpuStream() override;
 
   // Queues Kernel(arguments, launch). As on a GPU, the arguments are copied by value. A kernel
-  // reports a fault by throwing a Refusal. After the stream's first work, it allocates only when the
-  // queue is deeper than kQueueDepth, and deeper than ever.
+  // reports a fault by throwing a Refusal. After the stream's first work, it allocates only when
+  // the queue is deeper than kQueueDepth, and deeper than ever.
   template <auto Kernel, class Arguments>
   void launch(const Arguments& arguments) {
     static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= kArgumentBytes);

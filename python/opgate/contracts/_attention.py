@@ -95,7 +95,8 @@ class Attention(Contract):
 
     def settle(self) -> None:
         if isinstance(self.causal, str):
-            self.causal, self.diagonal = True, self.causal
+            self.diagonal = self.causal
+            self.causal = True
         sides = self.window if isinstance(self.window, tuple) else (self.window, None)
         if min(each or 0 for each in sides) < -1 or (self.window_counts_query and sides[0] == 0):
             raise ValueError(f"window is {self.window}; it must hold a key, or be -1 for all")

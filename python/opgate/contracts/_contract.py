@@ -44,6 +44,10 @@ def _described(kind: Any) -> str:
     return ", ".join(map(_described, parts))
 
 
+def _as_keywords(options: Options) -> str:
+    return ", ".join(f"{name}={value!r}" for name, value in options.items())
+
+
 def _require_one_of(what: str, name: Any, known: Collection[str]) -> None:
     if name not in known:
         advice = (
@@ -123,8 +127,7 @@ class Contract:
         return {name: each for name, each in own.items() if each != getattr(type(self), name)}
 
     def __repr__(self) -> str:
-        options = ", ".join(f"{name}={value!r}" for name, value in self._changes().items())
-        return f"contracts.{self.name}({options})"
+        return f"contracts.{self.name}({_as_keywords(self._changes())})"
 
     def with_options(self, **options: Any) -> "Contract":
         other = copy.copy(self)
@@ -266,7 +269,7 @@ class Contract:
     def alternatives(self) -> Iterator[tuple[str, "Contract"]]:
         """Those that a kernel may have been written to, each with what a failure says of it."""
         stated = {
-            f"{text}, as with {', '.join(f'{name}={value!r}' for name, value in options.items())}": options
+            f"{text}, as with {_as_keywords(options)}": options
             for text, options in self.CONVENTIONS.items()
         }
         conventional = {name for each in self.CONVENTIONS.values() for name in each}

@@ -80,7 +80,7 @@ def container_of(form: Format, word_bits: int) -> torch.dtype:
 
 def packed(codes: Tensor, order: Nibbles, dtype: torch.dtype) -> Tensor:
     """Along the last axis."""
-    nibbles = (codes & 15).to(torch.uint8).unflatten(-1, (-1, len(ORDERS[order])))
+    nibbles = torch.unflatten((codes & 15).to(torch.uint8), -1, (-1, len(ORDERS[order])))
     nibbles = nibbles[..., ORDERS[order]].flatten(-2)
     return (nibbles[..., ::2] | nibbles[..., 1::2] << 4).contiguous().view(dtype)
 
@@ -90,7 +90,7 @@ def unpacked(words: Tensor, order: Nibbles) -> Tensor:
     words = words.view(torch.uint8) if size == 1 else words
     nibbles = torch.stack([words >> shift & 15 for shift in range(0, 8 * size, 4)], -1).flatten(-2)
     places = [ORDERS[order].index(element) for element in range(len(ORDERS[order]))]
-    return nibbles.unflatten(-1, (-1, len(places)))[..., places].flatten(-2).int()
+    return torch.unflatten(nibbles, -1, (-1, len(places)))[..., places].flatten(-2).int()
 
 
 def decoded(form: Format, nibbles: Tensor) -> Tensor:

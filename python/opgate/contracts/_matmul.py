@@ -1,6 +1,7 @@
 """activation(a b + bias), where either factor may be quantised."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Literal
 
@@ -14,7 +15,7 @@ from opgate.contracts._formats import FORMATS, Block, Format, FormatName, Nibble
 from opgate.contracts._operands import Operand, wide
 
 Activation = Literal["relu", "silu", "gelu", "gelu_tanh", "gelu_quick"]
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "silu": F.silu,
     "gelu": F.gelu,

@@ -111,7 +111,7 @@ class Moe(Contract):
         keys = scores if bias is None else scores + wide(bias)
         weights = keys if self.weighs_with_bias else scores
         if self.groups > 1:
-            grouped = keys.unflatten(-1, (self.groups, -1))
+            grouped = torch.unflatten(keys, -1, (self.groups, -1))
             counts_two = (self.group_rank or ("best_two" if self.biased else "best")) == "best_two"
             ranks = grouped.topk(2).values.sum(-1) if counts_two else grouped.amax(-1)
             winners = ranks.topk(self.top_groups, sorted=False).indices
@@ -132,7 +132,7 @@ class Moe(Contract):
         gate, up = (up, gate) if self.gate == "second" else (gate, up)
         if self.limit:
             gate, up = gate.clamp(max=self.limit), up.clamp(-self.limit, self.limit)
-        hidden: Tensor = ACTIVATIONS[self.activation](gate) * (
+        hidden = ACTIVATIONS[self.activation](gate) * (
             up + self.up_offset if self.up_offset else up
         )
         return hidden @ wide(down).T
@@ -147,7 +147,7 @@ class Moe(Contract):
         x = wide(tensors["x"])
         out = torch.zeros_like(x)
         # An id of -1 names no expert, and so adds nothing.
-        for expert in (each for each in ids.unique().tolist() if each != -1):
+        for expert in sorted(set(ids.flatten().tolist()) - {-1}):
             tokens, places = (ids == expert).nonzero(as_tuple=True)
             rows, weight = x[tokens], weights[tokens, places, None]
             rows = rows * weight if self.weight_on == "input" else rows

@@ -1,6 +1,7 @@
 """Codes and scales for a tensor, in each format that `matmul` takes."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -12,7 +13,7 @@ from opgate.contracts._formats import FORMATS, Block, Format, FormatName, Nibble
 from opgate.contracts._operands import Operand, wide
 
 EPSILON = 2.0**-23
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Tensor], Tensor]] = {
     "even": torch.round,
     "away": lambda x: (x.abs() + 0.5).floor().copysign(x),
     "up": lambda x: (x + 0.5).floor(),
@@ -138,7 +139,7 @@ class Quantize(Contract):
         height, width = formats.block_sizes(self._form.block, *x.shape[-2:])
         if rest := -x.shape[-2] % height:
             x = torch.cat([x, *[x[..., -1:, :]] * rest], -2)
-        blocks = x.unflatten(-1, (-1, width)).unflatten(-3, (-1, height))
+        blocks = torch.unflatten(torch.unflatten(x, -1, (-1, width)), -3, (-1, height))
         return blocks.amin((-3, -1)), blocks.amax((-3, -1))
 
     def _power_of_two(self, amax: Tensor, limit: float) -> Tensor:

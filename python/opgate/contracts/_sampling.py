@@ -60,7 +60,8 @@ class Sampling(Contract):
             and self.temperature > 0
         ):
             raise ValueError(
-                "top_k must be at least 0, top_p and min_p from 0 to 1, and top_p and temperature above 0"
+                "top_k must be at least 0, top_p and min_p from 0 to 1, "
+                "and top_p and temperature above 0"
             )
 
     def axes(self) -> dict[str, dict[str, int]]:

@@ -3,7 +3,7 @@
 import torch
 
 from opgate.core.errors import Unable, in_a_line
-from opgate.core.tensors import is_float, as_doubles, is_inexact, name_of
+from opgate.core.tensors import as_doubles, is_float, is_inexact, name_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Results
 from opgate.ensemble.ladder import Verdict

@@ -9,7 +9,7 @@ from dataclasses import replace
 import torch
 
 from opgate.core.storages import copies_of, differ
-from opgate.core.tensors import is_float, Tensors, as_doubles, as_tensor, is_inexact, name_of
+from opgate.core.tensors import Tensors, as_doubles, as_tensor, is_float, is_inexact, name_of
 from opgate.ensemble import binding
 from opgate.ensemble.binding import Perturbation, grid_of
 from opgate.ensemble.jumps import Choices

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from opgate.core.storages import as_integers, is_plain, write
-from opgate.core.tensors import FLOAT4_PAIR, is_float, Tensors, as_doubles, leaves_of
+from opgate.core.tensors import FLOAT4_PAIR, Tensors, as_doubles, is_float, leaves_of
 from opgate.ensemble.opaque import Outputs, attempt_plain_run
 from opgate.ensemble.run import Function
 from opgate.ensemble.surroundings import OnDevice, attention_by_its_formula

@@ -15,7 +15,7 @@ from opgate.core.literals import plain
 from opgate.core.nests import labelled
 from opgate.core.pickling import operator_path
 from opgate.core.storages import is_plain
-from opgate.core.tensors import is_float, Tensors, as_doubles, name_of
+from opgate.core.tensors import Tensors, as_doubles, is_float, name_of
 from opgate.verifying.plans import Plan
 from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Slot, Template
