@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <numbers>
 
 #include "engine/contracts/contract.h"
 
@@ -44,7 +45,7 @@ NamedValues attention_values(const Options& options) {
           {"alibi_bias",
            options.word("alibi_bias", {"distance", "key", "key_less_query", "key_less_last"})},
           {"lse_layout", options.word("lse_layout", {"HS", "SH"})},
-          {"lse_unit", base == 2 ? std::log(2) : 1.0},
+          {"lse_unit", base == 2 ? std::numbers::ln2 : 1.0},
           {"empty_lse", empty_lse}};
 }
 

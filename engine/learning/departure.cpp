@@ -12,7 +12,7 @@ namespace opgate::learning {
 namespace {
 
 constexpr auto kMeanings = std::to_array<std::string_view>(
-    {"is 1,024 times smaller",
+    {"is many times smaller",
      "is many times larger",
      "has rows of zeros",
      "lies far below zero",
@@ -128,6 +128,8 @@ std::vector<Pattern> patterns_of_data(const TensorModel& tensor) {
   // So many whole numbers may be packed fields, of which the example lacks some values.
   if (!is_float(tensor.dtype) && tensor.sorted.back() - tensor.sorted.front() > 64)
     return {lowest, highest, any_bits};
+  // Codes and block scales go to the ends of their dtype.
+  if (tensor.is_free_float8()) return {tiny, large, lowest, highest, ties, equal_rows};
   if (tensor.content == Content::levels) return {lowest, highest};
   if (!tensor.may_be_scaled()) return {ties, equal_rows};
   // A share or a probability stays below 1.

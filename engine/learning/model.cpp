@@ -28,6 +28,13 @@ bool TensorModel::may_be_scaled() const {
          !triangle && !has_declared_range && is_float(dtype) && element_bytes(dtype) > 1;
 }
 
+bool TensorModel::is_free_float8() const {
+  // With few levels it may hold the values of a narrower format.
+  const bool is_free = content == Content::noise || sorted.front() > 0 || sorted.back() > 8;
+  return is_free && rows == Rows::any && role != Role::output && !has_declared_range &&
+         is_minifloat(dtype) && !is_packed(dtype);
+}
+
 Dims TensorModel::lengths_in(const std::vector<double>& data) const {
   Dims lengths(data.begin(), data.end());
   if (content < Content::offsets || lengths.empty()) return lengths;

@@ -91,6 +91,7 @@ struct TensorModel {
   bool is_constant() const { return sorted.front() == sorted.back(); }
   // Whether it is free data, which may be of any size.
   bool may_be_scaled() const;
+  bool is_free_float8() const;
   // The lengths that these values of its own stand for. The last of `starts` is left out.
   Dims lengths_in(const std::vector<double>& data) const;
 };

@@ -75,8 +75,15 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
   const double largest = std::max(-sorted.front(), sorted.back());
   // Small weights get as far as data of the usual size does.
   const double reach = std::max(largest, 1.0);
+  // An 8-bit float reaches its subnormals or its limit. One without fraction bits would leave the
+  // range of any result first.
+  const DTypeInfo& type = info(tensor.dtype);
+  const double end = pattern == tiny ? std::ldexp(2.0, std::max(type.min_exponent, -28))
+                                     : std::min(type.highest, type.fraction_bits > 0 ? HUGE_VAL : 64);
+  const bool goes_to_end = is_minifloat(tensor.dtype) && (pattern == tiny || pattern == large);
   const auto changed = [&](int64_t i) -> double {
     const double x = data[i];
+    if (goes_to_end) return x / largest * end;
     switch (pattern) {
       case tiny:
         return x / 1024;

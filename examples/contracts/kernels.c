@@ -42,7 +42,7 @@ static bool read_dense(const aclTensor* tensor, aclDataType wanted, uint64_t axe
   uint64_t rank = 0;
   int64_t offset = 0;
   aclDataType dtype = ACL_DT_UNDEFINED;
-  bool is_legal = aclGetViewShape(tensor, &shape, &rank) == 0 && rank == axes &&
+  int is_legal = aclGetViewShape(tensor, &shape, &rank) == 0 && rank == axes &&
                   aclGetViewStrides(tensor, &strides, &rank) == 0 &&
                   aclGetViewOffset(tensor, &offset) == 0 && offset == 0 &&
                   aclGetRawTensorAddr(tensor, &dense->data) == 0 &&
@@ -97,7 +97,7 @@ static void run_attention(void* planned) {
     const int64_t first = row / shape[2] / group * keys * shape[3];
     attend((const uint16_t*)plan->a.data + row * shape[3], (const uint16_t*)plan->b.data + first,
            (const uint16_t*)plan->c.data + first,
-           plan->is_causal ? row % shape[2] + keys - shape[2] + 1 : keys, shape[3], plan->scale,
+           (int)plan->is_causal ? row % shape[2] + keys - shape[2] + 1 : keys, shape[3], plan->scale,
            (uint16_t*)plan->out.data + row * shape[3]);
   }
   free(planned);

@@ -8,6 +8,7 @@
 #include "formats/cases/case_file.h"
 #include "paths/host/host_path.h"
 #include "reports/html.h"
+#include "reports/junit.h"
 #include "runner/program.h"
 
 namespace opgate {
@@ -47,9 +48,11 @@ void bind_facts(nb::module_& module) {
                return findings.empty() ? std::string() : findings.front().text;
              });
   module.def("available_memory", [] { return available_memory(); });
-  module.def("html_of", [](const std::string& cases, int exit_status) {
-    return html_text(
-        document_of(Json::parse(cases), {.api = Api::torch, .exit_status = exit_status}));
+  module.def("report_of", [](const std::string& kind, const std::string& cases, int exit_status) {
+    const Json document =
+        document_of(Json::parse(cases), {.api = Api::torch, .exit_status = exit_status});
+    if (kind == "html") return html_text(document);
+    return kind == "junit" ? junit_text(document) : document.dump(1) + "\n";
   });
   module.attr("MAX_RANK") = kMaxCaseRank;
   module.attr("RESULTS_KEPT") = HostPath::kResultsKept;

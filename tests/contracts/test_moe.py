@@ -64,9 +64,9 @@ def test_a_wrong_kernel_fails(fault):
 
 
 def test_an_id_of_minus_one_adds_nothing():
-    x, gate_up, down, weights, ids = moe(part="experts").example()[0]
-    ids[::3, 1] = -1
-    assert_agrees(experts, moe(part="experts"), (x, gate_up, down, weights, ids))
+    contract = moe(part="experts", padded=True)
+    assert_agrees(experts, contract)
+    assert_wrong(lambda *args: experts(*args[:4], args[4] % 8), contract, probe=False)
 
 
 def their_class(model, name):

@@ -93,7 +93,7 @@ class Collector:
             self._page.parent.mkdir(parents=True, exist_ok=True)
             status = 1 if self._failures() else 0 if self._rows else 2
             self._page.write_text(
-                engine.html_of(json.dumps(self._rows), status), "utf-8", "replace"
+                engine.report_of("html", json.dumps(self._rows), status), "utf-8", "replace"
             )
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

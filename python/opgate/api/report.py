@@ -82,7 +82,9 @@ class Report:
     def html(self) -> str:
         """A whole page, which needs no other file."""
         has_failed = bool(self.problems) or any(row.failed for row in self.rows)
-        return engine.html_of(json.dumps([row.details for row in self.rows]), int(has_failed))
+        return engine.report_of(
+            "html", json.dumps([row.details for row in self.rows]), int(has_failed)
+        )
 
     def _repr_html_(self) -> str:
         """For a notebook. The frame keeps the page's style from the notebook's."""

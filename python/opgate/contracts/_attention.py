@@ -103,6 +103,9 @@ class Attention(Contract):
         if (self.softcap or 0) < 0:
             raise ValueError(f"softcap is {self.softcap}; it must be positive, or 0 for none")
 
+    def least(self, sizes: dict[str, int]) -> dict[str, int]:
+        return {"P": sizes["B"] * sizes["N"]}
+
     def sizes(self) -> dict[str, int]:
         sizes = super().sizes()
         # Packed, Q and K count the tokens of all sequences.

@@ -87,6 +87,10 @@ class Contract:
         """As in a plugin's declaration."""
         return {}
 
+    def least(self, sizes: dict[str, int]) -> dict[str, int]:
+        """For the example's axes that `shapes` leaves out. A choice needs more than is chosen."""
+        return {axis: 2 * each["min"] for axis, each in self.axes().items() if "min" in each}
+
     def unprobed(self) -> list[str]:
         """Words of the probes that would make illegal calls."""
         return []
@@ -227,6 +231,11 @@ class Contract:
             if not isinstance(size, int) or size < 1:
                 raise ValueError(f"{axis} in shapes is {size!r}; it must be a whole number from 1")
         sizes = usual | given
+        sizes |= {
+            axis: max(sizes[axis], each)
+            for axis, each in self.least(sizes).items()
+            if axis not in given
+        }
         steps = {axis: each.get("multiple", 1) for axis, each in self.axes().items()}
         return sizes | {axis: -(-sizes[axis] // step) * step for axis, step in steps.items()}
 
@@ -248,7 +257,7 @@ class Contract:
     def declaration(self, call: tuple[Sequence[Any], Options] | None = None) -> type | None:
         """As a plugin's class. None for a call that it cannot describe, which is then learnt."""
         tensors = {
-            name: operand.declaration() | ({"role": "output"} if is_result else {})
+            name: operand.declaration(call is not None) | ({"role": "output"} if is_result else {})
             for name, operand, is_result in self._kernels_tensors()
         }
         given = dict(zip(self._parameters()[0], call[0], strict=False)) | call[1] if call else {}

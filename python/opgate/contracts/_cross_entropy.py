@@ -55,11 +55,16 @@ class CrossEntropy(Contract):
         "llama3": dict(T=64, V=128256),
     }
 
+    def settle(self) -> None:
+        if not 0 <= self.label_smoothing <= 1:
+            raise ValueError(f"label_smoothing is {self.label_smoothing}; it must be from 0 to 1")
+        if isinstance(self.mean_over, int) and self.mean_over < 1:
+            raise ValueError(f"mean_over is {self.mean_over}; it must be at least 1")
+
     def operands(self) -> Operands:
-        padding = self.ignore_index if self.ignore_index < 0 else None
         found = {
             "logits": Operand("T V", spread=2),
-            "target": Operand("T", torch.int64, holds=("indexes", "V"), padding=padding),
+            "target": Operand("T", torch.int64, holds=("indexes", "V"), padding=self.ignore_index),
         }
         return found | ({"weight": Operand("V", range=(0.25, 2))} if self.weighted else {})
 

@@ -110,6 +110,19 @@ def block_sizes(block: Block, rows: int, columns: int) -> tuple[int, int]:
     return sizes
 
 
+def require_fit(
+    form: Format, given: Block | None, is_swizzled: bool, word_bits: int, order: Nibbles
+) -> None:
+    """`given` is the block that an option names."""
+    block_sizes(form.block if given is None else given, 1, 1)
+    if is_swizzled and not isinstance(form.block, int):
+        raise ValueError(f"a block is {form.block!r}; swizzled scales need a number")
+    if form.is_packed and word_bits == 4 and order != "low_first":
+        raise ValueError(
+            f"nibbles is {order!r}; it needs word_bits of 8 or 32, and a tensor of words"
+        )
+
+
 def scale_axes(block: Block, rows: str, is_swizzled: bool) -> list[str]:
     """For a tensor of the axes `rows` and K."""
     if isinstance(block, str):

@@ -50,6 +50,10 @@ class LayerNorm(Contract):
         "deepseek_v3": dict(M=128, N=7168),
     }
 
+    def settle(self) -> None:
+        if self.eps < 0:
+            raise ValueError(f"eps is {self.eps}; it must be at least 0")
+
     def operands(self) -> Operands:
         names = ["x", *["residual"] * self.adds_residual, "weight", *["bias"] * self.biased]
         return {name: Operand("M N" if name in ("x", "residual") else "N") for name in names}

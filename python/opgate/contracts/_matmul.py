@@ -92,8 +92,15 @@ class Matmul(Contract):
         if self.zeros and self.b_format not in ("int8", "int4", "uint4"):
             raise ValueError(f"zeros is {self.zeros!r}; b_format must then be int8, int4 or uint4")
         for side in "ab":
-            if getattr(self, f"{side}_block") and not self._format(side):
+            block = getattr(self, f"{side}_block")
+            if form := self._format(side):
+                formats.require_fit(form, block, self.swizzled, self.word_bits, self.nibbles)
+            elif block is not None:
                 raise ValueError(f"{side}_block is given; {side}_format must be too")
+        if self.packs_zeros and (self.word_bits == 4 or self.b_block in ("tensor", "vector")):
+            raise ValueError(
+                "packs_zeros is True; it needs word_bits of 8 or 32, and scales with two axes"
+            )
 
     def _format(self, side: str) -> Format | None:
         form = FORMATS.get(getattr(self, f"{side}_format"))
@@ -132,9 +139,12 @@ class Matmul(Contract):
             if form is None:
                 found[side] = Operand(self._shape(side, axes), spread=1 if side == "a" else "K")
                 continue
-            limits = None if packed else (max(form.lowest, -127), min(form.highest, 127))
+            limits = None if packed else (max(form.lowest, -128), min(form.highest, 127))
             found[side] = Operand(
-                self._shape(side, axes), formats.container_of(form, self.word_bits), limits
+                self._shape(side, axes),
+                formats.container_of(form, self.word_bits),
+                limits,
+                is_free="float8" in form.codes,
             )
             # The product is then of about the size of a bias.
             size = (
@@ -147,6 +157,7 @@ class Matmul(Contract):
                 self._shape(side, formats.scale_axes(form.block, rows, self.swizzled)),
                 None if is_weight else getattr(torch, form.scales),
                 (1 / size, 8 / size) if self.scales_divide else (size / 8, size),
+                is_free="float8" in form.scales,
             )
             found[f"{side}_scale"] = scale
             if side == "b" and self.zeros:

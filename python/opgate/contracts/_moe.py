@@ -15,6 +15,8 @@ class Moe(Contract):
     """T tokens of width H, and E experts of the inner width I, of which a token takes top_k."""
 
     part: Literal["all", "routing", "experts"] = "all"
+    # Given ids may be -1, which names no expert.
+    padded: bool = False
     top_k: int = 2
     score: Literal["softmax", "sigmoid"] = "softmax"
     renormalize: bool = True
@@ -80,14 +82,11 @@ class Moe(Contract):
         in_group = max(-(-self.top_k // self.top_groups), 2 if self.groups > 1 else 1)
         return {"E": {"min": in_group * self.groups, "multiple": self.groups}}
 
-    def sizes(self) -> dict[str, int]:
-        # With fewer there would be no choice.
-        sizes = super().sizes()
-        return sizes if self.shapes else sizes | {"E": max(sizes["E"], 2 * self.axes()["E"]["min"])}
-
     def _routes(self) -> Operands:
         shape = f"T {self.top_k}"
-        ids = Operand(shape, holds=("indexes", "E"), distinct="rows")
+        ids = Operand(
+            shape, holds=("indexes", "E"), distinct="rows", padding=-1 if self.padded else None
+        )
         return {"topk_weights": Operand(shape, torch.float32, (0.05, 1)), "topk_ids": ids}
 
     def operands(self) -> Operands:
@@ -146,7 +145,6 @@ class Moe(Contract):
             return weights, ids
         x = wide(tensors["x"])
         out = torch.zeros_like(x)
-        # An id of -1 names no expert, and so adds nothing.
         for expert in sorted(set(ids.flatten().tolist()) - {-1}):
             tokens, places = (ids == expert).nonzero(as_tuple=True)
             rows, weight = x[tokens], weights[tokens, places, None]

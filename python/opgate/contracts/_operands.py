@@ -26,10 +26,13 @@ class Operand:
     distinct: bool | str = False
     padding: int | None = None
     rows: Literal["unit"] | None = None
+    # Its range is only for drawing, since any value of an 8-bit float is legal.
+    is_free: bool = False
 
-    def declaration(self) -> dict[str, Any]:
-        found = {key: getattr(self, key) for key in ("range", "distinct", "padding", "rows")}
-        found = {key: each for key, each in found.items() if each}
+    def declaration(self, is_given: bool = False) -> dict[str, Any]:
+        keys = ["distinct", "padding", "rows"] + ["range"] * (not (is_given and self.is_free))
+        found = {key: getattr(self, key) for key in keys}
+        found = {key: each for key, each in found.items() if each is not None and each is not False}
         return {"shape": self.shape} | found | dict([self.holds] if self.holds else [])
 
     def shape_at(self, sizes: Mapping[str, int]) -> list[int]:
@@ -61,12 +64,15 @@ class Operand:
             # Each tensor is cut at the same places, so queries and keys have equal lengths.
             shares = torch.arange(count + (kind == "ends"), dtype=torch.float64)
             return (bound * (shares / shares[-1]) ** 1.5).round()[-count:]
+        needed = shape[-1] if self.distinct == "rows" else count * bool(self.distinct)
+        if needed > bound:
+            axis = self.holds and self.holds[1]
+            raise ValueError(f"{axis} in shapes is {bound}; it must be at least {needed}")
         if self.distinct == "rows":
-            return torch.rand(*shape[:-1], bound).argsort()[..., : shape[-1]].contiguous()
-        if self.distinct and count > bound:
-            raise ValueError(f"the sizes leave {bound} places for {count} distinct indices")
-        drawn = torch.randperm(bound)[:count] if self.distinct else torch.randint(bound, [count])
-        if self.padding:
+            drawn = torch.rand(*shape[:-1], bound).argsort()[..., : shape[-1]].flatten()
+        else:
+            drawn = torch.randperm(bound)[:count] if needed else torch.randint(bound, [count])
+        if self.padding is not None:
             drawn[1::4] = self.padding
         return drawn.view(shape)
 

@@ -54,7 +54,8 @@ class Quantize(Contract):
         | {"min_scale": 1 / (224 * 512)},
         "deepgemm": {"format": "fp8", "block": 128, "min_amax": 1e-4},
         "torchao_float8": {"format": "fp8", "min_amax": 1e-12, "scales_divide": True},
-        "tinygemm": {"format": "uint4", "zeros": "added", "nibbles": "high_first"},
+        "tinygemm": {"format": "uint4", "zeros": "added", "nibbles": "high_first"}
+        | {"min_scale": 1e-6 / 15},
         "q8_0": {"block": 32, "scale_dtype": torch.float16, "ties": "away"},
         "q4_0": GGML | {"signed_scale": True, "ties": "up"},
         "q4_1": GGML | {"zeros": "minimum", "ties": "up"},
@@ -106,8 +107,9 @@ class Quantize(Contract):
     def settle(self) -> None:
         if (self.zeros or self.signed_scale) and "int" not in self.format:
             raise ValueError(f"format is {self.format!r}; zeros and signed_scale need whole codes")
-        if self.swizzled and not isinstance(self._form.block, int):
-            raise ValueError(f"block is {self._form.block!r}; swizzled scales need a number")
+        if self.limit is not None and self.limit <= 0:
+            raise ValueError(f"limit is {self.limit}; it must be positive")
+        formats.require_fit(self._form, self.block, self.swizzled, self.word_bits, self.nibbles)
 
     def axes(self) -> dict[str, dict[str, int]]:
         step = formats.block_sizes(self._form.block, 1, 1)[1]
@@ -166,7 +168,10 @@ class Quantize(Contract):
             else torch.maximum(high, -low)
         )
         if self.signed_scale:
-            return torch.where(high > -low, high, low) / (-8 if form.is_packed else -128), None
+            # Where both are of one size, either may be taken.
+            both = torch.stack([low, high], -1)
+            extreme = both.gather(-1, both.abs().argmax(-1, keepdim=True))[..., 0]
+            return extreme / (-8 if form.is_packed else -128), None
         if self.scale_rule or form.scales == "float8_e8m0fnu":
             return self._power_of_two(amax, limit), None
         if self.format != "nvfp4":

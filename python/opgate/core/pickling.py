@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.util
+import io
 import sys
 from dataclasses import dataclass
 from types import ModuleType
@@ -149,3 +150,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return _triton_kernel, (value.fn,)
         name = operator_path(value) if callable(value) and not isinstance(value, type) else None
         return (find_operator, (name,)) if name else super().reducer_override(value)
+
+
+def dumps(value: Any) -> bytes:
+    stream = io.BytesIO()
+    Pickler(stream).dump(value)
+    return stream.getvalue()

@@ -130,7 +130,10 @@ class Noise:
 
     def _before_arithmetic(self, step: Step) -> None:
         size = STEP * self.precision.unit
-        step.after = [Perturbation(size, dependence=Dependence.ALIKE_UNLESS_EXACT)]
+        # A factor that float32 does not hold is rounded, even where the product would be exact.
+        is_rounded = step.dtype == torch.float32 and step.number_as_rounded() is not None
+        dependence = Dependence.ALIKE if is_rounded else Dependence.ALIKE_UNLESS_EXACT
+        step.after = [Perturbation(size, dependence=dependence)]
         # Each part of a complex product is a sum, whose two terms may cancel.
         if step.operation.name not in ("add", "sub", "rsub"):
             factors = [name for name in step.operands if step.arguments[name].is_complex()]

@@ -288,11 +288,28 @@ class Search:
     def _is_explained(self) -> bool:
         return bool(self._losses.max() < torch.tensor(GROSS**2).log1p())
 
-    def find(self) -> Choices:
-        self._follow_what_is_shown()
-        for proposal in self._suggested():
+    def _take_what_helps(self, proposals: Iterable[Proposal]) -> None:
+        for proposal in proposals:
             if not self._is_explained() and (units := self._units(proposal)):
                 self._take_the_good_part(units)
+
+    def _flipped(self) -> Proposal:
+        return {number: ~site.choice for number, site, _ in self._open_sites() if not site.ranks}
+
+    def _flip_and_reorder(self) -> None:
+        """Where a threshold falls between two keys that tie, neither change helps alone."""
+        before, units = (self.choices, self._run, self._losses), self._units(self._flipped())
+        if units and any(site.ranks for _, site, _ in self._open_sites()):
+            everything = units.only(self._run.sites, torch.ones(len(units), dtype=torch.bool))
+            self._take(everything, is_binding=True)
+            self._take_what_helps(self._suggested())
+            self._take_what_helps([self._flipped()])
+            if self._losses.sum() >= before[2].sum() - 1e-6:
+                self.choices, self._run, self._losses = before
+
+    def find(self) -> Choices:
+        self._follow_what_is_shown()
+        self._take_what_helps(self._suggested())
         # Where the noise is wide, a wrong choice has no gross error, and still fails.
         for units in filter(None, map(self._units, self._usual())):
             self._take_the_good_part(units)
@@ -309,6 +326,8 @@ class Search:
             if units and not has_gained and (self._mixes or has_other_shape):
                 has_gained = self._take_singly(units)
             idle = 0 if has_gained else idle + 1
+        if not (self._mixes or self._is_explained()):
+            self._flip_and_reorder()
         if self._mixes and not self._is_explained():
             mixed = {
                 number

@@ -146,7 +146,7 @@ def read_tensor(read: Reader, name: str, entry: Any, earlier: list[str]) -> Decl
         made.holds, made.bound = held[0], str(given[held[0]]).replace(" ", "")
         read.axes_in(made.bound, f"{held[0]} of {place} is {given[held[0]]!r}")
     if "padding" in given:
-        made.padding = read.number(given["padding"], f"the padding of {place}", -(2**53), -1)
+        made.padding = read.number(given["padding"], f"the padding of {place}", -(2**53), 2**53)
     if "shape" in given and not made.shape_like:
         shape = given["shape"]
         # A space beside a sign belongs to that size.

@@ -71,7 +71,7 @@ def convention_behind(failure: Witness, passes: list[Witness]) -> str:
     }
     found = (
         text
-        for text, other in others.items()
-        if text in nearest and all(each.passes_under(other) for each in (failure, *passes))
+        for text in sorted(distances, key=lambda each: distances[each][0])
+        if text in nearest and all(each.passes_under(others[text]) for each in (failure, *passes))
     )
     return next(found, "")

@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import importlib
-import io
 import json
 import os
 import pickle
@@ -18,7 +17,7 @@ from typing import Any
 
 from opgate.core import shipping
 from opgate.core.errors import Problem, explain, in_a_line
-from opgate.core.pickling import Pickler
+from opgate.core.pickling import dumps
 from opgate.native.tree import PACKAGE
 from opgate.verifying.closures import globals_behind
 from opgate.verifying.functions import Function
@@ -36,10 +35,10 @@ class KernelError(Exception):
     """What the kernel raised in the worker, with its traceback."""
 
 
-def _dumps(value: Any) -> bytes:
-    stream = io.BytesIO()
-    Pickler(stream).dump(value)
-    return stream.getvalue()
+def how_it_ended(status: int) -> str:
+    if status < 0:
+        return f"crashed with {signal.Signals(-status).name}"
+    return f"exited with the status {status}"
 
 
 def _surroundings() -> tuple[Any, ...]:
@@ -67,18 +66,12 @@ class Worker:
 
     def ask(self, message: Any) -> Any:
         """Raises EOFError if the worker has ended."""
-        data = _dumps(message)
+        data = dumps(message)
         try:
             self._channel.send_bytes(data)
             return pickle.loads(self._channel.recv_bytes())
         except (EOFError, ConnectionError) as error:
-            status = self._process.wait()
-            how = (
-                f"crashed with {signal.Signals(-status).name}"
-                if status < 0
-                else f"exited with the status {status}"
-            )
-            raise EOFError(how) from error
+            raise EOFError(how_it_ended(self._process.wait())) from error
 
     def end(self) -> None:
         if self.surroundings[0] == os.getpid():
@@ -170,14 +163,14 @@ class Files:
         return any(self._stamp(file) != stamp for file, stamp in self._stamps.items())
 
 
-def _end_with_caller(lifeline: int) -> None:
+def end_with_caller(lifeline: int) -> None:
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def serve(descriptor: int, lifeline: int) -> None:
     os.environ["OPGATE_IN_WORKER"] = "1"
-    threading.Thread(target=_end_with_caller, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=end_with_caller, args=(lifeline,), daemon=True).start()
     channel, files = connection.Connection(descriptor), Files()
     launcher: Launcher
     while True:
@@ -205,4 +198,4 @@ def serve(descriptor: int, lifeline: int) -> None:
                 reply = in_a_line(error)
         if not isinstance(message, Order) or message.guards_allocations:
             files.note()
-        channel.send_bytes(_dumps(reply))
+        channel.send_bytes(dumps(reply))

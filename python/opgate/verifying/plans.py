@@ -23,7 +23,7 @@ from opgate.verifying.mixups import is_small, mixup_behind
 from opgate.verifying.options import Options
 from opgate.verifying.pairs import Pair, defaults_of
 from opgate.verifying.probes import EXAMPLE, Planned, Probes
-from opgate.verifying.subject import Launches, Subject
+from opgate.verifying.subject import Elsewhere, Launches, Subject
 from opgate.verifying.unusual import unusual_at
 
 # After so many causes no further probe runs.
@@ -135,6 +135,8 @@ class Plan:
         return {label: given.get(label, each) for label, each in drawn.items()}
 
     def _launcher(self) -> Launches:
+        if isinstance(self.pair.kernel.callee, Elsewhere):
+            return self.pair.kernel.callee.launcher_for(self.pair.kernel)
         if not self.options.isolate:
             return self.options.recording or Launcher(self.pair.kernel)
         from opgate.verifying.isolation import IsolatedLauncher

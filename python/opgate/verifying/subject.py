@@ -1,5 +1,6 @@
 """The Python side of a verification. The engine's procedures call it, launch by launch."""
 
+from abc import ABC, abstractmethod
 from bdb import BdbQuit
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from opgate.paths import autotuners, replays
 from opgate.paths.far_offsets import Reach
 from opgate.paths.staging import ARRIVING_LATE, has_streams
 from opgate.verifying.fills import Fills, fills_of
-from opgate.verifying.functions import is_gradient
+from opgate.verifying.functions import Function, is_gradient
 from opgate.verifying.inputs import Inputs, views_in, with_values
 from opgate.verifying.judges import Judge, Rules
 from opgate.verifying.launcher import Launched, Order
@@ -33,6 +34,13 @@ MOST_LAID_OUT = 12
 
 class Launches(Protocol):
     def launch(self, order: Order) -> Launched: ...
+
+
+class Elsewhere(ABC):
+    """A kernel that exists only in another process."""
+
+    @abstractmethod
+    def launcher_for(self, kernel: Function) -> Launches: ...
 
 
 def _is_finite(judge: Judge, labels: list[str]) -> bool:
