@@ -5,7 +5,6 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-
 from contracts.proofs import contracts, failure_of, opgate
 
 SMALL = {"M": 8, "N": 16, "K": 64}

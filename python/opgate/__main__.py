@@ -1,0 +1,5 @@
+import sys
+
+from opgate.problems.command import main
+
+sys.exit(main())

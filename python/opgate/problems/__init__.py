@@ -1,0 +1,1 @@
+"""Judges solutions to the problems of KernelBench, FlashInfer-Bench and SOL-ExecBench."""
