@@ -43,6 +43,8 @@ def test_gradients_are_judged():
     assert_right(kernel, contract, backward=True)
     # One query has keys, and its gradient is a difference of two rounded products.
     opgate.verify(kernel, contract, backward=True, only="example@B=1+D=3+E=2+K=2+Q=1024")
+    wide = contract.with_options(dtype=torch.float32, shapes={"B": 1031, "D": 2, "K": 2, "Q": 2})
+    opgate.verify(kernel, wide, backward=True, probe=False)
     forgetful = lambda q, k, v: kernel(q, k.detach() + 0.9 * (k - k.detach()), v)  # noqa: E731
     assert "the gradient of `k`" in failure_of(forgetful, contract, backward=True)
 

@@ -52,8 +52,8 @@ def test_a_chunked_kernel_passes():
 
 
 def test_a_probe_of_one_token_allows_for_chunks():
-    report = opgate.verify(chunked, rule(shapes=SMALL), only=["example", "example@T=1"])
-    assert [row.outcome for row in report.rows] == ["pass", "skip"]
+    report = opgate.verify(chunked, rule(), only=["example", "T=1", "B=1+H=1+K=1+T=1+V=1"])
+    assert [row.outcome for row in report.rows] == ["pass", "skip", "skip"]
 
 
 @pytest.mark.parametrize("fault", FAULTS)

@@ -58,11 +58,6 @@ class Example:
         for narrow in dict.fromkeys([self._precision.narrow or torch.bfloat16, torch.bfloat16]):
             yield Example(*self._call, name_of(narrow), self._precision.accumulate, self._seed)
 
-    def as_one_turn_of_a_loop(self) -> "Example":
-        other = Example(*self._call, self._compute_dtype, self._precision.accumulate, self._seed)
-        other.run.record.has_loop = True
-        return other
-
     def draw(self) -> Results:
         return plain_run(*self._call)
 

@@ -5,7 +5,7 @@ import torch
 from opgate.core.errors import Unable, in_a_line
 from opgate.core.tensors import as_doubles, is_float, is_inexact, name_of
 from opgate.ensemble.example import Example
-from opgate.ensemble.golden import Results
+from opgate.ensemble.golden import Places, Results
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
@@ -74,6 +74,13 @@ def _err_by_less(share: float, example: Example, results: Results, of_all: bool 
     return True
 
 
+def _passes_narrow(example: Example, results: Results) -> bool:
+    return any(
+        each.judge(results, tells_smallest_seen=False).outcome != "fail"
+        for each in example.with_narrow_steps()
+    )
+
+
 def _is_only_rough(example: Example, results: Results, failed: Results, is_extreme: bool) -> bool:
     """On other values, or in a wider dtype, a right algorithm may lose more digits."""
     record = example.run.record
@@ -82,11 +89,11 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     if _err_by_less(2**-20, example, failed, of_all=has_products):
         return True
     # A loop along an axis of size 1 does not show, and the kernel still works in chunks.
-    if record.has_thin_products and not record.has_loop:
-        is_short = any(1 in each.shape for each in example.arguments.values())
-        looped = is_short and example.as_one_turn_of_a_loop()
-        if looped and looped.judge(results, tells_smallest_seen=False).outcome != "fail":
-            return True
+    is_short = any(1 in each.shape for each in example.arguments.values())
+    is_narrow = example.reference.precision.narrow and not example.has_declared_precision
+    may_be_a_loop = is_short and record.has_thin_products and not record.has_loop
+    if may_be_a_loop and is_narrow and _passes_narrow(example, results):
+        return True
     if not is_extreme or example.has_declared_precision:
         return False
     # It may make the probabilities again from a saved sum, which float32 holds only roughly there.
@@ -111,10 +118,7 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     is_wide = all(each.element_size() > 2 for each in given)
     if is_wide and not has_products and not _err_by_less(2**-4, example, failed):
         return False
-    return any(
-        each.judge(results, tells_smallest_seen=False).outcome != "fail"
-        for each in example.with_narrow_steps()
-    )
+    return _passes_narrow(example, results)
 
 
 def _choices_are_noise(
@@ -167,9 +171,11 @@ def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bo
     return ""
 
 
-def verdict_on_learnt(example: Example, results: Results, is_extreme: bool) -> Verdict:
+def verdict_on_learnt(
+    example: Example, results: Results, is_extreme: bool, places: Places | None = None
+) -> Verdict:
     try:
-        verdict = example.judge(results, tells_smallest_seen=False)
+        verdict = example.judge(results, places, tells_smallest_seen=False)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
         raise Unable(f"the reference does not take it once rounded ({in_a_line(error)})") from error
     if verdict.outcome == "fail" and (excuse := _excuse(example, results, verdict, is_extreme)):

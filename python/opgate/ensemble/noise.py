@@ -150,8 +150,9 @@ class Noise:
                 self._perturb_operands(step, ["other"], Perturbation(size, 0, 0, Dependence.ALIKE))
             elif isinstance(divisor, float | int) and abs(math.frexp(divisor)[0]) != 0.5:
                 step.arguments["other"] = divisor * (1 + self._random.gauss(0, size))
-        elif Rounding.OPERANDS in self.rounding and step.operation.name == "mul":
-            if grid := operand_grid(step, self.precision, self._record.has_loop):
+        elif step.operation.name == "mul":
+            rounds = Rounding.OPERANDS in self.rounding
+            if grid := rounds and operand_grid(step, self.precision, self._record.has_loop):
                 self._round_operands(step, grid)
             elif step.number in self._record.summed_steps:
                 self._reassociate(step)
@@ -164,7 +165,8 @@ class Noise:
         """
         for name, operand in step.operands.items():
             if operand.product_noise:
-                own = grid_of(self.precision.narrow).roundoff if self.precision.narrow else 0
+                narrow = Rounding.OPERANDS in self.rounding and self.precision.narrow
+                own = grid_of(narrow).roundoff if narrow else STEP * self.precision.unit
                 self._perturb_operands(step, [name], Perturbation(own, operand.product_noise))
                 values = step.arguments[name]
                 if shared := operand.product_noise * _share_of_means(values, -1):
@@ -188,6 +190,11 @@ class Noise:
         )
         step.after = [Perturbation(size, absolute, dependence=Dependence.ALIKE)]
 
+    def _note_product_noise(self, step: Step, relative: float) -> None:
+        if self._record.summed_steps and step.kind is Kind.PRODUCT:
+            sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
+            step.product_noise = relative * math.prod(sizes) * math.sqrt(2 * step.terms())
+
     def _round_operands(self, step: Step, grid: Grid) -> None:
         """An operand that the grid holds gets the noise of partial sums, or of a scale put in."""
         names = all_names = step.factors()
@@ -196,9 +203,7 @@ class Noise:
         relative = grid.roundoff * math.sqrt(len(all_names) / len(names))
         for name in names:
             step.arguments[name] = self._round(step.arguments[name], grid, False, relative)
-        if self._record.summed_steps and step.kind is Kind.PRODUCT:
-            sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
-            step.product_noise = grid.roundoff * math.prod(sizes) * math.sqrt(2 * step.terms())
+        self._note_product_noise(step, grid.roundoff)
         bias = self._random.choice((-1, 1)) * grid.roundoff
         bias *= CUT_OPERAND_BIAS if grid == tf32() else SCALED_OPERAND_BIAS
         step.after.append(Perturbation(grid.roundoff, bias=bias))
@@ -235,6 +240,8 @@ class Noise:
             else of_total._replace(relative=math.hypot(size, of_total.relative))
         ]
         size = math.hypot(size, of_terms)
+        if self._record.takes_gradients:
+            self._note_product_noise(step, size / 2)
         grid = operand_grid(step, self.precision, self._record.has_loop)
         if grid and Rounding.OPERANDS in self.rounding:
             self._round_operands(step, grid)

@@ -137,9 +137,10 @@ class Record:
             self.used |= Rounding.NARROW_STEPS
         if has_grid:
             self.used |= Rounding.OPERANDS
-            step.product_noise = 1
         elif operand_grid(step, precision, has_loop=True):
             self.has_thin_products = True
+        if has_grid or (step.kind is Kind.PRODUCT and self.takes_gradients):
+            step.product_noise = 1
         if step.operation.name == "mul" and any(
             each.product_noise for each in step.operands.values()
         ):

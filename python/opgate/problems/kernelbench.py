@@ -153,9 +153,7 @@ def trials_of(task: Task, settings: Settings) -> Iterator[Trial]:
         torch.manual_seed(settings.seed + zlib.crc32(name.encode()))
         with drawing:
             args = posed.get_inputs()
-        remarks = shrunk + ["both sides ran after eval(), since dropout is random"] * (
-            not is_training
-        )
+        remarks = shrunk + ["it was judged after eval(), as dropout is random"] * (not is_training)
         return Trial(
             name,
             model if is_training else model.eval(),

@@ -207,8 +207,8 @@ class Judge:
             }
             parts = {label: each.cpu() for label, each in parts.items()}
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
-                verdict_on_learnt(example, parts, self._is_extreme)
-                if self._is_learnt and not places
+                verdict_on_learnt(example, parts, self._is_extreme, places)
+                if self._is_learnt
                 else example.judge(parts, places, self._tells_smallest_seen),
                 parts,
                 example.reference.remark,
