@@ -74,6 +74,16 @@ def _err_by_less(share: float, example: Example, results: Results, of_all: bool 
     return True
 
 
+def _may_hide_chunks(example: Example) -> bool:
+    """An axis of size 1 hides a loop, and a width of 1 an outer product within one."""
+    record = example.run.record
+    shapes = (
+        each.shape[-1:] if record.has_loop else each.shape for each in example.arguments.values()
+    )
+    is_narrow = example.reference.precision.narrow and not example.has_declared_precision
+    return bool(is_narrow) and record.has_thin_products and any(1 in each for each in shapes)
+
+
 def _passes_narrow(example: Example, results: Results) -> bool:
     return any(
         each.judge(results, tells_smallest_seen=False).outcome != "fail"
@@ -88,11 +98,7 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     # What cancels exactly in the reference need not, as in attention's backward pass.
     if _err_by_less(2**-20, example, failed, of_all=has_products):
         return True
-    # A loop along an axis of size 1 does not show, and the kernel still works in chunks.
-    is_short = any(1 in each.shape for each in example.arguments.values())
-    is_narrow = example.reference.precision.narrow and not example.has_declared_precision
-    may_be_a_loop = is_short and record.has_thin_products and not record.has_loop
-    if may_be_a_loop and is_narrow and _passes_narrow(example, results):
+    if _may_hide_chunks(example) and _passes_narrow(example, results):
         return True
     if not is_extreme or example.has_declared_precision:
         return False
