@@ -64,12 +64,16 @@ SharedBytes row_major_elements(const RawTensor& tensor) {
 
 // From bytes that hold two 4-bit elements each, or one. Their number tells which.
 RawTensor with_nibbles(const RawTensor& tensor, const std::string& file, DType dtype,
-                       int64_t elements) {
+                       const Dims& wanted) {
+  const int64_t elements = element_count(wanted);
   const SharedBytes held = row_major_elements(tensor);
   std::string codes(held.view.substr(0, tensor.layout.elements()));
   Dims shape = tensor.layout.shape;
-  if (!shape.empty() && 2 * std::ssize(codes) == elements) {
+  if (elements == 0 && codes.empty()) shape = wanted;
+  if (elements > 1 && !shape.empty() && std::ssize(codes) == stored_bytes(dtype, elements)) {
     shape.back() *= 2;
+    // An odd count is stored flat, and its last nibble is unused.
+    if (elements % 2 != 0) shape = {elements};
     codes.resize(elements);
     unpack_nibbles(std::as_bytes(std::span(held.view)).data(),
                    std::as_writable_bytes(std::span(codes)));
@@ -121,7 +125,7 @@ SourcePtr read_tensor(const SharedBytes& bytes, const std::string& file,
       is_npy && (tensor.dtype == DType::uint8 || tensor.dtype == DType::float8_e4m3fn);
   if (is_packed(wanted)) {
     if (is_raw || (element_bytes(tensor.dtype) == 1 && !is_float(tensor.dtype)))
-      tensor = with_nibbles(tensor, file, wanted, layout.storage_elements());
+      tensor = with_nibbles(tensor, file, wanted, layout.storage_shape);
   } else if ((is_npy && wanted == DType::bfloat16 && tensor.dtype == DType::uint16) ||
              (is_raw && (is_minifloat(wanted) || wanted == DType::float4_e2m1fn_x2))) {
     tensor.dtype = wanted;

@@ -8,6 +8,8 @@ import torch
 from support import IS_FULL, SOURCE
 from user_kernels.zoo import opgate
 
+# Other tests run beside these.
+torch.set_num_threads(1)
 contracts = opgate.contracts
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 

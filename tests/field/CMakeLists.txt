@@ -2,4 +2,4 @@
 if(OPGATE_SANITIZE OR NOT OPGATE_TORCH)
   return()
 endif()
-opgate_add_pytest(test_field.py COST 200 TIMEOUT 1800)
+opgate_add_pytest(test_field.py COST 50 TIMEOUT 1800)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import LIB, SOURCE
+from support import IS_FULL, LIB, SOURCE
 from verify.verdicts import failure_of, norm_args, normal, opgate, rms_norm, text_of
 
 # ./dev installs Triton, the published kernels and pytest-xdist there.
@@ -181,10 +181,23 @@ def test_the_plugin_works_under_xdist():
     assert "no page of opgate's" in python(*PYTEST, "--opgate-html=test_kernels.py")[1]
 
 
+SLOW = pytest.mark.skipif(not IS_FULL, reason="it is slow, so only ./dev test --full runs it")
+
+
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="./dev has not installed the published kernels")
-def test_the_real_kernels_of_the_examples_and_of_the_gpu_check():
-    files = SOURCE / "examples/real_kernels", SOURCE / "tests/cuda/test_real_kernels.py"
-    status, output = python(*PYTEST, f"--basetemp={Path.cwd()}/temporary", *files, path=[PUBLISHED])
+@pytest.mark.parametrize(
+    "file",
+    [
+        "examples/real_kernels/test_ctypes.py",
+        "examples/real_kernels/test_triton.py",
+        pytest.param("examples/real_kernels/test_published.py", marks=SLOW),
+        pytest.param("tests/cuda/test_real_kernels.py", marks=SLOW),
+    ],
+)
+def test_the_real_kernels_of_the_examples_and_of_the_gpu_check(file):
+    status, output = python(
+        *PYTEST, f"--basetemp={Path.cwd()}/temporary", SOURCE / file, path=[PUBLISHED]
+    )
     assert status == 0, output
     assert "could not import" not in output
 

@@ -188,7 +188,7 @@ def test_a_long_run_keeps_no_more_tensors_than_a_short_one():
 
 def test_a_growing_length_keeps_no_more_calls():
     def tensors_after(steps):
-        model = stack(torch.nn.Softmax(-1))
+        model = torch.nn.Sequential(torch.nn.Softmax(-1))
         with opgate.watch(model, {torch.nn.Softmax: lambda _, x: x.softmax(-1)}) as seen:
             for length in range(2, 2 + steps):
                 model(torch.randn(4, length))

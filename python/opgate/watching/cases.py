@@ -1,6 +1,5 @@
 """The shapes that a watch has judged, as a case file for e2e_runner."""
 
-import csv
 import inspect
 import re
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from opgate.core.nests import labelled
 from opgate.core.pickling import operator_path
 from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors, as_doubles, is_float, name_of
+from opgate.native.binding import engine
 from opgate.verifying.plans import Plan
 from opgate.verifying.surveys import Survey
 from opgate.verifying.templates import Slot, Template
@@ -142,10 +142,7 @@ def write_cases(file: Path, outlines: Sequence[Outline]) -> dict[str, OfTensors]
                 "remark": "" if is_enabled else "it changes its module, or takes no data",
             }
         )
-    with file.open("w", newline="", encoding="utf-8") as stream:
-        writer = csv.DictWriter(stream, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    file.write_bytes(engine.case_file_text([list(plain(row).items()) for row in rows]).encode())
     return functions
 
 
