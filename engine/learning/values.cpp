@@ -68,6 +68,15 @@ double other_than(double x, DType dtype, Random& random) {
   return x == 0 ? share / 2 : x * (1 + share) / 2;
 }
 
+// An 8-bit float goes to its subnormals or its limit. One without fraction bits would leave the
+// range of any result first.
+void scale_to_end(const TensorModel& tensor, bool is_tiny, Data& data) {
+  const DTypeInfo& type = info(tensor.dtype);
+  const double highest = type.fraction_bits > 0 ? type.highest : 64;
+  const double end = is_tiny ? std::ldexp(2.0, std::max(type.min_exponent, -28)) : highest;
+  for (double& x : data) x = x / std::max(-tensor.sorted.front(), tensor.sorted.back()) * end;
+}
+
 void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& random, Data& data) {
   using enum Pattern;
   const Data& sorted = tensor.sorted;
@@ -75,15 +84,8 @@ void apply(const TensorModel& tensor, Pattern pattern, int64_t width, Random& ra
   const double largest = std::max(-sorted.front(), sorted.back());
   // Small weights get as far as data of the usual size does.
   const double reach = std::max(largest, 1.0);
-  // An 8-bit float reaches its subnormals or its limit. One without fraction bits would leave the
-  // range of any result first.
-  const DTypeInfo& type = info(tensor.dtype);
-  const double end = pattern == tiny ? std::ldexp(2.0, std::max(type.min_exponent, -28))
-                                     : std::min(type.highest, type.fraction_bits > 0 ? HUGE_VAL : 64);
-  const bool goes_to_end = is_minifloat(tensor.dtype) && (pattern == tiny || pattern == large);
   const auto changed = [&](int64_t i) -> double {
     const double x = data[i];
-    if (goes_to_end) return x / largest * end;
     switch (pattern) {
       case tiny:
         return x / 1024;
@@ -144,7 +146,11 @@ Data draw_values(const TensorModel& tensor, const Dims& shape, std::optional<Pat
   for (int64_t i = 0; i < count && tensor.content != Content::table; ++i)
     data[i] = draw_one(tensor.sorted, tensor.content == Content::noise, random);
   if (tensor.triangle) cut_to_triangle(*tensor.triangle, width, random, data);
-  if (pattern) apply(tensor, *pattern, width, random, data);
+  if (is_minifloat(tensor.dtype) && (pattern == Pattern::tiny || pattern == Pattern::large)) {
+    scale_to_end(tensor, pattern == Pattern::tiny, data);
+  } else if (pattern) {
+    apply(tensor, *pattern, width, random, data);
+  }
   for (int64_t first = 0; first < count && tensor.rows != Rows::any; first += width)
     normalise(tensor, std::span(data).subspan(first, width));
   return data;

@@ -43,10 +43,10 @@ static bool read_dense(const aclTensor* tensor, aclDataType wanted, uint64_t axe
   int64_t offset = 0;
   aclDataType dtype = ACL_DT_UNDEFINED;
   int is_legal = aclGetViewShape(tensor, &shape, &rank) == 0 && rank == axes &&
-                  aclGetViewStrides(tensor, &strides, &rank) == 0 &&
-                  aclGetViewOffset(tensor, &offset) == 0 && offset == 0 &&
-                  aclGetRawTensorAddr(tensor, &dense->data) == 0 &&
-                  aclGetDataType(tensor, &dtype) == 0 && dtype == wanted;
+                 aclGetViewStrides(tensor, &strides, &rank) == 0 &&
+                 aclGetViewOffset(tensor, &offset) == 0 && offset == 0 &&
+                 aclGetRawTensorAddr(tensor, &dense->data) == 0 &&
+                 aclGetDataType(tensor, &dtype) == 0 && dtype == wanted;
   int64_t pitch = 1;
   for (uint64_t axis = axes; is_legal && axis-- > 0;) {
     is_legal = strides[axis] == pitch || shape[axis] == 1;
@@ -55,7 +55,7 @@ static bool read_dense(const aclTensor* tensor, aclDataType wanted, uint64_t axe
   }
   opgateFreeArray(shape);
   opgateFreeArray(strides);
-  return is_legal;
+  return is_legal != 0;
 }
 
 static aclnnStatus keep(Plan plan, uint64_t* workspaceSize, aclOpExecutor** executor) {
@@ -97,8 +97,8 @@ static void run_attention(void* planned) {
     const int64_t first = row / shape[2] / group * keys * shape[3];
     attend((const uint16_t*)plan->a.data + row * shape[3], (const uint16_t*)plan->b.data + first,
            (const uint16_t*)plan->c.data + first,
-           (int)plan->is_causal ? row % shape[2] + keys - shape[2] + 1 : keys, shape[3], plan->scale,
-           (uint16_t*)plan->out.data + row * shape[3]);
+           (int)plan->is_causal ? row % shape[2] + keys - shape[2] + 1 : keys, shape[3],
+           plan->scale, (uint16_t*)plan->out.data + row * shape[3]);
   }
   free(planned);
 }

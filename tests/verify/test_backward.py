@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from support import IS_FULL
 from verify.verdicts import failed_names, norm_args, normal, opgate, rms_norm, text_of
 
 
@@ -85,7 +86,17 @@ def test_an_update_in_place_has_a_gradient_too():
     assert failed_names(forgets_y, update, args, backward=True) == ["example"]
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.fixture
+def two_threads():
+    """PyTorch's layer norm sums each thread's rows in 16 bits, and fails with all in one."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.usefixtures("two_threads")
+@pytest.mark.parametrize("dtype", [torch.bfloat16] + [torch.float16, torch.float32] * IS_FULL)
 def test_pytorchs_fused_kernels_pass_with_their_gradients(dtype):
     def attention(q, k, v):
         return (q @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v
