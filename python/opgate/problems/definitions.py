@@ -17,6 +17,11 @@ from opgate.problems.tasks import read_json
 Axes = dict[str, int]
 
 
+def size_of(axis: str, axes: Axes) -> int:
+    """A shape may have a number in place of a name."""
+    return int(axis) if axis.isdigit() else axes[axis]
+
+
 @dataclass(frozen=True)
 class Operand:
     shape: list[str] | None  # None for a Python number
@@ -24,7 +29,7 @@ class Operand:
     is_optional: bool
 
     def sizes(self, axes: Axes) -> list[int]:
-        return [int(each) if each.isdigit() else axes[each] for each in self.shape or ()]
+        return [size_of(each, axes) for each in self.shape or ()]
 
 
 def _evaluated(expression: str, names: Mapping[str, Any]) -> Any:
@@ -113,7 +118,7 @@ class Definition:
             for operand, each in zip(self.inputs.values(), args, strict=True)
         )
 
-    def declaration(self, axes: Axes, roles: Mapping[str, dict[str, Any]]) -> type:
+    def declaration(self, roles: Mapping[str, dict[str, Any]]) -> type:
         """So that probes leave the constants alone."""
 
         def written(text: str) -> str:

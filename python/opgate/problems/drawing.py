@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from opgate.problems.definitions import Axes, Definition, Operand
+from opgate.problems.definitions import Axes, Definition, size_of
 
 OFFSETS = re.compile(r"indptr$|^cu_seqlens|offsets$")
 INDICES = re.compile(r"(indices|ids|table|^positions)$")
@@ -21,7 +21,7 @@ def _indexed_axis(definition: Definition, own: list[str], axes: Axes) -> str:
         if each.shape and len(each.shape) > 1 and each.shape[0] not in own
     }
     likely = [axis for name, axis in firsts.items() if INDEXED.search(name)]
-    return min(likely or firsts.values() or own, key=lambda axis: axes.get(axis) or int(axis))
+    return min(likely or firsts.values() or own, key=lambda axis: size_of(axis, axes))
 
 
 def role_of(definition: Definition, name: str, axes: Axes) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def role_of(definition: Definition, name: str, axes: Axes) -> dict[str, Any]:
         return {"offsets": definition.totals.get(name, first)}
     if INDICES.search(name):
         axis = _indexed_axis(definition, operand.shape, axes)
-        count = Operand([axis], torch.int64, False).sizes(axes)[0]
+        count = size_of(axis, axes)
         is_distinct = operand.sizes(axes)[-1] <= count and name != "positions"
         return {"indexes": axis} | ({"distinct": "rows"} if is_distinct else {})
     if LENGTHS.search(name) and "page_size" in axes:
@@ -46,7 +46,7 @@ def role_of(definition: Definition, name: str, axes: Axes) -> dict[str, Any]:
 
 def _integers(role: dict[str, Any], shape: list[int], axes: Axes, most: int) -> torch.Tensor:
     def size(key: str) -> int:
-        return axes.get(role[key]) or int(role[key])
+        return size_of(role[key], axes)
 
     if "offsets" in role:
         # All offsets part their totals alike, so a sequence has no fewer keys than queries.

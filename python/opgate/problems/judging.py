@@ -23,9 +23,10 @@ from opgate.problems.solutions import Solution, may_need_more
 from opgate.problems.tasks import Task
 from opgate.problems.trials import Settings, Trial
 from opgate.problems.weakness import float_inputs, ignored_inputs, plain_run, tensors_in
+from opgate.verifying.plans import Entry
 from opgate.verifying.templates import parameters_of
 
-Entry = dict[str, Any]
+FAILURES = {"fail", "crash", "timeout"}
 # The sets pass only dense tensors of one dtype, so a solution need not take others.
 KINDS = ("sizes", "values", "procedures")
 # Of what verify() advises, these parts name its own arguments.
@@ -66,7 +67,7 @@ class Judging:
     probes: list[Row] | None = None
     remarks: dict[str, None] = field(default_factory=dict)
     doubts: list[Entry] = field(default_factory=list)
-    set_rule: bool | None = None
+    set_rule: str | None = None
     ignored: set[int] | None = None  # in every trial that has passed
 
     def _entry(self, row: Row, trial: Trial, outcome: str = "", more: str = "") -> Entry:
@@ -108,7 +109,7 @@ class Judging:
         plain, after = plain_run(trial, trial.args, settings.device)
         expected = tensors_in(plain)
         if trial.rule is None and any(
-            as_doubles(each).isnan().any() or as_doubles(each).isposinf().any() for each in expected
+            each.isnan().any() or each.isposinf().any() for each in map(as_doubles, expected)
         ):
             self.remarks[f"the reference's result is not finite on {trial.name}"] = None
             return None
@@ -136,15 +137,16 @@ class Judging:
             )
         example, first = report.rows[0], self.solution.first
         is_random = "the reference is random" in example.reason
-        if trial.rule and first and not is_random and self.set_rule is not False:
+        if trial.rule and first and not is_random and self.set_rule != "fail":
             results = list(first.results.values())[: len(expected)]
-            self.set_rule = len(results) == len(expected) and all(
+            is_accepted = len(results) == len(expected) and all(
                 map(trial.rule.accepts, results, expected)
             )
+            self.set_rule = "pass" if is_accepted else "fail"
         # An error or a doubt among the probes is no reason to overlook a later failure.
         for row in (each for each in report.rows if each.failed):
             entry = self._blame(row, trial, plain)
-            if entry["outcome"] in ("fail", "crash", "timeout"):
+            if entry["outcome"] in FAILURES:
                 return entry
             self.doubts.append(entry)
         if example.outcome == "pass":
@@ -206,15 +208,5 @@ def judge(task: Task, settings: Settings, solution: Solution, folder: Path) -> E
         entry = entry_of("error", str(error), settings.seed)
     except Exception as error:
         entry = entry_of("error", f"{task.problem} raised {in_a_line(error)}", settings.seed)
-    return (
-        {"smallest_seen": None}
-        | entry
-        | {
-            "reason": "; ".join([entry["reason"], *judging.remarks]),
-            "set_rule": None
-            if judging.set_rule is None
-            else "pass"
-            if judging.set_rule
-            else "fail",
-        }
-    )
+    reason = "; ".join([entry["reason"], *judging.remarks])
+    return {"smallest_seen": None} | entry | {"reason": reason, "set_rule": judging.set_rule}

@@ -16,12 +16,12 @@ import torch
 from opgate.api.report import Row
 from opgate.core.errors import Problem
 from opgate.native.binding import engine
-from opgate.problems.judging import Entry, entry_of
+from opgate.problems.judging import FAILURES, entry_of
 from opgate.problems.tasks import Task, find_tasks, read_json
 from opgate.problems.trials import Settings
 from opgate.problems.workers import judged
+from opgate.verifying.plans import Entry
 
-FAILURES = {"fail", "crash", "timeout"}
 BAR = 30
 
 
@@ -136,9 +136,8 @@ def run(flags: argparse.Namespace) -> int:
 
     with contextlib.ExitStack() as stack:
         journal = flags.json and stack.enter_context(_journal_of(flags.json).open("w"))
-        print(
-            *map(json.dumps, rows.values()), sep="\n", file=journal, flush=True
-        ) if journal else None
+        if journal:
+            print(*map(json.dumps, rows.values()), sep="\n", file=journal, flush=True)
         with contextlib.suppress(KeyboardInterrupt):
             for task, entry in stack.enter_context(contextlib.closing(results())):  # type: ignore[type-var]
                 rows[task] = entry | {

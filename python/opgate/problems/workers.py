@@ -14,11 +14,12 @@ from pathlib import Path
 
 import torch
 
-from opgate.problems.judging import Entry, entry_of, judge
+from opgate.problems.judging import entry_of, judge
 from opgate.problems.solutions import Solution
 from opgate.problems.tasks import Task
 from opgate.problems.trials import Settings
 from opgate.verifying.isolation import end_with_caller, how_it_ended
+from opgate.verifying.plans import Entry
 
 Pipe = tuple[connection.Connection, connection.Connection]
 

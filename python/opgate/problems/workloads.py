@@ -149,8 +149,10 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
     if not hasattr(posed, "run"):
         raise Problem(f"{task.problem}: its reference has no function run")
     given = list(_read_workloads(task.workloads, definition)) if task.workloads else []
-    default = Workload("sizes of our choice", _made_up(definition), Rule(1e-2, 1e-2, True))
-    fitted = (_within(definition, each, settings.memory) for each in given or [default])
+    chosen = given or [
+        Workload("sizes of our choice", _made_up(definition), Rule(1e-2, 1e-2, True))
+    ]
+    fitted = (_within(definition, each, settings.memory) for each in chosen)
     # Those that were made smaller may now be the same.
     workloads = list(
         {repr(each.axes) if each.is_smaller else each.name: each for each in fitted}.values()
@@ -182,7 +184,7 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
             is_smaller=workload.is_smaller,
             remarks=remarks,
             optional=[i for i, each in enumerate(definition.inputs.values()) if each.is_optional],
-            spec=definition.declaration(axes, {} if definition.custom_inputs else roles),
+            spec=definition.declaration({} if definition.custom_inputs else roles),
             assume=definition.allows,
         )
 
