@@ -46,3 +46,12 @@ def test_a_report_never_replaces_an_input(folders):
     run = verify(*folders, "--html=level1/7_Twice.py")
     assert (run.status, "it must be a file of its own" in run.stderr) == (2, True)
     assert "get_inputs" in Path("level1/7_Twice.py").read_text()
+
+
+def test_a_resumed_run_sees_that_a_module_beside_the_solution_has_changed():
+    posed = write("twice.py", problem("x * 2"))
+    write("helpers/scaling.py", "from .factor import FACTOR")
+    given = write("mine.py", solution("return x * FACTOR", before="from helpers.scaling import *"))
+    for factor, status in (("2", 0), ("2.01", 1)):
+        write("helpers/factor.py", f"FACTOR = {factor}")
+        assert verify(posed, given, "--resume", "--probe=off").status == status

@@ -46,7 +46,8 @@ def is_dense(tensor: torch.Tensor) -> bool:
 
 
 def _on_host(values: torch.Tensor) -> torch.Tensor:
-    values = values.resolve_conj().resolve_neg().cpu()
+    if values.is_conj() or values.is_neg() or not values.is_cpu:
+        values = values.resolve_conj().resolve_neg().cpu()
     return values if is_dense(values) else values.contiguous()
 
 
@@ -58,7 +59,7 @@ def _apply(
     function(source, target, *arguments)
     if in_place and target is not values:
         return values.copy_(target)
-    return target.to(values.device)
+    return target if values.is_cpu else target.to(values.device)
 
 
 def round_at_random(

@@ -34,6 +34,8 @@ class Example:
     ) -> None:
         """Computes the golden, and raises what the reference raises."""
         self.arguments = arguments
+        # One that the kernel has needed before. Finer ones are tried only if it does not pass.
+        self.likely_level = ""
         self._call = function, arguments, device
         self._compute_dtype, self._seed = compute_dtype, seed
         self._given = arguments.values()
@@ -101,12 +103,16 @@ class Example:
         self, results: Results, places: Places | None = None, tells_smallest_seen: bool = True
     ) -> Verdict:
         dtypes = {label: results[label].dtype for label in self.run.outputs if label in results}
-        verdict = climb(
-            *self.golden_for(dtypes, places),
-            results,
-            self._compute_dtype == "float32",
-            tells_smallest_seen,
-        )
+        golden, levels = self.golden_for(dtypes, places)
+        is_pinned = self._compute_dtype == "float32"
+        names = [each.name for each in levels]
+        if self.likely_level in names[1:]:
+            coarser = levels[names.index(self.likely_level) :]
+            verdict = climb(golden, coarser, results, is_pinned, tells_smallest_seen)
+            if verdict.outcome == "pass":
+                return verdict
+            golden, _ = self.golden_for(dtypes, places)
+        verdict = climb(golden, levels, results, is_pinned, tells_smallest_seen)
         if verdict.outcome == "fail" and self._compute_dtype is None:
             verdict.advice = advice_on(verdict, results, self._seed)
         return verdict

@@ -1,8 +1,9 @@
-"""Where the reference is no contract for a learnt probe, so that the kernel cannot be blamed."""
+"""Where the reference is no contract for a probe, so that the kernel cannot be blamed."""
 
 import torch
 
 from opgate.core.errors import Unable, in_a_line
+from opgate.core.storages import differ
 from opgate.core.tensors import as_doubles, is_float, is_inexact, name_of
 from opgate.ensemble.example import Example
 from opgate.ensemble.golden import Places, Results
@@ -10,6 +11,8 @@ from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.search import outputs_moved_by_ties
+
+AS_WRITTEN = "the reference as written does not pass it either"
 
 
 def why_illegal(example: Example) -> str:
@@ -169,12 +172,21 @@ def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bo
     plain = example.reference.as_written()
     plain = {label: each for label, each in plain.items() if label in results}
     if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
-        return "the reference as written does not pass it either"
+        return AS_WRITTEN
     if is_extreme and are_finite and _choices_are_noise(example, results, plain, failed):
         return "rounding changes the reference's own choices there, and its results by as much"
     if _is_only_rough(example, results, {label: results[label] for label in failed}, is_extreme):
         return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
     return ""
+
+
+def _excused(verdict: Verdict, excuse: str) -> Verdict:
+    if excuse:
+        verdict.outcome, verdict.advice = "undecided", ""
+        verdict.judgements = {
+            label: each.with_reason(excuse) for label, each in verdict.judgements.items()
+        }
+    return verdict
 
 
 def verdict_on_learnt(
@@ -184,9 +196,13 @@ def verdict_on_learnt(
         verdict = example.judge(results, places, tells_smallest_seen=False)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
         raise Unable(f"the reference does not take it once rounded ({in_a_line(error)})") from error
-    if verdict.outcome == "fail" and (excuse := _excuse(example, results, verdict, is_extreme)):
-        verdict.outcome, verdict.advice = "undecided", ""
-        verdict.judgements = {
-            label: each.with_reason(excuse) for label, each in verdict.judgements.items()
-        }
-    return verdict
+    has_failed = verdict.outcome == "fail"
+    return _excused(verdict, _excuse(example, results, verdict, is_extreme) if has_failed else "")
+
+
+def verdict_on_other_data(example: Example, results: Results, places: Places) -> Verdict:
+    """It is like the example's, so only the very results of the reference are excused."""
+    verdict = example.judge(results, places, tells_smallest_seen=False)
+    plain = example.reference.as_written() if verdict.outcome == "fail" else {}
+    is_same = all(label in plain and not differ(plain[label], results[label]) for label in results)
+    return _excused(verdict, AS_WRITTEN * is_same)

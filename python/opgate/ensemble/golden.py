@@ -13,6 +13,7 @@ from opgate.ensemble.jumps import Choices
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.run import Reference, Run
+from opgate.ensemble.step import NARROW
 
 # In sigmas: how far from a boundary a value may be and still fall on its other side. Two keys of
 # an order both move, so each gets less.
@@ -31,6 +32,11 @@ class Level:
     allowed: Rounding
     # What may cost only a few last places, unless the caller has declared it.
     extra: Rounding | None = None
+
+    @property
+    def rounds(self) -> bool:
+        """To fewer bits than float32 has."""
+        return bool(self.allowed) or self.extra is not None
 
 
 class Golden:
@@ -54,6 +60,7 @@ class Golden:
         self.dtypes = dtypes
         self.elements = sum(each.golden.numel() for each in self.outputs.values())
         self.is_large = self.elements >= LARGE
+        self.is_narrow = all(each in NARROW for each in dtypes.values())
         self._seed = seed
         self._runs = Counter[Rounding]()
         self._flips = -1
@@ -94,7 +101,7 @@ class Golden:
 
     def run_ensembles(self, level: Level, runs: int) -> None:
         """Brings each that the level needs up to so many runs."""
-        counts = {Rounding.NONE: min(runs, 2)} | {
+        counts = {Rounding.NONE: 1 if runs <= 4 else 2} | {
             each: runs for each in (level.extra, level.allowed) if each is not None
         }
         for rounding, count in counts.items():
@@ -141,7 +148,7 @@ class Golden:
 
     def allowance(self, level: Level) -> Allowance:
         precision = self.reference.precision
-        is_narrow = precision.narrow is not None and (level.allowed or level.extra is not None)
+        is_narrow = precision.narrow is not None and level.rounds
         return Allowance(
             base=int(Rounding.NONE),
             allowed=int(level.allowed),

@@ -52,7 +52,7 @@ def _passes(judgements: dict[str, Judgement], runs: int) -> bool:
 
 def _passes_by_its_store(golden: Golden, level: Level, results: Results) -> bool:
     """Where the store's own rounding explains the slope, more runs can tell nothing new."""
-    if level.allowed or level.extra is not None or golden.run.sites:
+    if level.rounds or golden.run.sites:
         return False
     allowance = golden.allowance(level)
     allowance.allowed = -1
@@ -70,7 +70,7 @@ def _is_hopeless(
         share = each.errors / max(golden.outputs[label].golden.numel(), 64)
         if not is_last and (
             (runs >= 2 and share > 0.02)
-            or share > 0.1
+            or (golden.is_large and share > 0.1)
             or (runs >= 4 and each.pooled_severity > 1.5)
         ):
             return True
@@ -81,7 +81,8 @@ def _is_hopeless(
 
 def _following_the_kernel(golden: Golden, level: Level, results: Results, runs: int) -> Golden:
     """The golden that makes the kernel's choices, as far as they are legal at this level."""
-    for _ in range(3):
+    has_choices = any(site.kind is not Kind.STAIRCASE for site in golden.run.sites.values())
+    for _ in range(3 * has_choices):
         golden.measure_tolerances(level)
         choices = Search(golden, level, results).find()
         if choices is golden.choices:
@@ -99,7 +100,7 @@ def _try_level(
     golden: Golden, level: Level, results: Results, is_last: bool
 ) -> tuple[Golden, dict[str, Judgement], bool]:
     # A run or two can only pass a result that needs next to no allowance.
-    first = 4 if not level.name.startswith("float") else 1 if golden.is_large else 2
+    first = 4 if level.rounds else 1 if golden.is_large or golden.is_narrow else 2
     for runs in STAGES[STAGES.index(first) : None if is_last else -1]:
         golden.run_ensembles(level, runs)
         judgements = golden.judge(results, level)
@@ -183,9 +184,7 @@ def climb(
             if level is last:
                 return Verdict("fail", level.name, misfits, golden)
             continue
-        if level is not levels[0] and (
-            faults := scrutiny.faults_of_the_store(golden, last, results)
-        ):
+        if level.rounds and (faults := scrutiny.faults_of_the_store(golden, last, results)):
             return Verdict("fail", last.name, judgements | faults, golden)
         blind = scrutiny.blind_outputs(golden, level, judgements, results) or scrutiny.blind_rows(
             golden, judgements, results

@@ -44,14 +44,19 @@ def _share_of_means(values: torch.Tensor, dim: int) -> float:
     return math.sqrt(share) if share > 0 else 0
 
 
+def _corner(values: torch.Tensor) -> torch.Tensor:
+    return values.as_strided([min(size, 16) for size in values.shape], values.stride())
+
+
 def _starts_constant(values: torch.Tensor) -> bool:
-    corner = values[tuple(slice(16) for _ in values.shape)].flatten()
-    return len(corner) > 1 and bool(corner[0] == corner[-1] != 0 and (corner == corner[0]).all())
+    corner = _corner(values)
+    first = corner.as_strided([1] * corner.dim(), corner.stride())
+    return corner.numel() > 1 and torch.equal(corner, first.expand_as(corner)) and bool(first)
 
 
 def _share_of_powers_of_two(values: torch.Tensor) -> float:
     """Among those of a corner that are not zero. They take no noise."""
-    fractions = values[tuple(slice(16) for _ in values.shape)].real.frexp().mantissa.abs()
+    fractions = _corner(values).real.frexp().mantissa.abs_()
     return int((fractions == 0.5).sum()) / max(int(fractions.count_nonzero()), 1)
 
 
@@ -231,6 +236,9 @@ class Noise:
         of_terms, of_total = self._accumulator_noise(step, names, terms)
         if step.operation.name in CANCELLING_LOSSES:
             of_total = of_total._replace(absolute=size)
+        if step.taps() > 1 and step.dtype in NARROW and Rounding.NARROW_STEPS in self.rounding:
+            of_terms = math.hypot(of_terms, grid_of(step.dtype).roundoff * math.sqrt(step.taps()))
+            of_total = of_total._replace(relative=math.hypot(of_total.relative, of_terms / 2))
         if terms > 2**6 and names and all(_starts_constant(step.arguments[each]) for each in names):
             # Equal terms are each rounded the same way.
             of_total = of_total._replace(relative=of_total.relative + unit * min(terms, 2**14) / 4)

@@ -94,19 +94,11 @@ class Operation:
     parameters: tuple[str, ...]
     defaults: dict[str, Any]
     written: tuple[str, ...]
+    # The tensors of which only the shape and the dtype matter.
+    unread: frozenset[str]
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self.parameters, args, strict=False)) | kwargs
-
-    def reads(self, parameter: str) -> bool:
-        """Whether the values of that tensor matter, and not only its shape and dtype."""
-        if parameter != "self":
-            return parameter not in self.written
-        return not (
-            self.name in ("copy", "fill", "zero")
-            or self.name.endswith("_like")
-            or self.name.startswith("new_")
-        )
 
     @property
     def makes_constants(self) -> bool:
@@ -152,6 +144,8 @@ def _kind(func: Any, name: str) -> Kind:
 def operation_of(func: Any) -> Operation:
     name = func.overloadpacket.__name__.removesuffix("_")
     arguments = func._schema.arguments
+    written = tuple(each.name for each in arguments if each.alias_info and each.alias_info.is_write)
+    is_pattern = name in ("copy", "fill", "zero") or name.endswith("_like") or name[:4] == "new_"
     return Operation(
         name,
         _kind(func, name),
@@ -160,7 +154,8 @@ def operation_of(func: Any) -> Operation:
         torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name,
         tuple(each.name for each in arguments),
         {each.name: each.default_value for each in arguments if each.has_default_value()},
-        tuple(each.name for each in arguments if each.alias_info and each.alias_info.is_write),
+        written,
+        frozenset(written) - {"self"} | ({"self"} if is_pattern else set()),
     )
 
 
@@ -176,7 +171,7 @@ def nominal_dtype(
     for value in arguments.values():
         if isinstance(value, torch.dtype):
             return value.to_real()
-    if "self" in arguments and not operation.reads("self"):
+    if "self" in arguments and "self" in operation.unread:
         return arguments["self"].dtype.to_real()  # type: ignore[no-any-return]
     if arguments.get("half_to_float"):
         return torch.float32

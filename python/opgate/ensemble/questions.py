@@ -22,6 +22,8 @@ from opgate.native.binding import engine
 CPU = torch.device("cpu")
 # Only the first questions have larger results, and those ask just whether the reference runs.
 MOST_VALUES = 2**18
+# To judge an element costs as much as to make so many. Arguments have a budget of their own.
+JUDGING = 16
 
 
 class Work(Mode):
@@ -153,12 +155,13 @@ def answer(
     results = _run(counted, tensors)
     if not results or not fits(results):
         return None
+    growth = sum(map(torch.numel, results.values())) - sum(map(torch.numel, tensors.values()))
     return engine.PythonAnswer(
         # What it has written is as large as it was given, and tells nothing of the axes.
         shapes=[list(each.shape) for label, each in results.items() if label not in tensors],
         values=[as_doubles(each.flatten()[:MOST_VALUES]) for each in results.values()],
         steps=work.steps,
-        elements=work.elements,
+        elements=work.elements + JUDGING * max(growth, 0),
         tests_infinity=work.tests_infinity,
         is_interpreted=os.environ.get("TRITON_INTERPRET") == "1",
     )

@@ -133,7 +133,8 @@ class Record:
             self.overflows_an_operand |= any((each.abs() > HALF_MAX).any() for each in computed)
         if (step.kind is not Kind.ARITHMETIC and not has_grid) or step.given_wide():
             self.used |= Rounding.WIDE_STEPS
-        if step.dtype in NARROW and isinstance(step.arguments.get("other"), float | int):
+        has_number = isinstance(step.arguments.get("other"), float | int)
+        if step.dtype in NARROW and (has_number or step.taps() > 1):
             self.used |= Rounding.NARROW_STEPS
         if has_grid:
             self.used |= Rounding.OPERANDS

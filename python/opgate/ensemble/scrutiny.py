@@ -23,6 +23,8 @@ def faults_of_the_store(golden: Golden, level: Level, results: Results) -> dict[
         if comparator.dtype in NARROW and comparator.is_truncated(results[label], Rounding.NONE):
             faults[label] = failure("its values are cut toward zero, not rounded")
         if comparator.dtype == torch.float32 and precision.narrow and not precision.is_declared:
+            if not _fits(results[label].nan_to_num(0, 0, 0), precision.narrow):
+                continue
             run = golden.noisy(level.allowed, 0).outputs[label]
             if (
                 run.shape == comparator.shape

@@ -7,10 +7,11 @@ gets an exception. The values are in a shadow of each storage, so views need no 
 
 import weakref
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
-from opgate.core.memory import require_memory
+from opgate.core.memory import LITTLE, require_memory
 from opgate.core.storages import is_plain, on_storages, whole_storage
 from opgate.ensemble.binding import is_dense
 
@@ -25,8 +26,7 @@ class Unwatchable(Exception):
     """The reference does what float64 shadows cannot follow."""
 
 
-@dataclass(frozen=True)
-class Lineage:
+class Lineage(NamedTuple):
     """Where values come from."""
 
     # The dtypes in which the data behind them was given, or to which it was last cast.
@@ -44,9 +44,9 @@ class Lineage:
         )
 
 
-@dataclass
+@dataclass(slots=True)
 class Shadow:
-    # The whole storage. A complex number is its two parts.
+    # They fill the whole storage, in any shape. A complex number is its two parts.
     values: torch.Tensor
     lineage: Lineage
     # The steps that made these values, and whose results no further step has yet used.
@@ -56,23 +56,33 @@ class Shadow:
     has_exact_parts: bool = False
     # An argument shares its values, as does a cast that rounds nothing, until it is written.
     is_shared: bool = False
+    is_of_a_step: bool = False
 
     def is_temporary(self) -> bool:
         return not (self.lineage.is_exact or self.is_shared or self.has_exact_parts)
+
+    def values_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        values = self.values
+        if not tensor.numel():
+            wide = torch.complex128 if tensor.is_complex() else torch.float64
+            return values.new_empty_strided(tensor.shape, tensor.stride(), dtype=wide)
+        if tensor.is_complex():
+            values = values.as_strided([values.numel() // 2 * 2], [1]).view(torch.complex128)
+        values = values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        values = values.conj() if tensor.is_conj() else values
+        return torch._neg_view(values) if tensor.is_neg() else values
 
 
 class Shadows:
     def __init__(self, widened: Widened) -> None:
         self._widened = widened
         self._shadows = weakref.WeakKeyDictionary[torch.UntypedStorage, Shadow]()
-        self._stand_ins = weakref.WeakSet[torch.UntypedStorage]()
         self._given = weakref.WeakKeyDictionary[torch.UntypedStorage, torch.UntypedStorage]()
 
     def stand_in_for(self, given: torch.UntypedStorage) -> torch.UntypedStorage:
         stand_in = torch.empty(given.nbytes(), dtype=torch.uint8, device=given.device)
         torch._C._set_throw_on_mutable_data_ptr(stand_in)
         self._given[stand_in.untyped_storage()] = given
-        self._stand_ins.add(stand_in.untyped_storage())
         return stand_in.untyped_storage()
 
     def of(self, tensor: torch.Tensor) -> Shadow:
@@ -88,6 +98,10 @@ class Shadows:
             self._shadows[storage] = shadow
         return shadow
 
+    def _is_stand_in(self, storage: torch.UntypedStorage) -> bool:
+        shadow = self._shadows.get(storage)
+        return storage in self._given or (shadow is not None and shadow.is_of_a_step)
+
     def make_real(self, tensors: list[torch.Tensor]) -> bool:
         """Those that are stand-ins become ordinary tensors with their values. Says if any was."""
 
@@ -97,7 +111,7 @@ class Shadows:
         stand_ins = {
             str(number): each
             for number, each in enumerate(tensors)
-            if is_plain(each) and each.untyped_storage() in self._stand_ins
+            if is_plain(each) and self._is_stand_in(each.untyped_storage())
         }
         for label, made in on_storages(stand_ins, real).items():
             stand_ins[label].data = made
@@ -107,38 +121,35 @@ class Shadows:
         shadow = self._shadows.get(tensor.untyped_storage())
         return shadow is not None and shadow.is_written
 
-    def values_of(self, tensor: torch.Tensor) -> torch.Tensor:
-        values = self.of(tensor).values
-        if tensor.is_complex():
-            values = values[: len(values) // 2 * 2].view(torch.complex128)
-        if tensor.numel() == 0:
-            return values.new_empty_strided(tensor.shape, tensor.stride())
-        values = values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-        values = values.conj() if tensor.is_conj() else values
-        return torch._neg_view(values) if tensor.is_neg() else values
-
     def own(self, tensor: torch.Tensor) -> None:
         """Before it is written."""
         shadow = self.of(tensor)
         if shadow.is_shared:
             shadow.values, shadow.is_shared = shadow.values.clone(), False
 
-    def adopt(self, values: torch.Tensor, dtype: torch.dtype, lineage: Lineage) -> torch.Tensor:
+    def adopt(
+        self, values: torch.Tensor, dtype: torch.dtype, lineage: Lineage, unread_steps: set[int]
+    ) -> torch.Tensor:
         """A stand-in for a step's new result. `dtype` is real."""
         if values.layout != torch.strided:
             raise Unwatchable(f"it makes a tensor of the layout {values.layout}")
-        what = f"a tensor of shape {tuple(values.shape)} that the reference makes"
-        require_memory(COPIES * values.nbytes, values.device, what)
+        if (needed := COPIES * values.nbytes) > LITTLE:
+            what = f"a tensor of shape {tuple(values.shape)} that the reference makes"
+            require_memory(needed, values.device, what)
         values = values.resolve_conj().resolve_neg()
         if not is_dense(values):
             values = values.contiguous()
-        flat = values.as_strided([values.numel()], [1])
-        if values.is_complex():
-            flat, dtype = torch.view_as_real(flat).view(-1), dtype.to_complex()
-        if flat.storage_offset() > 0 or flat.dtype != torch.float64:
-            flat = flat.to(torch.float64, copy=True)
-        stand_in = values.new_empty_strided(values.shape, values.stride(), dtype=dtype)
+        if values.storage_offset():
+            values = values.clone()
+        is_complex = values.is_complex()
+        stand_in = values.new_empty_strided(
+            values.shape, values.stride(), dtype=dtype.to_complex() if is_complex else dtype
+        )
         torch._C._set_throw_on_mutable_data_ptr(stand_in)
-        self._shadows[stand_in.untyped_storage()] = Shadow(flat, lineage)
-        self._stand_ins.add(stand_in.untyped_storage())
+        self._shadows[stand_in.untyped_storage()] = Shadow(
+            torch.view_as_real(values) if is_complex else values,
+            lineage,
+            unread_steps,
+            is_of_a_step=True,
+        )
         return stand_in

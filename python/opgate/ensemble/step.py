@@ -20,7 +20,7 @@ def _rounded(number: float, dtype: torch.dtype) -> float:
     return float(torch.tensor(number, dtype=torch.float64, device="cpu").to(dtype))
 
 
-@dataclass
+@dataclass(slots=True)
 class Step:
     # In the run. Steps that only some runs take have negative numbers.
     number: int
@@ -81,6 +81,16 @@ class Step:
         if "dim" in arguments or self.kind is Kind.SUM or self.operation.name == "mean":
             return int(first.numel())
         return int(max(max(each.shape, default=1) for each in tensors))
+
+    def taps(self) -> int:
+        """Of a transposed convolution. PyTorch adds each tap's product in the tensors' dtype."""
+        arguments = self.arguments
+        if (
+            self.operation.name not in ("convolution", "_convolution")
+            or not arguments["transposed"]
+        ):
+            return 1
+        return -(-math.prod(arguments["weight"].shape[2:]) // math.prod(arguments["stride"]))
 
     def number_as_rounded(self) -> float | None:
         """Its second operand in the step's dtype, if that is a number which the dtype changes."""

@@ -3,8 +3,7 @@
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -28,12 +27,16 @@ from opgate.ensemble.shadows import Lineage, Shadow, Shadows, Unwatchable, Widen
 from opgate.ensemble.step import NARROW, Step
 
 Call = Callable[[], Any]
+# An inexact tensor among a step's arguments, with its parameter's name.
+Operand = tuple[str, torch.Tensor, Shadow]
+SEQUENCES = list, tuple
+JUMPING = Kind.COMPARISON, Kind.STAIRCASE
 
 
-def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    for each in value if isinstance(value, list | tuple) else (value,):
-        if isinstance(each, torch.Tensor):
-            yield each
+def _tensors_in(value: Any) -> Sequence[torch.Tensor]:
+    if isinstance(value, SEQUENCES):
+        return [each for each in value if isinstance(each, torch.Tensor)]
+    return (value,) if isinstance(value, torch.Tensor) else ()
 
 
 def _wide(dtype: torch.dtype) -> torch.dtype:
@@ -43,13 +46,16 @@ def _wide(dtype: torch.dtype) -> torch.dtype:
 
 
 @functools.cache
-def _needs_no_watch(func: Any) -> bool:
-    """Most of a loop's steps are such views."""
-    if func.namespace != "aten":
-        return func.namespace in ("prim", "profiler")
+def _watched_as(func: Any) -> Operation | None:
+    """None for a plain view, as most of a loop's steps are."""
+    if func.namespace in ("prim", "profiler"):
+        return None
+    if func.namespace not in ("aten", "prims"):
+        raise Unwatchable(f"it calls {func}, which is not PyTorch's own")
     operation = operation_of(func)
     is_special = func is torch.ops.aten.view.dtype or operation.name == "lift_fresh"
-    return bool(func.is_view) and not (is_special or operation.is_composite)
+    is_plain_view = func.namespace == "aten" and func.is_view and not is_special
+    return None if is_plain_view and not operation.is_composite else operation
 
 
 def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> Any:
@@ -58,7 +64,8 @@ def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> An
     for name, target in written.items():
         if step.arguments[name] is not target:
             target.copy_(step.arguments[name])
-    args, kwargs = list(arguments.values())[:positional], dict(list(arguments.items())[positional:])
+    args = list(arguments.values())[:positional]
+    kwargs = dict(list(arguments.items())[positional:]) if len(arguments) > positional else {}
     if step.operands:
         return func(*args, **kwargs)
     # A ratio of integers, or a new tensor, has the default dtype.
@@ -114,19 +121,22 @@ class Watch(Mode):
 
     def read(self, tensor: torch.Tensor, is_used: bool) -> torch.Tensor:
         """Its values. `is_used` says that more is done with them than to store them."""
-        _require_plain(tensor)
-        if not is_inexact(tensor):
-            if self._unread_orders:
-                self.idle_orders.discard(self._unread_orders.pop(tensor.untyped_storage(), -1))
-            return tensor
+        operands: list[Operand] = []
+        values: torch.Tensor = self._widened("", tensor, operands)
         if is_used and self._noise is None:
-            shadow = self.shadows.of(tensor)
+            self._note_use(operands)
+        return values
+
+    def _note_use(self, operands: list[Operand]) -> None:
+        for _, _, shadow in operands:
             self.record.read_steps |= shadow.unread_steps
             shadow.unread_steps = set()
-        return self.shadows.values_of(tensor)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        results = self._dispatch(func, args, kwargs or {})
+        operation, kwargs = _watched_as(func), kwargs or {}
+        results = (
+            self._dispatch(func, operation, args, kwargs) if operation else func(*args, **kwargs)
+        )
         self.handed_out += map(weakref.ref, _tensors_in(results))
         return results
 
@@ -135,12 +145,7 @@ class Watch(Mode):
         kept = {id(tensor): tensor for each in self.handed_out if (tensor := each()) is not None}
         return self.shadows.make_real(list(kept.values()))
 
-    def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        if _needs_no_watch(func):
-            return func(*args, **kwargs)
-        if func.namespace not in ("aten", "prims"):
-            raise Unwatchable(f"it calls {func}, which is not PyTorch's own")
-        operation = operation_of(func)
+    def _dispatch(self, func: Any, operation: Operation, args: Any, kwargs: dict[str, Any]) -> Any:
         if (results := self._by_inner_steps(func, operation, args, kwargs)) is not NotImplemented:
             return results
         if func is torch.ops.aten.view.dtype:
@@ -189,76 +194,89 @@ class Watch(Mode):
         recast = values.clone().view(dtype)
         if is_inexact_dtype(dtype):
             lineage = Lineage(frozenset([dtype]))
-            recast = self.shadows.adopt(recast.to(_wide(dtype)), dtype.to_real(), lineage)
+            recast = self.shadows.adopt(recast.to(_wide(dtype)), dtype.to_real(), lineage, set())
         self._recast.add(recast.untyped_storage())
         return recast
 
-    def _widened(self, value: Any, is_used: bool) -> Any:
-        if isinstance(value, torch.Tensor):
-            return self.read(value, is_used)
-        if isinstance(value, list | tuple):
-            return [self._widened(each, is_used) for each in value]
-        return _wide(value) if isinstance(value, torch.dtype) else value
+    def _widened(self, name: str, value: Any, found: list[Operand]) -> Any:
+        if not isinstance(value, torch.Tensor):
+            if isinstance(value, SEQUENCES):
+                return [self._widened(name, each, found) for each in value]
+            return _wide(value) if isinstance(value, torch.dtype) else value
+        _require_plain(value)
+        if is_inexact_dtype(value.dtype):
+            found.append((name, value, shadow := self.shadows.of(value)))
+            return shadow.values_of(value)
+        if self._unread_orders:
+            self.idle_orders.discard(self._unread_orders.pop(value.untyped_storage(), -1))
+        return value
 
-    def _step(self, func: Any, operation: Operation, given: dict[str, Any], positional: int) -> Any:
-        kind = operation.kind_of(given)
-        targets = [each for name in operation.written for each in _tensors_in(given.get(name))]
-        sources = [
-            (name, each)
-            for name, value in given.items()
-            if operation.reads(name)
-            for each in _tensors_in(value)
-        ]
-        for tensor in (*targets, *(each for _, each in sources)):
-            _require_plain(tensor)
-        self.read_storages.update(
-            each.untyped_storage() for name, each in sources if name not in operation.written
-        )
-        inexact = [each for _, each in sources if is_inexact(each)]
+    def _step_of(
+        self, operation: Operation, given: dict[str, Any], targets: list[torch.Tensor]
+    ) -> tuple[Step, list[Operand], list[Shadow]]:
+        """With all its inexact tensors, and the shadows of those that it reads."""
+        found: list[Operand] = []
+        arguments = {name: self._widened(name, each, found) for name, each in given.items()}
+        inexact, shadows, lineages, temporaries, dtypes = [], [], {}, set(), set()
+        for name, tensor, shadow in found:
+            if name not in operation.unread:
+                inexact.append(tensor)
+                shadows.append(shadow)
+                dtypes.add(tensor.dtype.to_real())
+                if tensor is given[name]:
+                    lineages[name] = shadow.lineage
+                if shadow.is_temporary():
+                    temporaries.add(name)
         dtype = nominal_dtype(operation, given, inexact, targets)
-        shadows = [self.shadows.of(each) for each in inexact]
-        made_by = set[int]().union(*(each.unread_steps for each in shadows))
-        changes_dtype = any(each.dtype.to_real() != dtype for each in inexact) or (
-            not inexact and not operation.makes_constants
-        )
-        is_used = kind is not Kind.MOVE or changes_dtype
-        self._prepare_targets(targets)
         step = Step(
             self._steps,
             operation,
-            kind,
-            operation.with_limits_of(
-                dtype, {n: self._widened(v, is_used) for n, v in given.items()}
-            ),
-            {
-                name: self.shadows.of(each).lineage
-                for name, each in sources
-                if is_inexact(each) and each is given[name]
-            },
+            operation.kind_of(given),
+            operation.with_limits_of(dtype, arguments),
+            lineages,
             dtype,
-            changes_dtype,
-            narrows=not inexact or any(each.dtype.to_real().itemsize > 4 for each in inexact),
-            temporaries={
-                name
-                for name, each in sources
-                if is_inexact(each) and self.shadows.of(each).is_temporary()
-            },
+            dtypes != {dtype} if inexact else not operation.makes_constants,
+            not inexact or torch.float64 in dtypes,
+            temporaries,
         )
         self._steps += 1
+        return step, found, shadows
+
+    def _record(
+        self, step: Step, given: dict[str, Any], found: list[Operand], shadows: list[Shadow]
+    ) -> set[int]:
+        """Gives the steps whose results lie unused in this one's."""
+        operation = step.operation
+        self.read_storages.update(
+            each.untyped_storage()
+            for name in given.keys() - operation.unread - set(operation.written)
+            for each in _tensors_in(given[name])
+        )
+        made_by = set[int]().union(*(each.unread_steps for each in shadows))
+        is_used = step.kind is not Kind.MOVE or step.changes_dtype
+        if is_used:
+            self._note_use(found)
+        self.record.note(step, self._precision, made_by)
+        return {step.number} if is_used else {step.number} | made_by
+
+    def _step(self, func: Any, operation: Operation, given: dict[str, Any], positional: int) -> Any:
+        targets = [each for name in operation.written for each in _tensors_in(given.get(name))]
+        self._prepare_targets(targets)
+        step, found, shadows = self._step_of(operation, given, targets)
         written = {name: step.arguments[name] for name in operation.written if name in given}
         if self._noise is None:
-            self.record.note(step, self._precision, made_by)
+            unread = self._record(step, given, found, shadows)
         else:
+            unread = set()
             self._noise.before(step)
-        lineage = _lineage_of(step, [each.lineage for each in shadows])
+        lineage = _lineage_of(step, shadows)
         call = functools.partial(_call, func, step, written, positional)
         shares = self._may_share(step, shadows)
         results = step.arguments["self"] if shares else self._through_jumps(step, call)
         if "empty" in operation.name and is_float(results):
             results.copy_(unspecified())
         changed = [each for value in written.values() for each in _tensors_in(value)]
-        unread = {step.number} | (set() if is_used else made_by) if self._noise is None else set()
-        pairs = list(zip(changed, targets, strict=True))
+        pairs = list(zip(changed, targets, strict=True)) if targets else []
         made = self._finish(step, results, pairs, lineage, unread)
         if shares:
             shadows[0].is_shared = self.shadows.of(made).is_shared = True
@@ -281,6 +299,7 @@ class Watch(Mode):
 
     def _prepare_targets(self, targets: list[torch.Tensor]) -> None:
         for tensor in targets:
+            _require_plain(tensor)
             storage = tensor.untyped_storage()
             if storage in self._recast:
                 raise Unwatchable("it writes through a view of another dtype")
@@ -297,7 +316,10 @@ class Watch(Mode):
                 self._unread_orders[results[1].untyped_storage()] = number
                 self.idle_orders.add(number)
             return results
-        if not step.operands or any(step.arguments[name].is_complex() for name in step.operands):
+        may_jump = step.kind in JUMPING or step.operation.name in KINKS or step.changes_dtype
+        if not (may_jump and step.operands):
+            return call()
+        if any(step.arguments[name].is_complex() for name in step.operands):
             return call()
         is_exact = all(each.is_exact for each in step.operands.values())
         if step.kind is Kind.COMPARISON:
@@ -330,9 +352,10 @@ class Watch(Mode):
         """Rounds the results, and gives the reference their stand-ins."""
         targets = {id(values): target for values, target in changed}
         new = [each for each in _tensors_in(results) if id(each) not in targets]
-        inexact = [each for each in (*(values for values, _ in changed), *new) if is_inexact(each)]
-        if any(each.dtype != _wide(each.dtype) for each in inexact):
-            raise Unwatchable(f"{step.operation.name} gives no float64")
+        inexact = [each for each, _ in changed if is_inexact(each)] + list(filter(is_inexact, new))
+        for each in inexact:
+            if each.dtype.to_real() != torch.float64:
+                raise Unwatchable(f"{step.operation.name} gives no float64")
         if self._noise is not None:
             self._noise.after(step, inexact)
         for values, target in changed:
@@ -348,11 +371,9 @@ class Watch(Mode):
         def stand_in(each: Any) -> Any:
             if not isinstance(each, torch.Tensor) or id(each) in targets or not is_inexact(each):
                 return targets.get(id(each), each)
-            made = self.shadows.adopt(each, step.dtype, lineage)
-            self.shadows.of(made).unread_steps |= unread
-            return made
+            return self.shadows.adopt(each, step.dtype, lineage, set(unread))
 
-        if isinstance(results, list | tuple):
+        if isinstance(results, SEQUENCES):
             return (list if isinstance(results, list) else tuple)(map(stand_in, results))
         return stand_in(results)
 
@@ -364,15 +385,14 @@ def _require_plain(tensor: torch.Tensor) -> None:
         raise Unwatchable("it works on a sparse or quantised tensor")
 
 
-def _lineage_of(step: Step, sources: list[Lineage]) -> Lineage:
+def _lineage_of(step: Step, sources: list[Shadow]) -> Lineage:
     """That of its results."""
-    joined = functools.reduce(Lineage.joined, sources, Lineage(frozenset()))
+    joined = sources[0].lineage if sources else Lineage(frozenset())
+    for each in sources[1:]:
+        joined = joined.joined(each.lineage)
     if step.kind not in (Kind.MOVE, Kind.ORDER):
         return Lineage(joined.origins, False, step.product_noise)
     if not step.changes_dtype or step.dtype.itemsize > 2:
         return joined
-    return replace(
-        joined,
-        origins=frozenset([step.dtype]),
-        is_exact=joined.is_exact and not roundings_of(step),
-    )
+    is_exact = joined.is_exact and not roundings_of(step)
+    return Lineage(frozenset([step.dtype]), is_exact, joined.product_noise)

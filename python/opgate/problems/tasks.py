@@ -1,7 +1,9 @@
 """Finds the problems and the solutions that a command names, and pairs them."""
 
+import functools
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,9 +26,30 @@ class Task:
 
     def digest(self, options: str) -> str:
         """Of all that its verdict depends on."""
-        files = self.problem, self.solution, self.workloads
-        parts = [each.read_bytes() if each else b"" for each in files]
-        return hashlib.sha256(repr([options, *parts]).encode()).hexdigest()[:16]
+        files = [each for each in (self.problem, self.solution, self.workloads) if each]
+        for file in files:
+            files += sorted(_named_in(file).difference(files))
+        parts = [options, *map(_digest_of, files)]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@functools.cache
+def _digest_of(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+@functools.cache
+def _named_in(file: Path) -> frozenset[Path]:
+    """The files that it may read: modules and sources beside it, or a workload's tensors."""
+    if file.suffix == ".safetensors":
+        return frozenset()
+    words = set(map(bytes.decode, re.findall(rb"\w[\w./-]{0,199}", file.read_bytes())))
+    folders = list(file.absolute().parents) if file.suffix == ".jsonl" else [file.parent]
+    names = {word for word in words if "." in word}
+    for module in (word.replace(".", "/") for word in words if file.suffix == ".py"):
+        names |= {f"{module}.py", f"{module}/__init__.py"}
+    paths = (os.path.normpath(folder / name) for folder in folders for name in names)
+    return frozenset(map(Path, filter(os.path.isfile, paths)))
 
 
 def read_json(file: Path, text: bytes | None = None, line: int = 0) -> dict[str, Any]:

@@ -83,15 +83,20 @@ def _made_up(definition: Definition) -> Axes:
     return axes
 
 
+def _half(size: int) -> int:
+    """An odd size stays odd, down to 2."""
+    return max(size // 2 | size % 2, 2)
+
+
 def _within(definition: Definition, workload: Workload, memory: int) -> Workload:
     """Halves the largest variable axis while that helps. A solution may count on the constants."""
     axes = workload.axes
     while BYTES_PER_ELEMENT * definition.elements(axes) > memory:
         free = (each for each in definition.variables if each not in definition.related)
         tried = (
-            definition.completed(axes | {axis: axes[axis] // 2 | axes[axis] % 2}, relates=True)
+            definition.completed(axes | {axis: _half(axes[axis])}, relates=True)
             for axis in sorted(free, key=axes.__getitem__, reverse=True)
-            if axes[axis] >= 8
+            if axes[axis] > 2
         )
         for smaller in tried:
             if definition.elements(smaller) < 0.95 * definition.elements(axes) and (

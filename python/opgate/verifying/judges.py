@@ -12,7 +12,7 @@ from opgate.core.tensors import Tensors, device_of, is_inexact, name_of
 from opgate.ensemble.chance import judge_draws
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
-from opgate.ensemble.excuses import verdict_on_learnt
+from opgate.ensemble.excuses import verdict_on_learnt, verdict_on_other_data
 from opgate.ensemble.golden import Places
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.shadows import COPIES
@@ -58,15 +58,18 @@ class Judge:
         inputs: Tensors,
         rules: Rules,
         probe: engine.PythonCall | None = None,
+        level: str = "",
     ) -> None:
         """Raises what the reference raises."""
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
         self.device = self._home if _has_float64(self._home) else torch.device("cpu")
-        self._tells_smallest_seen = probe is None and rules.tells_smallest_seen
+        self._is_probe = probe is not None
         self._is_learnt = probe is not None and probe.is_learnt
         self._is_extreme = probe is not None and probe.is_extreme
         self._slices: Slices | None = None
+        # The coarsest that results have met. A probe begins with its example's.
+        self.level = level
         self._verdicts: dict[int, Comparisons] = {}
         state = reference.state.tensors  # which no slice cuts
         if sum(each.numel() for label, each in inputs.items() if label not in state) >= LARGE:
@@ -187,12 +190,19 @@ class Judge:
         why = {"warning": reason} if outcome == "pass" else {"reason": reason, "check": "values"}
         return {label: engine.Comparison(label=label, verdict=outcome, **why)}
 
+    def _verdict_of(self, example: Example, results: Tensors, places: Places) -> Verdict:
+        if self._is_learnt:
+            return verdict_on_learnt(example, results, self._is_extreme, places)
+        if self._is_probe:
+            return verdict_on_other_data(example, results, places)
+        return example.judge(results, places, self.rules.tells_smallest_seen)
+
     def _of_values(self, results: Tensors) -> Comparisons:
         merged: Comparisons = {}
         all_spans = self._spans()
         for number, spans in enumerate(all_spans):
             example = self._example_in(spans) if number else self.first
-            example.run.dtypes = self.first.run.dtypes
+            example.run.dtypes, example.likely_level = self.first.run.dtypes, self.level
             places = {
                 label: each
                 for label, each in self._places_in(example, spans).items()
@@ -207,11 +217,7 @@ class Judge:
             }
             parts = {label: each.cpu() for label, each in parts.items()}
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
-                verdict_on_learnt(example, parts, self._is_extreme, places)
-                if self._is_learnt
-                else example.judge(parts, places, self._tells_smallest_seen),
-                parts,
-                example.reference.remark,
+                self._verdict_of(example, parts, places), parts, example.reference.remark
             )
             if any(each.verdict == "fail" for each in found.values()):
                 for label, each in found.items():
@@ -219,6 +225,8 @@ class Judge:
                         where = _notation(parts[label].shape, *places[label])
                         each.reason += f". That is in {where}, and no later slice was judged"
                 return found
+            met = (each.level for each in found.values())
+            self.level = max([self.level, *met], key=LEVELS.index)
             merged = {label: _worse(merged.get(label), each) for label, each in found.items()}
         return merged
 

@@ -48,7 +48,13 @@ class Teacher:
     def obstacle(self, tensors: list[engine.GivenTensor]) -> str:
         """Why the reference cannot be asked, if that is so."""
         drawn = {each.name for each in tensors if self._may_draw(each)}
-        fixed = sum(each.numel() for label, each in self._given.items() if label not in drawn)
+        constant = {
+            name
+            for name, each in self._hooks.declarations.tensors.items()
+            if each.axes and all(map(str.isdigit, each.axes))
+        }
+        sized = drawn - constant
+        fixed = sum(each.numel() for label, each in self._given.items() if label not in sized)
         first = self._example.first
         if not drawn:
             return "no argument is a tensor that can be drawn"

@@ -224,7 +224,7 @@ class Subject(engine.Subject):
                     if not self._pair.reference.is_incoming(label)
                 }
                 tensors |= self._pair.incoming_gradients(reference, tensors)
-            judge = Judge(reference, tensors, self.rules, call)
+            judge = Judge(reference, tensors, self.rules, call, self.example.level)
         except BdbQuit:
             raise
         except Exception as error:
