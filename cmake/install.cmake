@@ -39,6 +39,7 @@ install(DIRECTORY aclnn_api/include/ DESTINATION include/opgate)
 if(NOT SKBUILD)
   install(DIRECTORY python/opgate "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate.dist-info"
     DESTINATION lib/python PATTERN __pycache__ EXCLUDE)
+  install(PROGRAMS "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/opgate" DESTINATION bin)
 endif()
 install(DIRECTORY assets/ DESTINATION ${assets}
   REGEX "(\\.cpp|\\.h|/CMakeLists\\.txt|/__pycache__|_(result|rerun|shrunk)\\.csv)$" EXCLUDE)

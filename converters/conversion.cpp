@@ -264,6 +264,7 @@ class Converter {
     // One line for each case keeps a diff, and the line in a message, readable.
     std::ranges::replace_if(
         remark, [](unsigned char letter) { return std::iscntrl(letter) != 0; }, ' ');
+    if (candidate.point.get<bool>("aclnn_only").value_or(false)) candidate.rows.erase(Api::torch);
     for (auto& [api, row] : candidate.rows) {
       row.cells.emplace("api_name", options_.spec->signature(api).api_name);
       if (!remark.empty()) row.cells["remark"] = remark;

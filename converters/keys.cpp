@@ -56,6 +56,7 @@ Keys::Keys(const OpSpec& spec) : form_(spec.param_set) {
   }
   add("testcase_name", ParamType::text);
   add("torch_api_name", ParamType::text);
+  add("aclnn_only", ParamType::flag);
   add("is_enabled", ParamType::flag);
   for (const char* column : {"precision_tolerances", "absolute_precision", "compute_dtype",
                              "accumulate", "expected_status", "procedure", "data_key", "remark"})

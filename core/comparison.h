@@ -1,4 +1,4 @@
-// What the comparator is asked, and what it answers. docs/gate.md defines the rules.
+// What the comparator is asked, and what it answers. docs/verdict.md defines the rules.
 #pragma once
 
 #include <algorithm>

@@ -8,7 +8,7 @@
 
 namespace opgate {
 
-// docs/probes.md describes each.
+// docs/runners.md describes each.
 enum class Procedure : std::uint8_t {
   plain,
   repeated,

@@ -154,8 +154,7 @@ void Source::read_as_double(Interval part, double* out) const {
   Scratch scratch;
   for (int64_t done = 0; done < part.count; done += kPiece) {
     const int64_t count = std::min(kPiece, part.count - done);
-    read({part.first + done, count}, scratch.data());
-    simd::widen(dtype_, scratch.data(), count, out + done);
+    simd::widen(dtype_, view({part.first + done, count}, scratch.data()), count, out + done);
   }
 }
 

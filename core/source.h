@@ -23,6 +23,12 @@ class Source {
   // Writes the elements with these logical indices to `out`, densely and in the source's dtype.
   virtual void read(Interval part, void* out) const = 0;
 
+  // The same elements where they lie already, if they do, and else in `scratch`.
+  virtual const void* view(Interval part, void* scratch) const {
+    read(part, scratch);
+    return scratch;
+  }
+
   void read_as_double(Interval part, double* out) const;
   std::vector<double> read_as_double(Interval part) const;
   std::vector<std::byte> read_bytes(Interval part) const;

@@ -6,6 +6,8 @@ set(metadata "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/python/opgate.dist-info")
 file(WRITE "${metadata}/METADATA" "Metadata-Version: 2.1\nName: opgate\nVersion: ${PROJECT_VERSION}\n")
 file(WRITE "${metadata}/entry_points.txt" "[pytest11]\nopgate = opgate.api.pytest_plugin\n")
 
+configure_file("${PROJECT_SOURCE_DIR}/cmake/opgate.in" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/opgate" @ONLY)
+
 set(OPGATE_PYTHONS "${Python3_EXECUTABLE}" CACHE STRING
   "The interpreters to build the Python module for. One of 3.12 or later serves all of those")
 

@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [test, lint, sanitize --full]
+        command: [test, lint, docs, sanitize --full]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/cache@v4

@@ -42,6 +42,16 @@ ENABLED_PARAMS: list[dict[str, object]] = [
         "self_datarange": (-128, 127),
         "other_datarange": (-128, 127),
     },
+    {
+        "testcase_name": "complex",
+        "form": "vector",
+        "a": 21,
+        "self_dtype": "complex64",
+        "other_dtype": "int32",
+        "alpha": 2,
+        # Inductor cannot compile a custom operator that updates a complex tensor.
+        "aclnn_only": True,
+    },
     {"testcase_name": "padded", "a2": 4, "a": 72, "self_padding": (0, 9), "self_offset": 3},
     {"testcase_name": "empty", "a2": 0, "a": 8},
 ]

@@ -92,9 +92,9 @@ void check_view(Path& path, TensorId id, const Tensor& tensor, int threads,
   std::mutex mutex;
   Changes changes;
   for_each_piece(tensor, threads, [&](Interval piece, std::span<std::byte> scratch) {
-    const auto found = scratch.first(scratch.size() / 2);
     const auto expected = scratch.last(scratch.size() / 2);
-    held->read(piece, found.data());
+    const std::span found(static_cast<const std::byte*>(held->view(piece, scratch.data())),
+                          expected.size());
     tensor.data->read(piece, expected.data());
     if (are_equal(found, expected)) return;
     const std::scoped_lock lock(mutex);
@@ -156,9 +156,8 @@ Digests digest_outputs(Path& path, const Call& call, int threads) {
     std::mutex mutex;
     std::map<int64_t, std::size_t> by_place;
     for_each_piece(held, threads, [&](Interval piece, std::span<std::byte> scratch) {
-      held.data->read(piece, scratch.data());
       const std::size_t digest = std::hash<std::string_view>()(
-          {reinterpret_cast<const char*>(scratch.data()), scratch.size() / 2});
+          {static_cast<const char*>(held.data->view(piece, scratch.data())), scratch.size() / 2});
       const std::scoped_lock lock(mutex);
       by_place[piece.first] = digest;
     });

@@ -132,6 +132,8 @@ class Path {
   // A 4-bit element counts as a byte, and the path packs it. Threads may call these at once.
   virtual void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) = 0;
   virtual void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) = 0;
+  // What those offsets count from, where the host can use the memory in place. Else null.
+  virtual std::byte* host_address(TensorId /*tensor*/) { return nullptr; }
 
   // A launch needs a plan and a preparation before it, and is finished after synchronize().
   virtual void plan() = 0;

@@ -27,15 +27,27 @@ void fill_around(const Tensor& tensor, const std::vector<Interval>& parts,
 class PathSource final : public Source {
  public:
   PathSource(Path& path, TensorId id, const Placement& placement)
-      : Source(placement.dtype), path_(path), id_(id), layout_(placement.layout) {
-    if (has_long_runs(layout_, dtype()) || layout_.elements() == 0) return;
+      : Source(placement.dtype),
+        path_(path),
+        id_(id),
+        layout_(placement.layout),
+        run_(layout_.run_length()),
+        storage_(path.host_address(id)) {
+    if (storage_ != nullptr || has_long_runs(layout_, dtype()) || layout_.elements() == 0) return;
     image_.resize(layout_.extent() * element_bytes(dtype()));
     path.read(id, 0, image_);
+    storage_ = image_.data();
+  }
+
+  const void* view(Interval part, void* scratch) const override {
+    if (storage_ == nullptr || part.count == 0 || part.first % run_ + part.count > run_)
+      return Source::view(part, scratch);
+    return storage_ + layout_.storage_index(part.first) * element_bytes(dtype());
   }
 
   void read(Interval part, void* out) const override {
-    if (!image_.empty()) {
-      gather(layout_, dtype(), part, image_.data(), out);
+    if (storage_ != nullptr) {
+      gather(layout_, dtype(), part, storage_, out);
       return;
     }
     const int64_t bytes = element_bytes(dtype());
@@ -50,6 +62,8 @@ class PathSource final : public Source {
   Path& path_;
   TensorId id_;
   Layout layout_;
+  int64_t run_;
+  const std::byte* storage_;  // the path's own, or the image
   std::vector<std::byte> image_;
 };
 
@@ -109,7 +123,18 @@ void upload(Path& path, TensorId id, const Tensor& tensor, int threads) {
     path.write(id, offset, bytes);
   };
   fill_around(tensor, {guard_before(tensor), guard_after(tensor)}, write);
-  write_storage(tensor, threads, write);
+  const Layout& layout = tensor.layout;
+  std::byte* const storage = path.host_address(id);
+  if (storage == nullptr || !has_long_runs(layout, tensor.dtype) || layout.overlaps_itself()) {
+    write_storage(tensor, threads, write);
+    return;
+  }
+  fill_around(tensor, gaps_of(layout), write);
+  for_each_piece(tensor, threads, [&](Interval part, std::span<std::byte> /*scratch*/) {
+    layout.for_each_run(part, [&](int64_t place, Interval run) {
+      tensor.data->read(run, storage + place * element_bytes(tensor.dtype));
+    });
+  });
 }
 
 SourcePtr download(Path& path, TensorId id, const Placement& placement) {

@@ -1,4 +1,4 @@
-// docs/libraries.md has the format.
+// docs/runners.md has the format.
 #pragma once
 
 #include <filesystem>

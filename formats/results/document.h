@@ -1,4 +1,4 @@
-// A run as JSON, from which the other reports are made. docs/reports.md describes it.
+// A run as JSON, from which the other reports are made. docs/files.md describes it.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

@@ -1,4 +1,4 @@
-// A case's row in the result file. docs/results.md describes its columns.
+// A case's row in the result file. docs/files.md describes its columns.
 #pragma once
 
 #include <functional>

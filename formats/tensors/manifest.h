@@ -1,4 +1,4 @@
-// What a case's stored data was made for, and its checksums. docs/replay.md describes the file.
+// What a case's stored data was made for, and its checksums. docs/files.md describes the file.
 #pragma once
 
 #include <filesystem>

@@ -52,7 +52,7 @@ Comparator::Comparator(const Tensor& expected, Actual actual, const Criteria& cr
       stored_(std::move(stored_golden)),
       pattern_(expected),
       map_(expected),
-      piece_(kPiece),
+      scratch_(kPiece),
       stored_piece_(stored_ ? kPiece : 0),
       suspects_(stored_ ? 2 * kPiece : kPiece) {
   if (is_ttk(criteria.standard)) ttk_rule_.emplace(criteria, expected.dtype);
@@ -105,7 +105,7 @@ void Comparator::compare(const GoldenRegion& region) {
     const int64_t step =
         period <= kPiece ? kPiece / period * period : std::min(kPiece, period - done % period);
     const Interval piece{done, std::min(step, count - done)};
-    actual_.data->read({region.first + done, piece.count}, piece_.data());
+    piece_ = actual_.data->view({region.first + done, piece.count}, scratch_.data());
     if (stored_) stored_->read_as_double({region.first + done, piece.count}, stored_piece_.data());
     if (!region.exact.empty()) judge_low_bits(region, piece);
     if (region.condition == Condition::exempt) {
@@ -150,7 +150,7 @@ int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const dou
   const DType dtype = expected_.dtype;
   const bool is_plain = region.condition == Condition::normal || is_unscaled_;
   if (is_plain && (dtype == DType::bfloat16 || dtype == DType::float16)) {
-    return screen::narrow(dtype, piece_.data(), golden, suspects);
+    return screen::narrow(dtype, piece_, golden, suspects);
   }
   if (is_plain && dtype == DType::float32) {
     const screen::Float32Limits limits{
@@ -158,8 +158,8 @@ int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const dou
         .atol = static_cast<float>(criteria_.tolerance.atol / screen::kMargin),
         .relative_floor = static_cast<float>(kRelativeFloor),
         .ceilings = std::span(ceilings_).subspan(done % std::ssize(ceilings_))};
-    return screen::float32(reinterpret_cast<const float*>(piece_.data()), golden, limits,
-                           cleared_maxima_, suspects);
+    return screen::float32(static_cast<const float*>(piece_), golden, limits, cleared_maxima_,
+                           suspects);
   }
   std::iota(suspects, suspects + golden.size(), 0);
   return std::ssize(golden);
@@ -168,7 +168,7 @@ int64_t Comparator::screen_piece(const GoldenRegion& region, std::span<const dou
 // The exact rules, for one element.
 void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t place_in_piece) {
   const DType dtype = expected_.dtype;
-  const double actual = load_element(dtype, piece_.data(), place_in_piece);
+  const double actual = load_element(dtype, piece_, place_in_piece);
   const double golden = golden_at(region, position, actual);
   const bool is_on_other_side = !region.others.empty() && golden != region.values[position];
   const double reference = stored_ && !is_on_other_side ? stored_piece_[place_in_piece] : golden;
@@ -220,7 +220,7 @@ void Comparator::judge(const GoldenRegion& region, int64_t position, int64_t pla
 void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interval piece) {
   const DType dtype = expected_.dtype;
   for (int64_t place = 0; place < piece.count; ++place) {
-    const double actual = load_element(dtype, piece_.data(), place);
+    const double actual = load_element(dtype, piece_, place);
     const double golden = stored_ ? stored_piece_[place] : region.values[piece.first + place];
     const bool unwritten = is_unwritten(place, actual, golden);
     const bool matches = rule.add(actual, golden) && !unwritten;
@@ -235,7 +235,7 @@ void Comparator::judge_by_ttk(TtkRule& rule, const GoldenRegion& region, Interva
 
 // Poison is a NaN, but it must not pass for the golden's NaN. Most 8-bit floats have none to spare.
 bool Comparator::is_unwritten(int64_t place_in_piece, double actual, double golden) const {
-  return std::isnan(actual) && is_poison(expected_.dtype, piece_.data(), place_in_piece) &&
+  return std::isnan(actual) && is_poison(expected_.dtype, piece_, place_in_piece) &&
          (!is_minifloat(expected_.dtype) || expected_.dtype == DType::float8_e5m2 ||
           !std::isnan(golden));
 }
@@ -245,9 +245,9 @@ void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
   if (!is_wide_integer(expected_.dtype)) return;
   for (int64_t place = 0; place < piece.count; ++place) {
     const int64_t position = piece.first + place;
-    const double actual = load_element(expected_.dtype, piece_.data(), place);
+    const double actual = load_element(expected_.dtype, piece_, place);
     if (actual != region.values[position] ||
-        std::bit_cast<uint64_t>(piece_[place]) == region.exact[position])
+        static_cast<const uint64_t*>(piece_)[place] == region.exact[position])
       continue;
     ++counts_.low_bits;
     note_wrong_value(Difference::of(region.first + position, actual, actual), place, false);
@@ -257,7 +257,7 @@ void Comparator::judge_low_bits(const GoldenRegion& region, Interval piece) {
 void Comparator::expect_written(const GoldenRegion& region, Interval piece) {
   is_exempt_ = true;
   for (int64_t place = 0; place < piece.count && !expected_.is_unlisted; ++place) {
-    const double actual = load_element(expected_.dtype, piece_.data(), place);
+    const double actual = load_element(expected_.dtype, piece_, place);
     if (is_unwritten(place, actual, actual))
       note_wrong_value(Difference::of(region.first + piece.first + place, actual, 0), place, true);
   }
@@ -292,7 +292,7 @@ bool Comparator::holds_its_input(int64_t piece_start, int64_t place_in_piece) {
                          before_.data());
   }
   return load_element(expected_.dtype, before_.data(), place_in_piece) ==
-         load_element(expected_.dtype, piece_.data(), place_in_piece);
+         load_element(expected_.dtype, piece_, place_in_piece);
 }
 
 // A few elements of each region tell whether a pass would prove anything.
@@ -335,11 +335,10 @@ void Comparator::expect_unchanged(Interval part) {
   const int64_t bytes = element_bytes(dtype);
   before_.resize(kPiece);
   before_start_ = -1;
-  const auto* now = reinterpret_cast<const std::byte*>(piece_.data());
   const auto* before = reinterpret_cast<const std::byte*>(before_.data());
   for (int64_t first = part.first; first < part.end(); first += kPiece) {
     const Interval piece{first, std::min(kPiece, part.end() - first)};
-    actual_.data->read(piece, piece_.data());
+    const auto* now = static_cast<const std::byte*>(actual_.data->view(piece, scratch_.data()));
     expected_.data->read(piece, before_.data());
     if (stored_) expect_stored_unchanged(piece);
     if (std::memcmp(now, before, piece.count * bytes) == 0) continue;

@@ -105,7 +105,8 @@ class Comparator {
   ErrorPattern pattern_;
   ErrorMap map_;
 
-  std::vector<double> piece_;   // elements of any dtype, as read from the path
+  const void* piece_ = nullptr;  // elements of any dtype, on the path or in the scratch
+  std::vector<double> scratch_;
   std::vector<double> before_;  // the same elements before the call
   std::vector<double> stored_piece_;
   int64_t before_start_ = -1;

@@ -1,4 +1,4 @@
-// TTK's standards. docs/gate.md defines them.
+// TTK's standards. docs/verdict.md defines them.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,8 @@
 // The golden of the recurrent gated delta rule. A tile is one sequence and value head.
-// docs/gate.md gives the formulas for the magnitudes, in the letters that the comments here use.
+// docs/verdict.md gives the formulas for the magnitudes, in the letters that the comments here use.
 #include <Eigen/Core>
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -16,6 +17,7 @@ using Row = Eigen::Array<double, 1, Eigen::Dynamic>;
 
 // Rows are taken in bands of about this many elements, which stay in the first-level cache.
 constexpr Eigen::Index kBandElements = 2048;
+constexpr int kTile = 4;
 
 template <class Values>
 auto finite_sizes(const Values& values) {
@@ -128,11 +130,40 @@ class DeltaRuleGolden final : public Golden {
       delta = beta_value_ * (v_.segment(top, height) - delta);
       const bool finite = delta.allFinite();
       if (load_from >= 0) raise_to_column_maxima(previous_sizes_, band, finite);
-      for (Eigen::Index i = 0; i < height; ++i)
-        band.row(i).array() = band.row(i).array() * decay_ + delta[i] * k_;
-      raise_to_column_maxima(column_sizes_, band, finite);
-      out_.segment(top, height).noalias() = band * q_.matrix().transpose();
+      Eigen::Index row = top;
+      for (; finite && columns_ % kTile == 0 && row + kTile <= top + height; row += kTile)
+        update_rows(row);
+      for (; row < top + height; ++row) {
+        state_.row(row).array() = state_.row(row).array() * decay_ + delta_[row] * k_;
+        raise_to_column_maxima(column_sizes_, state_.middleRows(row, 1), false);
+        out_[row] = state_.row(row).dot(q_.matrix());
+      }
     }
+  }
+
+  // The same as the loop after its call, for kTile finite rows, with each element loaded once.
+  void update_rows(Eigen::Index top) {
+    using Lanes = Eigen::Array<double, kTile, 1>;
+    using At = Eigen::Map<Lanes>;
+    const Eigen::Index columns = columns_;
+    double* const state = &state_(top, 0);
+    const std::array rows{decay_.data(), k_.data(), q_.data(), column_sizes_.data()};
+    const Lanes deltas = delta_.segment<kTile>(top);
+    std::array<Lanes, kTile> outs;
+    outs.fill(Lanes::Zero());
+    for (Eigen::Index j = 0; j < columns; j += kTile) {
+      const auto [decay, k, q, sizes] = rows;
+      Lanes largest = At(sizes + j);
+#pragma GCC unroll 4
+      for (int i = 0; i < kTile; ++i) {
+        const Lanes next = At(state + i * columns + j) * At(decay + j) + deltas[i] * At(k + j);
+        outs[i] += next * At(q + j);
+        largest = largest.max(next.abs());
+        At(state + i * columns + j) = next;
+      }
+      At(sizes + j) = largest;
+    }
+    for (int i = 0; i < kTile; ++i) out_[top + i] = outs[i].sum();
   }
 
   // A row that holds Inf or NaN must not loosen the bound of the others.

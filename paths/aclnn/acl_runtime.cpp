@@ -60,6 +60,7 @@ AclRuntime::AclRuntime(const std::vector<std::string>& files, const std::string&
     context_ = nullptr;
   selected = this;
   is_on_host_ = is_ours_ && this->device().name != "cuda";
+  is_addressable_ = is_ours_ && this->device().name.starts_with("cpu");
 }
 
 AclRuntime::~AclRuntime() {

@@ -32,6 +32,8 @@ class AclRuntime {
   Device device() const;
   // It is ours, and its memory is the host's.
   bool is_on_host() const { return is_on_host_; }
+  // The host may use that memory too, unlike a simulated device's.
+  bool is_addressable() const { return is_addressable_; }
   // Empty for a foreign runtime.
   std::vector<std::pair<std::string, std::string>> backends() const;
 
@@ -62,7 +64,7 @@ class AclRuntime {
   aclrtContext context_ = nullptr;
   std::mutex mutex_;
   bool is_ours_ = false;  // then it is thread-safe
-  bool is_on_host_ = false;
+  bool is_on_host_ = false, is_addressable_ = false;
   // Found at the start, so that copies are quick and the destructor cannot fail.
   decltype(&aclrtMemcpy) copy_ = nullptr;
   decltype(&aclrtFree) free_ = nullptr;

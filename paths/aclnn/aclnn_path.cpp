@@ -83,6 +83,11 @@ class AclnnPath final : public Path {
     }
   }
 
+  std::byte* host_address(TensorId tensor) override {
+    return runtime_.is_addressable() && !is_packed((*call_)[tensor].dtype) ? storage(tensor)
+                                                                           : nullptr;
+  }
+
   void plan() override {
     uint64_t bytes = 0;
     if (const aclnnStatus status = arguments_->plan(operator_.plan, &bytes, &executor_);

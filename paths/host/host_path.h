@@ -24,6 +24,7 @@ class HostPath : public Path {
   void keep_storage(int64_t bytes) override { arena_.keep(bytes); }
   void write(TensorId tensor, int64_t offset, std::span<const std::byte> bytes) override;
   void read(TensorId tensor, int64_t offset, std::span<std::byte> bytes) override;
+  std::byte* host_address(TensorId tensor) override { return storage(tensor); }
   void plan() override {}  // a framework plans inside its call
   void prepare() override;
   void launch() final;

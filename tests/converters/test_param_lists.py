@@ -24,6 +24,11 @@ def test_a_dict_stands_for_the_product_in_the_order_of_its_keys():
     assert result.stdout.startswith("4 cases (0 disabled) from the list of params.json: written")
 
 
+def test_an_entry_may_be_for_the_c_path_alone():
+    result = convert([SMALL, SMALL | {"aclnn_only": True}])
+    assert (len(read_rows(ACLNN_FILE)), len(result.rows)) == (2, 1)
+
+
 def test_none_is_the_default():
     keys = ["actual_seq_lengths", "block_num", "scale_value", "state_data_type", "key_datarange"]
     result = convert([SMALL, SMALL | {key: [None] for key in keys}])

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from problems.commands import problem, solution, verify, write
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from verify.verdicts import failure_of, normal, opgate
 
@@ -162,3 +163,19 @@ def test_the_contract_of_matmul_agrees_with_scaled_mm(preset, options, capabilit
     contract = opgate.contracts.matmul(preset, **options, shapes={"M": 128, "N": 256})
     names = ["b.T" if each == "b" else each for each in contract.operands()]
     opgate.verify(kernel, contract.mapped(*names), probe=False)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("waits", "status"), [(True, 0), (False, 1)])
+def test_a_solution_on_a_side_stream_must_wait_for_its_inputs(waits, status):
+    body = f"""
+    own, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    if {waits}:
+        side.wait_stream(own)
+    with torch.cuda.stream(side):
+        out = x * 2
+    own.wait_stream(side)
+    return out
+    """
+    posed, given = write("twice.py", problem("x * 2")), write("side.py", solution(body))
+    assert verify(posed, given, "--device=cuda", "--probe=off").status == status

@@ -218,7 +218,7 @@ TEST(Pattern, NamesWhatTheErrorsShareAndNothingThatChanceExplains) {
   EXPECT_EQ(pattern(all, [](double value) { return std::trunc(value); }), "always toward zero");
 }
 
-// The rules of docs/gate.md, one element at a time.
+// The rules of docs/verdict.md, one element at a time.
 std::vector<int64_t> errors_by_definition(const Trial& trial) {
   std::vector<int64_t> errors;
   for (std::size_t i = 0; i < trial.golden.size(); ++i) {

@@ -60,6 +60,10 @@ def test_e2e_runner_uses_the_trees_own_library(prefix):
     assert f"{prefix}/lib/libopgate_torch.so" in rows[0]["implementation"]
 
 
+def test_the_command_finds_the_trees_own_folders(prefix):
+    assert succeed(prefix / "bin/opgate", "path", "include") == str(prefix / "include/opgate")
+
+
 def test_params_to_cases_finds_its_collector(prefix):
     cases = prefix / INSTALLED_CASES
     flags = ["--op", cases.name, "--rdv-file", cases / "rgdr_rdv_params.py", "--output-dir", "out"]
@@ -70,8 +74,8 @@ def test_params_to_cases_finds_its_collector(prefix):
 def test_nothing_leads_back_to_the_checkout(prefix):
     assert not [file for file in prefix.rglob("*") if file.is_symlink()]
     assert (prefix / "lib/python/opgate/worker/main.py").is_file()
-    binaries = [*prefix.glob("bin/*"), *prefix.glob("lib/*.so")]
-    texts = [succeed("readelf", "--dynamic", *binaries)]
+    binaries = [*prefix.glob("bin/*_*"), *prefix.glob("lib/*.so")]
+    texts = [succeed("readelf", "--dynamic", *binaries), (prefix / "bin/opgate").read_text()]
     texts += [file.read_text() for file in prefix.glob("lib/cmake/opgate/*")]
     for text in texts:
         # The libraries that opgate needs stay where they were found.

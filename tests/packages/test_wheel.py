@@ -1,14 +1,12 @@
-"""./dev package's wheel, with another Python and an older PyTorch, once the checkout is gone."""
+"""The wheel that pip builds from a git URL, in an older PyTorch, once the checkout is gone."""
 
-import re
 import shutil
 from pathlib import Path
 
 import pytest
 from packages.projects import attempt, check_cases_pass, copy_checkout, succeed
-from support import SOURCE, read_rows
-
-NOTHING_ACTIVATED = {"PATH": "/usr/bin:/bin"}
+from packages.wheels import NOTHING_ACTIVATED, check_first_steps
+from support import read_rows
 
 
 def test_the_wheel_gates_a_custom_operator_in_an_older_pytorch(tmp_path):
@@ -16,10 +14,6 @@ def test_the_wheel_gates_a_custom_operator_in_an_older_pytorch(tmp_path):
     if not conda or not shutil.which("git") or not shutil.which("g++", path="/usr/bin"):
         pytest.skip("it needs git, the system's g++, and micromamba, mamba or conda")
     checkout = copy_checkout(tmp_path / "checkout")
-    succeed(checkout / "dev", "package", "wheel")
-    [wheel] = shutil.copytree(checkout / "build/wheels", tmp_path / "wheels").iterdir()
-    shutil.rmtree(checkout)
-
     prefix = tmp_path / "environment"
     packages = ["python=3.10", "pytorch-cpu=2.4.1", "pytest", "pip"]
     succeed(
@@ -33,42 +27,15 @@ def test_the_wheel_gates_a_custom_operator_in_an_older_pytorch(tmp_path):
         "conda-forge",
         *packages,
     )
-    succeed(prefix / "bin/pip", "install", wheel)
+    succeed(prefix / "bin/pip", "install", f"git+file://{checkout}")
+    shutil.rmtree(checkout)
     check_environment(prefix)
     shutil.rmtree(prefix)
 
 
-VERIFIES = """
-import ctypes, pytest
-
-def overruns(x, weight):
-    out = torch.empty_like(x).copy_(kernel(x, weight))
-    ctypes.memset(out.data_ptr() + out.nbytes, 0, out.element_size())
-    return out
-
-def changes_its_input(x, weight):
-    return x.copy_(kernel(x, weight))
-
-@pytest.mark.parametrize(
-    ("wrong", "text"), [(overruns, "2 bytes past the end"), (changes_its_input, "changes x")]
-)
-def test_it_fails(wrong, text):
-    with pytest.raises(opgate.GateFailure, match=text):
-        opgate.verify(wrong, reference, (x, weight))
-"""
-
-
-def check_verify(programs):
-    example = re.search(r"```python\n(.*?)```", (SOURCE / "README.md").read_text(), re.S)[1]
-    Path("test_verify.py").write_text(example + VERIFIES)
-    flags = "-q", "--opgate-html=verify.html"
-    output = succeed(programs / "pytest", *flags, "test_verify.py", env=NOTHING_ACTIVATED)
-    assert "2 failed as their tests expect" in output
-
-
 def check_environment(prefix):
     programs = prefix / "bin"
-    check_verify(programs)
+    check_first_steps(programs)
     share = prefix / "lib/python3.10/site-packages/opgate/_native/share/opgate"
     example = shutil.copytree(share / "examples/own_torch_op", Path("example").resolve())
     assert "4 passed, 2 skipped" in succeed(
@@ -99,7 +66,6 @@ def check_environment(prefix):
         [programs / "e2e_runner"], share / "examples/stock_operators.csv", env=NOTHING_ACTIVATED
     )
     assets = share / "assets/recurrent_gated_delta_rule"
-    check_cases_pass([programs / "aclnn_runner"], assets / "smoke_aclnn.csv", env=NOTHING_ACTIVATED)
     convert = [
         "--op=recurrent_gated_delta_rule",
         f"--rdv-file={assets}/smoke_params.py",

@@ -120,6 +120,7 @@ def run(tmp_path_factory):
             workload("./blob.safetensors", slots=9),
             workload("./lost.safetensors", slots=20, count=11),
             workload("./blob.safetensors", slots=10**9),
+            workload("./lost.safetensors", slots=0),
         ),
     )
     for each, kind in ((GATE, "random"), (CUSTOM, "custom")):
@@ -137,6 +138,10 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_each_solution_gets_its_verdict(run, name):
     assert_row(run, name, *SOLUTIONS[name][1:])
+
+
+def test_a_workload_with_nothing_to_index_is_named(run):
+    assert_row(run, "returns", "pass", "line 4 of bags.jsonl was left out")
 
 
 def test_a_row_says_what_was_not_as_given(run):

@@ -1,13 +1,12 @@
 """PyTorch's own kernels on the samples of its OpInfo database, each with itself as reference."""
 
 import itertools
-import subprocess
 import sys
 import warnings
 from dataclasses import dataclass
 
 import torch
-from support import BUILD
+from support import SOURCE
 from torch.utils._pytree import tree_leaves, tree_map_only
 from user_kernels.probing import report_of
 from user_kernels.scores import in_parallel
@@ -18,7 +17,7 @@ SAMPLES = 5
 FACTOR = 1.02
 SHARDS = 16
 # The database imports expecttest, which conda-forge lacks.
-PACKAGES = BUILD / "opinfo_packages"
+PACKAGES = SOURCE / "build/published"
 
 # By the names of entries.
 CAUSES = {
@@ -173,9 +172,6 @@ def outcomes_of_shard(shard):
 
 
 def in_shards(function):
-    if not PACKAGES.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--target", PACKAGES]
-        subprocess.run([*pip, "expecttest==0.3.0"], check=True)
     return [each for part in in_parallel(function, range(SHARDS)) for each in part]
 
 

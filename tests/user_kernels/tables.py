@@ -1,4 +1,4 @@
-"""Measures verify's tables, and writes them into docs/faults.md.
+"""Measures verify's tables, and writes them into docs/verdict.md.
 
 usage: python -m user_kernels.tables [zoo] [random] [opinfo]
 """

@@ -185,3 +185,11 @@ def test_one_wrong_element_among_a_million_fails(wrong):
 
     with pytest.raises(opgate.GateFailure, match=r"(?s)1 of 1000000 .*result\[700, 300\] is"):
         opgate.verify(kernel, F.silu, normal(torch.bfloat16, (1000, 1000)))
+
+
+def test_pytorchs_16_bit_transposed_convolution_passes_and_a_scale_fails():
+    x, weight = normal(torch.bfloat16, (4, 8, 8, 8, 16), (8, 8, 3, 5, 7))
+    args = x.abs(), weight / 30
+    assert row_of(F.conv_transpose3d, F.conv_transpose3d, args).outcome == "pass"
+    scaled = row_of(lambda *each: F.conv_transpose3d(*each) * 1.02, F.conv_transpose3d, args)
+    assert scaled.outcome == "fail"

@@ -1,10 +1,10 @@
-"""Both sets of the zoo at one seed, a few random sizes, and float32 kernels."""
+"""Both sets of the zoo at one seed, slices of the sweeps for false alarms, and float32 kernels."""
 
 from functools import partial
 
 import pytest
 import torch
-from user_kernels import scores
+from user_kernels import opinfo, probing, scores
 from user_kernels.zoo import DTYPES, row_of
 from user_operators.margins import KINDS
 
@@ -24,6 +24,22 @@ def test_correct_kernels_pass_and_wrong_ones_fail(number, key):
 def test_random_sizes_raise_no_false_alarm():
     cases = [scores.random_case(seed) for seed in range(1, 150) if seed % 50]
     assert [case for case in cases if case[-2] != "pass"] == []
+
+
+@pytest.mark.parametrize("family", ["llama_rms_norm", "linear_epilogue", "rotary", "router"])
+def test_probes_raise_no_false_alarm(family):
+    [job] = [each for each in probing.jobs_of("correct", 1) if each[0][1] == family]
+    found = probing.probed(job)
+    assert (found.has_failed, found.rows > 50) == (False, True), found.text
+
+
+def test_a_sixteenth_of_pytorchs_own_kernels_pass_and_fail_when_scaled():
+    found = opinfo.outcomes_of_shard(0)
+    changed = [each.scaled for each in found if each.scaled]
+    excused = " ".join(opinfo.CAUSES).split()
+    assert len(found) > 300
+    assert [each for each in found if each.outcome != "pass" and each.entry not in excused] == []
+    assert changed.count("fail") >= 0.95 * len(changed)
 
 
 @pytest.mark.parametrize("name", KINDS)

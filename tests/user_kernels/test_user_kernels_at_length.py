@@ -1,9 +1,9 @@
-"""The sweeps behind the tables of docs/faults.md."""
+"""The sweeps behind the tables of docs/verdict.md."""
 
 import pytest
 from user_kernels import opinfo, scores
 
-# Wrong runs that pass. docs/faults.md has the cause.
+# Wrong runs that pass. docs/verdict.md has the cause.
 MISSES = {
     ("second", "add_rms_norm", "eps_outside_root", "torch.bfloat16", 3),
     ("second", "add_rms_norm", "eps_outside_root", "torch.bfloat16", 15),

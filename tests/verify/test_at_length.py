@@ -1,4 +1,4 @@
-"""The sweeps behind the tables of probes in docs/faults.md."""
+"""The sweeps behind the tables of probes in docs/verdict.md."""
 
 import subprocess
 import sys
@@ -35,4 +35,6 @@ def test_the_seeded_faults_are_found_in_unknown_callables():
     caught = int(lines[-1].split()[0])
     assert caught >= 75
     if caught < 85:
-        pytest.xfail(f"{caught} of 98 are caught, and the aim is 85; docs/faults.md has the causes")
+        pytest.xfail(
+            f"{caught} of 98 are caught, and the aim is 85; docs/verdict.md has the causes"
+        )

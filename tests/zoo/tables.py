@@ -1,4 +1,4 @@
-"""Measures the tables of docs/faults.md, and writes them into that page. Run it by ./dev faults."""
+"""Measures the tables of docs/verdict.md, and writes them into that page. ./dev faults runs it."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from io import StringIO
 from support import BUILD, LIB, SOURCE
 from zoo.catalogue import CORRECT, FAULTS, KINDS, first_failure, run_bundled
 
-PAGE = SOURCE / "docs/faults.md"
+PAGE = SOURCE / "docs/verdict.md"
 CASES = 10_000
 PLAIN = ["--compare=isclose", "--checks=none", "--index-fill=sequential"]
 SUBTLE = ["K19_narrow_sum", "K19_delta_in_bfloat16", "K20_state_truncated"]

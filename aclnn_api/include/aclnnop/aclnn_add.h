@@ -1,4 +1,4 @@
-/* out = self + alpha * other, with broadcasting and promotion. docs/operators.md has the contract.
+/* out = self + alpha * other, with broadcasting and promotion. docs/c-api.md has the contract.
  */
 #ifndef OPGATE_ACLNNOP_ACLNN_ADD_H_
 #define OPGATE_ACLNNOP_ACLNN_ADD_H_

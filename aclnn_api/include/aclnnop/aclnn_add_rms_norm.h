@@ -1,4 +1,4 @@
-/* RmsNorm of x1 + x2, which goes to xOut. docs/operators.md has the contract. */
+/* RmsNorm of x1 + x2, which goes to xOut. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_ADD_RMS_NORM_H_
 #define OPGATE_ACLNNOP_ACLNN_ADD_RMS_NORM_H_
 

@@ -1,4 +1,4 @@
-/* Rotates the heads of queries and keys in place. docs/operators.md has the contract. */
+/* Rotates the heads of queries and keys in place. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_APPLY_ROTARY_POS_EMB_H_
 #define OPGATE_ACLNNOP_ACLNN_APPLY_ROTARY_POS_EMB_H_
 

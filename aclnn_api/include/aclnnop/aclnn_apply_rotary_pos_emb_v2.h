@@ -1,4 +1,4 @@
-/* ApplyRotaryPosEmb with a choice of pairing. docs/operators.md has the contract. */
+/* ApplyRotaryPosEmb with a choice of pairing. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_APPLY_ROTARY_POS_EMB_V2_H_
 #define OPGATE_ACLNNOP_ACLNN_APPLY_ROTARY_POS_EMB_V2_H_
 

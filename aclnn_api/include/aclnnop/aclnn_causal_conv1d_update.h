@@ -1,4 +1,4 @@
-/* One decode step of a causal depthwise convolution. docs/operators.md has the contract. */
+/* One decode step of a causal depthwise convolution. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_CAUSAL_CONV1D_UPDATE_H_
 #define OPGATE_ACLNNOP_ACLNN_CAUSAL_CONV1D_UPDATE_H_
 

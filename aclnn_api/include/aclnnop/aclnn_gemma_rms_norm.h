@@ -1,4 +1,4 @@
-/* RmsNorm that scales by 1 + gamma. docs/operators.md has the contract. */
+/* RmsNorm that scales by 1 + gamma. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_GEMMA_RMS_NORM_H_
 #define OPGATE_ACLNNOP_ACLNN_GEMMA_RMS_NORM_H_
 

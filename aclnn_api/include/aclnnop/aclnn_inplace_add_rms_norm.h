@@ -1,4 +1,4 @@
-/* AddRmsNorm that leaves y in x1Ref, and the sum in x2Ref. docs/operators.md has the contract. */
+/* AddRmsNorm that leaves y in x1Ref, and the sum in x2Ref. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_INPLACE_ADD_RMS_NORM_H_
 #define OPGATE_ACLNNOP_ACLNN_INPLACE_ADD_RMS_NORM_H_
 

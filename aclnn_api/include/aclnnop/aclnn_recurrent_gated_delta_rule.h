@@ -18,7 +18,7 @@ extern "C" {
  * gk                 (T, Nv, Dk)           float32; optional log decay per key channel
  * numAcceptedTokens  (B)                   int32; optional; picks the block to start from
  *
- * docs/recurrent-gated-delta-rule.md has the whole contract. */
+ * docs/c-api.md has the whole contract. */
 ACLNN_API aclnnStatus aclnnRecurrentGatedDeltaRuleGetWorkspaceSize(
     const aclTensor* query, const aclTensor* key, const aclTensor* value, const aclTensor* beta,
     aclTensor* stateRef, const aclTensor* actualSeqLengths, const aclTensor* ssmStateIndices,

@@ -1,4 +1,4 @@
-/* y = x * rstd * gamma, with rstd = 1 / sqrt(mean(x^2) + epsilon). docs/operators.md has the
+/* y = x * rstd * gamma, with rstd = 1 / sqrt(mean(x^2) + epsilon). docs/c-api.md has the
  * contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_RMS_NORM_H_
 #define OPGATE_ACLNNOP_ACLNN_RMS_NORM_H_

@@ -1,4 +1,4 @@
-/* Copies keys and values into their slots of a paged cache. docs/operators.md has the contract. */
+/* Copies keys and values into their slots of a paged cache. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_SCATTER_PA_KV_CACHE_H_
 #define OPGATE_ACLNNOP_ACLNN_SCATTER_PA_KV_CACHE_H_
 

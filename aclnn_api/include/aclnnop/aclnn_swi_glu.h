@@ -1,4 +1,4 @@
-/* out = silu(a) * b, for the halves a and b of x along dim. docs/operators.md has the contract. */
+/* out = silu(a) * b, for the halves a and b of x along dim. docs/c-api.md has the contract. */
 #ifndef OPGATE_ACLNNOP_ACLNN_SWI_GLU_H_
 #define OPGATE_ACLNNOP_ACLNN_SWI_GLU_H_
 

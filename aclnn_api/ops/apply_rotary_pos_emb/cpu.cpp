@@ -13,34 +13,60 @@ namespace {
 
 using enum RotaryArguments::Slot;
 
+// A token's heads share their sines, so a few heads take turns on each pair of columns.
+constexpr int64_t kHeadsAtOnce = 8;
+
 template <class Element>
-HWY_INLINE void turn_halves(Element* x, const Element* cos, const Element* sin, int64_t half) {
+struct Heads {
+  template <class Body>
+  HWY_INLINE void for_each(int64_t column, const Body& body) const {
+    Element* x = first + column;
+    for (int64_t left = count; left > 0; --left, x += stride) body(x);
+  }
+
+  Element* first;
+  int64_t count, stride;
+  int64_t ahead;  // to the next token
+};
+
+template <class Element>
+HWY_INLINE void turn_halves(const Heads<Element> heads, const Element* cos, const Element* sin,
+                            int64_t start, int64_t half) {
   for_each_pair(half, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
-    const int64_t k = half + j;
-    const Pair front = load_pair(x + j, part);
-    const Pair back = load_pair(x + k, part);
-    const Pair new_back =
-        plus_product(times(back, load_pair(cos + k, part)), front, load_pair(sin + k, part));
-    store_pair(
-        minus_product(times(front, load_pair(cos + j, part)), back, load_pair(sin + j, part)),
-        x + j, part);
-    store_pair(new_back, x + k, part);
+    j += start;
+    const Pair front_cos = load_pair(cos + j, part);
+    const Pair front_sin = load_pair(sin + j, part);
+    const Pair back_cos = load_pair(cos + j + half, part);
+    const Pair back_sin = load_pair(sin + j + half, part);
+    heads.for_each(j, [&](Element* x) HWY_ATTR OPGATE_INLINE_LAMBDA {
+      prefetch_pair(x + heads.ahead);
+      prefetch_pair(x + heads.ahead + half);
+      const Pair front = load_pair(x, part);
+      const Pair back = load_pair(x + half, part);
+      store_pair(minus_product(times(front, front_cos), back, front_sin), x, part);
+      store_pair(plus_product(times(back, back_cos), front, back_sin), x + half, part);
+    });
   });
 }
 
 template <class Element>
-HWY_INLINE void turn_neighbours(Element* x, const Element* cos, const Element* sin, int64_t count) {
+HWY_INLINE void turn_neighbours(const Heads<Element> heads, const Element* cos, const Element* sin,
+                                int64_t count) {
+  const auto with_signs = [](Vector each) HWY_ATTR { return hn::OddEven(each, hn::Neg(each)); };
   for_each_pair(count, [&](int64_t j, auto part) HWY_ATTR OPGATE_INLINE_LAMBDA {
-    const Pair values = load_pair(x + j, part);
-    const auto turned = [](Vector each) HWY_ATTR OPGATE_INLINE_LAMBDA {
-      const Vector swapped = hn::Reverse2(Floats(), each);
-      return hn::OddEven(swapped, hn::Neg(swapped));
-    };
-    const Pair partners = kIsBFloat16<Element> ? Pair{hn::Neg(values.second), values.first}
-                                               : Pair{turned(values.first), turned(values.second)};
-    store_pair(
-        plus_product(times(values, load_pair(cos + j, part)), partners, load_pair(sin + j, part)),
-        x + j, part);
+    const Pair cosines = load_pair(cos + j, part);
+    const Pair plain = load_pair(sin + j, part);
+    const Pair sines = kIsBFloat16<Element>
+                           ? Pair{hn::Neg(plain.first), plain.second}
+                           : Pair{with_signs(plain.first), with_signs(plain.second)};
+    heads.for_each(j, [&](Element* x) HWY_ATTR OPGATE_INLINE_LAMBDA {
+      prefetch_pair(x + heads.ahead);
+      const Pair values = load_pair(x, part);
+      const Pair partners = kIsBFloat16<Element> ? Pair{values.second, values.first}
+                                                 : Pair{hn::Reverse2(Floats(), values.first),
+                                                        hn::Reverse2(Floats(), values.second)};
+      store_pair(plus_product(times(values, cosines), partners, sines), x, part);
+    });
   });
 }
 
@@ -55,14 +81,13 @@ HWY_NOINLINE void turn_tokens(const RotaryArguments& a, int64_t first, int64_t e
     const Element* const cos = space.at<Element>(offsets, kCos);
     const Element* const sin = space.at<Element>(offsets, kSin);
     for (const auto slot : {kQuery, kKey}) {
-      const int64_t ahead = next[slot] - offsets[slot];
-      const int64_t stride = a.head_strides[slot];
-      auto* x = space.at<Element>(offsets, slot);
-      for (int64_t left = a.heads[slot]; left > 0; --left, x += stride) {
-        for (int64_t j = 0; j < columns; j += 2 * kLanes) prefetch_pair(x + ahead + j);
-        if (distance == 1) turn_neighbours(x, cos, sin, columns);
+      for (int64_t head = 0; head < a.heads[slot]; head += kHeadsAtOnce) {
+        const Heads<Element> heads{space.at<Element>(offsets, slot) + head * a.head_strides[slot],
+                                   std::min(kHeadsAtOnce, a.heads[slot] - head),
+                                   a.head_strides[slot], next[slot] - offsets[slot]};
+        if (distance == 1) turn_neighbours(heads, cos, sin, columns);
         for (int64_t j = 0; distance > 1 && j < columns; j += 2 * distance)
-          turn_halves(x + j, cos + j, sin + j, distance);
+          turn_halves(heads, cos, sin, j, distance);
       }
     }
   }

@@ -15,14 +15,23 @@ namespace {
 
 HWY_INLINE void copy_bytes(const uint8_t* from, uint8_t* to, int64_t count, bool bypass) {
   constexpr int64_t kLine = 64;
-  constexpr int64_t kGroup = 32;
   const hn::ScalableTag<uint8_t> d;
-  if (count == kGroup) {
-    std::memcpy(to, from, kGroup);
-  } else if (bypass && (reinterpret_cast<std::uintptr_t>(to) | count) % kLine == 0) {
+  if (bypass && (reinterpret_cast<std::uintptr_t>(to) | count) % kLine == 0) {
     for (int64_t i = 0; i < count; i += kVectorBytes) hn::Stream(hn::LoadU(d, from + i), d, to + i);
   } else {
     std::memcpy(to, from, count);
+  }
+}
+
+// Of PA_NZ. Each is half a cache line, in a page of its own.
+constexpr int64_t kGroupBytes = 32;
+
+// Stores alone would wait for few lines at a time, so it asks for those of the next token.
+HWY_INLINE void scatter_groups(const uint8_t* from, uint8_t* to, const uint8_t* next, int64_t count,
+                               int64_t stride) {
+  for (int64_t group = 0; group < count; ++group) {
+    __builtin_prefetch(next + group * stride, 1, 2);
+    std::memcpy(to + group * stride, from + group * kGroupBytes, kGroupBytes);
   }
 }
 
@@ -37,6 +46,12 @@ HWY_NOINLINE void scatter_tokens(const ScatterArguments& a, int64_t first, int64
           static_cast<const uint8_t*>(side.source) + token * side.token_stride * bytes;
       auto* to = static_cast<uint8_t*>(side.cache) + a.place_of(side, slot) * bytes;
       const int64_t run = side.channel_stride == 1 ? side.group : 1;
+      if (run == side.group && run * bytes == kGroupBytes) {
+        const int64_t next = std::max<int64_t>(a.slot_of(std::min(token + 1, a.tokens - 1)), 0);
+        scatter_groups(from, to, static_cast<uint8_t*>(side.cache) + a.place_of(side, next) * bytes,
+                       side.channels / run, side.group_stride * bytes);
+        continue;
+      }
       for (int64_t done = 0; done < side.channels;
            done += side.group, to += side.group_stride * bytes) {
         for (int64_t j = 0; j < side.group; j += run)

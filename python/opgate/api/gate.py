@@ -218,9 +218,25 @@ def check(
 ) -> Report:
     """Runs the cases on `fn` in a worker process, and raises GateFailure with the diagnosis.
 
-    `op` is what `fn` implements: a built-in operator, or a torch callable by its dotted path.
-    Otherwise `golden`, or a plugin class as `spec`, says what is right. `cases` is a case file, or
-    dicts by column.
+    It raises too if no case is judged. The report has a row for each case.
+
+    Args:
+        fn: Any callable, a closure too.
+        op: What it implements: a built-in operator, or a torch callable by its dotted path.
+        cases: A case file, or dicts by column, in which `name`, `shapes`, `dtypes` and `ranges`
+            are short for their columns. A built-in operator has cases of its own.
+        golden: A reference function. With no `op`, this or `spec` is needed.
+        spec: A plugin's class.
+        probe: `True`, or kinds as for `--probe`.
+        compile: `True` or `"static"`, `"dynamic"`, or `"both"`.
+        device: As `--torch-device`.
+        seed: As `--seed`.
+        compute_dtype: As `--compute-dtype`.
+        accumulate: As `--accumulate`.
+        supports: The operator's entry of `--supports`, as a dict.
+        only: Names of cases or probes, such as a failure's.
+        flags: Any other flags of `e2e_runner`.
+        skip: Kinds of probe to leave out, or words of their labels.
     """
     __tracebackhide__ = True
     if not callable(fn):

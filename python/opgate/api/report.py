@@ -19,7 +19,11 @@ def _figure(value: float | str) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """One case or probe. `details` is its entry in the JSON report."""
+    """One case or probe, with its `name`, `outcome` and `reason`.
+
+    The outcome is `pass`, `skip`, `fail`, `undecided`, `crash`, or `error` where nothing could be
+    judged. `details` is its entry in the JSON report.
+    """
 
     name: str
     outcome: str
@@ -65,6 +69,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Report:
+    """Its `rows` have a `Row` for each case and probe. It prints as a summary."""
+
     rows: list[Row]
     problems: list[str]
 
@@ -125,6 +131,8 @@ class Report:
 
 
 class GateFailure(AssertionError):
+    """An `AssertionError` with the diagnosis. Its `report` is what a pass would have returned."""
+
     def __init__(self, text: str, report: Report | None = None) -> None:
         super().__init__(text)
         self.report = report

@@ -216,21 +216,26 @@ def verify(
 ) -> Verified:
     """Raises GateFailure unless `kernel` gives what `reference` does, but for rounding.
 
-    Both get copies of the arguments. What the reference returns is judged, and each argument that
-    it writes. The kernel must leave the others alone, and stay inside its memory.
-    One of opgate.contracts may be the reference, and then needs no arguments.
-
-    probe: False, "thorough", or the kinds of probe to run. `skip` names kinds to leave out,
-        or words of their labels.
-    backward: also judges the gradients of the arguments and parameters. It may give the incoming
-        ones, as {"grad_output": ...}.
-    compile: also runs the kernel under torch.compile: True or "static", "dynamic", or "both".
-    compute_dtype, accumulate: declare another precision than the default.
-    assume: gets the arguments of a probe, and leaves it out by returning False.
-    scratch: the arguments that the kernel may destroy.
-    spec: a class with declarations and hooks, as in a plugin.
-    isolate: runs the kernel in a worker, so that a crash fails only its row.
-    only: the names of the rows to run, such as a failure's.
+    Args:
+        kernel: Any callable, an `nn.Module` too.
+        reference: The same, or one of `opgate.contracts`, which then needs no arguments.
+        args: What both get, as copies.
+        kwargs: Likewise.
+        probe: `False`, `"thorough"`, or the kinds of probe to run.
+        skip: Kinds of probe to leave out, or words of their labels.
+        backward: Also judges the gradients of the arguments and parameters. It may give the
+            incoming ones, as `{"grad_output": tensor}`.
+        compile: Also runs the kernel as one graph under inductor: `True` or `"static"`,
+            `"dynamic"`, or `"both"`.
+        compute_dtype: Declares another precision than the default, such as `"tf32"`.
+        accumulate: Declares a narrow running sum, such as `"float16"`.
+        assume: Gets the arguments of a probe, and leaves it out by returning `False`.
+        scratch: The arguments that the kernel may destroy, by name or by place.
+        spec: A class as in a plugin, with declarations, `customize_inputs`, or `compare` and its
+            `pre_compare`.
+        isolate: Runs the kernel in a worker, so that a crash fails only its row.
+        seed: The seed of the random roundings, and of data that is drawn.
+        only: The names of the rows to run, such as a failure's.
     """
     __tracebackhide__ = True
     _require_call(kernel, reference, args, kwargs)
@@ -282,10 +287,11 @@ def verify_result(
     accumulate: str | torch.dtype | None = None,
     seed: int = 0,
 ) -> Verified:
-    """As verify(), for a result that was made elsewhere, such as on an NPU or in a serving log.
+    """As `verify`, for a result that was made elsewhere, such as on an NPU or in a serving log.
 
-    `args` and `kwargs` are as they were before that call. `written` gives by name what it left in
-    the arguments that the reference writes.
+    It takes tensors or arrays. `args` and `kwargs` are as they were before that call. If the
+    reference writes an argument, `written={"cache": after}` gives what the call left there. A
+    random reference cannot judge one result, and is an error.
     """
     __tracebackhide__ = True
     _require_call(Recording, reference, args, kwargs)

@@ -71,6 +71,8 @@ def save_tensors(tensors: dict[str, Tensors], folder: Path) -> None:
 
 @dataclass(frozen=True, repr=False)
 class Verified(Report):
+    """The `Report` of `verify`. Its `spec` is what was learnt of the legal calls."""
+
     notes: list[str] = field(default_factory=list)
     failure: Failure | None = field(default=None, repr=False, compare=False)
     # What was learnt, as a class that can be corrected and given as `spec`.

@@ -133,7 +133,7 @@ class Golden:
 
     def allow_errors_of(self, outputs: dict[str, torch.Tensor]) -> None:
         """They take the place of the flips, of whose variance a third counts."""
-        self._flips = int(Rounding.FLIPS)
+        self._flips = max(self._flips + 1, int(Rounding.FLIPS))
         for label, comparator in self.outputs.items():
             if not comparator.is_discrete:
                 golden = self.run.outputs[label].cpu()

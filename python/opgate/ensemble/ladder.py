@@ -147,7 +147,8 @@ def _following_its_codes(golden: Golden, level: Level, results: Results) -> dict
 
 def _as_rough_as_written(golden: Golden, level: Level, results: Results) -> bool:
     """Where the reference's own run fails too, a kernel may have errors of that size."""
-    if not golden.run.record.has_unknown_steps or golden.run.sites:
+    has_jumps = not all(site.is_kink for site in golden.run.sites.values())
+    if not golden.run.record.has_unknown_steps or has_jumps:
         return False
     plain = golden.reference.as_written()
     if any(

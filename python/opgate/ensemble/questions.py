@@ -45,6 +45,9 @@ class Work(Mode):
         # A factorisation takes longer than its result shows.
         if "linalg_" in name and "norm" not in name and args[0].dim() > 1:
             self.elements += args[0].numel() * min(args[0].shape[-2:]) // 4
+        # So does a convolution, in which 8 terms take as long as a step's element.
+        if name == "convolution":
+            self.elements += (args[0] if args[6] else results).numel() * args[1][0].numel() // 8
         return results
 
 

@@ -7,6 +7,13 @@ from pathlib import Path
 from typing import NoReturn
 
 PACKAGE = Path(__file__).parents[1]
+# Where each lies in an installed tree, and in a checkout.
+PLACES = {
+    "assets": ("share/opgate/assets", "assets"),
+    "examples": ("share/opgate/examples", "examples"),
+    "include": ("include/opgate", "aclnn_api/include"),
+    "lib": ("lib", ""),
+}
 
 
 @functools.cache
@@ -17,10 +24,14 @@ def tree() -> Path:
     raise ImportError(f"opgate's native part is not built or installed beside {PACKAGE}")
 
 
+def place_of(name: str) -> Path:
+    installed, in_checkout = PLACES[name]
+    is_installed = (tree() / "share/opgate").exists() or not in_checkout
+    return tree() / installed if is_installed else PACKAGE.resolve().parents[1] / in_checkout
+
+
 def bundled_cases(operator: str) -> Path:
-    installed = tree() / "share/opgate/assets"
-    assets = installed if installed.exists() else PACKAGE.resolve().parents[1] / "assets"
-    return assets / operator / "smoke_e2e.csv"
+    return place_of("assets") / operator / "smoke_e2e.csv"
 
 
 def run_program() -> NoReturn:

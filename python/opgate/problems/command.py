@@ -1,11 +1,10 @@
-"""The command `opgate`."""
+"""The command `opgate verify`."""
 
 import argparse
 import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from opgate.core.errors import Problem
@@ -31,18 +30,12 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="opgate")
-    add = (
-        parser.add_subparsers(dest="command", required=True)
-        .add_parser(
-            "verify",
-            help="judge solutions to problems of KernelBench, FlashInfer-Bench or SOL-ExecBench",
-            epilog="The exit status is 0 for a pass, 1 for a failure, and 2 where something was "
-            "not judged. Solutions run with your rights: this is no sandbox.",
-        )
-        .add_argument
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "The exit status is 0 for a pass, 1 for a failure, and 2 where something was not judged. "
+        "Solutions run with your rights: this is no sandbox."
     )
+    add = parser.add_argument
     add("problem", type=Path, help="a Python file, a definition, or a folder of them")
     add("solution", type=Path, help="a Python file, a solution's JSON, or a folder of them")
     for kind in ("json", "html", "junit"):
@@ -72,12 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--merge", type=Path, nargs="+", default=[], metavar="FILE", help="take all rows from these"
     )
-    return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    flags = parser.parse_args(arguments)
+def verify(parser: argparse.ArgumentParser, flags: argparse.Namespace) -> int:
     if flags.resume and not flags.json:
         parser.error("--resume needs --json")
     if not (flags.jobs and 0 < flags.timeout < 1e6):

@@ -14,6 +14,10 @@ LENGTHS = re.compile(r"_lens?$")
 INDEXED = re.compile("cache|state|weight|pool|table|embed")
 
 
+class NothingToIndex(Exception):
+    pass
+
+
 def _indexed_axis(definition: Definition, own: list[str], axes: Axes) -> str:
     firsts = {
         name: each.shape[0]
@@ -54,6 +58,10 @@ def _integers(role: dict[str, Any], shape: list[int], axes: Axes, most: int) -> 
         shares = (torch.arange(parts + 1) / max(parts, 1)) ** 1.5
         least = min(1, total // max(parts, 1))
         return (shares * (total - least * parts)).round().long() + least * torch.arange(parts + 1)
+    if "indexes" in role and not size("indexes"):
+        if math.prod(shape):
+            raise NothingToIndex(f"it has indices into {role['indexes']}, which is 0")
+        return torch.zeros(shape)
     if role.get("distinct"):
         return torch.rand(*shape[:-1], size("indexes")).argsort(-1)[..., : shape[-1]].contiguous()
     low, high = (0, size("indexes") - 1) if "indexes" in role else role.get("range", (-most, most))

@@ -121,6 +121,7 @@ class Judging:
         is_probed = bool(settings.probe) and trial.may_be_probed and self.probes is None
         self.remarks |= dict.fromkeys(trial.remarks)
         self.solution.recipe, trial = trial.recipe, _on_copies(trial) if written else trial
+        self.solution.wants_smallest_seen = not any(each.smallest_seen for each in self.passes)
         with torch.no_grad():
             report = _report(
                 verify,
@@ -188,7 +189,7 @@ class Judging:
                 "outcome": "undecided",
                 "reason": f"the problem is undecidable: {what} would pass on all data tried",
             }
-        seen = min((each.smallest_seen for each in self.passes if each.smallest_seen), default=None)
+        seen = next((each.smallest_seen for each in self.passes if each.smallest_seen), None)
         passed = sum(each.outcome == "pass" for each in self.probes or ())
         reason = f"{len(self.passes)} calls and {passed} of {len(self.probes or ())} probes passed"
         reason += f", and an error of {100 * seen:.2g}% in scale would have failed" if seen else ""

@@ -15,7 +15,7 @@ from opgate.core.environment import import_file
 from opgate.core.errors import Problem
 from opgate.core.memory import require_memory
 from opgate.problems.definitions import Axes, Definition, as_returned
-from opgate.problems.drawing import drawn, role_of
+from opgate.problems.drawing import NothingToIndex, drawn, role_of
 from opgate.problems.tasks import Task, read_json
 from opgate.problems.trials import BYTES_PER_ELEMENT, Rule, Settings, Trial, module_of
 
@@ -168,6 +168,7 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
     base = next(rich, workloads[-1])
     workloads.insert(1, replace(base, name=f"other data for {base.name}", rule=None))
 
+    left_out: list[str] = []
     for number, workload in enumerate(workloads):
         axes = workload.axes
         needed = BYTES_PER_ELEMENT // 2 * definition.elements(axes)
@@ -175,7 +176,11 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
         remarks = ["it has no workloads, so the sizes are of our choice"] * (not given)
         remarks += ["some workloads were judged at smaller sizes"] * workload.is_smaller
         torch.manual_seed(settings.seed + number)
-        args = _arguments(task, definition, workload, posed, remarks)
+        try:
+            args = _arguments(task, definition, workload, posed, remarks)
+        except NothingToIndex as error:
+            left_out.append(f"{workload.name} was left out, since {error}")
+            continue
         roles = {name: role_of(definition, name, axes) for name in definition.inputs}
         sizes = ", ".join(f"{axis} {axes[axis]}" for axis in definition.variables)
         # Inputs that a function of the problem makes may be related in any way.
@@ -187,7 +192,7 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
             workload.rule,
             may_be_probed=workload.rule is None,
             is_smaller=workload.is_smaller,
-            remarks=remarks,
+            remarks=remarks + left_out,
             optional=[i for i, each in enumerate(definition.inputs.values()) if each.is_optional],
             spec=definition.declaration({} if definition.custom_inputs else roles),
             assume=definition.allows,

@@ -1,4 +1,4 @@
-"""Finds the specs of --plugin. docs/plugins.md describes their members."""
+"""Finds the specs of --plugin. docs/files.md describes their members."""
 
 import difflib
 import inspect

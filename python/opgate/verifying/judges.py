@@ -35,7 +35,7 @@ class Rules:
 
 
 @functools.cache
-def _has_float64(device: torch.device) -> bool:
+def has_float64(device: torch.device) -> bool:
     """Some devices refuse it, and some give float32 in its place."""
     try:
         return bool(torch.ones((), dtype=torch.float64, device=device) + 2.0**-40 > 1)
@@ -63,7 +63,7 @@ class Judge:
         """Raises what the reference raises."""
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
-        self.device = self._home if _has_float64(self._home) else torch.device("cpu")
+        self.device = self._home if has_float64(self._home) else torch.device("cpu")
         self._is_probe = probe is not None
         self._is_learnt = probe is not None and probe.is_learnt
         self._is_extreme = probe is not None and probe.is_extreme

@@ -67,7 +67,7 @@ class Plan:
             self.entries.insert(0, entry | self._facts(EXAMPLE, self.pair.arguments))
 
     def _subject(self) -> Subject:
-        pair, options = self.pair, self.options
+        pair, options, kernel = self.pair, self.options, self.pair.kernel.callee
         hooks = Hooks(
             options.spec,
             pair.reference.template,
@@ -80,7 +80,8 @@ class Plan:
             options.accumulate,
             options.seed,
             hooks,
-            options.tells_smallest_seen,
+            options.tells_smallest_seen
+            and (not isinstance(kernel, Elsewhere) or kernel.wants_smallest_seen),
         )
         inputs = pair.arguments | pair.references_state
         pair.add_optionals(hooks.absent)

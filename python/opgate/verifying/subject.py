@@ -39,6 +39,9 @@ class Launches(Protocol):
 class Elsewhere(ABC):
     """A kernel that exists only in another process."""
 
+    # That takes further runs of the reference, which one of its many calls may pay for.
+    wants_smallest_seen = True
+
     @abstractmethod
     def launcher_for(self, kernel: Function) -> Launches: ...
 

@@ -28,6 +28,8 @@ TRACED = "it ran only where it was compiled, traced or captured"
 
 
 class Watcher:
+    """What `watch` gives."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._taps = ExitStack()
@@ -142,13 +144,20 @@ def watch(
 ) -> Watcher:
     """Inside a `with` block, judges the model's calls of kernels, each on its own real inputs.
 
-    references: by a module's class, a pattern of module paths, a function or its dotted path, or an
-        operator of torch.ops. A module's reference gets the module, and then the call's arguments.
-    like: a model whose modules are the references of their namesakes. Without `references`, the
-        innermost modules are judged whose class differs; `references` may also be a list of keys.
-    every: the most calls of a site from one that is judged to the next. By default that gap grows.
-    backward: also judges the gradients, for the incoming ones of the real backward pass.
-    The other arguments are those of verify.
+    Args:
+        model: The model that holds or calls the kernels.
+        references: By a module's class, a pattern of module paths, a function or its dotted path,
+            or an operator of `torch.ops`. A module's reference gets the module, and then the
+            call's arguments.
+        like: A model whose modules are the references of those with the same paths. With it,
+            `references` may be a list of keys, or absent.
+        every: The most calls of a site from one that is judged to the next. By default that gap
+            grows.
+        backward: Also judges the gradients, for the incoming ones of the real backward pass.
+        compute_dtype: As for `verify`.
+        accumulate: As for `verify`.
+        scratch: As for `verify`. A name holds for the sites that have it.
+        seed: As for `verify`.
     """
     for name, each in (("model", model), ("like", like)):
         if not isinstance(each, torch.nn.Module | None):

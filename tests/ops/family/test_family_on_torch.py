@@ -28,7 +28,7 @@ def test_a_case_of_each_passes_compiled(leg):
 
 
 def test_a_complex_tensor_is_updated_in_place():
-    """Inductor cannot compile that for any custom operator, so it is no bundled case."""
+    """Inductor cannot compile that for any custom operator, so only the C path has it bundled."""
     row = {
         "testcase_name": "complex",
         "api_name": "torch.ops.opgate.inplace_add",
