@@ -58,7 +58,9 @@ def test_a_line_that_is_not_printed_is_found():
     assert missing_line("d\na ... c", "a b c\nd") == "a ... c"
 
 
-@pytest.mark.parametrize("page", [each for each in PAGES if each.name not in NOT_RUN], ids=str)
+@pytest.mark.parametrize(
+    "page", [each for each in PAGES if each.name not in NOT_RUN], ids=lambda page: page.name
+)
 def test_a_page_prints_what_it_shows(page, capsys):
     examples, names = examples_in(page), {"__name__": "__main__"}
     assert any(shown for _, _, shown in examples)

@@ -46,6 +46,17 @@ GATE = {
     "outputs": {"out": tensor("rows width", "float32")},
     "reference": "def run(x, w):\n    return {'out': x[:, :16] * x[:, 16:] * w}",
 }
+SCATTER = {
+    "name": "scatter",
+    "axes": axes("count slots", width=8),
+    "inputs": {
+        "table": tensor("slots width", "float32"),
+        "ids": tensor("count", "int64"),
+        "rows": tensor("count width", "float32"),
+    },
+    "outputs": {"out": tensor("slots width", "float32")},
+    "reference": "def run(table, ids, rows):\n    return table.index_add(0, ids, rows)",
+}
 CUSTOM = GATE | {
     "name": "custom",
     "custom_inputs_entrypoint": "make",
@@ -130,6 +141,11 @@ def run(tmp_path_factory):
             folder / f"set/{each['name']}/workload.jsonl",
             lines({"axes": {"rows": 7}, "inputs": inputs}),
         )
+    write(folder / "set/scatter/definition.json", SCATTER)
+    loses = (
+        "def run(table, ids, rows):\n    out = table.clone()\n    out[ids] += rows\n    return out"
+    )
+    write(folder / "solutions/scatter/loses.py", loses)
     for name, (text, *_) in SOLUTIONS.items():
         write(folder / f"solutions/{name}.json", text)
     return verify("set", "solutions", "--memory=4M", "--probe=sizes", folder=folder)
@@ -138,6 +154,10 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("name", SOLUTIONS)
 def test_each_solution_gets_its_verdict(run, name):
     assert_row(run, name, *SOLUTIONS[name][1:])
+
+
+def test_a_sum_that_loses_a_repeated_index_fails(run):
+    assert_row(run, "scatter/loses", "fail", "beyond any rounding")
 
 
 def test_a_workload_with_nothing_to_index_is_named(run):

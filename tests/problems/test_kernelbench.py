@@ -158,3 +158,16 @@ def test_a_narrow_dtype_casts_weights_and_floats_but_not_labels():
     write("s.py", "ModelNew = Model")
     run = verify("p.py", "s.py", "--dtype=bf16", "--probe=off")
     assert (run.status, run.rows["s"]["tensor_dtypes"]) == (0, "['bfloat16', 'int64']")
+
+
+def test_signs_are_tried_where_large_data_overflows_and_sizes_may_be_repeated():
+    write("posed/product.py", problem("x.cumprod(1)", rows=4, width=512))
+    write("given/product/logarithms.py", solution("return x.log().cumsum(1).exp()"))
+    write("posed/twice.py", problem("x * 2", rows=4096, width=4096))
+    repeats = solution("return x.view(-1, width) * 2", before="width = 4096")
+    write("given/twice/repeats.py", repeats)
+    write("given/twice/fixed.py", solution("return x.view(4096, 4096) * 2"))
+    run = verify("posed", "given", "--memory=1M", "--probe=off")
+    assert_row(run, "product/logarithms", "fail", "both signs")
+    assert_row(run, "twice/repeats", "pass", "smaller sizes")
+    assert_row(run, "twice/fixed", "undecided", "only the problem's own sizes")

@@ -48,10 +48,11 @@ def test_a_report_never_replaces_an_input(folders):
     assert "get_inputs" in Path("level1/7_Twice.py").read_text()
 
 
-def test_a_resumed_run_sees_that_a_module_beside_the_solution_has_changed():
+def test_a_resumed_run_sees_that_a_module_of_the_solution_has_changed():
     posed = write("twice.py", problem("x * 2"))
-    write("helpers/scaling.py", "from .factor import FACTOR")
-    given = write("mine.py", solution("return x * FACTOR", before="from helpers.scaling import *"))
+    write("common/helpers/scaling.py", "from .factor import FACTOR")
+    imports = "import sys\nsys.path.append('common')\nfrom helpers.scaling import *"
+    given = write("own/mine.py", solution("return x * FACTOR", before=imports))
     for factor, status in (("2", 0), ("2.01", 1)):
-        write("helpers/factor.py", f"FACTOR = {factor}")
+        write("common/helpers/factor.py", f"FACTOR = {factor}")
         assert verify(posed, given, "--resume", "--probe=off").status == status

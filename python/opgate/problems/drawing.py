@@ -11,6 +11,7 @@ from opgate.problems.definitions import Axes, Definition, size_of
 OFFSETS = re.compile(r"indptr$|^cu_seqlens|offsets$")
 INDICES = re.compile(r"(indices|ids|table|^positions)$")
 LENGTHS = re.compile(r"_lens?$")
+ACCUMULATES = re.compile(r"(index|scatter)_(add|reduce)|accumulate *= *True|bincount")
 INDEXED = re.compile("cache|state|weight|pool|table|embed")
 
 
@@ -41,7 +42,9 @@ def role_of(definition: Definition, name: str, axes: Axes) -> dict[str, Any]:
     if INDICES.search(name):
         axis = _indexed_axis(definition, operand.shape, axes)
         count = size_of(axis, axes)
-        is_distinct = operand.sizes(axes)[-1] <= count and name != "positions"
+        # A token's experts differ even so, but the rows that a list adds to need not.
+        adds = len(operand.shape) == 1 and ACCUMULATES.search(definition.source)
+        is_distinct = operand.sizes(axes)[-1] <= count and name != "positions" and not adds
         return {"indexes": axis} | ({"distinct": "rows"} if is_distinct else {})
     if LENGTHS.search(name) and "page_size" in axes:
         return {"lengths": "page_size", "range": (1, axes["page_size"])}
@@ -65,7 +68,10 @@ def _integers(role: dict[str, Any], shape: list[int], axes: Axes, most: int) -> 
     if role.get("distinct"):
         return torch.rand(*shape[:-1], size("indexes")).argsort(-1)[..., : shape[-1]].contiguous()
     low, high = (0, size("indexes") - 1) if "indexes" in role else role.get("range", (-most, most))
-    return torch.randint(low, high + 1, shape)
+    values = torch.randint(low, high + 1, shape)
+    if "indexes" in role and values.numel() > 2:
+        values.view(-1)[-1] = values.view(-1)[0]
+    return values
 
 
 def drawn(definition: Definition, name: str, axes: Axes, has_plain_norms: bool) -> Any:

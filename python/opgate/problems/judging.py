@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,13 +17,12 @@ from opgate.api.verification import verify, verify_result
 from opgate.core.errors import Problem, in_a_line
 from opgate.core.memory import TooLarge
 from opgate.core.storages import differ
-from opgate.core.tensors import as_doubles
 from opgate.native.binding import engine
 from opgate.problems import kernelbench, workloads
 from opgate.problems.solutions import Solution, may_need_more
 from opgate.problems.tasks import Task
 from opgate.problems.trials import Settings, Trial
-from opgate.problems.weakness import float_inputs, ignored_inputs, plain_run, tensors_in
+from opgate.problems.weakness import float_inputs, ignored_inputs, is_finite, plain_run, tensors_in
 from opgate.verifying.plans import Entry
 from opgate.verifying.templates import parameters_of
 
@@ -31,6 +31,11 @@ FAILURES = {"fail", "crash", "timeout"}
 KINDS = ("sizes", "values", "procedures")
 # Of what verify() advises, these parts name its own arguments.
 ADVICE = re.compile(r"\. If that is meant, pass scratch=\S+|\n[^\n]*pass (skip|assume)=[^\n]*")
+SIZES = re.compile(r"(?i)\b(shape|size|dimension)s?\b")
+
+
+def _for_the_command(text: str) -> str:
+    return ADVICE.sub("", text).replace('compute_dtype="tf32"', "--compute-dtype tf32")
 
 
 def entry_of(outcome: str, reason: str, seed: int) -> Entry:
@@ -75,8 +80,8 @@ class Judging:
         where = f"on {trial.name}" + f", in the probe {probe}" * bool(probe)
         return dict(row.details) | {
             "outcome": outcome or row.outcome,
-            "reason": f"{where}: {ADVICE.sub('', row.reason)}{more}",
-            "remark": ADVICE.sub("", "\n" + row.details["remark"]).strip(),
+            "reason": f"{where}: {_for_the_command(row.reason)}{more}",
+            "remark": _for_the_command("\n" + row.details["remark"]).strip(),
         }
 
     def _blame(self, row: Row, trial: Trial, plain: Any) -> Entry:
@@ -91,7 +96,8 @@ class Judging:
             first, self.task.solution.read_bytes(), settings.device
         ):
             return self._entry(row, trial, "error", "; it may need a GPU, or a package")
-        if first.is_refusal and trial.is_smaller:
+        is_about_sizes = first.is_refusal or (not self.passes and SIZES.search(first.failure))
+        if is_about_sizes and trial.is_smaller:
             return self._entry(
                 row, trial, "undecided", "; it may take only the problem's own sizes"
             )
@@ -108,9 +114,7 @@ class Judging:
         settings = self.settings
         plain, after = plain_run(trial, trial.args, settings.device)
         expected = tensors_in(plain)
-        if trial.rule is None and any(
-            each.isnan().any() or each.isposinf().any() for each in map(as_doubles, expected)
-        ):
+        if trial.rule is None and not is_finite(plain):
             self.remarks[f"the reference's result is not finite on {trial.name}"] = None
             return None
         written = [
@@ -193,6 +197,9 @@ class Judging:
         passed = sum(each.outcome == "pass" for each in self.probes or ())
         reason = f"{len(self.passes)} calls and {passed} of {len(self.probes or ())} probes passed"
         reason += f", and an error of {100 * seen:.2g}% in scale would have failed" if seen else ""
+        skips = Counter(each.reason for each in self.probes or () if each.outcome == "skip")
+        for why, count in skips.most_common(1):
+            reason += f"; {count} were skipped, since {why}"
         return entry | {"reason": reason, "smallest_seen": seen}
 
 

@@ -15,9 +15,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
 from opgate.core.errors import Problem
-from opgate.problems.shrinking import Sizes, described, load, sizes_within
+from opgate.problems.shrinking import Sizes, described, load, sizes_within, with_sizes_of
 from opgate.problems.tasks import Task
 from opgate.problems.trials import Rule, Settings, Trial
+from opgate.problems.weakness import is_finite, plain_run
 
 SEED = 42  # its harness's
 # For a parameter that is one number throughout: how many elements it has, and that number.
@@ -112,7 +113,7 @@ def _solution_in(problem: Path, solution: Path, sizes: Sizes) -> tuple[Any, Any]
     module = load(problem, sizes, "opgate_solution")
     module.__file__ = str(solution)
     sys.path.append(str(solution.parent))
-    exec(compile(solution.read_bytes(), solution, "exec"), vars(module))
+    exec(compile(with_sizes_of(problem, sizes, solution), solution, "exec"), vars(module))
     if not hasattr(module, "ModelNew"):
         raise ValueError(f"{solution} has no ModelNew")
     return module.ModelNew, posed.get_init_inputs
@@ -167,5 +168,9 @@ def trials_of(task: Task, settings: Settings) -> Iterator[Trial]:
 
     bound = 1e-4 if _dtype(settings).itemsize > 2 else 1e-2
     yield trial("its own data", Variation(frozenset()), Drawing(False, 1), Rule(bound, bound))
-    yield trial("data of both signs", Variation(), Drawing(True, 3), None)
+    for scale in (3, 1, 1 / 8):
+        signed = trial("data of both signs", Variation(), Drawing(True, scale), None)
+        if is_finite(plain_run(signed, signed.args, settings.device)[0]):
+            break
+    yield signed
     yield trial("larger data", Variation(), Drawing(False, 16), None)

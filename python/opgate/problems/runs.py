@@ -17,7 +17,7 @@ from opgate.api.report import Row
 from opgate.core.errors import Problem
 from opgate.native.binding import engine
 from opgate.problems.judging import FAILURES, entry_of
-from opgate.problems.tasks import Task, find_tasks, read_json
+from opgate.problems.tasks import Task, digest_of, find_tasks, read_json
 from opgate.problems.trials import Settings
 from opgate.problems.workers import judged
 from opgate.verifying.plans import Entry
@@ -75,6 +75,10 @@ def _earlier_rows(files: list[Path]) -> Iterator[Entry]:
                 yield json.loads(line)
 
 
+def _has_its_modules(row: Entry) -> bool:
+    return all(digest_of(Path(file)) == digest for file, digest in row.get("modules", {}).items())
+
+
 def _make_room(reports: dict[str, Path], inputs: set[Path | None]) -> None:
     """An earlier report is set aside, so that a run that stops leaves nothing green."""
     read = {each.resolve() for each in inputs if each}
@@ -118,7 +122,8 @@ def run(flags: argparse.Namespace) -> int:
     tasks = tasks[part - 1 :: parts]
     options = repr(replace(settings, device=torch.device(settings.device).type))
     digests = {task: task.digest(options) for task in tasks}
-    earlier = _earlier_rows([flags.json] * flags.resume + flags.merge)
+    resumed = filter(_has_its_modules, _earlier_rows([flags.json] * flags.resume))
+    earlier = [*resumed, *_earlier_rows(flags.merge)]
     kept = {(each.get("name"), each.get("digest")): each for each in earlier}
     rows = {task: kept[key] for task in tasks if (key := (task.name, digests[task])) in kept}
     reports = {kind: file for kind in ("json", "html", "junit") if (file := getattr(flags, kind))}

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -41,7 +41,7 @@ def _numbers_in(tree: ast.Module) -> Iterator[tuple[str, ast.expr, int]]:
 
 
 class Replacing(ast.NodeTransformer):
-    def __init__(self, values: dict[ast.AST, int]) -> None:
+    def __init__(self, values: Mapping[Any, int]) -> None:
         self._values = values
 
     def visit(self, node: ast.AST) -> Any:
@@ -54,10 +54,21 @@ def _parsed(file: Path) -> ast.Module:
     return ast.parse(file.read_bytes(), str(file))
 
 
+def with_sizes_of(problem: Path, sizes: Sizes, file: Path) -> ast.Module:
+    """The file is the problem, or a solution, which may repeat its assignments."""
+    given, tree = list(_numbers_in(_parsed(problem))), _parsed(file)
+    changes = {(given[place][0], given[place][2]): new for place, new in sizes}
+    found = {
+        node: changes[name, value]
+        for name, node, value in _numbers_in(tree)
+        if (name, value) in changes
+    }
+    replaced: ast.Module = Replacing(found).visit(tree)
+    return replaced
+
+
 def load(file: Path, sizes: Sizes, name: str) -> ModuleType:
-    tree = _parsed(file)
-    nodes = [node for _, node, _ in _numbers_in(tree)]
-    tree = Replacing({nodes[place]: value for place, value in sizes}).visit(tree)
+    tree = with_sizes_of(file, sizes, file)
     module = new_module(name)
     module.__file__ = str(file)
     exec(compile(tree, file, "exec"), vars(module))

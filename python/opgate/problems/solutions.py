@@ -3,10 +3,12 @@
 import contextlib
 import functools
 import io
+import json
 import multiprocessing
 import pickle
 import re
 import resource
+import site
 import sys
 import threading
 import traceback
@@ -23,6 +25,7 @@ from opgate.core.errors import in_a_line
 from opgate.core.pickling import dumps
 from opgate.core.storages import is_plain
 from opgate.native.binding import engine
+from opgate.native.tree import PACKAGE
 from opgate.problems.trials import Settings
 from opgate.verifying.functions import Function
 from opgate.verifying.isolation import how_it_ended
@@ -88,6 +91,13 @@ def _limit_memory(device: str) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (most, most))
 
 
+def _own_modules() -> list[str]:
+    """The files of those that are neither installed nor opgate's."""
+    installed = sys.prefix, sys.base_prefix, site.getusersitepackages(), str(PACKAGE)
+    files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+    return [each for each in files if isinstance(each, str) and not each.startswith(installed)]
+
+
 def _serve(channel: Connection, unwanted: Iterable[Connection], settings: Settings) -> None:
     for each in unwanted:
         each.close()
@@ -100,6 +110,9 @@ def _serve(channel: Connection, unwanted: Iterable[Connection], settings: Settin
             message, launched = pickle.loads(channel.recv_bytes()), Launched()
         except EOFError:
             return
+        if message is None:
+            channel.send_bytes(json.dumps(_own_modules()).encode())
+            continue
         if isinstance(message, Order):
             assert launcher
             launched = launcher.launch(message)
@@ -161,6 +174,14 @@ class Solution(Elsewhere):
             how = f"sent what cannot be judged ({error})"
         self._process.kill()
         return Launched(failure=f"the solution {how}", has_crashed=True, has_broken_device=True)
+
+    def own_modules(self) -> list[Path]:
+        """None are known of a solution that has ended."""
+        with contextlib.suppress(EOFError, ConnectionError):
+            self._channel.send_bytes(dumps(None))
+            if self._process.is_alive() and self._channel.poll(self._timeout):
+                return [Path(each).absolute() for each in json.loads(self._channel.recv_bytes())]
+        return []
 
     def launch(self, order: Order) -> Launched:
         opened = self._ask(self._opening) if self.first is None else Launched()

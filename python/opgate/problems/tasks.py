@@ -25,29 +25,26 @@ class Task:
     why_unpaired: str = ""
 
     def digest(self, options: str) -> str:
-        """Of all that its verdict depends on."""
+        """Of all that its verdict depends on, but for the modules that the solution imports."""
         files = [each for each in (self.problem, self.solution, self.workloads) if each]
         for file in files:
             files += sorted(_named_in(file).difference(files))
-        parts = [options, *map(_digest_of, files)]
+        parts = [options, *map(digest_of, files)]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 @functools.cache
-def _digest_of(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+def digest_of(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
 
 @functools.cache
 def _named_in(file: Path) -> frozenset[Path]:
-    """The files that it may read: modules and sources beside it, or a workload's tensors."""
-    if file.suffix == ".safetensors":
+    """The sources beside it that a compiler may read, or a workload's tensors."""
+    if file.suffix not in (".py", ".json", ".jsonl"):
         return frozenset()
-    words = set(map(bytes.decode, re.findall(rb"\w[\w./-]{0,199}", file.read_bytes())))
+    names = set(map(bytes.decode, re.findall(rb"\w[\w./-]{0,199}\.\w+", file.read_bytes())))
     folders = list(file.absolute().parents) if file.suffix == ".jsonl" else [file.parent]
-    names = {word for word in words if "." in word}
-    for module in (word.replace(".", "/") for word in words if file.suffix == ".py"):
-        names |= {f"{module}.py", f"{module}/__init__.py"}
     paths = (os.path.normpath(folder / name) for folder in folders for name in names)
     return frozenset(map(Path, filter(os.path.isfile, paths)))
 
@@ -134,11 +131,14 @@ def find_tasks(problems: Path, solutions: Path, workloads: Path | None) -> list[
         signs |= {(".json", rb'"sources"\s*:') for each in posed if each.suffix == ".json"}
         given = _files_in(solutions, *signs)
         # One that is empty or cut short is still an attempt.
-        named = {each.stem for each in posed}
+        named = {name for each in posed for name in _names_of(each)}
+        # What lies beside a definition is its reference, or a source of a solution's JSON.
+        homes = {each.parent for each in posed if each.name == "definition.json"}
         given += [
             each
             for each in solutions.rglob("*.py")
-            if each.stem in named or each.parent.name in named or SAMPLE.fullmatch(each.stem)
+            if each.parent not in homes
+            and (each.stem in named or each.parent.name in named or SAMPLE.fullmatch(each.stem))
         ]
 
     by_name: dict[str, list[Path]] = {}

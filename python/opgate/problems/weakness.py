@@ -22,6 +22,14 @@ def tensors_in(returned: Any) -> list[torch.Tensor]:
     return [each for each in tree_leaves(returned) if isinstance(each, torch.Tensor)]
 
 
+def is_finite(returned: Any) -> bool:
+    """Minus infinity counts, since a mask gives it."""
+    return not any(
+        each.isnan().any() or each.isposinf().any()
+        for each in map(as_doubles, tensors_in(returned))
+    )
+
+
 def _differs(other: torch.Tensor, own: torch.Tensor) -> bool:
     """By more than a few last places of its typical element."""
     if other.shape != own.shape or not is_inexact(own):

@@ -16,7 +16,7 @@ import torch
 
 from opgate.problems.judging import entry_of, judge
 from opgate.problems.solutions import Solution
-from opgate.problems.tasks import Task
+from opgate.problems.tasks import Task, digest_of
 from opgate.problems.trials import Settings
 from opgate.verifying.isolation import end_with_caller, how_it_ended
 from opgate.verifying.plans import Entry
@@ -42,7 +42,9 @@ def _work(
     torch.set_num_threads(threads)
     solution = Solution(settings, [channel, lifeline[0]])
     threading.Thread(target=end_with_caller, args=(lifeline[0].fileno(),), daemon=True).start()
-    channel.send(judge(task, settings, solution, folder))
+    entry = judge(task, settings, solution, folder)
+    files = (each for each in solution.own_modules() if folder not in each.parents)
+    channel.send(entry | {"modules": {str(each): digest_of(each) for each in files}})
 
 
 class Worker:
