@@ -37,7 +37,8 @@ class Dropping(TorchDispatchMode):
         if not (args and torch.is_tensor(args[0]) and torch.is_tensor(first)):
             return made
         is_like = (first.shape, first.dtype) == (args[0].shape, args[0].dtype)
-        if is_like and first.is_floating_point() and not torch.equal(first, args[0]):
+        is_like = is_like and first.is_floating_point() and not func.is_view
+        if is_like and not torch.equal(first, args[0]):
             self.count += 1
             if self.count == self.skipped:
                 first.copy_(args[0])

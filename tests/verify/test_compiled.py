@@ -100,3 +100,13 @@ def test_a_kernel_that_does_not_compile_fails():
     assert "it was not compiled" in text_of(breaks, torch.neg, ARGS, compile=True)
     with torch._dynamo.config.patch(disable=True):
         assert "compiled" in text_of(torch.neg, torch.neg, ARGS, compile=True)
+
+
+def test_the_guarded_allocator_is_not_compiled_with_a_kernel_that_runs_in_part_eagerly(recwarn):
+    @torch.compiler.disable(recursive=False)
+    def allocated(x):
+        return torch.empty(x.shape, dtype=x.dtype)
+
+    kernel = torch.compile(lambda x: allocated(x).copy_(x * 2), backend="eager")
+    assert not opgate.verify(kernel, lambda x: x * 2, ARGS, probe=False).unchecked
+    assert [each for each in recwarn if "allocations.py" in str(each.message)] == []

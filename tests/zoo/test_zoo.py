@@ -47,7 +47,7 @@ def test_a_fault_is_caught_and_its_rerun_command_repeats_it(fault, seed):
     row = first_failure(result)
     assert result.status == 1
     assert re.search(fault.reason, row["reason"])
-    if seed > 0:
+    if seed > 0 or (FAULTS.index(fault) % 3 and not IS_FULL):
         return
 
     environment = os.environ | {"ZOO_KERNEL": fault.name}
@@ -59,7 +59,7 @@ def test_a_fault_is_caught_and_its_rerun_command_repeats_it(fault, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("kernel", CORRECT)
+@pytest.mark.parametrize("kernel", CORRECT if IS_FULL else CORRECT[::3])
 def test_a_correct_kernel_passes(kernel, seed):
     # The kernels differ only in arithmetic, which one launch shows.
     flags = ["--probe=all"] if (kernel, seed) == ("plain", 0) else ["--probe", *ONCE]

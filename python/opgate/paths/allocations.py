@@ -17,7 +17,7 @@ import torch
 from opgate.core.errors import DeviceFault, Finding
 from opgate.core.storages import is_plain
 from opgate.core.tensors import Tensors
-from opgate.paths.generated_code import compilations, generated_modules
+from opgate.paths.generated_code import compilations, generated_modules, hidden_from_dynamo
 from opgate.paths.guards import Bands, filler_of, findings_in, guarded_storage, poison
 
 Result = TypeVar("Result")
@@ -126,7 +126,7 @@ def _allocating(
             _current[-1].has_compiled_code |= is_generated
             return _current[-1].guard(tensor)
 
-    return guarded
+    return hidden_from_dynamo(guarded)
 
 
 @functools.cache

@@ -199,7 +199,7 @@ class Judging:
         reason += f", and an error of {100 * seen:.2g}% in scale would have failed" if seen else ""
         skips = Counter(each.reason for each in self.probes or () if each.outcome == "skip")
         for why, count in skips.most_common(1):
-            reason += f"; {count} were skipped, since {why}"
+            reason += f"; {count} skipped ({why})"
         return entry | {"reason": reason, "smallest_seen": seen}
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import COMPILER, E2E_RUNNER, FAMILY, LIB, SOURCE, cases_of, family_rows, run
+from support import COMPILER, E2E_RUNNER, FAMILY, IS_FULL, LIB, SOURCE, cases_of, family_rows, run
 
 sys.path.insert(0, str(LIB / "python"))
 import opgate
@@ -15,9 +15,11 @@ ONCE = ["--run=1", "--warmup=false"]
 
 
 def test_cases_and_probes_pass_eagerly():
-    result = run(E2E_RUNNER, family_rows("e2e"), "--probe=standard,invalid", *ONCE)
+    rows, step = family_rows("e2e"), 1 if IS_FULL else 3
+    assert set(run(E2E_RUNNER, rows, *ONCE).column("outcome")) == {"pass"}
+    result = run(E2E_RUNNER, rows[::step], "--probe=standard,invalid", *ONCE)
     assert set(result.column("outcome")) == {"pass"}
-    assert len(result.rows) > 7000
+    assert len(result.rows) > 7000 / step
 
 
 @pytest.mark.parametrize("leg", ["-c", "-d"])
