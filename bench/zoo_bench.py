@@ -9,6 +9,7 @@ every so many of those. It fails if the two checkouts differ in a verdict.
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 WORKER = """
@@ -20,7 +21,7 @@ probed(jobs[9])
 print(len(jobs), flush=True)
 for line in sys.stdin:
     found = probed(jobs[int(line)])
-    print(found.family[1], found.kernel, found.has_failed, found.rows, found.seconds, flush=True)
+    print(found.family[1], found.kernel, found.has_failed, found.seconds, flush=True)
 """
 
 
@@ -34,7 +35,7 @@ class Checkout:
             stdout=subprocess.PIPE,
             text=True,
         )
-        self.jobs, self.seconds, self.rows = int(self._answer()[0]), 0.0, 0
+        self.jobs, self.seconds = int(self._answer()[0]), defaultdict[str, float](float)
 
     def _answer(self) -> list[str]:
         assert self._process.stdout
@@ -42,9 +43,9 @@ class Checkout:
 
     def verdict(self, job: int) -> list[str]:
         print(job, file=self._process.stdin, flush=True)
-        *verdict, rows, seconds = self._answer()
-        self.seconds += float(seconds)
-        self.rows += int(rows)
+        *verdict, seconds = self._answer()
+        for group in ("all", "fail" if verdict[-1] == "True" else "pass"):
+            self.seconds[group] += float(seconds)
         return verdict
 
 
@@ -57,9 +58,11 @@ def main(checkout: str, baseline: str, step: str = "1") -> int:
             print(f"{ours}, and in the baseline {theirs}")
             differences += 1
     print(f"{len(jobs)} kernels, of which {differences} differ in their verdict")
-    print(f"{new.rows} rows in {new.seconds:.0f} s of processor time")
-    print(f"the baseline has {old.rows} rows in {old.seconds:.0f} s")
-    print(f"the ratio is {new.seconds / old.seconds:.2f}")
+    for group, seconds in new.seconds.items():
+        before = old.seconds[group]
+        print(
+            f"{group}: {seconds:.0f} s, and {before:.0f} s in the baseline: {seconds / before:.2f}"
+        )
     return 1 if differences else 0
 
 

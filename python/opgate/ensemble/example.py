@@ -10,7 +10,7 @@ from opgate.ensemble.advice import advice_on
 from opgate.ensemble.chance import state_outside_pytorch, varies
 from opgate.ensemble.golden import Golden, Level, Places, Results
 from opgate.ensemble.jumps import Choices
-from opgate.ensemble.ladder import Verdict, climb, levels_of
+from opgate.ensemble.ladder import Verdict, climb, levels_of, meets
 from opgate.ensemble.opaque import plain_run
 from opgate.ensemble.references import open_reference
 from opgate.ensemble.roundings import Precision
@@ -106,13 +106,12 @@ class Example:
         golden, levels = self.golden_for(dtypes, places)
         is_pinned = self._compute_dtype == "float32"
         names = [each.name for each in levels]
-        if self.likely_level in names[1:]:
-            coarser = levels[names.index(self.likely_level) :]
-            verdict = climb(golden, coarser, results, is_pinned, tells_smallest_seen)
-            if verdict.outcome == "pass":
-                return verdict
+        first = names.index(self.likely_level) if self.likely_level in names else 0
+        verdict = climb(golden, levels[first:], results, is_pinned, tells_smallest_seen)
+        if first and verdict.outcome != "pass":
             golden, _ = self.golden_for(dtypes, places)
-        verdict = climb(golden, levels, results, is_pinned, tells_smallest_seen)
+            if any(meets(golden, each, results) for each in levels[:first]):
+                verdict = climb(golden, levels, results, is_pinned, tells_smallest_seen)
         if verdict.outcome == "fail" and self._compute_dtype is None:
             verdict.advice = advice_on(verdict, results, self._seed)
         return verdict

@@ -119,6 +119,10 @@ def _try_level(
     return golden, judgements, False
 
 
+def meets(golden: Golden, level: Level, results: Results) -> bool:
+    return _try_level(golden, level, results, is_last=False)[2]
+
+
 def _following_its_codes(golden: Golden, level: Level, results: Results) -> dict[str, Judgement]:
     """A quantiser's codes have passed, each on either side. The other outputs must fit them."""
     fixed, shown = {}, set[str]()
