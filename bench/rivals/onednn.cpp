@@ -48,7 +48,7 @@ class OneDnn final : public Entrant {
 
   std::vector<float> result() override {
     const auto* first = static_cast<const float*>(out_.get_data_handle());
-    return {first, first + out_.get_desc().get_size() / sizeof(float)};
+    return {first, first + element_count(out_.get_desc().get_dims())};
   }
 
  private:

@@ -62,17 +62,21 @@ class Ours final : public Entrant {
     return made(dtype_, {task_.batch, 1, kWidth}, values);
   }
 
-  // The first tensor that it makes is the result.
+  // It is the first tensor.
+  aclTensor* made_result() {
+    const Dims& shape = task_.operands.front().shape;
+    if (task_.op == Operator::rotary) return given(0);
+    if (task_.op == Operator::swi_glu) return made(dtype_, {shape[0], shape[1] / 2});
+    return made(task_.op == Operator::delta_rule ? DType::bfloat16 : dtype_, shape);
+  }
+
   aclnnStatus plan() {
     const int64_t batch = task_.batch;
     const Dims& shape = task_.operands.front().shape;
     uint64_t bytes = 0;
     std::vector<double> rows(batch);
     std::iota(rows.begin(), rows.end(), 0);
-    aclTensor* const out = task_.op == Operator::rotary       ? given(0)
-                           : task_.op == Operator::delta_rule ? made(DType::bfloat16, shape)
-                           : task_.op == Operator::swi_glu    ? made(dtype_, {batch, shape[1] / 2})
-                                                              : made(dtype_, shape);
+    aclTensor* const out = made_result();
     switch (task_.op) {
       case Operator::delta_rule:
         execute_ = aclnnRecurrentGatedDeltaRule;

@@ -19,7 +19,9 @@ using Floats = hn::ScalableTag<float>;
 using Words = hn::ScalableTag<uint32_t>;
 
 // A result is read where the kernel left it, which is seldom in a cache.
-constexpr std::size_t kAheadBytes = 2048;
+HWY_INLINE void prefetch_ahead(const void* place) {
+  __builtin_prefetch(static_cast<const std::byte*>(place) + 2048);
+}
 
 HWY_INLINE hn::Vec<Floats> load_rounded(const double* golden) {
   const hn::ScalableTag<double> wide;
@@ -50,7 +52,7 @@ int64_t screen_narrow(const Element* actual, std::span<const double> golden, uin
   int64_t i = 0;
   for (; i + lanes <= std::ssize(golden); i += lanes) {
     const auto value = hn::BitCast(words, simd::HWY_NAMESPACE::load_promoted(Floats(), actual + i));
-    __builtin_prefetch(actual + i + kAheadBytes / sizeof(Element));
+    prefetch_ahead(actual + i);
     const auto distance = hn::Sub(hn::BitCast(words, load_rounded(&golden[i])), value);
     const auto cleared =
         hn::Lt(hn::Add(distance, hn::Set(words, HalfStep - 1)), hn::Set(words, 2 * HalfStep - 1));
@@ -96,7 +98,7 @@ int64_t screen_float32(const float* actual, std::span<const double> golden,
       absolute = hn::Max(absolute, hn::IfThenElseZero(cleared, error));
       relative = hn::Max(
           relative, hn::IfThenElseZero(cleared, hn::Div(error, hn::Max(size, relative_floor))));
-      __builtin_prefetch(actual + i + kAheadBytes / sizeof(float));
+      prefetch_ahead(actual + i);
     }
     next = list_all(i, end, next);
   }

@@ -35,7 +35,7 @@ def _overruns(x: torch.Tensor) -> torch.Tensor:
     out = torch.empty_like(x).copy_(x * 3)
     storage = out.untyped_storage()
     if not storage.resizable():
-        beyond = torch._C._construct_storage_from_data_pointer(
+        beyond: Any = torch._C._construct_storage_from_data_pointer(
             storage.data_ptr() + storage.nbytes(), out.device, 2
         )
         beyond.fill_(0)

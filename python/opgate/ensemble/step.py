@@ -90,7 +90,9 @@ class Step:
             or not arguments["transposed"]
         ):
             return 1
-        return -(-math.prod(arguments["weight"].shape[2:]) // math.prod(arguments["stride"]))
+        return math.ceil(
+            float(math.prod(arguments["weight"].shape[2:]) / math.prod(arguments["stride"]))
+        )
 
     def number_as_rounded(self) -> float | None:
         """Its second operand in the step's dtype, if that is a number which the dtype changes."""

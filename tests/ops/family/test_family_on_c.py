@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
-from support import ACLNN_RUNNER, FAMILY, IS_SANITIZED, cases_of, read_rows, run
+from support import ACLNN_RUNNER, FAMILY, IS_FULL, IS_SANITIZED, cases_of, read_rows, run
 
 ONCE = ["--run=1", "--warmup=false"]
 EXCUSED = ("the operator asks for no workspace", "the target", "cannot allocate", "the probe's")
@@ -26,7 +26,8 @@ def test_cases_and_all_probes_pass_on_the_cpu(operator):
 @pytest.mark.parametrize("operator", FAMILY)
 def test_cases_and_probes_pass_on_the_simulator(operator):
     flags = ["--probe=standard,invalid", "--targets=cuda-sim", "--require-targets", *ONCE]
-    assert_passed(run(ACLNN_RUNNER, cases_of(operator), *flags), 500)
+    flags += [] if IS_FULL else ["--ti=0-3"]
+    assert_passed(run(ACLNN_RUNNER, cases_of(operator), *flags), 500 if IS_FULL else 100)
 
 
 @pytest.mark.parametrize("operator", FAMILY)
