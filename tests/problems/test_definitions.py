@@ -183,3 +183,12 @@ def test_a_workload_that_breaks_a_constraint_is_named():
     run = verify("bags.json", "mine.py", "--workloads=w.jsonl")
     assert_row(run, "mine", "error", "w.jsonl:2: its axes break the constraint ends == batch + 1")
     assert run.status == 2
+
+
+@pytest.mark.parametrize(
+    ("axis", "text"),
+    [({"type": "Var"}, "has the type 'Var'"), ({"type": "const", "value": "16"}, "is '16'")],
+)
+def test_a_bad_axis_is_named(axis, text):
+    posed = write("gate.json", GATE | {"axes": GATE["axes"] | {"width": axis}})
+    assert_row(verify(posed, write("mine.py", "")), "mine", "error", f"the axis width {text}")

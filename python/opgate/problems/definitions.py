@@ -36,12 +36,23 @@ def _evaluated(expression: str, names: Mapping[str, Any]) -> Any:
     return eval(expression, {"__builtins__": {"min": min, "max": max, "len": len}}, dict(names))
 
 
+def _require_axis(file: Path, name: str, axis: dict[str, Any]) -> None:
+    if (kind := axis["type"]) not in ("const", "var", "expr"):
+        raise Problem(
+            f"{file}: the axis {name} has the type {kind!r}; it must be const, var or expr"
+        )
+    if kind == "const" and (type(axis["value"]) is not int or axis["value"] < 0):
+        raise Problem(f"{file}: the axis {name} is {axis['value']!r}; it must be a size")
+
+
 class Definition:
     def __init__(self, file: Path, dtype: str | None) -> None:
         """`dtype` takes the place of the 16-bit ones."""
         self.file, self._dtype, found = file, dtype, read_json(file)
         try:
             axes = found["axes"].items()
+            for name, axis in axes:
+                _require_axis(file, name, axis)
             self.constants: Axes = {n: a["value"] for n, a in axes if a["type"] == "const"}
             self.variables = [name for name, each in axes if each["type"] == "var"]
             self.formulas = {n: a["expression"] for n, a in axes if a["type"] == "expr"}
