@@ -285,9 +285,9 @@ void fill_poison(DType dtype, void* data, int64_t count, int mark) {
   if (is_fnuz(dtype) || dtype == DType::float8_e8m0fnu) mark = 0;
   const uint64_t poison = info(dtype).poison ^ mark;
   std::memcpy(bytes, &poison, element_bytes(dtype));
-  for (int64_t done = element_bytes(dtype); done < total; done *= 2) {
-    std::memcpy(bytes + done, bytes, std::min(done, total - done));
-  }
+  constexpr int64_t kCached = 8192;  // so that only the writes go to memory
+  for (int64_t done = element_bytes(dtype); done < total; done += std::min(done, kCached))
+    std::memcpy(bytes + done, bytes, std::min({done, kCached, total - done}));
 }
 
 bool is_poison(DType dtype, const void* data, int64_t index) {

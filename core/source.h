@@ -23,8 +23,12 @@ class Source {
   // Writes the elements with these logical indices to `out`, densely and in the source's dtype.
   virtual void read(Interval part, void* out) const = 0;
 
-  // The same elements where they lie already, if they do, and else in `scratch`.
-  virtual const void* view(Interval part, void* scratch) const {
+  // Where those elements lie already, or null.
+  virtual const void* address_of(Interval /*part*/) const { return nullptr; }
+
+  // That address, or else `scratch` with a copy of them.
+  const void* view(Interval part, void* scratch) const {
+    if (const void* address = address_of(part)) return address;
     read(part, scratch);
     return scratch;
   }

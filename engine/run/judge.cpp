@@ -36,14 +36,22 @@ class ThreadJudge final : public GoldenSink {
   Golden& golden() { return *golden_; }
 
   void emit(const GoldenRegion& region) override {
-    const auto output = std::ranges::find(outputs_, region.tensor) - outputs_.begin();
+    const std::size_t output = number_of(region.tensor);
     comparators.at(output).compare(region);
     if (!modelled_.empty()) modelled_.at(output).add(region);
+  }
+
+  const void* prefetch_hint(TensorId tensor, Interval part) const override {
+    return comparators.at(number_of(tensor)).address_of(part);
   }
 
   std::vector<Comparator> comparators;
 
  private:
+  std::size_t number_of(TensorId tensor) const {
+    return std::ranges::find(outputs_, tensor) - outputs_.begin();
+  }
+
   std::vector<ModelledOutput>& modelled_;
   const TensorList& outputs_;
   std::unique_ptr<Golden> golden_;

@@ -39,9 +39,9 @@ class PathSource final : public Source {
     storage_ = image_.data();
   }
 
-  const void* view(Interval part, void* scratch) const override {
+  const void* address_of(Interval part) const override {
     if (storage_ == nullptr || part.count == 0 || part.first % run_ + part.count > run_)
-      return Source::view(part, scratch);
+      return nullptr;
     return storage_ + layout_.storage_index(part.first) * element_bytes(dtype());
   }
 

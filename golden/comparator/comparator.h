@@ -38,6 +38,10 @@ class Comparator {
   // What compare() has not seen.
   std::vector<Interval> uncovered() const;
   bool has_expected_type() const;
+  // Of the result's elements, or null.
+  const void* address_of(Interval part) const {
+    return has_expected_type() ? actual_.data->address_of(part) : nullptr;
+  }
   Comparison result() const;
 
  private:

@@ -80,29 +80,34 @@ int64_t screen_float32(const float* actual, std::span<const double> golden,
   const auto relative_floor = hn::Set(d, limits.relative_floor);
   const std::span<const float> ceilings = limits.ceilings;
   auto absolute = hn::Set(d, maxima.absolute);
-  auto relative = hn::Set(d, maxima.relative);
+  // A little less than the maximum, so that a product with it finds every new one.
+  const auto below = [&](float ratio) HWY_ATTR { return hn::Set(d, ratio * (1 - 0x1p-20F)); };
+  auto relative = below(maxima.relative);
   uint32_t* next = suspects;
 
   for (int64_t start = 0; start < std::ssize(golden); start += std::ssize(ceilings)) {
     const int64_t end = std::min(std::ssize(golden), start + std::ssize(ceilings));
     int64_t i = start;
     for (; i + lanes <= end; i += lanes) {
+      prefetch_ahead(actual + i);
       const auto expected = load_rounded(&golden[i]);
       const auto size = hn::Abs(expected);
       const auto error = hn::AbsDiff(hn::LoadU(d, actual + i), expected);
       // Both tests are false for a NaN, and the second for an infinite error.
       const auto cleared = hn::And(hn::Le(error, hn::MulAdd(size, rtol, atol)),
                                    hn::Le(error, hn::LoadU(d, &ceilings[i - start])));
-      if (HWY_UNLIKELY(!hn::AllTrue(d, cleared)))
-        next = list_lanes(hn::RebindMask(Words(), cleared), i, next);
-      absolute = hn::Max(absolute, hn::IfThenElseZero(cleared, error));
-      relative = hn::Max(
-          relative, hn::IfThenElseZero(cleared, hn::Div(error, hn::Max(size, relative_floor))));
-      prefetch_ahead(actual + i);
+      const auto divisor = hn::Max(size, relative_floor);
+      const auto is_usual = hn::Le(error, hn::Min(absolute, hn::Mul(relative, divisor)));
+      if (HWY_LIKELY(hn::AllTrue(d, hn::And(cleared, is_usual)))) continue;
+      next = list_lanes(hn::RebindMask(Words(), cleared), i, next);
+      const auto raise = [&](float& maximum, hn::Vec<Floats> values) HWY_ATTR {
+        return maximum = std::max(maximum, hn::ReduceMax(d, hn::IfThenElseZero(cleared, values)));
+      };
+      absolute = hn::Set(d, raise(maxima.absolute, error));
+      relative = below(raise(maxima.relative, hn::Div(error, divisor)));
     }
     next = list_all(i, end, next);
   }
-  maxima = {hn::ReduceMax(d, absolute), hn::ReduceMax(d, relative)};
   return next - suspects;
 }
 

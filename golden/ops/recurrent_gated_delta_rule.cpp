@@ -1,9 +1,10 @@
 // The golden of the recurrent gated delta rule. A tile is one sequence and value head.
-// docs/verdict.md gives the formulas for the magnitudes, in the letters that the comments here use.
+// docs/c-api.md gives the formulas for the magnitudes, in the letters that the comments here use.
 #include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <memory>
 #include <vector>
 
 #include "arrays.h"
@@ -38,6 +39,7 @@ class DeltaRuleGolden final : public Golden {
         out_id_(call.tensors_of("out").at(0)),
         slots_(read_integers(call.tensor("ssm_state_indices"))),
         accepted_(read_integers(call.tensor("num_accepted_tokens"))),
+        state_bytes_(element_bytes(pool_->dtype)),
         key_heads_(query_->layout.shape[1]),
         heads_(value_->layout.shape[1]),
         rows_(value_->layout.shape[2]),
@@ -76,13 +78,14 @@ class DeltaRuleGolden final : public Golden {
     for (int64_t t = first; t < end; ++t) {
       if (start_slot >= 0) {  // else the sequence is padding, and its output is zero
         read_token(t, head);
-        advance(t == first ? tile_start(start_slot, head) : -1);
+        const Interval stored{tile_start(slots_[t], head), state_.size()};
+        advance(t == first ? tile_start(start_slot, head) : -1,
+                static_cast<const std::byte*>(sink.prefetch_hint(state_id_, stored)));
         update_magnitudes(t - first);
         // Of several stores to one block, the last one stays.
         if (std::find(slots_.begin() + t + 1, slots_.begin() + end, slots_[t]) ==
             slots_.begin() + end) {
-          sink.emit({state_id_, tile_start(slots_[t], head), span_of(state_), span_of(state_sizes_),
-                     condition_});
+          sink.emit({state_id_, stored.first, span_of(state_), span_of(state_sizes_), condition_});
         }
       }
       sink.emit({out_id_, (t * heads_ + head) * rows_, span_of(out_), {&out_size_, 1}, condition_});
@@ -114,7 +117,7 @@ class DeltaRuleGolden final : public Golden {
   }
 
   // One token of the recurrence. On a tile's first, the state is read from index `load_from`.
-  void advance(int64_t load_from) {
+  void advance(int64_t load_from, const std::byte* hint) {
     if (load_from >= 0) column_sizes_.setZero();
     previous_sizes_.swap(column_sizes_);
     column_sizes_.setZero(columns_);
@@ -132,7 +135,7 @@ class DeltaRuleGolden final : public Golden {
       if (load_from >= 0) raise_to_column_maxima(previous_sizes_, band, finite);
       Eigen::Index row = top;
       for (; finite && columns_ % kTile == 0 && row + kTile <= top + height; row += kTile)
-        update_rows(row);
+        update_rows(row, hint);
       for (; row < top + height; ++row) {
         state_.row(row).array() = state_.row(row).array() * decay_ + delta_[row] * k_;
         raise_to_column_maxima(column_sizes_, state_.middleRows(row, 1), false);
@@ -142,26 +145,34 @@ class DeltaRuleGolden final : public Golden {
   }
 
   // The same as the loop after its call, for kTile finite rows, with each element loaded once.
-  void update_rows(Eigen::Index top) {
+  void update_rows(Eigen::Index top, const std::byte* hint) {
     using Lanes = Eigen::Array<double, kTile, 1>;
-    using At = Eigen::Map<Lanes>;
+    // Otherwise Eigen asserts the alignment at each access.
+    const auto at = [](double* place) {
+      return Eigen::Map<Lanes>(std::assume_aligned<alignof(double)>(place));
+    };
     const Eigen::Index columns = columns_;
     double* const state = &state_(top, 0);
     const std::array rows{decay_.data(), k_.data(), q_.data(), column_sizes_.data()};
     const Lanes deltas = delta_.segment<kTile>(top);
+    const int64_t bytes = state_bytes_;
+    const void* const ahead = hint != nullptr ? hint + top * columns * bytes : nullptr;
     std::array<Lanes, kTile> outs;
     outs.fill(Lanes::Zero());
     for (Eigen::Index j = 0; j < columns; j += kTile) {
-      const auto [decay, k, q, sizes] = rows;
-      Lanes largest = At(sizes + j);
+      if (ahead != nullptr) __builtin_prefetch(static_cast<const std::byte*>(ahead) + j * kTile * bytes, 0, 2);
+      const Lanes decay = at(rows[0] + j);
+      const Lanes k = at(rows[1] + j);
+      const Lanes q = at(rows[2] + j);
+      std::array<Lanes, kTile> next;
 #pragma GCC unroll 4
       for (int i = 0; i < kTile; ++i) {
-        const Lanes next = At(state + i * columns + j) * At(decay + j) + deltas[i] * At(k + j);
-        outs[i] += next * At(q + j);
-        largest = largest.max(next.abs());
-        At(state + i * columns + j) = next;
+        next[i] = at(state + i * columns + j) * decay + deltas[i] * k;
+        outs[i] += next[i] * q;
       }
-      At(sizes + j) = largest;
+#pragma GCC unroll 4
+      for (int i = 0; i < kTile; ++i) at(state + i * columns + j) = next[i];
+      at(rows[3] + j) = at(rows[3] + j).max(next[0].abs().max(next[1].abs()).max(next[2].abs().max(next[3].abs())));
     }
     for (int i = 0; i < kTile; ++i) out_[top + i] = outs[i].sum();
   }
@@ -230,6 +241,7 @@ class DeltaRuleGolden final : public Golden {
   TensorId state_id_, out_id_;
   std::vector<int64_t> slots_, accepted_;
   std::vector<int64_t> starts_{0};  // each sequence's first token, and then T
+  int64_t state_bytes_;
   Eigen::Index key_heads_, heads_, rows_, columns_;
   double scale_;
   ComputeType compute_;
