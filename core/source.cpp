@@ -172,8 +172,7 @@ std::vector<std::byte> Source::read_bytes(Interval part) const {
 
 SourcePtr make_listed_source(DType dtype, std::span<const double> values) {
   std::vector<std::byte> bytes(values.size() * element_bytes(dtype));
-  for (int64_t index = 0; index < std::ssize(values); ++index)
-    store_element(dtype, bytes.data(), index, values[index]);
+  store_elements(dtype, bytes.data(), values);
   return make_repeating_source(dtype, std::move(bytes));
 }
 

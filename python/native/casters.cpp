@@ -73,9 +73,13 @@ nb::object to_object(const HostTensor& tensor) {
 }
 
 std::span<std::byte> memory_of(nb::handle tensor) {
-  if (!nb::cast<bool>(tensor.attr("is_cpu"))) throw nb::cast_error();
-  return {std::bit_cast<std::byte*>(nb::cast<std::uintptr_t>(tensor.attr("data_ptr")())),
-          nb::cast<std::size_t>(tensor.attr("nbytes"))};
+  // Each step of an ensemble's run comes here, and a new name would be hashed and searched for.
+  static const nb::handle is_cpu = PyUnicode_InternFromString("is_cpu");
+  static const nb::handle data_ptr = PyUnicode_InternFromString("data_ptr");
+  static const nb::handle nbytes = PyUnicode_InternFromString("nbytes");
+  if (!nb::cast<bool>(tensor.attr(is_cpu))) throw nb::cast_error();
+  return {std::bit_cast<std::byte*>(nb::cast<std::uintptr_t>(tensor.attr(data_ptr)())),
+          nb::cast<std::size_t>(tensor.attr(nbytes))};
 }
 
 }  // namespace opgate

@@ -28,6 +28,11 @@ ORDINARY = (
 
 # PyTorch can do no arithmetic on it, so it counts as bytes until a result is judged.
 FLOAT4_PAIR: torch.dtype | None = getattr(torch, "float4_e2m1fn_x2", None)
+INEXACT = {
+    each
+    for each in vars(torch).values()
+    if type(each) is torch.dtype and (each.is_floating_point or each.is_complex)
+} - {FLOAT4_PAIR}
 
 
 def name_of(dtype: torch.dtype) -> str:
@@ -41,11 +46,11 @@ def device_of(tensors: Tensors) -> torch.device:
 
 
 def is_inexact_dtype(dtype: torch.dtype) -> bool:
-    return (dtype.is_floating_point or dtype.is_complex) and dtype != FLOAT4_PAIR
+    return dtype in INEXACT
 
 
 def is_inexact(tensor: torch.Tensor) -> bool:
-    return is_inexact_dtype(tensor.dtype)
+    return tensor.dtype in INEXACT
 
 
 def is_float(tensor: torch.Tensor) -> bool:

@@ -20,6 +20,8 @@ from opgate.ensemble.step import NARROW
 BOUNDARY, TIE = 5.0, 3.5
 FLIP_RUNS = 8
 LARGE = 2**18  # elements
+# After a failure, other levels and the reference's own results are judged by the same runs.
+KEPT_BYTES = 2**22
 
 Results = dict[str, torch.Tensor]  # the kernel's, on the CPU
 # Of outputs that are parts of larger ones: the shape of the whole, and the part's first index.
@@ -87,7 +89,14 @@ class Golden:
 
     def noisy(self, rounding: Rounding, index: int) -> Run:
         seed = (self._seed * 2**5 + rounding) * 2**10 + index
-        return self.reference.noisy(self.run, self.choices, rounding, seed)
+        key, kept = (self.reference.precision, seed), self.run.noisy
+        if key in kept:
+            return kept[key]
+        run = self.reference.noisy(self.run, self.choices, rounding, seed)
+        # Flips depend on the tolerances too.
+        if rounding is not Rounding.FLIPS and (len(kept) + 1) * run.nbytes() <= KEPT_BYTES:
+            kept[key] = run
+        return run
 
     def _add(self, ensemble: int, run: Run, is_allowed: bool) -> None:
         """A run in which Python took another branch may have other shapes."""

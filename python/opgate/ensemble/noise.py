@@ -76,6 +76,8 @@ class Noise:
         self._to_nearest = seed % 4 == 1
         is_wide = Rounding.WIDE_STEPS in rounding and precision.narrow is not None
         self._wide = grid_of(precision.narrow) if is_wide else None
+        self._rounds_operands = Rounding.OPERANDS in rounding
+        self._rounds_narrow_steps = Rounding.NARROW_STEPS in rounding
 
     def _perturb(self, values: torch.Tensor, how: Perturbation, in_place: bool) -> torch.Tensor:
         return binding.perturb(values, how, self._random.getrandbits(32), in_place)
@@ -122,7 +124,7 @@ class Noise:
                 step.arguments[name] = self._round(step.arguments[name], self._wide, False)
         # PyTorch rounds a number to the tensor's dtype, except for a factor or a divisor.
         is_narrow = step.dtype in NARROW
-        rounds = Rounding.NARROW_STEPS in self.rounding or not is_narrow
+        rounds = self._rounds_narrow_steps or not is_narrow
         if rounds and step.operation.name not in ("mul", "div"):
             number = step.number_as_rounded()
             step.arguments |= {} if number is None else {"other": number}
@@ -156,8 +158,7 @@ class Noise:
             elif isinstance(divisor, float | int) and abs(math.frexp(divisor)[0]) != 0.5:
                 step.arguments["other"] = divisor * (1 + self._random.gauss(0, size))
         elif step.operation.name == "mul":
-            rounds = Rounding.OPERANDS in self.rounding
-            if grid := rounds and operand_grid(step, self.precision, self._record.has_loop):
+            if grid := self._operand_grid(step):
                 self._round_operands(step, grid)
             elif step.number in self._record.summed_steps:
                 self._reassociate(step)
@@ -170,7 +171,7 @@ class Noise:
         """
         for name, operand in step.operands.items():
             if operand.product_noise:
-                narrow = Rounding.OPERANDS in self.rounding and self.precision.narrow
+                narrow = self._rounds_operands and self.precision.narrow
                 own = grid_of(narrow).roundoff if narrow else STEP * self.precision.unit
                 self._perturb_operands(step, [name], Perturbation(own, operand.product_noise))
                 values = step.arguments[name]
@@ -199,6 +200,11 @@ class Noise:
         if self._record.summed_steps and step.kind is Kind.PRODUCT:
             sizes = [_root_mean_square(step.arguments[name]) for name in step.factors()]
             step.product_noise = relative * math.prod(sizes) * math.sqrt(2 * step.terms())
+
+    def _operand_grid(self, step: Step) -> Grid | None:
+        if not self._rounds_operands:
+            return None
+        return operand_grid(step, self.precision, self._record.has_loop)
 
     def _round_operands(self, step: Step, grid: Grid) -> None:
         """An operand that the grid holds gets the noise of partial sums, or of a scale put in."""
@@ -236,7 +242,7 @@ class Noise:
         of_terms, of_total = self._accumulator_noise(step, names, terms)
         if step.operation.name in CANCELLING_LOSSES:
             of_total = of_total._replace(absolute=size)
-        if step.taps() > 1 and step.dtype in NARROW and Rounding.NARROW_STEPS in self.rounding:
+        if step.taps() > 1 and step.dtype in NARROW and self._rounds_narrow_steps:
             of_terms = math.hypot(of_terms, grid_of(step.dtype).roundoff * math.sqrt(step.taps()))
             of_total = of_total._replace(relative=math.hypot(of_total.relative, of_terms / 2))
         if terms > 2**6 and names and all(_starts_constant(step.arguments[each]) for each in names):
@@ -250,8 +256,7 @@ class Noise:
         size = math.hypot(size, of_terms)
         if self._record.takes_gradients:
             self._note_product_noise(step, size / 2)
-        grid = operand_grid(step, self.precision, self._record.has_loop)
-        if grid and Rounding.OPERANDS in self.rounding:
+        if grid := self._operand_grid(step):
             self._round_operands(step, grid)
             if size < grid.roundoff / 2:
                 return
@@ -264,9 +269,8 @@ class Noise:
 
     def _outgrows_partial_sums(self, step: Step) -> bool:
         """Whether a product of given whole numbers passes those that a 16-bit dtype holds."""
-        grid = operand_grid(step, self.precision, self._record.has_loop)
         names = step.factors()
-        if not (grid and Rounding.OPERANDS in self.rounding):
+        if not (grid := self._operand_grid(step)):
             return False
         size = math.prod(_root_mean_square(step.arguments[name]) for name in names)
         reach = step.terms() * self._agreement(step, names) + 4 * math.sqrt(step.terms())
@@ -309,6 +313,8 @@ class Noise:
 
     def _grid_of_results(self, step: Step) -> Grid | None:
         """A result that is only stored is not rounded to 16 bits: the comparator allows that."""
+        if not (self.rounding or self.precision.accumulate):
+            return None
         precision, rounding = self.precision, roundings_of(step)
         if step.operation.name == "add" and precision.accumulate in ("bfloat16", "float16"):
             return grid_of(getattr(torch, precision.accumulate))

@@ -24,6 +24,7 @@ CPU = torch.device("cpu")
 MOST_VALUES = 2**18
 # To judge an element costs as much as to make so many. Arguments have a budget of their own.
 JUDGING = 16
+PRIVATE = re.compile("_[a-z]|native_")
 
 
 class Work(Mode):
@@ -35,13 +36,14 @@ class Work(Mode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         results = func(*args, **(kwargs or {}))
         self.steps += 1
+        if func.is_view:
+            return results
         name = func.overloadpacket.__name__
         self.tests_infinity |= name in ("isinf", "isneginf") or (
             name in ("eq", "ne") and isinstance(args[1], float) and math.isinf(args[1])
         )
-        if not func.is_view:
-            made = (each for each in leaves_of(results) if isinstance(each, torch.Tensor))
-            self.elements += sum(each.numel() for each in made)
+        made = (each for each in leaves_of(results) if isinstance(each, torch.Tensor))
+        self.elements += sum(each.numel() for each in made)
         # A factorisation takes longer than its result shows.
         if "linalg_" in name and "norm" not in name and args[0].dim() > 1:
             self.elements += args[0].numel() * min(args[0].shape[-2:]) // 4
@@ -69,7 +71,7 @@ class Precautions(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if re.match("_[a-z]|native_", name):
+        if PRIVATE.match(name):
             given = tree_map_only(torch.Tensor, lambda each: each.to("meta"), (args, kwargs))
             with suppress(NotImplementedError):
                 func(*given[0], **given[1])

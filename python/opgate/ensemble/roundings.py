@@ -40,7 +40,10 @@ class Precision:
 
 def operand_grid(step: Step, precision: Precision, has_loop: bool) -> Grid | None:
     """To what a product's operands may be rounded."""
-    if not (has_loop if step.is_thin_product() else step.kind is Kind.PRODUCT):
+    may_round = step.kind is Kind.PRODUCT
+    if may_round != has_loop and step.is_thin_product():
+        may_round = has_loop
+    if not may_round:
         return None
     origins = step.origins()
     origins |= (

@@ -25,6 +25,12 @@ class Run:
     sites: dict[int, Site] = field(default_factory=dict)
     # The arguments whose values it takes for nothing but to update them. None if that is unknown.
     unread: set[str] | None = None
+    # Of a golden: the runs about it that were small enough to keep, by precision and seed.
+    noisy: dict[tuple[Precision, int], "Run"] = field(default_factory=dict)
+
+    def nbytes(self) -> int:
+        held = [*self.outputs.values(), *(site.value for site in self.sites.values())]
+        return sum(each.untyped_storage().nbytes() for each in held)
 
 
 class Reference(Protocol):

@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 from opgate.ensemble.watch import Watch
 
 DEVICE_METHODS = (torch.Tensor.cuda, torch.Tensor.xpu)
+# The names of the functions that a mode here may change, but for their argument `device`.
+SPECIAL = {"to", "cuda", "xpu", "tolist", "numpy", "__repr__"}
 
 
 class OnDevice(TorchFunctionMode):
@@ -57,6 +59,11 @@ class Surroundings(OnDevice):
         callers.add(tuple(places))
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "")
+        if self._callers is not None and ("add" in name or "mul" in name or "einsum" in name):
+            self._note_caller(self._callers, func)
+        if not kwargs and name not in SPECIAL:
+            return func(*args)
         if func is torch.Tensor.tolist or func is torch.Tensor.numpy:
             with torch.utils._python_dispatch._disable_current_modes():
                 self._watch.read_storages.add(args[0].untyped_storage())
@@ -66,9 +73,6 @@ class Surroundings(OnDevice):
         if func is torch.Tensor.__repr__:  # for print(), and for a debugger
             with torch.utils._python_dispatch._disable_current_modes():
                 return repr(self._watch.read(args[0], is_used=False))
-        name = getattr(func, "__name__", "")
-        if self._callers is not None and any(word in name for word in ("add", "mul", "einsum")):
-            self._note_caller(self._callers, func)
         return super().__torch_function__(func, types, args, kwargs)
 
 

@@ -30,6 +30,7 @@ Call = Callable[[], Any]
 # An inexact tensor among a step's arguments, with its parameter's name.
 Operand = tuple[str, torch.Tensor, Shadow]
 SEQUENCES = list, tuple
+PLAIN = {bool, int, float, type(None)}
 JUMPING = Kind.COMPARISON, Kind.STAIRCASE
 
 
@@ -59,11 +60,13 @@ def _watched_as(func: Any) -> Operation | None:
 
 
 def _call(func: Any, step: Step, written: dict[str, Any], positional: int) -> Any:
-    # Noise has replaced an operand that the step also writes.
-    arguments = step.arguments | written
-    for name, target in written.items():
-        if step.arguments[name] is not target:
-            target.copy_(step.arguments[name])
+    arguments = step.arguments
+    if written:
+        # Noise has replaced an operand that the step also writes.
+        for name, target in written.items():
+            if arguments[name] is not target:
+                target.copy_(arguments[name])
+        arguments = arguments | written
     args = list(arguments.values())[:positional]
     kwargs = dict(list(arguments.items())[positional:]) if len(arguments) > positional else {}
     if step.operands:
@@ -98,6 +101,7 @@ class Watch(Mode):
         self._jumps = jumps
         self._precision = precision
         self._noise = noise
+        self._rounds_all = noise is not None and Rounding.WIDE_STEPS in noise.rounding
         self._keeps_casts = keeps_casts
         self._steps = 0
         self.handed_out: list[weakref.ref[torch.Tensor]] = []
@@ -137,7 +141,10 @@ class Watch(Mode):
         results = (
             self._dispatch(func, operation, args, kwargs) if operation else func(*args, **kwargs)
         )
-        self.handed_out += map(weakref.ref, _tensors_in(results))
+        if type(results) is torch.Tensor:
+            self.handed_out.append(weakref.ref(results))
+        else:
+            self.handed_out += map(weakref.ref, _tensors_in(results))
         return results
 
     def make_real(self) -> bool:
@@ -170,8 +177,7 @@ class Watch(Mode):
             self.record.has_unknown_steps |= name in decompositions.CANCELLING_INSIDE
             with self:
                 return inner(*args, **kwargs)
-        rounds_all = self._noise is not None and Rounding.WIDE_STEPS in self._noise.rounding
-        if not rounds_all or (inner := decompositions.where_all_steps_round(func, name)) is None:
+        if not self._rounds_all or not (inner := decompositions.where_all_steps_round(func, name)):
             return NotImplemented
         # Other runs take it as one step, so the later steps must keep their numbers.
         number, self._steps = self._steps, -sys.maxsize
@@ -216,7 +222,10 @@ class Watch(Mode):
     ) -> tuple[Step, list[Operand], list[Shadow]]:
         """With all its inexact tensors, and the shadows of those that it reads."""
         found: list[Operand] = []
-        arguments = {name: self._widened(name, each, found) for name, each in given.items()}
+        arguments = {
+            name: each if type(each) in PLAIN else self._widened(name, each, found)
+            for name, each in given.items()
+        }
         inexact, shadows, lineages, temporaries, dtypes = [], [], {}, set(), set()
         for name, tensor, shadow in found:
             if name not in operation.unread:
@@ -261,7 +270,8 @@ class Watch(Mode):
 
     def _step(self, func: Any, operation: Operation, given: dict[str, Any], positional: int) -> Any:
         targets = [each for name in operation.written for each in _tensors_in(given.get(name))]
-        self._prepare_targets(targets)
+        if targets:
+            self._prepare_targets(targets)
         step, found, shadows = self._step_of(operation, given, targets)
         written = {name: step.arguments[name] for name in operation.written if name in given}
         if self._noise is None:
@@ -270,17 +280,17 @@ class Watch(Mode):
             unread = set()
             self._noise.before(step)
         lineage = _lineage_of(step, shadows)
-        call = functools.partial(_call, func, step, written, positional)
-        shares = self._may_share(step, shadows)
-        results = step.arguments["self"] if shares else self._through_jumps(step, call)
+        if self._may_share(step, shadows):
+            made = self._finish_one(step, step.arguments["self"], lineage, unread)
+            shadows[0].is_shared = self.shadows.of(made).is_shared = True
+            return made
+        results = self._through_jumps(step, lambda: _call(func, step, written, positional))
         if "empty" in operation.name and is_float(results):
             results.copy_(unspecified())
+        if not targets and type(results) is torch.Tensor:
+            return self._finish_one(step, results, lineage, unread)
         changed = [each for value in written.values() for each in _tensors_in(value)]
-        pairs = list(zip(changed, targets, strict=True)) if targets else []
-        made = self._finish(step, results, pairs, lineage, unread)
-        if shares:
-            shadows[0].is_shared = self.shadows.of(made).is_shared = True
-        return made
+        return self._finish(step, results, list(zip(changed, targets, strict=True)), lineage, unread)
 
     def _may_share(self, step: Step, shadows: list[Shadow]) -> bool:
         """Whether it is a cast that leaves the values, and their layout, as they are."""
@@ -341,6 +351,22 @@ class Watch(Mode):
             return self._jumps.staircase(step, call)
         return call()
 
+    def _round(self, step: Step, results: list[torch.Tensor]) -> None:
+        for each in results:
+            if each.dtype not in (torch.float64, torch.complex128):
+                raise Unwatchable(f"{step.operation.name} gives no float64")
+        if self._noise is not None:
+            self._noise.after(step, results)
+
+    def _finish_one(
+        self, step: Step, values: torch.Tensor, lineage: Lineage, unread: set[int]
+    ) -> torch.Tensor:
+        """As `_finish`, for the usual step, which makes one new tensor."""
+        if not is_inexact(values):
+            return values
+        self._round(step, [values])
+        return self.shadows.adopt(values, step.dtype, lineage, unread)
+
     def _finish(
         self,
         step: Step,
@@ -353,11 +379,7 @@ class Watch(Mode):
         targets = {id(values): target for values, target in changed}
         new = [each for each in _tensors_in(results) if id(each) not in targets]
         inexact = [each for each, _ in changed if is_inexact(each)] + list(filter(is_inexact, new))
-        for each in inexact:
-            if each.dtype.to_real() != torch.float64:
-                raise Unwatchable(f"{step.operation.name} gives no float64")
-        if self._noise is not None:
-            self._noise.after(step, inexact)
+        self._round(step, inexact)
         for values, target in changed:
             if values.shape != target.shape:
                 raise Unwatchable("it resizes an out= argument")
@@ -389,7 +411,8 @@ def _lineage_of(step: Step, sources: list[Shadow]) -> Lineage:
     """That of its results."""
     joined = sources[0].lineage if sources else Lineage(frozenset())
     for each in sources[1:]:
-        joined = joined.joined(each.lineage)
+        if each.lineage != joined:
+            joined = joined.joined(each.lineage)
     if step.kind not in (Kind.MOVE, Kind.ORDER):
         return Lineage(joined.origins, False, step.product_noise)
     if not step.changes_dtype or step.dtype.itemsize > 2:

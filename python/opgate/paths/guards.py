@@ -29,11 +29,13 @@ def filler_of(dtype: torch.dtype | None, mark: int, device: torch.device) -> tor
 
 
 def fill(target: torch.Tensor, filler: torch.Tensor) -> torch.Tensor:
-    whole = len(target) // len(filler) * len(filler)
-    if whole:
-        target[:whole].view(-1, len(filler)).copy_(filler)
-    if whole < len(target):
-        target[whole:] = filler[: len(target) - whole]
+    size = target.numel()
+    if size <= LEAST_GUARD:
+        return target.copy_(filler if size == LEAST_GUARD else filler[:size])
+    whole = size // LEAST_GUARD * LEAST_GUARD
+    target[:whole].view(-1, LEAST_GUARD).copy_(filler)
+    if whole < size:
+        target[whole:] = filler[: size - whole]
     return target
 
 
