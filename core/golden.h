@@ -56,7 +56,9 @@ class GoldenSink {
   virtual void emit(const GoldenRegion& region) = 0;
   // The memory that the sink will read when it gets these elements, or null. A golden may prefetch
   // it while it computes them, and must not read it.
-  virtual const void* prefetch_hint(TensorId /*tensor*/, Interval /*part*/) const { return nullptr; }
+  virtual const void* prefetch_hint(TensorId /*tensor*/, Interval /*part*/) const {
+    return nullptr;
+  }
 };
 
 // Works on one tile at a time, in float64. Each thread has an instance of its own. Over all tiles,

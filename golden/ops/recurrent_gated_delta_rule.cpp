@@ -160,7 +160,8 @@ class DeltaRuleGolden final : public Golden {
     std::array<Lanes, kTile> outs;
     outs.fill(Lanes::Zero());
     for (Eigen::Index j = 0; j < columns; j += kTile) {
-      if (ahead != nullptr) __builtin_prefetch(static_cast<const std::byte*>(ahead) + j * kTile * bytes, 0, 2);
+      if (ahead != nullptr)
+        __builtin_prefetch(static_cast<const std::byte*>(ahead) + j * kTile * bytes, 0, 2);
       const Lanes decay = at(rows[0] + j);
       const Lanes k = at(rows[1] + j);
       const Lanes q = at(rows[2] + j);
@@ -172,7 +173,9 @@ class DeltaRuleGolden final : public Golden {
       }
 #pragma GCC unroll 4
       for (int i = 0; i < kTile; ++i) at(state + i * columns + j) = next[i];
-      at(rows[3] + j) = at(rows[3] + j).max(next[0].abs().max(next[1].abs()).max(next[2].abs().max(next[3].abs())));
+      at(rows[3] + j) =
+          at(rows[3] + j)
+              .max(next[0].abs().max(next[1].abs()).max(next[2].abs().max(next[3].abs())));
     }
     for (int i = 0; i < kTile; ++i) out_[top + i] = outs[i].sum();
   }

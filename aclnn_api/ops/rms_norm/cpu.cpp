@@ -28,11 +28,13 @@ struct Inputs {
 
   // Each pass asks for half of a later row, so that loads from memory never pause.
   HWY_INLINE void prefetch(int64_t offset, int64_t j) const {
+    if (!is_far) return;
     prefetch_pair(x + offset + j / 2);
     if constexpr (HasResidual) prefetch_pair(residual + offset + j / 2);
   }
 
   const Element *x, *residual;
+  bool is_far;  // beyond the caches; within them, a prefetch only costs
 };
 
 template <class Row>
@@ -52,7 +54,7 @@ HWY_INLINE float sum_of_squares(const Row& input, int64_t columns, int64_t ahead
 }
 
 template <class Element, class Gamma, bool HasResidual>
-HWY_NOINLINE void normalise_rows(const RmsNormArguments& a, int64_t first, int64_t end,
+HWY_NOINLINE void normalise_rows(const RmsNormArguments& a, int64_t first, int64_t end, bool is_far,
                                  bool bypass) {
   const auto& space = a.space;
   const int64_t columns = space.columns;
@@ -65,7 +67,7 @@ HWY_NOINLINE void normalise_rows(const RmsNormArguments& a, int64_t first, int64
   std::array<float, kMostBatchRows> factors{};
   const auto inputs_of = [&](int64_t i) {
     return Inputs<Element, HasResidual>{space.at<Element>(places[i], kX),
-                                        space.at<Element>(places[i], kResidual)};
+                                        space.at<Element>(places[i], kResidual), is_far};
   };
 
   for (; first < end; first += batch) {
@@ -103,15 +105,15 @@ void run_rms_norm(const RmsNormArguments& a, const CpuLaunch& launch) {
     const auto& space = a.space;
     const bool has_residual = space.data[kResidual] != nullptr;
     const int64_t row_bytes = space.columns * int64_t{sizeof(Element)} * (has_residual ? 4 : 2);
-    const bool bypass = outgrows_caches(space.rows * row_bytes, launch.threads) &&
-                        space.data[kY] != space.data[kX] &&
+    const bool is_far = outgrows_caches(space.rows * row_bytes, launch.threads);
+    const bool bypass = is_far && space.data[kY] != space.data[kX] &&
                         space.is_aligned(kY, sizeof(Element), kVectorBytes) &&
                         space.is_aligned(kSum, sizeof(Element), kVectorBytes);
     auto normalise = normalise_rows<Element, Element, false>;
     if (a.gamma_dtype == ACL_FLOAT) normalise = normalise_rows<Element, float, false>;
     if (has_residual) normalise = normalise_rows<Element, Element, true>;
     for_each_run(launch, space.rows, row_bytes,
-                 [&](int64_t first, int64_t end) { normalise(a, first, end, bypass); });
+                 [&](int64_t first, int64_t end) { normalise(a, first, end, is_far, bypass); });
   });
 }
 

@@ -29,7 +29,8 @@ void for_each_run(const CpuLaunch& launch, int64_t rows, int64_t row_bytes, cons
     hwy::FlushStream();
     return;
   }
-  WorkShares shares(runs, threads, 1);
+  // A claim waits for the stores before it, and runs that change threads change caches too.
+  WorkShares shares(runs, threads, 4);
   auto shared = [&](int thread) {
     shares.claim_all(thread,
                      [&](int64_t index) { body(index * run, std::min(rows, (index + 1) * run)); });

@@ -2,7 +2,6 @@
 
 #include <hwy/cache_control.h>
 #include <sched.h>
-#include <optional>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +10,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 
@@ -23,15 +23,17 @@ constexpr std::chrono::microseconds kSpinTime{1000};
 // Returns the first value that satisfies `done`.
 template <class Done>
 uint32_t await(const std::atomic<uint32_t>& word, Done done) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  // The clock is slower than a handover, so it is not read at every look.
+  constexpr int kLooks = 64;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
   for (;;) {
-    const uint32_t value = word.load();
-    if (done(value)) return value;
-    if (std::chrono::steady_clock::now() < deadline) {
-      hwy::Pause();
-    } else {
-      word.wait(value);
+    uint32_t value = 0;
+    for (int look = 0; look < kLooks; ++look, hwy::Pause()) {
+      if (value = word.load(); done(value)) return value;
     }
+    const auto now = std::chrono::steady_clock::now();
+    if (!deadline) deadline = now + kSpinTime;
+    if (now >= *deadline) word.wait(value);
   }
 }
 
@@ -78,8 +80,9 @@ class ThreadPool {
     grow(helpers);
     body_ = body;
     context_ = context;
-    finished_ = 0;
-    seats_ = helpers;
+    // Weaker stores do not wait, so all five cost one transfer of the line that helpers watch.
+    finished_.store(0, std::memory_order_relaxed);
+    seats_.store(helpers, std::memory_order_release);
     ++round_;
     round_.notify_all();
     body(context, 0);
@@ -120,7 +123,7 @@ class ThreadPool {
 
   std::mutex owner_;
   int size_ = 0;
-  ThreadBody body_ = nullptr;
+  alignas(64) ThreadBody body_ = nullptr;
   void* context_ = nullptr;
   std::atomic<uint32_t> round_{0};
   std::atomic<int> seats_{0};

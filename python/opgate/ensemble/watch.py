@@ -290,7 +290,9 @@ class Watch(Mode):
         if not targets and type(results) is torch.Tensor:
             return self._finish_one(step, results, lineage, unread)
         changed = [each for value in written.values() for each in _tensors_in(value)]
-        return self._finish(step, results, list(zip(changed, targets, strict=True)), lineage, unread)
+        return self._finish(
+            step, results, list(zip(changed, targets, strict=True)), lineage, unread
+        )
 
     def _may_share(self, step: Step, shadows: list[Shadow]) -> bool:
         """Whether it is a cast that leaves the values, and their layout, as they are."""
