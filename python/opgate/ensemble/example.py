@@ -1,6 +1,6 @@
 """One call of a reference, which judges the results of any kernel. Every door comes here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 import torch
@@ -55,10 +55,18 @@ class Example:
     def has_declared_precision(self) -> bool:
         return self._compute_dtype is not None
 
-    def with_narrow_steps(self) -> Iterator["Example"]:
-        """The same call, where every step may round to its 16-bit dtype, or to bfloat16."""
+    def passes_with_narrow_steps(self, results: Results) -> bool:
+        """Where every step may round to its 16-bit dtype, or to bfloat16."""
         for narrow in dict.fromkeys([self._precision.narrow or torch.bfloat16, torch.bfloat16]):
-            yield Example(*self._call, name_of(narrow), self._precision.accumulate, self._seed)
+            other = Example(*self._call, name_of(narrow), self._precision.accumulate, self._seed)
+            golden, levels = other.golden_for(other._dtypes_in(results))
+            # The finer levels are those that the results have failed already.
+            if climb(golden, levels[-1:], results, tells_smallest_seen=False).outcome != "fail":
+                return True
+        return False
+
+    def _dtypes_in(self, results: Results) -> dict[str, torch.dtype]:
+        return {label: results[label].dtype for label in self.run.outputs if label in results}
 
     def draw(self) -> Results:
         return plain_run(*self._call)
@@ -102,7 +110,7 @@ class Example:
     def judge(
         self, results: Results, places: Places | None = None, tells_smallest_seen: bool = True
     ) -> Verdict:
-        dtypes = {label: results[label].dtype for label in self.run.outputs if label in results}
+        dtypes = self._dtypes_in(results)
         golden, levels = self.golden_for(dtypes, places)
         is_pinned = self._compute_dtype == "float32"
         names = [each.name for each in levels]

@@ -87,13 +87,6 @@ def _may_hide_chunks(example: Example) -> bool:
     return bool(is_narrow) and record.has_thin_products and any(1 in each for each in shapes)
 
 
-def _passes_narrow(example: Example, results: Results) -> bool:
-    return any(
-        each.judge(results, tells_smallest_seen=False).outcome != "fail"
-        for each in example.with_narrow_steps()
-    )
-
-
 def _is_only_rough(example: Example, results: Results, failed: Results, is_extreme: bool) -> bool:
     """On other values, or in a wider dtype, a right algorithm may lose more digits."""
     record = example.run.record
@@ -101,7 +94,7 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     # What cancels exactly in the reference need not, as in attention's backward pass.
     if _err_by_less(2**-20, example, failed, of_all=has_products):
         return True
-    if _may_hide_chunks(example) and _passes_narrow(example, results):
+    if _may_hide_chunks(example) and example.passes_with_narrow_steps(results):
         return True
     if not is_extreme or example.has_declared_precision:
         return False
@@ -127,7 +120,7 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     is_wide = all(each.element_size() > 2 for each in given)
     if is_wide and not has_products and not _err_by_less(2**-4, example, failed):
         return False
-    return _passes_narrow(example, results)
+    return example.passes_with_narrow_steps(results)
 
 
 def _choices_are_noise(
