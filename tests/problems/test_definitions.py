@@ -164,6 +164,15 @@ def test_a_workload_with_nothing_to_index_is_named(run):
     assert_row(run, "returns", "pass", "line 4 of bags.jsonl was left out")
 
 
+def test_nothing_is_decided_where_every_workload_is_left_out():
+    sizes = {"batch": 2, "ends": 3, "count": 5, "slots": 0}
+    workloads = write("empty.jsonl", lines({"workload": {"axes": sizes, "inputs": {}}}))
+    files = write("bags.json", BAGS), write("returns.json", SOLUTIONS["returns"][0])
+    [row] = verify(*files, f"--workloads={workloads}").rows.values()
+    assert row["outcome"] == "undecided"
+    assert "no call could be judged; line 1 of empty.jsonl was left out" in row["reason"]
+
+
 def test_a_row_says_what_was_not_as_given(run):
     assert_row(run, "returns", "pass", "row_indptr, row_indices were drawn")
     assert_row(run, "returns", "pass", "smaller sizes")

@@ -53,6 +53,6 @@ def test_a_resumed_run_sees_that_a_module_of_the_solution_has_changed():
     write("common/helpers/scaling.py", "from .factor import FACTOR")
     imports = "import sys\nsys.path.append('common')\nfrom helpers.scaling import *"
     given = write("own/mine.py", solution("return x * FACTOR", before=imports))
-    for factor, status in (("2", 0), ("2.01", 1)):
+    for factor, status in (("__import__('os').abort()", 1), ("2", 0), ("2.01", 1)):
         write("common/helpers/factor.py", f"FACTOR = {factor}")
         assert verify(posed, given, "--resume", "--probe=off").status == status

@@ -179,7 +179,8 @@ class Judging:
         ):
             return failure
         if not self.passes or latest is None:
-            return self.doubts[0]
+            nothing = entry_of("undecided", "no call could be judged", self.settings.seed)
+            return next(iter(self.doubts), nothing)
         self.remarks |= {f"nothing was decided {each['reason']}": None for each in self.doubts}
         entry = dict(self.passes[0].details)
         if self.ignored:
@@ -208,7 +209,7 @@ def judge(task: Task, settings: Settings, solution: Solution, folder: Path) -> E
     judging = Judging(task, settings, solution)
     try:
         entry = judging.verdict(
-            workloads.trials_of(task, settings, folder)
+            workloads.trials_of(task, settings, folder, judging.remarks)
             if task.problem.suffix == ".json"
             else kernelbench.trials_of(task, settings)
         )

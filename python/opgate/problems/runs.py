@@ -75,8 +75,11 @@ def _earlier_rows(files: list[Path]) -> Iterator[Entry]:
                 yield json.loads(line)
 
 
-def _has_its_modules(row: Entry) -> bool:
-    return all(digest_of(Path(file)) == digest for file, digest in row.get("modules", {}).items())
+def _still_holds(row: Entry) -> bool:
+    """A solution that has not run to its end has not told which modules it uses."""
+    return row.get("outcome") not in ("crash", "timeout", "error") and all(
+        digest_of(Path(file)) == digest for file, digest in row.get("modules", {}).items()
+    )
 
 
 def _make_room(reports: dict[str, Path], inputs: set[Path | None]) -> None:
@@ -122,7 +125,7 @@ def run(flags: argparse.Namespace) -> int:
     tasks = tasks[part - 1 :: parts]
     options = repr(replace(settings, device=torch.device(settings.device).type))
     digests = {task: task.digest(options) for task in tasks}
-    resumed = filter(_has_its_modules, _earlier_rows([flags.json] * flags.resume))
+    resumed = filter(_still_holds, _earlier_rows([flags.json] * flags.resume))
     earlier = [*resumed, *_earlier_rows(flags.merge)]
     kept = {(each.get("name"), each.get("digest")): each for each in earlier}
     rows = {task: kept[key] for task in tasks if (key := (task.name, digests[task])) in kept}

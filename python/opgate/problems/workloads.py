@@ -142,8 +142,10 @@ def _arguments(
     ]
 
 
-def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
-    """The solution's sources are written into `folder`."""
+def trials_of(
+    task: Task, settings: Settings, folder: Path, left_out: dict[str, None]
+) -> Iterator[Trial]:
+    """The solution's sources are written into `folder`. `left_out` gets a sentence for each."""
     assert task.problem
     assert task.solution
     definition = Definition(task.problem, settings.dtype)
@@ -168,7 +170,6 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
     base = next(rich, workloads[-1])
     workloads.insert(1, replace(base, name=f"other data for {base.name}", rule=None))
 
-    left_out: list[str] = []
     for number, workload in enumerate(workloads):
         axes = workload.axes
         needed = BYTES_PER_ELEMENT // 2 * definition.elements(axes)
@@ -179,7 +180,7 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
         try:
             args = _arguments(task, definition, workload, posed, remarks)
         except NothingToIndex as error:
-            left_out.append(f"{workload.name} was left out, since {error}")
+            left_out[f"{workload.name} was left out, since {error}"] = None
             continue
         roles = {name: role_of(definition, name, axes) for name in definition.inputs}
         sizes = ", ".join(f"{axis} {axes[axis]}" for axis in definition.variables)
@@ -192,7 +193,7 @@ def trials_of(task: Task, settings: Settings, folder: Path) -> Iterator[Trial]:
             workload.rule,
             may_be_probed=workload.rule is None,
             is_smaller=workload.is_smaller,
-            remarks=remarks + left_out,
+            remarks=remarks,
             optional=[i for i, each in enumerate(definition.inputs.values()) if each.is_optional],
             spec=definition.declaration({} if definition.custom_inputs else roles),
             assume=definition.allows,
