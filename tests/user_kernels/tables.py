@@ -71,7 +71,7 @@ def opinfo_table():
     rough = sum("rougher than its formula" in each.reason for each in found)
     lines += [
         "",
-        f"Of those that pass, {rough} do so only as the reference as written is as rough.",
+        f"Of those that pass, {rough} do so only because the reference as written is as inexact.",
     ]
     lines += ["", line("Entries that do not pass", "Samples", "Cause"), "|---" * 3 + "|"]
     alarms = Counter(each.entry for each in found if each.outcome != "pass")
