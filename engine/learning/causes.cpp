@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <set>
 
@@ -23,13 +24,27 @@ constexpr int64_t kLongestPair = 512;
 
 using enum Need::Kind;
 
+bool is_power_of_two(int64_t size) { return std::has_single_bit(static_cast<uint64_t>(size)); }
+
 class CauseFinder {
  public:
   CauseFinder(const Model& model, Departure failing, uint64_t key,
               const std::function<Reaction(const Departure&)>& run)
       : model_(model), key_(key), run_(run), now_(std::move(failing)) {}
 
+  // A fault near the limit of what is seen needs many elements, until smaller sizes make it gross.
   Cause find() {
+    const Cause cause = find_once();
+    const bool is_refuted = std::ranges::any_of(cause.needs, [&](const Need& need) {
+      return std::ranges::any_of(need.passes, [&](int64_t size) {
+        return reacts({need.axis, need.tensor, need.entry}, size, Reaction::fails);
+      });
+    });
+    return is_refuted ? find_once() : cause;
+  }
+
+ private:
+  Cause find_once() {
     for (const Departure& part : now_.parts()) attempt(now_.without(part));
     const Departure needed = now_;
     Cause cause{.changes = needed};
@@ -63,7 +78,6 @@ class CauseFinder {
     return cause;
   }
 
- private:
   struct Number {
     std::string axis;
     int tensor = -1;
@@ -232,7 +246,12 @@ class CauseFinder {
     if (passes(size - step)) need.passes.push_back(size - step);
     if (passes(size + step)) {
       need.passes.push_back(size + step);
-      if (size > step && fails(2 * size) && !passes(3 * size)) need.kind = multiple;
+      const int64_t next = size + step;
+      if (is_power_of_two(next) && fails(2 * next - step) && passes(2 * next) && fails(3 * next)) {
+        need.kind = no_power_of_two;
+      } else if (size > step && fails(2 * size) && !passes(3 * size)) {
+        need.kind = multiple;
+      }
       return need;
     }
     if (!fails(size + step) && need.passes.empty())
@@ -297,6 +316,7 @@ std::string subject_of(const Model& model, const Need& need) {
 
 bool Need::holds_for(int64_t size, const AxisSizes& sizes) const {
   if (kind == unlike || kind == unequal) return size != (kind == unlike ? sizes.at(other) : number);
+  if (kind == no_power_of_two) return size > 0 && !is_power_of_two(size);
   if (kind == multiple || kind == no_multiple)
     return size > 0 && (size % number == 0) == (kind == multiple);
   return size == number || kind == (size > number ? at_least : at_most);
@@ -324,7 +344,8 @@ std::string Cause::sentence(const Model& model) const {
                               "{} is a multiple of {}",
                               "{} is no multiple of {}",
                               "{} differs from {}",
-                              "{} is not {}"};
+                              "{} is not {}",
+                              "{} is no power of two"};
   Departure at_example = changes;
   at_example.sizes = model.sizes(&FreeAxis::example);
   std::vector<std::string> clauses;
@@ -342,8 +363,8 @@ std::string Cause::sentence(const Model& model) const {
 }
 
 std::string Cause::assumption(const Model& model) const {
-  constexpr std::array kForms{"{} != {}",     "{} < {}",  "{} > {}", "{} % {} != 0",
-                              "{} % {} == 0", "{} == {}", "{} == {}"};
+  constexpr std::array kForms{"{} != {}",     "{} < {}",  "{} > {}",  "{} % {} != 0",
+                              "{} % {} == 0", "{} == {}", "{} == {}", "{0} & ({0} - 1) == 0"};
   std::vector<std::string> clauses;
   for (const Need& need : changes == Departure() ? needs : std::vector<Need>()) {
     const TensorModel* tensor = need.tensor < 0 ? nullptr : &model.tensors[need.tensor];

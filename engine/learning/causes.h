@@ -18,7 +18,8 @@ struct Need {
     multiple,
     no_multiple,
     unlike,
-    unequal
+    unequal,
+    no_power_of_two
   };
 
   std::string axis;  // or else one of the lengths of a tensor

@@ -74,11 +74,14 @@ std::string ErrorPattern::describe_values() const {
   const double spread = greatest_ratio_ - least_ratio_;
   // A truncating store is less than a last place off, whatever its ratio.
   if (smaller_ == errors_ && least_ratio_ > 1 - 0x1p-6) return "always toward zero";
-  if (spread < std::fabs(ratio) / 32 && std::fabs(ratio - 1) > spread)
-    return fmt::format("always {:.3g} times the golden", ratio);
+  if (spread < std::fabs(ratio) / 32 && std::fabs(ratio - 1) > spread) {
+    // Enough to show how it differs from 1.
+    const int digits = std::max(3, 2 - static_cast<int>(std::log10(std::fabs(ratio - 1)) + 0.3));
+    return fmt::format("always {:.{}g} times the golden", ratio, digits);
+  }
   if (smaller_ == errors_) return "always toward zero";
   return largest_error_ < largest_expected_ / 64
-             ? "only slightly off, as from a narrow intermediate"
+             ? "only slightly off, as from a narrow intermediate or a lost term"
              : "";
 }
 

@@ -43,9 +43,10 @@ std::string Comparator::failure_reason() const {
   if (defers() && !criteria_.has_own_numbers) return fmt::format("{}", fmt::join(reasons, "; "));
   if (exceeds_fraction(counts_.not_close, decided, tolerance.miss_fraction)) {
     reasons.push_back(fmt::format(
-        "{} of {} elements are not close{} (rtol {:g}, atol {:g}), and at most {:g}% may be",
+        "{} of {} elements are not close{} (rtol {:g}, atol {:g}), and at most {:g}% may be{}",
         counts_.not_close, decided, stored_ ? " to the stored golden" : "", tolerance.rtol,
-        tolerance.atol, 100 * tolerance.miss_fraction));
+        tolerance.atol, 100 * tolerance.miss_fraction,
+        criteria_.stated_by_case ? ", by the row's own tolerance columns" : ""));
   }
   if (max_relative_not_close_ >= kMaxRelativeError) {
     reasons.push_back(fmt::format("a relative error of {:g} is not below {:g}",

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <bit>
+
 #include "lessons.h"
 
 namespace opgate::learning {
@@ -64,6 +66,24 @@ TEST(Cause, FindsTheTileWhoseTailIsLost) {
     });
     EXPECT_EQ(cause.assumption(model), "a.shape[1] % " + std::to_string(tile) + " == 0");
   }
+}
+
+TEST(Cause, SeesThatOnlyPowersOfTwoWork) {
+  const Model model = of_a_product();
+  const Cause cause = cause_in(model, [](const Departure& /*departure*/, const Drawn& drawn) {
+    return !std::has_single_bit(static_cast<uint64_t>(drawn.shapes[0][1]));
+  });
+  EXPECT_EQ(cause.assumption(model), "a.shape[1] & (a.shape[1] - 1) == 0");
+}
+
+TEST(Cause, DoesNotBlameAnAxisThatOnlyShowsAWeakFault) {
+  const Model model = of_a_product();
+  const auto react = [&](const Departure& each) {
+    const AxisSizes sizes = each.sizes_in(model);
+    return sizes.at("A") >= 30 || sizes.at("B") <= 4 ? Reaction::fails : Reaction::passes;
+  };
+  const Cause cause = cause_of(model, {.sizes = {{"A", 67}}}, 0, react);
+  EXPECT_EQ(cause.assumption(model), "a.shape[1] > 4");
 }
 
 TEST(Cause, SeesThatOnlyOneSizeWorks) {

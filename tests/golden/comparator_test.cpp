@@ -215,6 +215,8 @@ TEST(Pattern, NamesWhatTheErrorsShareAndNothingThatChanceExplains) {
             "");
   EXPECT_EQ(pattern(all, shifted), "");
   EXPECT_EQ(pattern(all, [](double value) { return 2 * value; }), "always 2 times the golden");
+  EXPECT_EQ(pattern(all, [](double value) { return 1.003 * value; }),
+            "always 1.003 times the golden");
   EXPECT_EQ(pattern(all, [](double value) { return std::trunc(value); }), "always toward zero");
 }
 

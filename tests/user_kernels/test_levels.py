@@ -290,3 +290,23 @@ def test_the_terms_of_a_complex_product_may_cancel(function):
     args = tuple(torch.randn(2, 64, 256, dtype=torch.complex64))
     assert row_of(function, function, args).level == "float32"
     assert row_of(lambda a, b: function(a, b) * 1.0001, function, args).outcome == "fail"
+
+
+def running_sum(values):
+    """NumPy's cumsum keeps its total in float32, where PyTorch's has a double."""
+    return torch.from_numpy(values.numpy().cumsum(-1)[:, -1:])
+
+
+@pytest.mark.parametrize(("width", "reach"), [(4096, 10), (32000, 10), (32000, 0.001)])
+@pytest.mark.parametrize("reference", [lambda x: x.softmax(-1), lambda x: x.exp().sum(-1, True)])
+def test_a_running_sum_may_lose_small_terms_and_round_like_ones_alike(reference, width, reach):
+    torch.manual_seed(0)
+    x = (2 * torch.rand(4, width) - 1) * reach
+
+    def kernel(x, scale=1):
+        total = running_sum(x.exp()) / scale
+        return x.exp() / total if reference(x).shape == x.shape else total
+
+    assert row_of(kernel, reference, (x,)).outcome == "pass"
+    scale = 1.001 if reach > 1 else 1.01
+    assert row_of(lambda x: kernel(x, scale), reference, (x,)).outcome == "fail"

@@ -167,3 +167,11 @@ def test_the_kernels_exception_is_the_cause():
 def test_a_bad_option_is_refused(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         opgate.verify(torch.neg, torch.neg, **{"args": (torch.ones(2),)} | options)
+
+
+def test_a_report_says_what_tritons_interpreter_cannot_do(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    report = opgate.verify(rms_norm, rms_norm, norm_args(), probe="sizes")
+    assert "untested: long axes" in str(report)
+    text = text_of(lambda x, weight: rms_norm(x, weight) * 0.9, rms_norm, norm_args())
+    assert "stores bfloat16 wrongly" in text

@@ -4,7 +4,6 @@ import copy
 import difflib
 import functools
 import inspect
-import os
 import typing
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal
@@ -12,6 +11,7 @@ from typing import Any, ClassVar, Literal
 import torch
 
 from opgate.contracts._operands import ONE_ELEMENT, Operand, Passed
+from opgate.core.environment import is_interpreted
 from opgate.native.binding import engine
 
 Options = dict[str, Any]
@@ -242,9 +242,8 @@ class Contract:
     def example(self, seed: int = 0) -> tuple[tuple[Any, ...], Options]:
         """The arguments and keywords of a call."""
         # Triton's interpreter cannot compute in bfloat16.
-        is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
-        dtype = self.dtype or (torch.float16 if is_interpreted else torch.bfloat16)
-        has_gpu = torch.cuda.is_available() and not is_interpreted
+        dtype = self.dtype or (torch.float16 if is_interpreted() else torch.bfloat16)
+        has_gpu = torch.cuda.is_available() and not is_interpreted()
         device = self.device or ("cuda" if has_gpu else torch.get_default_device())
         parameters, positional = self._parameters()
         values = {name: getattr(self, each.name, None) for name, each in parameters.items()}

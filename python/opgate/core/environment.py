@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -222,3 +223,8 @@ class Environment:
         if module is None or module.__name__.partition(".")[0] == "torch":
             return "PyTorch"
         return getattr(module, "__file__", None) or module.__name__
+
+
+def is_interpreted() -> bool:
+    """Whether Triton's kernels run in its interpreter."""
+    return os.environ.get("TRITON_INTERPRET") == "1"

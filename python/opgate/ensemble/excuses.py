@@ -169,7 +169,10 @@ def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bo
     if is_extreme and are_finite and _choices_are_noise(example, results, plain, failed):
         return "rounding changes the reference's own choices there, and its results by as much"
     if _is_only_rough(example, results, {label: results[label] for label in failed}, is_extreme):
-        return "the kernel is rougher there than the reference, but no more than 16-bit steps are"
+        return (
+            "the kernel is rougher there than the reference, but no more than 16-bit steps are; "
+            "a compute dtype of float32 forbids that"
+        )
     return ""
 
 

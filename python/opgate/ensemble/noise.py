@@ -232,6 +232,7 @@ class Noise:
             return
         is_fused = kind is Kind.FUSED and step.operation.name != "mean"
         size = unit * (STEP + math.sqrt(terms) / 2) * (FUSED_STEPS if is_fused else 1)
+        size += self._record.lost_shares.get(step.number, 0)
         if kind is Kind.SOFTMAX:
             is_logarithm = "log" in step.operation.name
             absolute = size + 2 * unit * _largest(step.arguments["self"]) if is_logarithm else 0

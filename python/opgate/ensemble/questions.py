@@ -1,7 +1,6 @@
 """What the learner asks a reference. engine/learning/teacher.h has the questions."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
@@ -11,6 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
+from opgate.core.environment import is_interpreted
 from opgate.core.storages import as_integers, is_plain, write
 from opgate.core.tensors import FLOAT4_PAIR, Tensors, as_doubles, is_float, leaves_of
 from opgate.ensemble.opaque import Outputs, attempt_plain_run
@@ -168,5 +168,5 @@ def answer(
         steps=work.steps,
         elements=work.elements + JUDGING * max(growth, 0),
         tests_infinity=work.tests_infinity,
-        is_interpreted=os.environ.get("TRITON_INTERPRET") == "1",
+        is_interpreted=is_interpreted(),
     )

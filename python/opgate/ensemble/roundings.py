@@ -74,6 +74,8 @@ class Record:
     read_steps: set[int] = field(default_factory=set)
     # The multiplications of a matrix product's results that are then summed.
     summed_steps: set[int] = field(default_factory=set)
+    # By the numbers of long sums: see Step.lost_share.
+    lost_shares: dict[int, float] = field(default_factory=dict)
     has_loop: bool = False
     has_products: bool = False
     has_thin_products: bool = False
@@ -123,6 +125,8 @@ class Record:
             self.summed_steps |= made_by & self._weighings
         if step.kind in (Kind.MOVE, Kind.ORDER):
             return
+        if lost := step.lost_share():
+            self.lost_shares[step.number] = lost
         self.has_shared_factors |= any(
             not each.is_exact and step.arguments[name].numel() < 64
             for name, each in step.operands.items()

@@ -13,6 +13,8 @@ from opgate.ensemble.operations import Kind, Operation
 from opgate.ensemble.shadows import Lineage
 
 NARROW = (torch.bfloat16, torch.float16)  # the coarser first
+# A shorter sum loses no more than the noise of its roundings allows, and a longer one is split.
+LONG_SUM, LONGEST_CHAIN = 2**9, 2**15
 
 
 @functools.lru_cache(maxsize=256)
@@ -81,6 +83,27 @@ class Step:
         if "dim" in arguments or self.kind is Kind.SUM or self.operation.name == "mean":
             return int(first.numel())
         return int(max(max(each.shape, default=1) for each in tensors))
+
+    def lost_share(self) -> float:
+        """Of a long sum, in its worst row: what a running float32 sum may round all one way.
+
+        It drops terms below half of its last place, and rounds nearly equal terms alike.
+        """
+        is_sum = self.kind in (Kind.SUM, Kind.SOFTMAX) or self.operation.name == "mean"
+        if not is_sum or "self" not in self.operands or self.dtype == torch.float64:
+            return 0
+        values, dims = self.arguments["self"], self.arguments.get("dim")
+        if values.is_complex() or (terms := self.terms()) < LONG_SUM:
+            return 0
+        dims = list(range(values.dim())) if dims in (None, [], ()) else dims
+        if self.kind is Kind.SOFTMAX:
+            values = (values - values.amax(dims, True)).exp_()
+        totals = values.sum(dims, True)
+        chain = min(terms, LONGEST_CHAIN) * 2.0**-24
+        least = totals.abs() * chain / terms
+        lost = torch.where(values.abs() < least, values, 0).sum(dims, True)
+        are_alike = values.amax(dims, True) - values.amin(dims, True) < 2 * least
+        return float(((lost / totals).abs().nan_to_num(0, 0, 0) + are_alike * chain / 4).max())
 
     def taps(self) -> int:
         """Of a transposed convolution. PyTorch adds each tap's product in the tensors' dtype."""

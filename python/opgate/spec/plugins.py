@@ -195,12 +195,11 @@ class Plugins:
             )
             for key in keys
         } - used
-        return remarks + [
-            f"no spec of --plugin serves {name}"
-            + "".join(
-                f"; is {near} meant to?"
-                for near in difflib.get_close_matches(name, sorted(spare), 1, 0.4)
-            )
-            for name in api_names
-            if not (self._entries[name][0] or any(self._entries[name][1].values()))
-        ]
+        for name in api_names:
+            near = difflib.get_close_matches(name, sorted(spare), 1, 0.4)
+            is_stock = name.startswith("torch.") and not name.startswith("torch.ops.")
+            is_served = self._entries[name][0] or any(self._entries[name][1].values())
+            if not is_served and (near or not is_stock):
+                question = "".join(f"; is {each} meant to?" for each in near)
+                remarks.append(f"no spec of --plugin serves {name}{question}")
+        return remarks

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import torch
+
 from opgate.contracts import Contract
+from opgate.core.environment import is_interpreted
 from opgate.core.errors import Problem, in_a_line
 from opgate.core.memory import TooLarge, is_out_of_memory, require_memory
 from opgate.core.storages import copies_of, is_plain
@@ -251,6 +254,10 @@ class Plan:
             f"{len(rows)} probes were left out, since {why}" for why, rows in left_out.items()
         ]
         self.notes += [f"never varied: {probes.kept}"] * bool(probes.kept)
+        if probes.declaration and is_interpreted():
+            self.notes.append(
+                "untested: long axes, since Triton's interpreter is slow; give a large example too"
+            )
         untested = defaultdict[str, list[str]](list)
         for kind in engine.probe_kinds() if options.kinds else ():
             if kind not in tested:
@@ -350,6 +357,9 @@ class Plan:
             yield f"the kernel takes {layout} {labels} and gets it wrong; {advice}"
         elif kinds and not is_explained and "huge" not in name and not is_stale:
             yield f'the example passes; if the kernel is never called so, pass skip="{min(kinds)}"'
+        inputs = subject.judged_by.inputs.values()
+        if wrong and is_interpreted() and any(each.dtype == torch.bfloat16 for each in inputs):
+            yield "Triton's interpreter computes and stores bfloat16 wrongly, so use float16 there"
         worst = [each for output in outputs for each in output.get("worst", [])]
         has_poison = not subject.launched.is_recorded
         if has_poison and (filled := [label for label in wrong if label in subject.fills]):
