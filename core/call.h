@@ -110,8 +110,8 @@ struct Call {
   std::string accumulate;
   // Only a golden can tell what the callee returns, and none has.
   bool has_unknown_results = false;
-  // It is a learnt probe; and one whose values, or dtypes, are unlike its example's.
-  bool is_learnt = false, is_extreme = false;
+  // It is a learnt probe; one whose values are unlike its example's; and one whose dtypes are.
+  bool is_learnt = false, is_extreme = false, is_retyped = false;
   // The kernel's author may never have meant it, as where equal sizes are made unequal. Any
   // exception, or a result of another shape, then counts as a refusal.
   bool is_unforeseen = false;

@@ -30,7 +30,7 @@ bool all_tensors(const Call& a, const Call& b, const Test& are_alike) {
 bool have_same_golden(const Call& a, const Call& b) {
   return a.pattern == b.pattern && a.function == b.function && a.provider == b.provider &&
          a.compute == b.compute && a.accumulate == b.accumulate && a.is_learnt == b.is_learnt &&
-         a.is_extreme == b.is_extreme;
+         a.is_extreme == b.is_extreme && a.is_retyped == b.is_retyped;
 }
 
 bool have_same_arguments(const Call& a, const Call& b) {

@@ -40,10 +40,11 @@ void draw_into(const Model& model, Call& call, const DrawRequest& request) {
   if (departure.poisons_unread && request.poison_unread) request.poison_unread(call);
   call.is_learnt = true;
   call.is_unforeseen = is_unforeseen(model, departure);
-  call.is_extreme = departure.dtype || !departure.values.empty() ||
-                    std::ranges::any_of(departure.patterns, [](const auto& each) {
-                      return each.second < Pattern::ends;
-                    });
+  call.is_retyped = departure.dtype.has_value();
+  call.is_extreme =
+      !departure.values.empty() || std::ranges::any_of(departure.patterns, [](const auto& each) {
+        return each.second < Pattern::ends;
+      });
 }
 
 // A kernel has promised to take the sizes that are declared.

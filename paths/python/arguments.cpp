@@ -63,6 +63,7 @@ PythonCall to_python(const Call& call, const std::function<TensorView(TensorId)>
   }
   made.is_learnt = call.is_learnt;
   made.is_extreme = call.is_extreme;
+  made.is_retyped = call.is_retyped;
   made.is_unforeseen = call.is_unforeseen;
   if (!call.has_unknown_results) made.returned = call.outputs.size() - made.written.size();
   return made;

@@ -55,7 +55,8 @@ struct PythonCall {
   std::vector<PassedArgument> arguments;
   std::vector<std::string> written;  // the labels of the outputs that are arguments
   std::optional<int> returned;       // how many more there are, if that is known
-  bool is_learnt = false, is_extreme = false, is_unforeseen = false;  // as in Call
+  // As in Call.
+  bool is_learnt = false, is_extreme = false, is_retyped = false, is_unforeseen = false;
 };
 
 // The arrays are those of a Reference::Output.

@@ -55,7 +55,8 @@ void bind_calls(nb::module_& module) {
            nb::sig("def memory(self, with_guards: bool, /) -> memoryview"));
   OPGATE_RECORD(module, PassedArgument, name, by_keyword, value, tensors, is_list, scalar_dtypes);
   OPGATE_RECORD(module, PythonCall, function, api_name, provider, pattern, context, compute_dtype,
-                accumulate, arguments, written, returned, is_learnt, is_extreme, is_unforeseen);
+                accumulate, arguments, written, returned, is_learnt, is_extreme, is_retyped,
+                is_unforeseen);
   OPGATE_RECORD(module, GraphNode, kind, inputs, results, updated, numbers, shape, is_compact, call,
                 values);
 }

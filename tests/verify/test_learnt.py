@@ -153,6 +153,35 @@ def test_a_softmax_without_its_maximum_fails_on_large_values():
     assert 'skip="large:x"' in text
 
 
+@pytest.mark.parametrize("least", [-8, -12])
+def test_a_float32_softmax_may_not_drop_its_small_terms(least):
+    def kernel(x):
+        gaps = x - x.amax(-1, keepdim=True)
+        return gaps.masked_fill(gaps < least, -torch.inf).softmax(-1)
+
+    names = failed_names(kernel, lambda x: x.softmax(-1), floats((8, 128)))
+    assert all("large:x" in name or "vast:x" in name for name in names)
+
+
+def test_a_float32_softmax_may_cancel_digits_on_large_values():
+    def kernel(x):
+        return (x - x.logsumexp(-1, keepdim=True)).exp()
+
+    report = opgate.verify(kernel, lambda x: x.softmax(-1), floats((8, 128)))
+    assert any("rougher" in row.reason for row in report.rows)
+
+
+def test_a_references_underflow_excuses_no_error_elsewhere():
+    def silu(x):
+        return torch.nn.functional.silu(x)
+
+    args = floats((8, 128))
+    names = failed_names(lambda x: torch.where(x > 6, x, silu(x)), silu, args)
+    assert any("large:x" in name for name in names)
+    report = opgate.verify(silu, silu, args)
+    assert any("as written" in row.reason for row in report.rows)
+
+
 def test_a_product_with_a_mask_fails_on_nan_beyond_the_lengths():
     def kernel(x, lengths):
         mask = torch.arange(x.shape[1]) < lengths[:, None]

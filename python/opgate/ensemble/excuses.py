@@ -1,5 +1,7 @@
 """Where the reference is no contract for a probe, so that the kernel cannot be blamed."""
 
+import enum
+
 import torch
 
 from opgate.core.errors import Unable, in_a_line
@@ -11,8 +13,26 @@ from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.operations import Kind
 from opgate.ensemble.roundings import Rounding
 from opgate.ensemble.search import outputs_moved_by_ties
+from opgate.native.binding import engine
 
 AS_WRITTEN = "the reference as written does not pass it either"
+NEGLIGIBLE = 2**-20  # as a share of the largest result
+
+
+class Novelty(enum.Enum):
+    """The most in which a learnt probe is unlike its example."""
+
+    SIZES = enum.auto()
+    VALUES = enum.auto()
+    DTYPES = enum.auto()
+
+
+def novelty_of(call: engine.PythonCall) -> Novelty | None:
+    if not call.is_learnt:
+        return None
+    if call.is_retyped:
+        return Novelty.DTYPES
+    return Novelty.VALUES if call.is_extreme else Novelty.SIZES
 
 
 def why_illegal(example: Example) -> str:
@@ -77,6 +97,33 @@ def _err_by_less(share: float, example: Example, results: Results, of_all: bool 
     return True
 
 
+def _with_errors_times(factor: float, example: Example, results: Results) -> Results:
+    def magnified(label: str, result: torch.Tensor) -> torch.Tensor:
+        if not is_inexact(result):
+            return result
+        error = result - example.run.outputs[label].to(result)
+        return result + (factor - 1) * error.nan_to_num(0, 0, 0)
+
+    return {label: magnified(label, each) for label, each in results.items()}
+
+
+def _without_underflow(example: Example, results: Results) -> Results:
+    """With the golden's value wherever both are negligible beside the largest."""
+
+    def mended(label: str, result: torch.Tensor) -> torch.Tensor:
+        golden = example.run.outputs[label]
+        if not is_float(result) or result.element_size() < 2 or golden.shape != result.shape:
+            return result
+        negligible, golden = NEGLIGIBLE * _largest(golden), golden.to(result)
+        return torch.where(torch.maximum(golden.abs(), result.abs()) < negligible, golden, result)
+
+    return {label: mended(label, each) for label, each in results.items()}
+
+
+def _passes(example: Example, results: Results) -> bool:
+    return example.judge(results, tells_smallest_seen=False).outcome == "pass"
+
+
 def _may_hide_chunks(example: Example) -> bool:
     """An axis of size 1 hides a loop, and a width of 1 an outer product within one."""
     record = example.run.record
@@ -87,16 +134,16 @@ def _may_hide_chunks(example: Example) -> bool:
     return bool(is_narrow) and record.has_thin_products and any(1 in each for each in shapes)
 
 
-def _is_only_rough(example: Example, results: Results, failed: Results, is_extreme: bool) -> bool:
+def _is_only_rough(example: Example, results: Results, failed: Results, novelty: Novelty) -> bool:
     """On other values, or in a wider dtype, a right algorithm may lose more digits."""
     record = example.run.record
     has_products = record.has_products or Rounding.OPERANDS in record.roundings()
     # What cancels exactly in the reference need not, as in attention's backward pass.
-    if _err_by_less(2**-20, example, failed, of_all=has_products):
+    if _err_by_less(NEGLIGIBLE, example, failed, of_all=has_products):
         return True
     if _may_hide_chunks(example) and example.passes_with_narrow_steps(results):
         return True
-    if not is_extreme or example.has_declared_precision:
+    if novelty is Novelty.SIZES or example.has_declared_precision:
         return False
     # It may make the probabilities again from a saved sum, which float32 holds only roughly there.
     if record.takes_gradients and record.has_vast_scores and _are_finite(failed):
@@ -118,8 +165,12 @@ def _is_only_rough(example: Example, results: Results, failed: Results, is_extre
     if (may_overflow or record.overflows_an_operand) and not _are_finite(failed):
         return True
     is_wide = all(each.element_size() > 2 for each in given)
-    if is_wide and not has_products and not _err_by_less(2**-4, example, failed):
-        return False
+    if is_wide and not has_products:
+        if not _err_by_less(2**-4, example, failed):
+            return False
+        # A kernel that was made for float32 has no 16-bit steps, though it may cancel some digits.
+        if novelty is Novelty.VALUES and not example.reference.precision.narrow:
+            results = _with_errors_times(32, example, results)
     return example.passes_with_narrow_steps(results)
 
 
@@ -149,7 +200,7 @@ def _only_leans(example: Example, verdict: Verdict) -> bool:
     )
 
 
-def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bool) -> str:
+def _excuse(example: Example, results: Results, verdict: Verdict, novelty: Novelty) -> str:
     if _only_leans(example, verdict):
         return "its errors lean to one side, by less than its operands' rounding may cause"
     failed = {label for label, each in verdict.judgements.items() if not each.passes}
@@ -164,11 +215,17 @@ def _excuse(example: Example, results: Results, verdict: Verdict, is_extreme: bo
         return "its ties can be broken in too many ways to find the kernel's"
     plain = example.reference.as_written()
     plain = {label: each for label, each in plain.items() if label in results}
-    if not plain or example.judge(plain, tells_smallest_seen=False).outcome != "pass":
+    if not plain:
         return AS_WRITTEN
+    if not _passes(example, plain):
+        # That it underflows in some elements, as SiLU does at -90, excuses no error in the others.
+        plain, results = (_without_underflow(example, each) for each in (plain, results))
+        if not _passes(example, plain) or _passes(example, results):
+            return AS_WRITTEN
+    is_extreme = novelty is not Novelty.SIZES
     if is_extreme and are_finite and _choices_are_noise(example, results, plain, failed):
         return "rounding changes the reference's own choices there, and its results by as much"
-    if _is_only_rough(example, results, {label: results[label] for label in failed}, is_extreme):
+    if _is_only_rough(example, results, {label: results[label] for label in failed}, novelty):
         return (
             "the kernel is rougher there than the reference, but no more than 16-bit steps are; "
             "a compute dtype of float32 forbids that"
@@ -186,14 +243,14 @@ def _excused(verdict: Verdict, excuse: str) -> Verdict:
 
 
 def verdict_on_learnt(
-    example: Example, results: Results, is_extreme: bool, places: Places | None = None
+    example: Example, results: Results, novelty: Novelty, places: Places | None = None
 ) -> Verdict:
     try:
         verdict = example.judge(results, places, tells_smallest_seen=False)
     except (RuntimeError, ValueError, IndexError, AssertionError) as error:
         raise Unable(f"the reference does not take it once rounded ({in_a_line(error)})") from error
     has_failed = verdict.outcome == "fail"
-    return _excused(verdict, _excuse(example, results, verdict, is_extreme) if has_failed else "")
+    return _excused(verdict, _excuse(example, results, verdict, novelty) if has_failed else "")
 
 
 def verdict_on_other_data(example: Example, results: Results, places: Places) -> Verdict:

@@ -8,7 +8,7 @@ from opgate.core.storages import differ
 from opgate.core.tensors import view_of
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
-from opgate.ensemble.excuses import verdict_on_learnt
+from opgate.ensemble.excuses import novelty_of, verdict_on_learnt
 from opgate.ensemble.golden import Results
 from opgate.native.binding import engine
 
@@ -27,7 +27,7 @@ class Ensemble(engine.Ensemble):
         super().__init__()
         self._example = example
         self._labels = labels
-        self._is_learnt, self._is_extreme = call.is_learnt, call.is_extreme
+        self._novelty = novelty_of(call)
         self._surroundings = surroundings
         # Launches, legs and probes mostly give the same bits again.
         self._latest: tuple[Results, Verdicts] | None = None
@@ -49,9 +49,9 @@ class Ensemble(engine.Ensemble):
     def _verdicts_on(self, results: Results) -> Verdicts:
         with self._surroundings(), blamed_on("a further run of the golden", "GOLDEN_FAILURE"):
             verdict = (
-                verdict_on_learnt(self._example, results, self._is_extreme)
-                if self._is_learnt
-                else self._example.judge(results)
+                self._example.judge(results)
+                if self._novelty is None
+                else verdict_on_learnt(self._example, results, self._novelty)
             )
         comparisons = comparisons_of(verdict)
         return [None if label is None else comparisons[label] for label in self._labels]

@@ -12,7 +12,7 @@ from opgate.core.tensors import Tensors, device_of, is_inexact, name_of
 from opgate.ensemble.chance import judge_draws
 from opgate.ensemble.comparisons import comparisons_of
 from opgate.ensemble.example import Example
-from opgate.ensemble.excuses import verdict_on_learnt, verdict_on_other_data
+from opgate.ensemble.excuses import novelty_of, verdict_on_learnt, verdict_on_other_data
 from opgate.ensemble.golden import Places
 from opgate.ensemble.ladder import Verdict
 from opgate.ensemble.shadows import COPIES
@@ -65,8 +65,7 @@ class Judge:
         self._home = device_of(inputs)
         self.device = self._home if has_float64(self._home) else torch.device("cpu")
         self._is_probe = probe is not None
-        self._is_learnt = probe is not None and probe.is_learnt
-        self._is_extreme = probe is not None and probe.is_extreme
+        self._novelty = None if probe is None else novelty_of(probe)
         self._slices: Slices | None = None
         # The coarsest that results have met. A probe begins with its example's.
         self.level = level
@@ -191,8 +190,8 @@ class Judge:
         return {label: engine.Comparison(label=label, verdict=outcome, **why)}
 
     def _verdict_of(self, example: Example, results: Tensors, places: Places) -> Verdict:
-        if self._is_learnt:
-            return verdict_on_learnt(example, results, self._is_extreme, places)
+        if self._novelty is not None:
+            return verdict_on_learnt(example, results, self._novelty, places)
         if self._is_probe:
             return verdict_on_other_data(example, results, places)
         return example.judge(results, places, self.rules.tells_smallest_seen)
