@@ -182,6 +182,19 @@ def test_a_references_underflow_excuses_no_error_elsewhere():
     assert any("as written" in row.reason for row in report.rows)
 
 
+def test_a_kernel_may_get_its_numbers_in_float32():
+    def average(mean, x, beta):
+        return beta * mean + (1 - beta) * x * x
+
+    def given(dtype):
+        return lambda mean, x, beta: average(mean, x, torch.tensor(beta).to(dtype).item())
+
+    args = (torch.zeros(8, 128), *floats((8, 128)), 0.999)
+    opgate.verify(given(torch.float32), average, args)
+    opgate.verify(average, average, args)
+    assert "example" in failed_names(given(torch.float16), average, args)
+
+
 def test_a_product_with_a_mask_fails_on_nan_beyond_the_lengths():
     def kernel(x, lengths):
         mask = torch.arange(x.shape[1]) < lengths[:, None]

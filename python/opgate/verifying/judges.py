@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -64,7 +65,7 @@ class Judge:
         self.reference, self.inputs, self.rules = reference, inputs, rules
         self._home = device_of(inputs)
         self.device = self._home if has_float64(self._home) else torch.device("cpu")
-        self._is_probe = probe is not None
+        self._probe = probe
         self._novelty = None if probe is None else novelty_of(probe)
         self._slices: Slices | None = None
         # The coarsest that results have met. A probe begins with its example's.
@@ -178,7 +179,9 @@ class Judge:
         key = 0 if self.is_random else digest
         if key not in self._verdicts:
             self._verdicts[key] = (
-                self._of_draws(results, draw) if self.is_random else self._of_values(results)
+                self._of_draws(results, draw)
+                if self.is_random
+                else self._of_either_numbers(results)
             )
         return self._verdicts[key]
 
@@ -192,9 +195,24 @@ class Judge:
     def _verdict_of(self, example: Example, results: Tensors, places: Places) -> Verdict:
         if self._novelty is not None:
             return verdict_on_learnt(example, results, self._novelty, places)
-        if self._is_probe:
+        if self._probe is not None:
             return verdict_on_other_data(example, results, places)
         return example.judge(results, places, self.rules.tells_smallest_seen)
+
+    def _of_either_numbers(self, results: Tensors) -> Comparisons:
+        """A kernel may get its numbers in float32, which `1 - beta` magnifies in Python, unseen."""
+        found = self._of_values(results)
+        if _have_failed(found) and any(each.dtype == torch.float32 for each in results.values()):
+            template = self.reference.template.in_float32()
+            if template is not None:
+                reference = replace(self.reference, template=template)
+                # The reference need not take them.
+                with suppress(Exception):
+                    other = Judge(reference, self.inputs, self.rules, self._probe, self.level)
+                    if not _have_failed(again := other._of_values(results)):
+                        self.level = other.level
+                        return again
+        return found
 
     def _of_values(self, results: Tensors) -> Comparisons:
         merged: Comparisons = {}
@@ -218,7 +236,7 @@ class Judge:
             found = self.rules.hooks.verdicts(parts, example.run.outputs) or _with_figures(
                 self._verdict_of(example, parts, places), parts, example.reference.remark
             )
-            if any(each.verdict == "fail" for each in found.values()):
+            if _have_failed(found):
                 for label, each in found.items():
                     if each.reason and number + 1 < len(all_spans):
                         where = _notation(parts[label].shape, *places[label])
@@ -228,6 +246,10 @@ class Judge:
             self.level = max([self.level, *met], key=LEVELS.index)
             merged = {label: _worse(merged.get(label), each) for label, each in found.items()}
         return merged
+
+
+def _have_failed(comparisons: Comparisons) -> bool:
+    return any(each.verdict == "fail" for each in comparisons.values())
 
 
 def _part_of(tensor: torch.Tensor, shape: torch.Size, origin: Collection[int]) -> torch.Tensor:

@@ -90,6 +90,16 @@ class Template:
             name: each.value for name, each in self.arguments.items() if isinstance(each, Constant)
         }
 
+    def in_float32(self) -> "Template | None":
+        """With its numbers as Triton or CUDA gets them. None if that changes nothing."""
+        changed = {
+            name: rounded
+            for name, each in self.constants().items()
+            if isinstance(each, float) and 2**-126 < abs(each) < 2**127
+            if (rounded := float(np.float32(each))) != each
+        }
+        return self.with_values(changed) if changed else None
+
     def with_values(self, values: Mapping[str, Any]) -> "Template":
         return replace(
             self, arguments=self.arguments | {name: Constant(each) for name, each in values.items()}
