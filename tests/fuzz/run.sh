@@ -28,7 +28,8 @@ compile() {
 }
 
 objects=()
-compile core core/*.cpp golden/loader.cpp golden/comparator/ttk_rule.cpp
+compile core core/*.cpp golden/loader.cpp
+compile comparator golden/comparator/*.cpp
 compile engine engine/cases/*.cpp
 compile cases formats/cases/*.cpp
 compile files formats/files/*.cpp
