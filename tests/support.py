@@ -18,6 +18,8 @@ ACLNN_RUNNER = BUILD / "bin/aclnn_runner"
 E2E_RUNNER = BUILD / "bin/e2e_runner"
 HAS_TORCH = (LIB / "libopgate_torch.so").exists()
 IS_SANITIZED = BUILD.name == "asan"
+# A worker's segfault and its failed allocations must reach the runner as they do without ASan.
+ASAN_DEFAULTS = {"ASAN_OPTIONS": "handle_segv=0:allocator_may_return_null=1"}
 # ./dev test --full sets it. Some tests then take more cases, more steps or a real compiler.
 IS_FULL = os.environ.get("OPGATE_FULL_TESTS") == "1"
 # Without it, a test about opgate's side of compiling needs no generated code.
@@ -64,7 +66,7 @@ def run_with(runner, *flags, **environment):
         [runner, "-o", output, *flags],
         capture_output=True,
         text=True,
-        env=os.environ | environment,
+        env=ASAN_DEFAULTS | os.environ | environment,
         check=False,
     )
     print(done.stdout, done.stderr)  # shown when the test fails

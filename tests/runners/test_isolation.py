@@ -36,7 +36,7 @@ def is_running(process):
     ],
 )
 def test_a_fault_costs_one_case(kernel, outcome, reason):
-    result = run(ACLNN_RUNNER, CASES, zoo(), ZOO_KERNEL=kernel, ASAN_OPTIONS="handle_segv=0")
+    result = run(ACLNN_RUNNER, CASES, zoo(), ZOO_KERNEL=kernel)
     assert (result.status, result.column("outcome")) == (1, ["pass", outcome, "pass"])
     assert reason in result.rows[1]["reason"]
 
