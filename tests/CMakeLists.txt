@@ -69,7 +69,7 @@ opgate_add_pytest(runners/test_aclnn_runner.py)
 opgate_add_pytest(runners/test_case_files.py)
 opgate_add_pytest(runners/test_second_operator.py)
 opgate_add_pytest(runners/test_supports.py COST 20)
-opgate_add_pytest(ops/family/test_family_on_c.py COST 60)
+opgate_add_pytest(ops/family/test_family_on_c.py COST 60 TIMEOUT 1800)  # slow under ASan
 foreach(name IN ITEMS bench checks coverage isolation libraries negative_cases probes replay reports saved_forms
                       shards shrink stale_files targets ttk_flags users_files)
   opgate_add_pytest(runners/test_${name}.py)
